@@ -1,0 +1,48 @@
+// Package trigger turns the metadata of a KEDA trigger into typed settings.
+package trigger
+
+import (
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// Settings are the contents of one trigger, with defaults filled in.
+type Settings struct {
+	Source Source
+	// ConnectionName names a connection in the server's config file. Without
+	// it, Connection is complete.
+	ConnectionName string
+	Connection     Connection
+	// Query has Ages set whenever ProtectAfter or ProtectUntil is.
+	Query scalers.Query
+
+	JobsPerPod     float64
+	ActivationJobs float64
+
+	ScaleIn Mode
+	// Each of these durations is off when zero.
+	ProtectAfter, ProtectUntil time.Duration
+	Smoothing, ClearWithin     time.Duration
+	ProtectNodes               bool
+}
+
+// Source is a kind of broker.
+type Source string
+
+// The values of the source key.
+const (
+	Sidekiq  Source = "sidekiq"
+	RabbitMQ Source = "rabbitmq"
+)
+
+// Mode says which pods are kept when the work shrinks.
+type Mode string
+
+// The values of the scaleIn key.
+const (
+	Auto      Mode = "auto"
+	Hold      Mode = "hold"
+	IdleFirst Mode = "idle-first"
+	LeastBusy Mode = "least-busy"
+)

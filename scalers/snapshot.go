@@ -1,0 +1,74 @@
+package scalers
+
+import "time"
+
+// A Snapshot is what a broker knows about the queues of one [Query]. Neither
+// side changes it, or the slices in it, once it has been returned.
+type Snapshot struct {
+	// Err is set when this query has no answer, although others may.
+	// Unknown is never reported as zero.
+	Err error
+
+	// Queues are the selected queues, sorted by name.
+	Queues []Queue
+	// MaybeDue estimates this query's share of the due jobs that were too many to read.
+	MaybeDue int
+	// Wake asks for one worker although no job waits.
+	Wake bool
+
+	// Recovering is set from connecting or reconnecting until the broker has
+	// had time to hear from its workers.
+	Recovering bool
+	// Unsure is set while work may be running that neither Queues nor Workers show.
+	Unsure bool
+
+	// Workers take jobs from the selected queues, hold such jobs, or share a
+	// host with one that does.
+	Workers []Worker
+	// Silent lists the hosts of workers that stopped reporting without signing off.
+	Silent []string
+	// Untraced says why Workers cannot account for all the running work, and
+	// is empty when they can. A report that is merely late is [Worker.Unsure].
+	Untraced string
+}
+
+// A Queue holds the counts of one queue.
+type Queue struct {
+	Name string
+	// Waiting jobs can be taken now, Due ones within the query's lookahead,
+	// and Running ones are held by a worker.
+	Waiting, Due, Running int
+	// Paused means that no worker will take the waiting and due jobs.
+	Paused bool
+}
+
+// A Worker is a process or a connection that runs jobs.
+type Worker struct {
+	// ID is unique on the broker, and stays the same for the worker's life.
+	ID string
+	// Host is the worker's hostname, Address its IP address as the broker sees
+	// it, and Label free text that may hold its pod's name. Any may be empty.
+	Host, Address, Label string
+
+	// Listening means that it takes new jobs from the selected queues.
+	Listening bool
+	// Slots is how many jobs it can hold at once, or 0 if unknown.
+	Slots int
+	// AutoAck means that the broker forgets a job on handing it to this worker.
+	AutoAck bool
+
+	// Jobs are what it held at its last report, from any queue.
+	Jobs []Job
+	// Unsure means that it may have taken a job since that report.
+	Unsure bool
+}
+
+// A Job is one running job, or several that are alike.
+type Job struct {
+	// Count is how many jobs this entry stands for, at least 1.
+	Count int
+	// Selected means that the job is, or may be, from one of the query's queues.
+	Selected bool
+	// Started is when it began by our clock, or zero if unknown.
+	Started time.Time
+}

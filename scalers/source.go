@@ -1,0 +1,66 @@
+// Package scalers defines what busyhold needs from a broker: a [Source] that
+// answers each [Query] with a [Snapshot].
+package scalers
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// A Source reads one broker, and never writes to it. Its methods are not
+// called concurrently, and its errors hold no credential and no job's arguments.
+type Source interface {
+	// Read returns one snapshot for each query, in order, or an error if the
+	// broker could not be read at all. It returns as soon as ctx ends.
+	//
+	// A call may carry any subset of the queries in use, so what a source
+	// remembers between calls must expire by age, not by absence.
+	Read(ctx context.Context, queries []Query) ([]Snapshot, error)
+
+	// Close releases every connection.
+	Close() error
+}
+
+// ErrUnsuitable is wrapped by a [Snapshot.Err] that waiting will not cure: the
+// query asks for something that cannot be counted.
+var ErrUnsuitable = errors.New("cannot be scaled on")
+
+// A Query selects the queues of one trigger.
+type Query struct {
+	// Queues are selected by name, whether or not Exclude matches them.
+	Queues []string
+	// Pattern selects further queues, and Exclude takes some of those out
+	// again. Either may be nil.
+	Pattern, Exclude *regexp.Regexp
+
+	// Lookahead is how long before its time a scheduled job counts as due.
+	Lookahead time.Duration
+	// Missing says what a named queue that does not exist counts as.
+	Missing Missing
+	// Ages asks for [Job.Started] even where that is costly to learn.
+	Ages bool
+}
+
+// Selects reports whether the query covers the named queue.
+func (q Query) Selects(queue string) bool {
+	if slices.Contains(q.Queues, queue) {
+		return true
+	}
+	return q.Pattern != nil && q.Pattern.MatchString(queue) &&
+		(q.Exclude == nil || !q.Exclude.MatchString(queue))
+}
+
+// Missing is what to make of a queue that does not exist.
+type Missing int
+
+const (
+	// MissingIsError fails the snapshot.
+	MissingIsError Missing = iota
+	// MissingIsEmpty counts no jobs.
+	MissingIsEmpty
+	// MissingWakes sets [Snapshot.Wake], for workers that declare their own queue.
+	MissingWakes
+)
