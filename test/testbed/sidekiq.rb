@@ -1,0 +1,24 @@
+# The application that the tests' Sidekiq workers run.
+require "json"
+
+Sidekiq.configure_server { |config| config.redis = JSON.parse(ENV.fetch("REDIS_OPTIONS"), symbolize_names: true) }
+
+# Keeps its records in files, which outlast any trouble with Redis.
+class TestJob
+  include Sidekiq::Worker
+
+  def perform(path, seconds, fails)
+    File.write("#{path}.started", "#{ENV.fetch("DYNO")}\n", mode: "a")
+    raise "failing as asked" if fails
+
+    if seconds.positive?
+      sleep seconds
+    else
+      sleep 0.1 until File.exist?("#{path}.released")
+    end
+    File.write("#{path}.finished", "#{ENV.fetch("DYNO")}\n", mode: "a")
+  end
+
+  # An hour, so that a test decides when the retry is due.
+  sidekiq_retry_in { 3600 }
+end
