@@ -1,0 +1,56 @@
+version: "2"
+
+run:
+  build-tags: [e2e, bench]
+
+linters:
+  default: none
+  enable:
+    - bodyclose # An unclosed response holds its connection.
+    - copyloopvar # Loop variables need no copying.
+    - depguard # Keeps KEDA out of the main module, and test doubles out of the binary.
+    - durationcheck # A duration times a duration is a slip.
+    - errcheck # An ignored error could turn "unknown" into zero.
+    - errorlint # Errors are wrapped, so they must be matched through wrapping.
+    - exhaustive # A new mode or source must be handled wherever the others are.
+    - gocritic # Small mistakes that vet does not look for.
+    - govet # Go's own checks.
+    - ineffassign # A value that is never read is usually a lost error.
+    - misspell # Messages and comments are read by users.
+    - modernize # One way to write a thing: the current one.
+    - nilerr # Returning nil after checking an error hides it.
+    - nolintlint # An exception names its linter and gives its reason.
+    - nosprintfhostport # "host:port" by hand breaks on IPv6.
+    - revive # Exported names are documented, and names follow Go's habits.
+    - sloglint # Log calls pair their keys and values.
+    - staticcheck # Bugs, deprecations and needless code.
+    - unconvert # A needless conversion suggests a difference that is not there.
+    - unused # No dead code.
+    - usetesting # Tests use the context and folders that end with them.
+  settings:
+    depguard:
+      rules:
+        product:
+          files: ["!$test", "!**/test/**", "!**/examples/**"]
+          deny:
+            - pkg: github.com/kedacore/keda
+              desc: it would dictate our Go version and the versions of our libraries
+            - pkg: github.com/alicebob/miniredis
+              desc: it is for tests and the demo
+    errcheck:
+      # Failing to print to a terminal cannot be reported anywhere.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,44 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+TOOLS := $(shell test/tools.sh path)/bin
+MODULES := . test
+# Tests of real brokers mostly wait for heartbeats, so far more of them than there are cores can run at once.
+PARALLEL ?= 32
+
+.PHONY: help build demo test lint generate verify-generated
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/busyhold
+	go build -o bin/busyhold ./cmd/busyhold
+
+demo: ## Watch the scaler follow a batch of jobs (needs only Go)
+	@go run ./examples/demo
+
+test: ## Run the tests, with real brokers and workers, fetching those first
+	test/tools.sh test
+	go test -race ./...
+	@# Go's test cache cannot tell when the binary under test has changed.
+	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 15m ./...
+
+lint: ## Check format, vet and lint the Go and the proto
+	test/tools.sh lint
+	gofmt -l . | { ! grep . ; } || { echo 'Run gofmt -w on these files.'; exit 1; }
+	for module in $(MODULES); do (cd $$module; go vet -tags e2e,bench ./...; $(TOOLS)/golangci-lint run --allow-serial-runners); done
+	$(TOOLS)/buf lint
+	$(TOOLS)/buf format --diff --exit-code
+
+generate: ## Regenerate the Go from the proto, and tidy the modules
+	test/tools.sh buf
+	$(TOOLS)/buf generate
+	for module in $(MODULES); do go -C $$module mod tidy; done
+
+verify-generated: ## Fail if `make generate` would change anything
+	test/tools.sh buf
+	fresh=$$(mktemp -d); trap 'rm -r $$fresh' EXIT; $(TOOLS)/buf generate --output $$fresh; diff -ru -x '*.proto' proto $$fresh/proto
+	for module in $(MODULES); do go -C $$module mod tidy -diff; done
+
+-include deploy/deploy.mk
