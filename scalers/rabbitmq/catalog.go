@@ -1,0 +1,142 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// forgetAfter is how long what was learned for a query outlives its last Read.
+const forgetAfter = time.Minute
+
+// A catalog holds every queue of the vhost, and the missing ones that a query names.
+type catalog struct {
+	queues map[string]*queue
+	// version changes with the set of names.
+	version    int
+	selections map[string]*selection
+}
+
+// A selection is the queues of one query, kept so that patterns are matched
+// only when the vhost's names change.
+type selection struct {
+	queues  []*queue // sorted by name
+	version int
+	usedAt  time.Time
+	short   shortfall
+}
+
+func (s *selection) has(name string) bool {
+	_, found := slices.BinarySearchFunc(s.queues, name, func(q *queue, name string) int { return cmp.Compare(q.name, name) })
+	return found
+}
+
+func newCatalog() *catalog {
+	return &catalog{queues: map[string]*queue{}, selections: map[string]*selection{}, version: 1}
+}
+
+func (c *catalog) queue(name string) *queue {
+	q := c.queues[name]
+	if q == nil {
+		q = &queue{name: name, err: errUnread}
+		c.queues[name] = q
+		c.version++
+	}
+	return q
+}
+
+// selection returns the query's state, with queues that are not yet resolved.
+func (c *catalog) selection(query scalers.Query, now time.Time) *selection {
+	key := fmt.Sprintf("%q %q %q", query.Queues, query.Pattern, query.Exclude)
+	s := c.selections[key]
+	if s == nil {
+		s = &selection{}
+		c.selections[key] = s
+	}
+	s.usedAt = now
+	for _, name := range query.Queues {
+		c.queue(name).wantedAt = now
+	}
+	return s
+}
+
+// resolve brings the selection up to date with the vhost's names.
+func (c *catalog) resolve(s *selection, query scalers.Query) {
+	if s.version != c.version {
+		s.version, s.queues = c.version, nil
+		for _, name := range query.Queues {
+			s.queues = append(s.queues, c.queues[name])
+		}
+		if query.Pattern != nil {
+			for name, q := range c.queues {
+				if query.Selects(name) {
+					s.queues = append(s.queues, q)
+				}
+			}
+		}
+		slices.SortFunc(s.queues, func(a, b *queue) int { return cmp.Compare(a.name, b.name) })
+		s.queues = slices.Compact(s.queues)
+	}
+	for _, q := range s.queues {
+		if q.exists() {
+			q.wantedAt = s.usedAt
+		}
+	}
+}
+
+// takeCensus takes the names of all queues. Nothing else proves a deletion.
+func (c *catalog) takeCensus(rows []queueRow, at time.Time) {
+	for _, row := range rows {
+		q := c.queue(row.Name)
+		if !q.exists() && !at.Before(q.readAt) {
+			q.err = errUnread
+		}
+		q.kind, q.seenAt = row.Type, later(q.seenAt, at)
+	}
+	present := names(rows)
+	for name, q := range c.queues {
+		if !present[name] && !q.seenAt.After(at) {
+			q.fail(errMissing, at)
+		}
+	}
+}
+
+// takeList takes the totals, which leave out a queue whose node is down.
+func (c *catalog) takeList(rows []queueRow, at time.Time) {
+	for _, row := range rows {
+		c.queue(row.Name).takeTotals(row, at)
+	}
+	present := names(rows)
+	for name, q := range c.queues {
+		if !present[name] && q.exists() && !q.seenAt.IsZero() && !q.seenAt.After(at) {
+			q.fail(errVanished, at)
+		}
+	}
+}
+
+func names(rows []queueRow) map[string]bool {
+	set := make(map[string]bool, len(rows))
+	for _, row := range rows {
+		set[row.Name] = true
+	}
+	return set
+}
+
+// forget drops the queries, and the missing queues, that nobody asks about any more.
+func (c *catalog) forget(now time.Time) {
+	for key, s := range c.selections {
+		if now.Sub(s.usedAt) > forgetAfter {
+			delete(c.selections, key)
+		}
+	}
+	for name, q := range c.queues {
+		if errors.Is(q.err, errMissing) && now.Sub(q.wantedAt) > forgetAfter {
+			delete(c.queues, name)
+			c.version++
+		}
+	}
+}

@@ -1,0 +1,245 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// inUse is how long after its last Read a query still counts towards the pace.
+	inUse = 10 * time.Second
+	// spotRate is how many queues a second may be read ahead of their turn.
+	spotRate = 10
+)
+
+var errOverdue = fmt.Errorf("%w in time", errNoAnswer)
+
+// A poller keeps the catalog's counts fresh with three kinds of request: the
+// census of names, the list of totals, and single queues where the list is too
+// dear or is held up by one of them.
+type poller struct {
+	api *client
+	bg  *background
+	*catalog
+
+	census, list call[[]queueRow]
+	listCost     meter
+	spot         *rate.Limiter
+	// listOnly is set when the broker gives totals only in lists, as 3.10 does.
+	listOnly bool
+
+	// recount and relist bring the next census or list forward.
+	recount, relist bool
+	// named is set once the vhost's names are known.
+	named bool
+	// listErr is why the last list gave no answer, and answeredAt when anything last did.
+	listErr    error
+	answeredAt time.Time
+	// failure is an error, met during this Read, that concerns the whole broker.
+	failure error
+}
+
+type singleReply struct {
+	row    queueRow
+	totals bool
+}
+
+// A round is the polling of one Read.
+type round struct {
+	start time.Time
+	// patience is the time until the Read's deadline.
+	patience time.Duration
+	// wanted returns the queues of the Read's queries, as far as they are known by now.
+	wanted func() []*queue
+}
+
+// by returns the time by which a step gives way to the next.
+func (r round) by(percent time.Duration) time.Time { return r.start.Add(r.patience * percent / 100) }
+
+// poll refreshes the wanted queues, and fails if the broker cannot be read at all.
+func (p *poller) poll(ctx context.Context, r round) (plan, error) {
+	// What failed since the last Read is tried again, and may work by now.
+	p.collect()
+	p.failure = nil
+
+	wanted := r.wanted()
+	d := p.demand(r.start)
+	pace := makePlan(d, p.listCost.cost())
+
+	unknown := slices.ContainsFunc(wanted, func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
+	if unknown || p.recount || p.census.due(p.censusPeriod(pace)) {
+		p.runCensus(ctx, r.by(25))
+	}
+	unread := slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, errUnread) })
+	if p.failure == nil && !p.list.running() && (unread || p.relist || p.list.due(pace.list)) {
+		p.relist = false
+		p.list.start(p.bg, func(ctx context.Context) ([]queueRow, error) { return p.api.queues(ctx, totalsQuery) })
+		p.list.await(ctx, r.by(50))
+		p.collect()
+		if p.listTrouble() != nil || slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, errVanished) }) {
+			p.runCensus(ctx, r.by(65))
+		}
+	}
+	if p.failure == nil {
+		p.runSingles(ctx, r, pace, d)
+	}
+
+	if p.failure == nil && p.answeredAt.Before(p.list.started) {
+		p.failure = p.listTrouble()
+	}
+	if p.failure != nil {
+		// The broker may come back with other queues, or as another version.
+		p.recount, p.relist, p.listOnly = true, true, false
+	}
+	return pace, p.failure
+}
+
+func (p *poller) demand(now time.Time) demand {
+	d := demand{live: !p.listOnly}
+	for _, s := range p.selections {
+		if now.Sub(s.usedAt) < inUse {
+			d.queries++
+		}
+	}
+	for _, q := range p.queues {
+		if now.Sub(q.wantedAt) < inUse {
+			d.queues++
+			d.live = d.live && q.kind != quorum
+		}
+	}
+	return d
+}
+
+// censusPeriod is long while the list works, which shows all but the queues that are down.
+func (p *poller) censusPeriod(pace plan) time.Duration {
+	if p.listTrouble() != nil {
+		return max(pace.list, 2*time.Second)
+	}
+	return max(10*pace.list, 30*time.Second)
+}
+
+func (p *poller) listTrouble() error {
+	if p.list.running() {
+		return errOverdue
+	}
+	return p.listErr
+}
+
+func (p *poller) runCensus(ctx context.Context, until time.Time) {
+	if p.census.running() || p.failure != nil {
+		return
+	}
+	p.recount = false
+	p.census.start(p.bg, func(ctx context.Context) ([]queueRow, error) { return p.api.queues(ctx, censusQuery) })
+	p.census.await(ctx, until)
+	p.collect()
+}
+
+func (p *poller) runSingles(ctx context.Context, r round, pace plan, d demand) {
+	wanted := r.wanted()
+	troubled := p.listTrouble() != nil
+	var started []*queue
+	for _, q := range wanted {
+		if !q.readAt.Before(r.start) || q.single.running() {
+			continue
+		}
+		if !addressable(q.name) {
+			if troubled && q.exists() {
+				q.fail(p.listTrouble(), r.start)
+			}
+			continue
+		}
+		totals := !p.listOnly && (q.kind == classic || q.kind == "")
+		// A Read of some of the queries comes before a decision that cannot be taken back.
+		spot := len(wanted) < d.queues && len(wanted) <= spotRate && totals
+		if (pace.singly || troubled) && q.single.due(pace.singles) || spot && p.spot.Allow() {
+			p.startSingle(q, totals)
+			started = append(started, q)
+		}
+	}
+	for _, q := range started {
+		q.single.await(ctx, r.by(90))
+	}
+	p.collect()
+}
+
+// startSingle never asks a quorum queue for its totals: a node that does not lead it answers zero.
+func (p *poller) startSingle(q *queue, totals bool) {
+	q.single.start(p.bg, func(ctx context.Context) (singleReply, error) {
+		query := statsQuery
+		if totals {
+			query = totalsQuery
+		}
+		row, err := get[queueRow](ctx, p.api, query, "queues", p.api.vhost, q.name)
+		return singleReply{row, totals}, err
+	})
+}
+
+// collect applies every call that has ended.
+func (p *poller) collect() {
+	if got, ok := p.census.collect(); ok {
+		if p.answered(got.err, p.census.started) {
+			p.takeCensus(got.value, p.census.started)
+			p.named = true
+		}
+	}
+	if got, ok := p.list.collect(); ok {
+		p.listErr = got.err
+		if p.answered(got.err, p.list.started) {
+			p.takeList(got.value, p.list.started)
+			p.listCost.record(got.took, len(got.value))
+		}
+	}
+	for _, q := range p.queues {
+		if got, ok := q.single.collect(); ok {
+			p.takeSingle(q, got)
+		}
+	}
+}
+
+// answered notes how a request that began at the given time ended, and reports whether it succeeded.
+func (p *poller) answered(err error, began time.Time) bool {
+	switch {
+	case err == nil:
+		p.answeredAt = later(p.answeredAt, began)
+	case !errors.Is(err, errNoAnswer):
+		p.failure = err
+	}
+	return err == nil
+}
+
+func (p *poller) takeSingle(q *queue, got outcome[singleReply]) {
+	at, row := q.single.started, got.value.row
+	_, counted := row.counts()
+	switch {
+	case at.Before(q.readAt):
+		// A list has overtaken it.
+	case errors.Is(got.err, errNotFound):
+		if q.exists() && !errors.Is(q.err, errVanished) {
+			q.fail(errVanished, at)
+			p.recount = true
+		}
+	case !p.answered(got.err, at):
+		q.fail(got.err, at)
+	case !q.exists() && !(got.value.totals && row.Type == classic && counted):
+		q.kind, q.seenAt, p.relist = row.Type, at, true
+		q.takeStats(row, at)
+	case !got.value.totals:
+		q.takeStats(row, at)
+	case row.Type != classic:
+		q.kind = row.Type
+	case !counted && row.fault() == nil:
+		p.listOnly = true
+	default:
+		q.takeTotals(row, at)
+	}
+	// Without statistics only the list has counts, and they grow old while it is held up.
+	if trouble := p.listTrouble(); trouble != nil && got.err == nil && !counted && q.err == nil {
+		q.fail(trouble, at)
+	}
+}

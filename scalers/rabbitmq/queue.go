@@ -1,0 +1,141 @@
+package rabbitmq
+
+import (
+	"errors"
+	"time"
+)
+
+// settleTime is how long late counts take to show what has happened, with a
+// margin, and how long workers are given to come back after an outage.
+const settleTime = 12 * time.Second
+
+var (
+	errUnread   = errors.New("RabbitMQ has sent no counts for it yet")
+	errVanished = errors.New("RabbitMQ sent no counts, and it has not been deleted: its node may be down")
+	errNoCounts = errors.New("RabbitMQ sent no counts")
+	errMissing  = errors.New("it does not exist")
+)
+
+// A queue is what is known of one name in the vhost.
+type queue struct {
+	name, kind, leader string
+	declarable         bool
+
+	// err says why there are no counts.
+	err error
+	counts
+	// late is set if the counts were some seconds old when they were read.
+	late bool
+	// stats are the counts that the statistics database gave last.
+	stats counts
+	// probed is how many messages AMQP has seen ready since the counts were true.
+	probed int
+
+	wantedAt  time.Time // a query selected it
+	seenAt    time.Time // it was known to exist
+	readAt    time.Time // counts or err were learned
+	changedAt time.Time // its counts changed
+	stirredAt time.Time // there was a sign of work, or a reason to have missed one
+	healedAt  time.Time // it answered again after a fault
+
+	single call[singleReply]
+}
+
+func (q *queue) exists() bool { return !errors.Is(q.err, errMissing) }
+
+func (q *queue) waiting() int { return max(q.ready, q.probed) }
+
+// unsure reports whether a job may be running although the counts show none.
+func (q *queue) unsure() bool {
+	return q.late && q.unacked == 0 && q.readAt.Sub(q.stirredAt) < settleTime
+}
+
+// empty reports whether it is certain that no worker holds a message.
+func (q *queue) empty() bool { return q.err == nil && q.unacked == 0 && !q.unsure() }
+
+func (q *queue) stir(at time.Time) { q.stirredAt = later(q.stirredAt, at) }
+
+func (q *queue) fail(err error, at time.Time) {
+	q.err, q.readAt = err, later(q.readAt, at)
+	q.counts, q.probed = counts{}, 0
+}
+
+// takeTotals takes a row that the queue itself answered. Only a classic
+// queue counts when asked; the others repeat what they last published.
+func (q *queue) takeTotals(row queueRow, at time.Time) {
+	if at.Before(q.readAt) {
+		return
+	}
+	if !q.describe(row, at) {
+		return
+	}
+	if c, ok := row.counts(); ok {
+		q.count(c, at, row.Type != classic)
+	} else {
+		q.fail(errNoCounts, at)
+	}
+}
+
+// takeStats takes a row of the statistics database. That goes on repeating
+// the last counts of a queue whose node is down, and trails the totals.
+func (q *queue) takeStats(row queueRow, at time.Time) {
+	if at.Before(q.readAt) || errors.Is(q.err, errVanished) || !q.describe(row, at) {
+		return
+	}
+	c, ok := row.counts()
+	if !ok {
+		return
+	}
+	news := c != q.stats
+	q.stats = c
+	if news || q.err != nil || c == q.counts && q.late || at.Sub(q.readAt) >= settleTime {
+		q.count(c, at, true)
+	}
+}
+
+// describe takes all but the counts, and reports whether those can be believed.
+func (q *queue) describe(row queueRow, at time.Time) bool {
+	// A new leader says zero until it has published its first counts.
+	if row.Leader.value != q.leader {
+		q.stir(at)
+	}
+	q.kind, q.leader, q.declarable = row.Type, row.Leader.value, row.declarable()
+	q.seenAt = later(q.seenAt, at)
+	err := row.fault()
+	if err != nil {
+		q.fail(err, at)
+	}
+	return err == nil
+}
+
+func (q *queue) count(c counts, at time.Time, late bool) {
+	if q.err != nil && q.exists() && !errors.Is(q.err, errUnread) {
+		q.healedAt = at
+	}
+	if q.err != nil || c != q.counts {
+		q.changedAt = at
+		q.stir(at)
+	}
+	q.err, q.counts, q.late, q.readAt = nil, c, late, at
+}
+
+// takeProbe takes the answer to a passive declare. Only a positive one says
+// anything, because a slow quorum queue answers zero.
+func (q *queue) takeProbe(p probe) {
+	if !q.late && !p.at.After(q.readAt) {
+		p = probe{}
+	}
+	if p.ready > 0 && p.ready != q.ready || q.probed > q.ready && p.ready == 0 {
+		at := later(p.at, q.readAt)
+		q.changedAt = later(q.changedAt, at)
+		q.stir(at)
+	}
+	q.probed = p.ready
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

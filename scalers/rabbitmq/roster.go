@@ -1,0 +1,168 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// A roster is one reading of the vhost's connections, with what earlier ones add to it.
+type roster struct {
+	at          time.Time
+	connections map[string]*connection
+	channels    map[string]*channel
+
+	// byQueue holds the connections that consume, or lately consumed, from a queue.
+	byQueue map[string][]*connection
+	// roaming connections have a channel that may be on any queue.
+	roaming []*connection
+	// holders are the connections that hold messages, by their peer.
+	holders map[string][]*connection
+}
+
+type connection struct {
+	name, peer, label string
+	channels          []*channel
+	// since is when it was first seen holding what it holds, or zero if it always has.
+	since time.Time
+}
+
+type channel struct {
+	consumers []consumerRow
+	// queues holds when each queue was last seen to be one that the channel could hold messages of.
+	queues map[string]time.Time
+	// gets is set if it uses basic.get, which names no queue in the statistics.
+	gets bool
+
+	// counted is unset for a channel that has consumers but no statistics:
+	// one that is new, or that speaks another protocol.
+	counted   bool
+	unacked   int
+	delivered uint64
+	// fed is set if it has been delivered something since the reading before.
+	fed       bool
+	changedAt time.Time
+}
+
+func (c *channel) roams() bool { return c.gets || c.unacked > 0 && len(c.queues) == 0 }
+
+func (c *connection) holds() bool {
+	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.unacked > 0 })
+}
+
+// turnedOver reports whether a connection with room for one message has been given another.
+func (c *connection) turnedOver() bool {
+	slots, fed := 0, false
+	for _, ch := range c.channels {
+		if ch.roams() || len(ch.queues) > len(ch.consumers) {
+			return false
+		}
+		for _, consumer := range ch.consumers {
+			if consumer.Prefetch.value != 1 {
+				return false
+			}
+			slots++
+		}
+		fed = fed || ch.fed
+	}
+	return slots == 1 && fed
+}
+
+// next returns the roster that follows r.
+func (r *roster) next(reply traceReply, at time.Time) *roster {
+	next := &roster{
+		at:          at,
+		connections: map[string]*connection{},
+		channels:    map[string]*channel{},
+		byQueue:     map[string][]*connection{},
+		holders:     map[string][]*connection{},
+	}
+	for _, row := range reply.channels {
+		ch := next.channel(row.Name, row.connection(), row.Connection.value.PeerHost.value)
+		stats := row.Stats.value
+		ch.counted, ch.unacked = row.Unacked.ok, int(row.Unacked.value)
+		ch.delivered, ch.gets = stats.Delivered, stats.Gets > 0 || stats.EmptyGets > 0
+	}
+	for _, row := range reply.consumers {
+		ch := next.channel(row.Channel.value.Name.value, row.connection(), row.Channel.value.PeerHost.value)
+		ch.consumers = append(ch.consumers, row)
+		ch.queues[row.Queue.Name] = at
+	}
+	for name, ch := range next.channels {
+		ch.follow(r.channels[name], at)
+	}
+	for _, name := range slices.Sorted(maps.Keys(next.connections)) {
+		c := next.connections[name]
+		c.label, c.since = reply.labels[name], at
+		if before := r.connections[name]; before != nil && before.holds() && !c.turnedOver() {
+			c.since = before.since
+		} else if r.at.IsZero() {
+			c.since = time.Time{}
+		}
+		next.index(c)
+	}
+	return next
+}
+
+func (r *roster) channel(name, connectionName, peer string) *channel {
+	c := r.connections[connectionName]
+	if c == nil {
+		c = &connection{name: connectionName}
+		r.connections[connectionName] = c
+	}
+	if peer != "undefined" && peer != "unknown" {
+		c.peer = cmp.Or(c.peer, peer)
+	}
+	ch := r.channels[name]
+	if ch == nil {
+		ch = &channel{queues: map[string]time.Time{}}
+		r.channels[name] = ch
+		c.channels = append(c.channels, ch)
+	}
+	return ch
+}
+
+// follow carries over what the reading before knew of the channel, if anything.
+func (c *channel) follow(before *channel, at time.Time) {
+	c.changedAt = at
+	if before == nil {
+		return
+	}
+	c.fed = c.delivered > before.delivered
+	if c.unacked == before.unacked && !c.fed && len(c.consumers) == len(before.consumers) {
+		c.changedAt = before.changedAt
+	}
+	// A cancelled consumer leaves the statistics at once, and keeps its messages.
+	for name, seen := range before.queues {
+		if _, current := c.queues[name]; !current && (c.unacked > 0 || at.Sub(later(seen, c.changedAt)) < statsLag) {
+			c.queues[name] = seen
+		}
+	}
+}
+
+func (r *roster) index(c *connection) {
+	for _, ch := range c.channels {
+		for name := range ch.queues {
+			if known := r.byQueue[name]; len(known) == 0 || known[len(known)-1] != c {
+				r.byQueue[name] = append(known, c)
+			}
+		}
+	}
+	if slices.ContainsFunc(c.channels, (*channel).roams) {
+		r.roaming = append(r.roaming, c)
+	}
+	if c.peer != "" && c.holds() {
+		r.holders[c.peer] = append(r.holders[c.peer], c)
+	}
+}
+
+// splitPeer tells an address from the hostname that reverse_dns_lookups puts in its place.
+func splitPeer(peer string) (host, address string) {
+	ip, err := netip.ParseAddr(peer)
+	if err != nil {
+		return peer, ""
+	}
+	return "", ip.Unmap().String()
+}
