@@ -1,0 +1,228 @@
+package trigger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// The suffixes of a connection key whose value was fetched from elsewhere.
+// In both cases the key arrives here holding the fetched value.
+const (
+	envSuffix = "FromEnv"
+	// FileSuffix marks a key of the config file whose value is in a file.
+	FileSuffix = "File"
+)
+
+// table holds every key by its name in lower case.
+var table = func() map[string]key {
+	byName := map[string]key{}
+	for _, s := range sections {
+		for _, k := range s.keys {
+			byName[strings.ToLower(k.name)] = k
+		}
+	}
+	return byName
+}()
+
+func row(name string) key { return table[strings.ToLower(name)] }
+
+// canonical is the name under which the key's value is kept.
+func (k key) canonical() string {
+	if k.sameAs != "" {
+		return k.sameAs
+	}
+	return k.name
+}
+
+func (k key) refused() bool { return k.refusal != "" && k.choices == nil }
+
+// A dialect is the set of keys that one kind of document takes.
+type dialect struct {
+	suffix         string
+	connectionOnly bool
+}
+
+var (
+	inTrigger = dialect{suffix: envSuffix}
+	inConfig  = dialect{suffix: FileSuffix, connectionOnly: true}
+)
+
+// find accepts any letter case, except in the suffix: KEDA resolves only an
+// exact FromEnv, and would hand us the variable's name under any other.
+func (d dialect) find(typed string) (key, bool) {
+	if k, ok := table[strings.ToLower(typed)]; ok {
+		return k, k.connection || !d.connectionOnly
+	}
+	k := row(strings.TrimSuffix(typed, d.suffix))
+	return k, k.connection
+}
+
+func (d dialect) names() []string {
+	var names []string
+	for _, s := range sections {
+		for _, k := range s.keys {
+			if k.connection {
+				names = append(names, k.name, k.name+d.suffix)
+			} else if !d.connectionOnly && !k.refused() {
+				names = append(names, k.name)
+			}
+		}
+	}
+	return names
+}
+
+// A field is a key that was given a value.
+type field struct {
+	key         key
+	typed, text string
+}
+
+// fields holds the values of one trigger by canonical name. Its methods keep
+// the first error and carry on, so that parsing reads as a list of keys.
+type fields struct {
+	given map[string]field
+	err   error
+}
+
+func (d dialect) read(metadata map[string]string) *fields {
+	f := &fields{given: map[string]field{}, err: checkSize(metadata)}
+	if f.err != nil {
+		return f
+	}
+	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
+		k, ok := d.find(typed)
+		if !ok {
+			f.err = UnknownKey(typed, d.names())
+			break
+		}
+		f.add(k, typed, metadata[typed])
+	}
+	return f
+}
+
+func checkSize(metadata map[string]string) error {
+	if len(metadata) > maxKeys {
+		return &Error{Key: "metadata", Problem: fmt.Sprintf("has more than %d keys", maxKeys)}
+	}
+	size := 0
+	for name, value := range metadata {
+		size += len(name) + len(value)
+	}
+	if size > maxMetadataBytes {
+		return &Error{Key: "metadata", Problem: fmt.Sprintf("is larger than %d KiB", maxMetadataBytes>>10)}
+	}
+	return nil
+}
+
+func (f *fields) add(k key, typed, value string) {
+	name := k.canonical()
+	holds := row(name).holds
+	text := holds.clean(value)
+	if text == "" {
+		return // what a template leaves of an unset value
+	}
+	if earlier, ok := f.given[name]; ok && earlier.text != text {
+		f.fail(name, "%s is set too; keep one of them", typed)
+		return
+	}
+	f.given[name] = field{key: k, typed: typed, text: text}
+
+	switch {
+	case k.refused():
+		f.fail(name, "not supported; %s", k.refusal)
+	case len(text) > maxTextBytes && holds != pemText && name != "queues":
+		f.fail(name, "is longer than %d KiB", maxTextBytes>>10)
+	case holds == plain && strings.Contains(text, "://"):
+		f.fail(name, "must not be a URL; the broker's goes in url")
+	case k.choices != nil:
+		f.choice(name)
+	}
+}
+
+func (c content) clean(value string) string {
+	value = strings.TrimPrefix(value, "\ufeff") // Windows editors start a file with it
+	switch c {
+	case password:
+		return strings.TrimRight(value, "\r\n")
+	case pemText:
+		// An environment variable often holds PEM with \n for each line break.
+		return strings.Join(split(strings.ReplaceAll(value, `\n`, "\n"), "\r\n"), "\n")
+	default:
+		return strings.TrimSpace(value)
+	}
+}
+
+// split cuts text at any of the separators, and drops spaces and empty items.
+func split(text, separators string) []string {
+	var items []string
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func (f *fields) fail(name, format string, args ...any) {
+	if f.err == nil {
+		f.err = &Error{Key: f.typed(name), Problem: fmt.Sprintf(format, args...)}
+	}
+}
+
+func (f *fields) has(name string) bool { return f.given[name].text != "" }
+
+// typed is the key as the user spelled it.
+func (f *fields) typed(name string) string {
+	if f.has(name) {
+		return f.given[name].typed
+	}
+	return name
+}
+
+func (f *fields) text(name string) string {
+	if f.has(name) {
+		return f.given[name].text
+	}
+	return row(name).preset
+}
+
+// oneOf returns whichever of the keys is set, or "" for none.
+func (f *fields) oneOf(names ...string) string {
+	found := ""
+	for _, name := range names {
+		switch {
+		case !f.has(name):
+		case found == "":
+			found = name
+		default:
+			f.fail(found, "%s is set too; keep one of them", f.typed(name))
+		}
+	}
+	return found
+}
+
+// checkSource refuses the keys of the other kind of broker.
+func (f *fields) checkSource(source Source) {
+	for _, name := range slices.Sorted(maps.Keys(f.given)) {
+		if only := f.given[name].key.only; only != "" && only != source {
+			f.fail(name, "applies only to source %s", only)
+		}
+	}
+}
+
+// checkName vets text that will be shown in logs, labels and terminals.
+func (f *fields) checkName(name, text string) string {
+	switch {
+	case len(text) > maxNameBytes:
+		f.fail(name, "holds a name longer than %d bytes", maxNameBytes)
+	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
+		f.fail(name, "holds a name with a control character, or that is not UTF-8")
+	case strings.Contains(text, "://"):
+		f.fail(name, "must not be a URL; the broker's goes in url")
+	}
+	return text
+}

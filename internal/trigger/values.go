@@ -1,0 +1,137 @@
+package trigger
+
+import (
+	"errors"
+	"regexp"
+	"regexp/syntax"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")
+
+// choice returns the table's spelling of the value, so idleFirst gives idle-first.
+func (f *fields) choice(name string) string {
+	k := row(name)
+	for _, choice := range k.choices {
+		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.text(name))) {
+			return choice
+		}
+	}
+	if k.refusal != "" && f.has(name) {
+		f.fail(name, "must be %s; %s", either(k.choices), k.refusal)
+	}
+	f.fail(name, "must be %s", either(k.choices))
+	return ""
+}
+
+func either(words []string) string {
+	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}
+
+func (f *fields) flag(name string) bool {
+	switch strings.ToLower(f.text(name)) {
+	case "true", "t", "yes", "on", "1":
+		return true
+	case "false", "f", "no", "off", "0":
+	default:
+		f.fail(name, "must be true or false")
+	}
+	return false
+}
+
+func (f *fields) jobs(name string, least float64) float64 {
+	n, err := strconv.ParseFloat(f.text(name), 64)
+	if inRange := n >= least && n <= maxJobs; err != nil || !inRange {
+		f.fail(name, "must be a number from %g to %.0f, such as 10 or 0.5", least, maxJobs)
+		return 0
+	}
+	return n
+}
+
+// duration reads a time in which a bare number is seconds, and zero is off.
+func (f *fields) duration(name string, most time.Duration) time.Duration {
+	d, ok := parseDuration(f.text(name), "s")
+	if !ok || d > most {
+		f.fail(name, "must be a time from 0 to %.0fh, such as 90, 90s or 1h30m", most.Hours())
+		return 0
+	}
+	return d
+}
+
+func (f *fields) timeout() time.Duration {
+	d, ok := parseDuration(f.text("timeout"), "ms")
+	if ok && d == 0 { // KEDA's way to ask for the default
+		d, ok = parseDuration(row("timeout").preset, "ms")
+	}
+	if !ok || d < minTimeout || d > maxTimeout {
+		f.fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", minTimeout, maxTimeout.Minutes())
+	}
+	return d
+}
+
+// spaceByUnit matches the spaces in "1 m 30 s", but not the one in "1 30".
+var spaceByUnit = regexp.MustCompile(` *([a-z]+) *`)
+
+func parseDuration(text, bareUnit string) (time.Duration, bool) {
+	text = spaceByUnit.ReplaceAllString(strings.ToLower(text), "$1")
+	if text == "off" || text == "none" {
+		return 0, true
+	}
+	if strings.Trim(text, "0123456789.") == "" {
+		text += bareUnit
+	}
+	d, err := time.ParseDuration(text)
+	return d, err == nil && d >= 0
+}
+
+// pattern compiles the key's value between before and after. It is nil if the key is not set.
+func (f *fields) pattern(name, before, after string) *regexp.Regexp {
+	text := f.text(name)
+	if text == "" {
+		return nil
+	}
+	if len(text) > maxPatternBytes {
+		f.fail(name, "is longer than %d bytes", maxPatternBytes)
+		return nil
+	}
+	// Checked on its own first, or "a)|(b" would slip out of the anchors.
+	err := checkPattern(text)
+	var compiled *regexp.Regexp
+	if err == nil {
+		compiled, err = regexp.Compile(before + text + after)
+	}
+	if err != nil {
+		reason := syntax.ErrInternalError
+		if cause, ok := errors.AsType[*syntax.Error](err); ok {
+			reason = cause.Code // the whole error would quote the value
+		}
+		f.fail(name, "is not a usable regular expression (%s); write .* for any text, and use excludePattern in place of a lookahead", reason)
+	}
+	return compiled
+}
+
+func checkPattern(text string) error {
+	parsed, err := syntax.Parse(text, syntax.Perl)
+	if err == nil && steps(parsed) > maxPatternSteps {
+		return &syntax.Error{Code: syntax.ErrLarge}
+	}
+	return err
+}
+
+// steps estimates the size of the compiled pattern without compiling it.
+func steps(re *syntax.Regexp) int {
+	n := 1
+	if re.Op == syntax.OpLiteral {
+		n = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		n += steps(sub)
+	}
+	return n * max(1, re.Min, re.Max)
+}
