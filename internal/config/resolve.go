@@ -1,0 +1,94 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// ErrForbidden is wrapped by the error for a connection that the config does not let a trigger use.
+var ErrForbidden = errors.New("forbidden by busyhold's config")
+
+// Resolve returns the connection that a trigger in the namespace is to use,
+// with the credentials of the moment. A nil Store stands for no config file.
+// Each error is a [*trigger.Error] or wraps [ErrForbidden].
+func (s *Store) Resolve(namespace string, t trigger.Settings) (trigger.Connection, error) {
+	switch {
+	case t.ConnectionName == "" && (s == nil || s.current.Load().allowInline):
+		return inline(namespace, t.Connection)
+	case t.ConnectionName == "":
+		return trigger.Connection{}, fmt.Errorf("url: %w, which sets allowInline to false; use connection (%s)",
+			ErrForbidden, s.current.Load().offer(namespace))
+	case s == nil:
+		return refuse("connection", "busyhold has no named connections; start it with --config, or use url")
+	}
+	return s.current.Load().resolveNamed(namespace, t)
+}
+
+func refuse(key, problem string) (trigger.Connection, error) {
+	return trigger.Connection{}, &trigger.Error{Key: key, Problem: problem}
+}
+
+// inline makes redis://redis mean what it means to the worker: the Service in its own namespace.
+func inline(namespace string, c trigger.Connection) (trigger.Connection, error) {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" || !slices.ContainsFunc(c.Hosts(), trigger.IsShortHost) {
+		return c, nil
+	}
+	if !dnsLabel.MatchString(namespace) {
+		return refuse("url", "has a host with no dot, which is looked up in the request's namespace, and the request names no valid namespace")
+	}
+	c.Namespace = namespace
+	return c, nil
+}
+
+func (c *config) resolveNamed(namespace string, t trigger.Settings) (trigger.Connection, error) {
+	n, ok := c.connections[t.ConnectionName]
+	if !ok {
+		return refuse("connection", "busyhold's config has none of that name ("+c.offer(namespace)+")")
+	}
+	if !n.admits(namespace) {
+		return trigger.Connection{}, fmt.Errorf("connection: %w; add this namespace to the namespaces of %s", ErrForbidden, t.ConnectionName)
+	}
+
+	// Of the trigger's own connection only these two fields are taken, and neither moves the address.
+	resolved, asked := n.connection, t.Connection
+	resolved.Vhost = cmp.Or(resolved.Vhost, asked.Vhost)
+	resolved.KeyPrefix = cmp.Or(resolved.KeyPrefix, asked.KeyPrefix)
+	switch {
+	case resolved.Source != t.Source:
+		return refuse("connection", fmt.Sprintf("%s is for source %s, not %s", t.ConnectionName, resolved.Source, t.Source))
+	case asked.Vhost != "" && asked.Vhost != resolved.Vhost:
+		return trigger.Connection{}, fmt.Errorf("vhost: %w, in which %s has another vhost", ErrForbidden, t.ConnectionName)
+	case asked.KeyPrefix != "" && asked.KeyPrefix != resolved.KeyPrefix:
+		return trigger.Connection{}, fmt.Errorf("keyPrefix: %w, in which %s has another keyPrefix", ErrForbidden, t.ConnectionName)
+	}
+	return resolved.WithDefaults(), nil
+}
+
+func (n named) admits(namespace string) bool {
+	return slices.Contains(n.namespaces, namespace) || slices.Contains(n.namespaces, everyNamespace)
+}
+
+// offer names the connections that the namespace may use, and gives away no others.
+func (c *config) offer(namespace string) string {
+	const most = 10
+	var names []string
+	for name, n := range c.connections {
+		if n.admits(namespace) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return "none is open to this namespace"
+	}
+	slices.Sort(names)
+	if len(names) > most {
+		names = append(names[:most], "...")
+	}
+	return "this namespace may use " + strings.Join(names, ", ")
+}

@@ -1,0 +1,138 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// The file is walked as nodes, not decoded into structs, because the decoder's
+// errors quote values, and values may be secrets.
+
+// A lineError is a fault at a known line of the config file.
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
+
+// An entry is one key of a mapping.
+type entry struct {
+	key   string
+	line  int
+	value *yaml.Node
+}
+
+func (e entry) fail(format string, args ...any) error {
+	return &lineError{e.line, &trigger.Error{Key: e.key, Problem: fmt.Sprintf(format, args...)}}
+}
+
+// quotedAnchor is the one place where a syntax error quotes the file: a password that starts with * looks like an alias.
+var quotedAnchor = regexp.MustCompile(`anchor '.*' referenced`)
+
+// document returns the file's one YAML document.
+func document(text string) (entry, error) {
+	var root *yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return entry{}, errors.New("the file is empty; it needs at least version: 1")
+		case errors.Is(err, io.EOF):
+			return entry{key: "the file", line: root.Line, value: root}, nil
+		case err != nil:
+			return entry{}, errors.New(quotedAnchor.ReplaceAllString(err.Error(), "anchor; quote a value that starts with *"))
+		case isNull(doc.Content[0]):
+		case root != nil:
+			return entry{}, &lineError{doc.Line, errors.New("a second YAML document starts here, and the file takes only one")}
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
+
+func followAlias(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+// entries lists the keys of a mapping. With known given, each must be one of
+// those in any letter case, and comes back in known's spelling.
+func (e entry) entries(known []string) ([]entry, error) {
+	if isNull(e.value) {
+		return nil, nil
+	}
+	if e.value.Kind != yaml.MappingNode {
+		return nil, e.fail("must be a mapping of keys to values")
+	}
+	var entries []entry
+	lines := map[string]int{}
+	for pair := range slices.Chunk(e.value.Content, 2) {
+		child := entry{key: pair[0].Value, line: pair[0].Line, value: followAlias(pair[1])}
+		if pair[0].ShortTag() == "!!merge" {
+			return nil, child.fail("merge keys are not supported; write the keys out, or use an alias for each value")
+		}
+		if known != nil {
+			i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, child.key) })
+			if i < 0 {
+				return nil, &lineError{child.line, trigger.UnknownKey(child.key, known)}
+			}
+			child.key = known[i]
+		} else if !connectionName.MatchString(child.key) {
+			return nil, &lineError{child.line, errors.New("a connection's name must be up to 253 letters, digits, dots, dashes and underscores")}
+		}
+		if first, ok := lines[child.key]; ok {
+			return nil, child.fail("is already set on line %d", first)
+		}
+		lines[child.key] = child.line
+		entries = append(entries, child)
+	}
+	return entries, nil
+}
+
+// text returns a value as it was typed, so that the password 007 stays 007.
+func (e entry) text() (string, error) {
+	switch {
+	case e.value.Kind != yaml.ScalarNode:
+		return "", e.fail("must be a single value; quote it if it starts with [ or {")
+	case !strings.HasPrefix(e.value.ShortTag(), "!!"):
+		return "", e.fail("starts with !, which YAML takes for a tag; quote it")
+	case isNull(e.value):
+		return "", nil
+	}
+	return e.value.Value, nil
+}
+
+// list returns the items of a YAML list, or of a value with commas.
+func (e entry) list() ([]string, error) {
+	nodes := []*yaml.Node{e.value}
+	if e.value.Kind == yaml.SequenceNode {
+		nodes = e.value.Content
+	}
+	var items []string
+	for _, n := range nodes {
+		text, err := entry{key: e.key, line: n.Line, value: followAlias(n)}.text()
+		if err != nil {
+			return nil, err
+		}
+		for item := range strings.SplitSeq(text, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+	}
+	return items, nil
+}
