@@ -1,0 +1,134 @@
+// Package certs secures the gRPC listener with certificates that may rotate.
+package certs
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+
+	"google.golang.org/grpc/credentials"
+)
+
+// Server returns credentials for TLS, or for mutual TLS if clientCAFile is set.
+//
+// The files are read again for each new connection, which is cheap beside the
+// handshake and needs no watcher. While they are unusable, the last good ones serve.
+func Server(certFile, keyFile, clientCAFile string, log *slog.Logger) (credentials.TransportCredentials, error) {
+	if certFile == "" || keyFile == "" {
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	pair := &rotating[tls.Certificate]{what: "--tls-cert and --tls-key", paths: []string{certFile, keyFile}, parse: parsePair, log: log}
+	if err := pair.load(); err != nil {
+		return nil, err
+	}
+	var clientCAs *rotating[*x509.CertPool]
+	if clientCAFile != "" {
+		clientCAs = &rotating[*x509.CertPool]{what: "--tls-client-ca", paths: []string{clientCAFile}, parse: parsePool, log: log}
+		if err := clientCAs.load(); err != nil {
+			return nil, err
+		}
+	}
+
+	perClient := func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		config := &tls.Config{
+			MinVersion:   tls.VersionTLS12,
+			Certificates: []tls.Certificate{pair.current()},
+			// A resumed session would outlive the certificates that it began with.
+			SessionTicketsDisabled: true,
+		}
+		if clientCAs != nil {
+			config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, clientCAs.current()
+		}
+		return config, nil
+	}
+	return explainRefusals(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: perClient}), log), nil
+}
+
+// rotating is the last good value that was parsed from a set of files.
+type rotating[T any] struct {
+	what  string
+	paths []string
+	parse func(contents [][]byte) (T, error)
+	log   *slog.Logger
+
+	mu    sync.Mutex
+	value T
+	// seen stands for the files at the last attempt, so that each change is parsed and logged once.
+	seen string
+}
+
+// load parses the files if they have changed.
+func (r *rotating[T]) load() error {
+	contents, err := readAll(r.paths)
+	seen := fmt.Sprintf("%s %v", contents, err)
+	if seen == r.seen {
+		return nil
+	}
+	first := r.seen == ""
+	r.seen = seen
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.what, err)
+	}
+	value, err := r.parse(contents)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.what, err)
+	}
+	r.value = value
+	if !first {
+		r.log.Info("reloaded certificates", "files", r.paths)
+	}
+	return nil
+}
+
+func (r *rotating[T]) current() T {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.load(); err != nil {
+		r.log.Error("keeping the previous certificates", "error", err)
+	}
+	return r.value
+}
+
+func readAll(paths []string) ([][]byte, error) {
+	contents := make([][]byte, len(paths))
+	for i, path := range paths {
+		content, err := os.ReadFile(path) //nolint:gosec // The operator chooses the paths.
+		if err != nil {
+			return nil, err
+		}
+		// Go's PEM parser skips a broken block, and would take half of a chain or bundle for the whole.
+		contents[i] = bytes.TrimPrefix(content, []byte("\ufeff"))
+		if bytes.Contains(afterLastBlock(contents[i]), []byte("-----B")) {
+			return nil, fmt.Errorf("%s ends in the middle of a PEM block", path)
+		}
+	}
+	return contents, nil
+}
+
+func afterLastBlock(content []byte) []byte {
+	for {
+		block, rest := pem.Decode(content)
+		if block == nil {
+			return content
+		}
+		content = rest
+	}
+}
+
+func parsePair(contents [][]byte) (tls.Certificate, error) {
+	return tls.X509KeyPair(contents[0], contents[1])
+}
+
+func parsePool(contents [][]byte) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(contents[0]) {
+		return nil, errors.New("the file holds no PEM certificate")
+	}
+	return pool, nil
+}

@@ -1,0 +1,70 @@
+package certs
+
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/credentials"
+)
+
+// The reasons for which a handshake fails. Only our log can give them: all that KEDA sees is a closed connection.
+const (
+	plainText      = "a client spoke plain text to the TLS port; give its trigger enableTLS, or a TriggerAuthentication with caCert"
+	noCertificate  = "a client showed no certificate; give its trigger a TriggerAuthentication with tlsClientCert and tlsClientKey, signed by --tls-client-ca"
+	badCertificate = "a client's certificate did not pass --tls-client-ca"
+	otherFailure   = "a TLS handshake failed; the client's caCert must have signed --tls-cert, and that must name the host in scalerAddress"
+)
+
+// explained logs why handshakes fail, at most once a minute for each reason.
+type explained struct {
+	credentials.TransportCredentials
+	log    *slog.Logger
+	limits map[string]*rate.Sometimes
+}
+
+func explainRefusals(inner credentials.TransportCredentials, log *slog.Logger) explained {
+	e := explained{TransportCredentials: inner, log: log, limits: map[string]*rate.Sometimes{}}
+	for _, reason := range []string{plainText, noCertificate, badCertificate, otherFailure} {
+		e.limits[reason] = &rate.Sometimes{Interval: time.Minute}
+	}
+	return e
+}
+
+func (e explained) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := e.TransportCredentials.ServerHandshake(raw)
+	if reason := reasonFor(err); reason != "" {
+		e.limits[reason].Do(func() { e.log.Warn(reason, "client", raw.RemoteAddr().String(), "error", err) })
+	}
+	return conn, info, err
+}
+
+func (e explained) Clone() credentials.TransportCredentials {
+	e.TransportCredentials = e.TransportCredentials.Clone()
+	return e
+}
+
+// reasonFor is empty for a client that merely hung up, as a TCP probe does.
+func reasonFor(err error) string {
+	if err == nil {
+		return ""
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return plainText
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return badCertificate
+	}
+	// crypto/tls has no types for the rest.
+	switch text := err.Error(); {
+	case strings.Contains(text, "didn't provide a certificate"):
+		return noCertificate
+	case strings.Contains(text, "tls: "):
+		return otherFailure
+	}
+	return ""
+}
