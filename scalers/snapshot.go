@@ -71,4 +71,7 @@ type Job struct {
 	Selected bool
 	// Started is when it began by our clock, or zero if unknown.
 	Started time.Time
+	// Earlier means that it was already running when first seen, so it may
+	// have begun any time before Started.
+	Earlier bool
 }

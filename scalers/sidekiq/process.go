@@ -1,0 +1,114 @@
+package sidekiq
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// frozenAfter is longer than a heartbeat's hash lives, so only a hash that has
+// lost its expiry gets this old.
+const frozenAfter = 90 * time.Second
+
+// A process is one member of the `processes` set.
+type process struct {
+	identity string
+	profile
+	described bool      // profile has been read; it never changes
+	lookAt    time.Time // when to try again if it has not
+
+	heartbeat
+	alive  bool
+	readAt time.Time // when the heartbeat was last asked for
+	beatAt time.Time // when it was last seen to change
+	// The last beat was written after lastAfter, and the one before it after
+	// prevAfter. So the last one shows every job taken by prevAfter.
+	prevAfter, lastAfter time.Time
+
+	work work
+	// taken are jobs that left a queue since the last beat while it had threads free.
+	taken []job
+	// surprise is how many more jobs the last beat showed than were expected.
+	surprise int
+}
+
+// A profile is the fixed part of a process's hash.
+type profile struct {
+	host        string
+	queues      []string // sorted; nil if it does not say
+	concurrency int
+}
+
+// A heartbeat is the changing part.
+type heartbeat struct {
+	beat  string // by the worker's clock, so compared but never believed
+	busy  int
+	quiet bool
+}
+
+func (p *process) observe(h heartbeat, alive bool, asked time.Time) {
+	p.surprise = 0
+	if alive && h != p.heartbeat {
+		p.surprise = max(0, h.busy-p.load())
+		if h.beat != p.beat {
+			p.prevAfter, p.lastAfter = p.lastAfter, p.readAt
+		}
+		p.heartbeat, p.beatAt = h, asked
+		p.work.reset()
+		p.taken = nil
+	}
+	p.alive = alive && asked.Sub(p.beatAt) < frozenAfter
+	p.readAt = asked
+}
+
+func (p *process) reportedSince(t time.Time) bool { return !p.prevAfter.Before(t) }
+
+func (p *process) fetching() bool { return p.alive && !p.quiet }
+
+// load is how many threads are known or thought to be in use.
+func (p *process) load() int {
+	n := p.busy
+	for _, j := range p.taken {
+		n += j.count
+	}
+	return n
+}
+
+// parseProfile reads `info` and `concurrency`. Whatever is missing or
+// malformed stays unknown, which the callers take as "could be anything".
+func parseProfile(identity, info, concurrency string) profile {
+	var doc struct {
+		Hostname    string   `json:"hostname"`
+		Concurrency int      `json:"concurrency"`
+		Queues      []string `json:"queues"`
+		Capsules    map[string]struct {
+			Concurrency int                        `json:"concurrency"`
+			Weights     map[string]json.RawMessage `json:"weights"`
+		} `json:"capsules"`
+	}
+	_ = json.Unmarshal([]byte(info), &doc)
+
+	queues, threads := doc.Queues, 0
+	for _, capsule := range doc.Capsules {
+		queues = slices.AppendSeq(queues, maps.Keys(capsule.Weights))
+		threads += capsule.Concurrency
+	}
+	slices.Sort(queues)
+	p := profile{
+		host:        cmp.Or(doc.Hostname, hostOf(identity)),
+		concurrency: max(0, cmp.Or(count(concurrency), doc.Concurrency, threads)),
+	}
+	if len(queues) > 0 {
+		p.queues = slices.Compact(queues)
+	}
+	return p
+}
+
+// hostOf takes the host from an identity, which is host:pid:nonce.
+func hostOf(identity string) string {
+	host, _, _ := strings.Cut(identity, ":")
+	return host
+}

@@ -1,0 +1,113 @@
+package sidekiq
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// inTransit is how long a job that has left a queue may be in the hands of a
+// process that has not registered yet.
+const inTransit = 3 * time.Second
+
+// A queue is what is remembered of one list.
+type queue struct {
+	name      string
+	wantedAt  time.Time
+	listeners []*process
+
+	length    int
+	err       error
+	changedAt time.Time // when length last changed
+	leftAt    time.Time // when a job last left the list, or was due and left its set
+	unclaimed int       // jobs that left, and that no process has been given yet
+}
+
+func (s *source) queue(name string) *queue {
+	if s.queues[name] == nil {
+		s.queues[name] = &queue{name: name}
+	}
+	return s.queues[name]
+}
+
+func (q *queue) compare(name string) int { return strings.Compare(q.name, name) }
+
+// readCounts reads the length of each queue in view, and then the heartbeat of
+// each process.
+func (s *source) readCounts(ctx context.Context, views []view) error {
+	lengths := make(map[*queue]*redis.IntCmd, len(views))
+	beats := map[*process]*redis.SliceCmd{}
+	pipe := s.link.conn.Pipeline()
+	for _, v := range views {
+		for _, q := range v.queues {
+			if lengths[q] == nil {
+				lengths[q] = pipe.LLen(ctx, s.key("queue:"+q.name))
+			}
+		}
+	}
+	for _, v := range views {
+		for _, p := range slices.Concat(v.listeners, v.neighbours) {
+			if beats[p] == nil {
+				beats[p] = pipe.HMGet(ctx, s.key(p.identity), "beat", "busy", "quiet")
+			}
+		}
+	}
+	asked := s.now()
+	if err := send(ctx, pipe); err != nil {
+		return err
+	}
+
+	for p, cmd := range beats {
+		values, alive, err := fields(cmd)
+		if err != nil {
+			return s.keyError(p.identity, err)
+		}
+		var h heartbeat
+		if alive {
+			// Sidekiq's Redis clients have written the flag in both ways.
+			h = heartbeat{beat: values[0], busy: count(values[1]), quiet: values[2] == "true" || values[2] == "1"}
+		}
+		p.observe(h, alive, asked)
+	}
+	now := s.now()
+	for q, cmd := range lengths {
+		if q.err = cmd.Err(); q.err == nil {
+			q.observe(int(cmd.Val()), now)
+		}
+	}
+	return nil
+}
+
+func (q *queue) observe(length int, now time.Time) {
+	if now.Sub(q.leftAt) > inTransit {
+		q.unclaimed = 0
+	}
+	if length != q.length {
+		q.changedAt = now
+	}
+	if length < q.length {
+		q.unclaimed, q.leftAt = q.length-length, now
+	}
+	q.length = length
+	q.handOut(now)
+}
+
+// handOut credits the jobs that left the queue to listeners with free threads,
+// until their next beat. Otherwise demand would seem to fall just as new pods
+// take up work, and scale-out would stall.
+func (q *queue) handOut(now time.Time) {
+	for _, p := range q.listeners {
+		reported := min(q.unclaimed, p.surprise)
+		q.unclaimed -= reported
+		p.surprise -= reported
+	}
+	for _, p := range q.listeners {
+		if n := min(q.unclaimed, p.concurrency-p.load()); n > 0 && p.fetching() {
+			q.unclaimed -= n
+			p.taken = append(p.taken, job{queue: q.name, count: n, started: now})
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package sidekiq
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// maxQueues is how many queues one query may select.
+const maxQueues = 10_000
+
+// A view is the part of the broker that one query is about.
+type view struct {
+	query  scalers.Query
+	err    error
+	queues []*queue // sorted by name
+	// listeners were started on one of the queues; neighbours only share a host with one.
+	listeners, neighbours []*process
+	watch                 *watch // nil if no listener is alive
+}
+
+func (s *source) plan(queries []scalers.Query, idx index) []view {
+	now := s.now()
+	maps.DeleteFunc(s.queues, func(_ string, q *queue) bool { return now.Sub(q.wantedAt) > forgetAfter })
+
+	dir := newDirectory(s.roster)
+	var known []string
+	views := make([]view, len(queries))
+	for i, query := range queries {
+		names := slices.Clone(query.Queues)
+		if query.Pattern != nil {
+			if known == nil {
+				known = s.knownQueues(idx, dir)
+			}
+			for _, name := range known {
+				if query.Selects(name) {
+					names = append(names, name)
+				}
+			}
+		}
+		slices.Sort(names)
+		names = slices.Compact(names)
+
+		v := &views[i]
+		v.query = query
+		if len(names) > maxQueues {
+			v.err = fmt.Errorf("more than %d queues %w; narrow the pattern", maxQueues, scalers.ErrUnsuitable)
+			continue
+		}
+		for _, name := range names {
+			q := s.queue(name)
+			q.wantedAt, q.listeners = now, dir.listenersOf(name)
+			v.queues = append(v.queues, q)
+		}
+		v.listeners, v.neighbours = dir.around(v.queues)
+	}
+	return views
+}
+
+// knownQueues lists every queue that a pattern might match. The `queues` set
+// lacks those that have only scheduled jobs, or whose jobs are all running
+// since it was cleared.
+func (s *source) knownQueues(idx index, dir directory) []string {
+	names := slices.AppendSeq(slices.Clone(idx.queues), maps.Keys(dir.byQueue))
+	for _, set := range s.timed {
+		names = slices.AppendSeq(names, maps.Keys(set.times))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// find returns the position of a queue in the view.
+func (v *view) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(v.queues, name, (*queue).compare)
+}
+
+// served returns the position of the first of the view's queues that p takes
+// jobs from, and whether p takes jobs from no others.
+func (v *view) served(p *process) (first int, only bool) {
+	first, only = -1, p.queues != nil
+	for _, name := range p.queues {
+		i, ok := v.find(name)
+		only = only && ok
+		if ok && first < 0 {
+			first = i
+		}
+	}
+	return max(first, 0), only
+}
+
+// A directory finds processes by what they do and where they run.
+type directory struct {
+	byQueue, byHost map[string][]*process
+	unspecific      []*process // those that do not say which queues they serve
+}
+
+func newDirectory(r roster) directory {
+	d := directory{byQueue: map[string][]*process{}, byHost: map[string][]*process{}}
+	for _, p := range r.sorted() {
+		if !p.described {
+			continue
+		}
+		d.byHost[p.host] = append(d.byHost[p.host], p)
+		if p.queues == nil {
+			d.unspecific = append(d.unspecific, p)
+		}
+		for _, name := range p.queues {
+			d.byQueue[name] = append(d.byQueue[name], p)
+		}
+	}
+	return d
+}
+
+func (d directory) listenersOf(queue string) []*process {
+	if len(d.unspecific) == 0 {
+		return d.byQueue[queue]
+	}
+	return slices.Concat(d.byQueue[queue], d.unspecific)
+}
+
+func (d directory) around(queues []*queue) (listeners, neighbours []*process) {
+	seen, hosts := map[*process]bool{}, map[string]bool{}
+	for _, q := range queues {
+		for _, p := range q.listeners {
+			if !seen[p] {
+				seen[p] = true
+				listeners = append(listeners, p)
+			}
+		}
+	}
+	for _, listener := range listeners {
+		if hosts[listener.host] {
+			continue
+		}
+		hosts[listener.host] = true
+		for _, p := range d.byHost[listener.host] {
+			if !seen[p] {
+				neighbours = append(neighbours, p)
+			}
+		}
+	}
+	return listeners, neighbours
+}
