@@ -8,7 +8,7 @@ import (
 
 // background owns the goroutines of a source, which may outlive a Read.
 type background struct {
-	ctx    context.Context //nolint:containedctx // It spans the source's life, not a request's.
+	ctx    context.Context
 	cancel context.CancelFunc
 	group  sync.WaitGroup
 }

@@ -1,0 +1,191 @@
+package testbed
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// A Vhost is a test's own part of a RabbitMQ.
+type Vhost struct {
+	Broker *RabbitMQ
+	Name   string
+	// User and Password are a login with the least rights that busyhold needs
+	// for everything: the monitoring tag, and permission for nothing.
+	User, Password string
+
+	tb        testing.TB
+	publisher *amqp.Channel
+}
+
+var rabbitNames atomic.Int64
+
+// NewVhost creates a vhost whose name needs escaping.
+func (r *RabbitMQ) NewVhost(tb testing.TB) *Vhost {
+	tb.Helper()
+	return r.Vhost(tb, fmt.Sprint("jobs/", rabbitNames.Add(1)))
+}
+
+// Vhost creates the named vhost, unless it exists.
+func (r *RabbitMQ) Vhost(tb testing.TB, name string) *Vhost {
+	tb.Helper()
+	v := &Vhost{Broker: r, Name: name, Password: "rabbit-s3cret", tb: tb}
+	r.API(tb, http.MethodPut, JSON{}, "vhosts", name)
+	v.permit("guest", ".*")
+	v.User = v.AddUser("monitoring")
+	return v
+}
+
+// AddUser creates a user with the vhost's password, the tags, and permission for nothing in it.
+func (v *Vhost) AddUser(tags string) (name string) {
+	v.tb.Helper()
+	name = fmt.Sprint("user-", rabbitNames.Add(1))
+	v.Broker.API(v.tb, http.MethodPut, JSON{"password": v.Password, "tags": tags}, "users", name)
+	v.permit(name, "^$")
+	return name
+}
+
+func (v *Vhost) permit(user, pattern string) {
+	v.tb.Helper()
+	v.Broker.API(v.tb, http.MethodPut, JSON{"configure": pattern, "write": pattern, "read": pattern}, "permissions", v.Name, user)
+}
+
+// Metadata returns the keys of a trigger that reach the vhost over AMQP and HTTP. It selects no queue.
+func (v *Vhost) Metadata() Metadata {
+	return Metadata{
+		"source":        "rabbitmq",
+		"url":           fmt.Sprintf("amqp://%s:%s@%s", v.User, v.Password, v.Broker.AMQP),
+		"managementUrl": "http://" + v.Broker.Management,
+		"vhost":         v.Name,
+	}
+}
+
+// Declare creates a durable queue of the type classic, quorum or stream.
+func (v *Vhost) Declare(queue, kind string, arguments ...amqp.Table) {
+	v.tb.Helper()
+	table := amqp.Table{"x-queue-type": kind}
+	for _, more := range arguments {
+		maps.Copy(table, more)
+	}
+	_, err := v.channel().QueueDeclare(queue, true, false, false, false, table)
+	must(v.tb, err)
+}
+
+// Delete removes a queue with its messages.
+func (v *Vhost) Delete(queue string) {
+	v.tb.Helper()
+	_, err := v.channel().QueueDelete(queue, false, false, false)
+	must(v.tb, err)
+}
+
+// Purge removes a queue's ready messages.
+func (v *Vhost) Purge(queue string) {
+	v.tb.Helper()
+	_, err := v.channel().QueuePurge(queue, false)
+	must(v.tb, err)
+}
+
+// Publish sends n persistent messages to a queue, and waits until the broker has them.
+func (v *Vhost) Publish(queue string, n int) {
+	v.tb.Helper()
+	ctx, cancel := context.WithTimeout(v.tb.Context(), Patience)
+	defer cancel()
+	for range n {
+		message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte("job")}
+		confirmation, err := v.channel().PublishWithDeferredConfirm("", queue, false, false, message)
+		must(v.tb, err)
+		if acked, err := confirmation.WaitContext(ctx); !acked {
+			v.tb.Fatalf("publishing to %q was not confirmed: %v", queue, err)
+		}
+	}
+}
+
+// channel connects again after the broker has been restarted.
+func (v *Vhost) channel() *amqp.Channel {
+	v.tb.Helper()
+	if v.publisher == nil || v.publisher.IsClosed() {
+		v.publisher = v.open(ConsumerOptions{Name: "publisher"})
+		must(v.tb, v.publisher.Confirm(false))
+	}
+	return v.publisher
+}
+
+func (v *Vhost) open(opts ConsumerOptions) *amqp.Channel {
+	v.tb.Helper()
+	dialer := net.Dialer{Timeout: Patience, LocalAddr: &net.TCPAddr{IP: net.ParseIP(cmp.Or(opts.Address, "127.0.0.1"))}}
+	conn, err := amqp.DialConfig("amqp://guest:guest@"+v.Broker.AMQP, amqp.Config{
+		Vhost: v.Name, Properties: amqp.Table{"connection_name": opts.Name}, Dial: dialer.Dial,
+	})
+	must(v.tb, err)
+	closeAtEnd(v.tb, conn)
+	channel, err := conn.Channel()
+	must(v.tb, err)
+	return channel
+}
+
+// ConsumerOptions say how a [Consumer] connects. All are optional.
+type ConsumerOptions struct {
+	// Name is its connection's name, and Address the loopback IP that it connects from.
+	Name, Address string
+	// Prefetch is 1 unless set.
+	Prefetch int
+	AutoAck  bool
+}
+
+// A Consumer is a worker with a connection of its own. It holds each message until the test acks it.
+type Consumer struct {
+	tb         testing.TB
+	channel    *amqp.Channel
+	deliveries <-chan amqp.Delivery
+}
+
+const consumerTag = "worker"
+
+// Consume starts a consumer.
+func (v *Vhost) Consume(queue string, opts ConsumerOptions) *Consumer {
+	v.tb.Helper()
+	channel := v.open(opts)
+	must(v.tb, channel.Qos(cmp.Or(opts.Prefetch, 1), 0, false))
+	deliveries, err := channel.Consume(queue, consumerTag, opts.AutoAck, false, false, false, nil)
+	must(v.tb, err)
+	return &Consumer{v.tb, channel, deliveries}
+}
+
+// Get takes one message with basic.get, on a connection of its own, and returns the function that acks it.
+func (v *Vhost) Get(queue string, opts ConsumerOptions) (finish func()) {
+	v.tb.Helper()
+	delivery, ok, err := v.open(opts).Get(queue, false)
+	if !ok {
+		v.tb.Fatalf("got no message from %q: %v", queue, err)
+	}
+	return func() { must(v.tb, delivery.Ack(false)) }
+}
+
+// Take waits for the consumer's next message, and returns the function that acks it.
+func (c *Consumer) Take() (finish func()) {
+	c.tb.Helper()
+	select {
+	case delivery, ok := <-c.deliveries:
+		if !ok {
+			c.tb.Fatal("the consumer was cancelled")
+		}
+		return func() { must(c.tb, delivery.Ack(false)) }
+	case <-time.After(Patience):
+		c.tb.Fatalf("the consumer got no message in %v", Patience)
+		return nil
+	}
+}
+
+// Cancel stops new deliveries, as a warm shutdown does. It keeps the messages taken.
+func (c *Consumer) Cancel() {
+	c.tb.Helper()
+	must(c.tb, c.channel.Cancel(consumerTag, false))
+}
