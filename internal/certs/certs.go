@@ -98,7 +98,7 @@ func (r *rotating[T]) current() T {
 func readAll(paths []string) ([][]byte, error) {
 	contents := make([][]byte, len(paths))
 	for i, path := range paths {
-		content, err := os.ReadFile(path) //nolint:gosec // The operator chooses the paths.
+		content, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}

@@ -40,7 +40,7 @@ func (f files) changed() bool {
 }
 
 func readFile(path string) reading {
-	file, err := os.Open(path) //nolint:gosec // The operator chooses the paths.
+	file, err := os.Open(path)
 	if err != nil {
 		return failed(err)
 	}

@@ -1,0 +1,130 @@
+package trigger
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/busyhold/busyhold/internal/certs/certstest"
+)
+
+func TestRedisURLs(t *testing.T) {
+	for raw, want := range map[string]struct{ label, username, password string }{
+		"rediss://Redis.Shop:6380/3":       {"rediss://redis.shop:6380/3", "", ""},
+		"redis://:pw@[::1]":                {"redis://[::1]:6379/0", "", "pw"},
+		"redis://pw@my_redis/":             {"redis://my_redis:6379/0", "", "pw"},
+		"redis://app:p%2Fw+@x:y@redis/1":   {"redis://redis:6379/1", "app", "p/w+@x:y"},
+		"redis://redis?db=4&pool_size=10;": {"redis://redis:6379/4", "", ""},
+	} {
+		c := mustParse(t, sidekiq(metadata{"url": raw})).Connection
+		if c.String() != want.label || c.Username != want.username || c.Password.Reveal() != want.password {
+			t.Errorf("%s gave %v, user %q, password %q; want %+v", raw, c, c.Username, c.Password.Reveal(), want)
+		}
+	}
+}
+
+func TestRabbitMQURLs(t *testing.T) {
+	for _, tc := range []struct{ url, managementURL, amqp, management, vhost string }{
+		{"amqps://rabbit/shop?heartbeat=30", "", "amqps://rabbit:5671", "https://rabbit:15671", "shop"},
+		{"pyamqp://guest@rabbit//", "", "amqp://rabbit:5672", "http://rabbit:15672", "/"},
+		{"amqp://[::1]:1/a%2Fb+c", "", "amqp://[::1]:1", "http://[::1]:15672", "a/b+c"},
+		{"amqp://u:pw@rabbit", "https://u:pw@ops/rabbit/api/", "amqp://rabbit:5672", "https://ops:443/rabbit", "/"},
+		{"http://rabbit:15672/#/queues", "", "", "http://rabbit:15672", "/"},
+		{"http://rabbit:15672//", "", "", "http://rabbit:15672", "/"},
+		{"http://rabbit/shop", "", "", "http://rabbit:80", "shop"},
+		{"https://ops/my%20rabbit/%2F", "", "", "https://ops:443/my%20rabbit", "/"},
+		{"https://ops/rabbit/", "", "", "https://ops:443/rabbit", "/"},
+	} {
+		c := mustParse(t, rabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
+		if c.AMQPURL != tc.amqp || c.ManagementURL != tc.management || c.Vhost != tc.vhost {
+			t.Errorf("%s gave %q, %q, vhost %q; want %+v", tc.url, c.AMQPURL, c.ManagementURL, c.Vhost, tc)
+		}
+	}
+}
+
+func TestConnectionsAreEqualOnlyIfAddressAndCredentialsAre(t *testing.T) {
+	ca := certstest.NewCA(t)
+	// Spellings in one group share a connection, and no two groups do.
+	groups := [][]metadata{
+		{
+			sidekiq(metadata{"url": "redis://:pw@redis"}),
+			sidekiq(metadata{"url": "REDIS://default:p%77@Redis:06379/0", "timeout": "5s", "queues": "other"}),
+			sidekiq(metadata{"url": "redis://:old@redis/7", "passwordFromEnv": "pw\n", "databaseIndex": "0"}),
+			sidekiq(metadata{"url": "", "address": "redis", "password": "pw", "brokerInsecure": "false"}),
+		},
+		{sidekiq(metadata{"url": "redis://:PW@redis"})},
+		{sidekiq(metadata{"url": "redis://app:pw@redis"}), sidekiq(metadata{"url": "redis://app@redis", "password": "pw"})},
+		{sidekiq(metadata{"url": "redis://:pw@redis/1"})},
+		{sidekiq(metadata{"url": "redis://:pw@redis", "keyPrefix": "shop"})},
+		{sidekiq(metadata{"url": "rediss://:pw@redis"})},
+		{
+			sidekiq(metadata{"url": "rediss://redis", "brokerCA": ca.Cert}),
+			sidekiq(metadata{"url": "", "address": "redis:6379", "brokerCA": "\ufeff" + strings.ReplaceAll(ca.Cert, "\n", "\r\n  ")}),
+			sidekiq(metadata{"url": "rediss://redis", "brokerCAFromEnv": strings.ReplaceAll(ca.Cert, "\n", `\n`)}),
+		},
+		{
+			sidekiq(metadata{"url": "redis://a,b", "sentinelMaster": "main"}),
+			sidekiq(metadata{"url": "", "addresses": "b:26379, a:26379, b", "sentinelMaster": "main"}),
+		},
+		{rabbit(nil), rabbit(metadata{"url": "amqp://guest:guest@rabbit:5672/%2f", "managementUrl": "http://rabbit:15672/"})},
+		{rabbit(metadata{"vhost": "shop"}), rabbit(metadata{"url": "amqp://rabbit/shop"})},
+	}
+	groupOf := map[Connection]int{}
+	for i, group := range groups {
+		for _, m := range group {
+			groupOf[mustParse(t, m).Connection] = i
+		}
+		if len(groupOf) != i+1 {
+			t.Fatalf("%d connections after group %d: %v", len(groupOf), i, groupOf)
+		}
+	}
+}
+
+func TestAnyEscapedPasswordSurvivesAURL(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		password := rapid.StringN(1, 40, -1).Draw(t, "password")
+		login := url.UserPassword("app", password).String()
+		for _, m := range []metadata{sidekiq(metadata{"url": "redis://" + login + "@host"}), rabbit(metadata{"url": "amqp://" + login + "@host"})} {
+			s, err := Parse(m)
+			if err != nil || s.Connection.Password.Reveal() != password {
+				t.Fatalf("%s gave %q, %v", m["url"], s.Connection.Password.Reveal(), err)
+			}
+		}
+	})
+}
+
+func TestPrintingSettingsShowsNoSecret(t *testing.T) {
+	client := certstest.NewCA(t).Issue(t)
+	s := mustParse(t, sidekiq(metadata{
+		"url": "rediss://app:hunter2@s1,s2/3", "sentinelMaster": "main", "sentinelPassword": "hunter2",
+		"brokerCert": client.Cert + client.Key, "brokerKey": client.Key,
+	}))
+	if got, want := s.Connection.String(), "rediss://s1:26379,s2:26379/3?master=main"; got != want {
+		t.Errorf("the label is %s, want %s", got, want)
+	}
+
+	// fmt calls no method on an unexported field, and reads it by reflection.
+	hidden := struct{ connection Connection }{s.Connection}
+	var out bytes.Buffer
+	for _, value := range []any{s, &s, s.Connection, s.Connection.Password, hidden, map[Connection]int{s.Connection: 1}} {
+		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
+			fmt.Fprintf(&out, verb, value)
+		}
+		slog.New(slog.NewTextHandler(&out, nil)).Info("", "value", value)
+		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", value)
+		if err := json.NewEncoder(&out).Encode(value); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, secret := range []string{"hunter2", strings.Split(client.Key, "\n")[1]} {
+		if strings.Contains(out.String(), secret) {
+			t.Errorf("%q was printed", secret)
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package trigger
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/busyhold/busyhold/internal/certs/certstest"
+)
+
+func checkError(t *testing.T, err error, key, problem string) {
+	t.Helper()
+	got, ok := errors.AsType[*Error](err)
+	if !ok || got.Key != key || !strings.Contains(got.Problem, problem) {
+		t.Errorf("got %v, want an *Error for %s that says %q", err, key, problem)
+	}
+}
+
+func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
+	ca := certstest.NewCA(t)
+	client := ca.Issue(t)
+	secure := func(more metadata) metadata { return with(sidekiq(metadata{"url": "rediss://redis"}), more) }
+	manyKeys := metadata{}
+	for i := range maxKeys {
+		manyKeys[fmt.Sprint("key", i)] = "x"
+	}
+
+	for _, tc := range []struct {
+		metadata     metadata
+		key, problem string
+	}{
+		{nil, "source", "sidekiq or rabbitmq"},
+		{sidekiq(metadata{"source": "redis-cluster"}), "source", "keep KEDA's trigger"},
+		{sidekiq(metadata{"queue": "x"}), "queue", "nearest is queues"},
+		{sidekiq(metadata{"jobs_per_pod": "1"}), "jobs_per_pod", "nearest is jobsPerPod"},
+		{sidekiq(metadata{"passwordfromenv": "REDIS_PASSWORD"}), "passwordfromenv", "nearest is passwordFromEnv"},
+		{sidekiq(metadata{"passwordFile": "/etc/hostname"}), "passwordFile", "unknown key"},
+		{sidekiq(metadata{"queuesFromEnv": "x"}), "queuesFromEnv", "unknown key"},
+		{sidekiq(metadata{"vhost": "x"}), "vhost", "only to source rabbitmq"},
+		{rabbit(metadata{"listLength": "1"}), "listLength", "only to source sidekiq"},
+		{sidekiq(metadata{"jobsPerPod": "1", "listLength": "2"}), "jobsPerPod", "listLength is set too"},
+
+		{sidekiq(metadata{"jobsPerPod": "0"}), "jobsPerPod", "from 0.001"},
+		{sidekiq(metadata{"jobsPerPod": "NaN"}), "jobsPerPod", "number"},
+		{sidekiq(metadata{"jobsPerPod": "1,5"}), "jobsPerPod", "0.5"},
+		{sidekiq(metadata{"activationListLength": "-1"}), "activationListLength", "from 0"},
+		{sidekiq(metadata{"scaleIn": "never"}), "scaleIn", "auto, hold, idle-first or least-busy"},
+		{sidekiq(metadata{"protectNodes": "maybe"}), "protectNodes", "true or false"},
+		{sidekiq(metadata{"protectAfter": "-5s"}), "protectAfter", "1h30m"},
+		{sidekiq(metadata{"protectAfter": "1 30"}), "protectAfter", "1h30m"},
+		{sidekiq(metadata{"protectAfter": "1h", "protectUntil": "60m"}), "protectUntil", "longer than protectAfter"},
+		{sidekiq(metadata{"timeout": "5"}), "timeout", "milliseconds"},
+
+		{sidekiq(metadata{"url": ""}), "url", "KEDA drops a FromEnv key"},
+		{sidekiq(metadata{"username": "app"}), "password", "KEDA drops a FromEnv key"},
+		{rabbit(metadata{"username": "app"}), "password", "KEDA drops a FromEnv key"},
+		{sidekiq(metadata{"url": "", "urlFromEnv": "redis:6379"}), "urlFromEnv", "must start with redis://"},
+		{sidekiq(metadata{"url": "amqp://rabbit"}), "url", "must start with redis://"},
+		{rabbit(metadata{"url": "redis://redis"}), "url", "must start with amqp://"},
+		{sidekiq(metadata{"url": "redis://"}), "url", "no host"},
+		{sidekiq(metadata{"url": "redis://$(REDIS_HOST)"}), "url", "no valid host"},
+		{sidekiq(metadata{"url": "redis://redis:70000"}), "url", "port"},
+		{sidekiq(metadata{"url": "redis://redis/0/shop"}), "url", "keyPrefix"},
+		{sidekiq(metadata{"url": "redis://app:12/34@redis"}), "url", "percent-encode"},
+		{sidekiq(metadata{"url": "redis://:50%@redis"}), "url", "percent-encode"},
+		{sidekiq(metadata{"address": "redis:1"}), "url", "address is set too"},
+		{sidekiq(metadata{"port": "1"}), "port", "goes only with host"},
+		{sidekiq(metadata{"url": "", "host": "redis://redis"}), "host", "goes in url"},
+		{sidekiq(metadata{"url": "", "host": "redis", "port": "x"}), "port", "1 to 65535"},
+		{sidekiq(metadata{"url": "", "addresses": "a:1,b:1"}), "addresses", "Redis Cluster"},
+		{sidekiq(metadata{"url": "", "hosts": "a,b,c", "ports": "1,2", "sentinelMaster": "m"}), "ports", "one for each host"},
+		{sidekiq(metadata{"sentinelPassword": "x"}), "sentinelMaster", "needed with sentinelPassword"},
+		{rabbit(metadata{"vhost": ".."}), "vhost", "cannot address"},
+		{rabbit(metadata{"managementUrl": "rabbit:15672"}), "managementUrl", "must start with http://"},
+		{rabbit(metadata{"managementUrl": "http://other:pw@rabbit"}), "managementUrl", "username and password"},
+		{rabbit(metadata{"url": "http://a", "managementUrl": "http://b"}), "managementUrl", "only with an AMQP URL"},
+
+		{sidekiq(metadata{"brokerCA": ca.Cert}), "brokerCA", "rediss://"},
+		{rabbit(metadata{"brokerInsecure": "true"}), "brokerInsecure", "amqps://"},
+		{secure(metadata{"brokerCA": "/etc/ssl/ca.pem"}), "brokerCA", "not a path"},
+		{secure(metadata{"brokerCA": ca.Cert + ca.Key}), "brokerCA", "private key"},
+		{secure(metadata{"brokerCA": ca.Cert, "brokerInsecure": "true"}), "brokerInsecure", "brokerCA unused"},
+		{secure(metadata{"brokerCert": client.Cert}), "brokerKey", "needed"},
+		{secure(metadata{"brokerKey": client.Key}), "brokerCert", "needed"},
+		{secure(metadata{"brokerCert": client.Key, "brokerKey": client.Cert}), "brokerCert", "no certificate"},
+		{secure(metadata{"brokerCert": client.Cert, "brokerKey": ca.Key}), "brokerKey", "private key of brokerCert"},
+		{sidekiq(metadata{"tls": "enable"}), "tls", "rediss://"},
+		{sidekiq(metadata{"caCert": ca.Cert}), "caCert", "TriggerAuthentication"},
+
+		{sidekiq(metadata{"queues": ","}), "queues", "no queue"},
+		{sidekiq(metadata{"queues": `["a", "b"]`}), "queues", "separated by commas"},
+		{sidekiq(metadata{"queues": "- a\n- b"}), "queues", "separated by commas"},
+		{sidekiq(metadata{"queues": "queue:default"}), "queues", "leave out queue:"},
+		{sidekiq(metadata{"queues": "mail_*"}), "queues", "queuePattern"},
+		{sidekiq(metadata{"queues": "a\x1b[2J"}), "queues", "control character"},
+		{rabbit(metadata{"queues": ""}), "queues", "queues or queuePattern"},
+		{sidekiq(metadata{"queuePattern": "*"}), "queuePattern", ".* for any text"},
+		{sidekiq(metadata{"queuePattern": "a)|(b"}), "queuePattern", "regular expression"},
+		{sidekiq(metadata{"queuePattern": `\Qa`}), "queuePattern", "regular expression"},
+		{sidekiq(metadata{"excludePattern": "x"}), "excludePattern", "needs queuePattern"},
+		{sidekiq(metadata{"listName": "retry"}), "listName", "keep KEDA's redis trigger"},
+		{sidekiq(metadata{"listName": "a:queue:x", "keyPrefix": "b"}), "listName", "keyPrefix"},
+		{sidekiq(metadata{"listName": "queue:x", "queues": "y"}), "queues", "listName is set too"},
+		{rabbit(metadata{"useRegex": "true"}), "useRegex", "queuePattern"},
+		{rabbit(metadata{"mode": "MessageRate"}), "mode", "keep KEDA's rabbitmq trigger beside this one"},
+		{rabbit(metadata{"operation": "max"}), "operation", "a trigger of its own"},
+		{rabbit(metadata{"excludeUnacknowledged": "true"}), "excludeUnacknowledged", "remove the key"},
+
+		{sidekiq(manyKeys), "metadata", "100 keys"},
+		{secure(metadata{"brokerCA": strings.Repeat("x", maxMetadataBytes)}), "metadata", "512 KiB"},
+		{sidekiq(metadata{"password": strings.Repeat("x", maxTextBytes+1)}), "password", "16 KiB"},
+		{sidekiq(metadata{"queues": strings.Repeat("q,", maxQueues+1)}), "queues", "1000 queues"},
+		{sidekiq(metadata{"queues": strings.Repeat("q", maxNameBytes+1)}), "queues", "255 bytes"},
+		{sidekiq(metadata{"queuePattern": strings.Repeat("q", maxPatternBytes+1)}), "queuePattern", "4096 bytes"},
+		{sidekiq(metadata{"queuePattern": strings.Repeat("q{1000}", 30)}), "queuePattern", "too large"},
+		{sidekiq(metadata{"url": "redis://" + strings.Repeat("s,", maxHosts+1), "sentinelMaster": "m"}), "url", "16 hosts"},
+		{sidekiq(metadata{"jobsPerPod": "1e10"}), "jobsPerPod", "1000000000"},
+		{sidekiq(metadata{"smoothing": "25h"}), "smoothing", "24h"},
+	} {
+		t.Run(tc.key, func(t *testing.T) {
+			_, err := Parse(tc.metadata)
+			checkError(t, err, tc.key, tc.problem)
+		})
+	}
+}
+
+func TestANamedConnectionTakesNoAddressOrCredentialFromTheTrigger(t *testing.T) {
+	for _, k := range table {
+		if !k.connection || k.canonical() == "vhost" || k.name == "keyPrefix" {
+			continue
+		}
+		for _, typed := range []string{k.name, k.name + envSuffix} {
+			base := sidekiq(nil)
+			if k.only == RabbitMQ {
+				base = rabbit(nil)
+			}
+			_, err := Parse(with(base, metadata{"url": "", "connection": "shop", typed: "1"}))
+			checkError(t, err, typed, "beside connection")
+		}
+	}
+}
+
+func TestNoErrorRepeatsASecretUnderAnyKey(t *testing.T) {
+	const secret = "hunter2"
+	urls := []string{
+		"redis://:hunter2@host", "amqp://u:hunter2@host", "redis://u:hunter2", "redis://:hunter2%@host", "redis://u:1/hunter2@host",
+		"amqp://u:1#hunter2@host", "http://u:1?hunter2@host", "redis//:hunter2@host", "u:hunter2@host:1", "redis://:hunter2@ho st",
+	}
+	check := func(m metadata) {
+		t.Helper()
+		s, err := Parse(m)
+		if err != nil && strings.Contains(err.Error(), secret) {
+			t.Errorf("%v gave the error %v", m, err)
+		}
+		for _, value := range m {
+			if strings.Contains(value, "://") && strings.Contains(value, secret) && strings.Contains(s.Connection.String(), secret) {
+				t.Errorf("%v gave the label %v", m, s.Connection)
+			}
+		}
+	}
+	for _, base := range []metadata{sidekiq(nil), rabbit(nil), sidekiq(metadata{"url": ""}), rabbit(metadata{"url": "", "queues": ""})} {
+		for _, value := range append(urls, secret, "(hunter2", "hunter2\x00") {
+			for _, k := range table {
+				check(with(base, metadata{k.name: value}))
+			}
+		}
+		for _, value := range urls {
+			check(with(base, metadata{value: ""}))
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{
+		"source=sidekiq\nurl=rediss://app:p%40w@a:1,[::1]/2?db=1\nsentinelMaster=m\nqueuePattern=a.*\nprotectAfter=1m 30s",
+		"source=sidekiq\nhosts=a,b\nports=1,2\nsentinelMaster=m\nlistName=p:queue:x\nlistLength=0.5",
+		"source=rabbitmq\nhost=https://u:p@h/a/%2f\nqueueName=^x\nuseRegex=true\ntimeout=500",
+		"source=rabbitmq\nurl=amqp://h//\nmanagementUrl=http://h/api\nqueues=a,b\nmissingQueue=wake",
+		"source=rabbitmq\nconnection=shop\nvhost=v\nqueuePattern=.*\nexcludePattern=x",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, lines string) {
+		m := metadata{}
+		for line := range strings.SplitSeq(lines, "\n") {
+			name, value, _ := strings.Cut(line, "=")
+			m[name] = value
+		}
+		source, jobsPerPod, targetErr := ParseTarget(m)
+		s, err := Parse(m)
+		if err != nil {
+			if fault, ok := errors.AsType[*Error](err); !ok || fault.Key == "" || len(err.Error()) > 300 {
+				t.Fatalf("the error is %#v", err)
+			}
+			return
+		}
+		if targetErr != nil || source != s.Source || jobsPerPod != s.JobsPerPod || !(jobsPerPod > 0) {
+			t.Errorf("ParseTarget gave %v, %v, %v, and Parse %v, %v", source, jobsPerPod, targetErr, s.Source, s.JobsPerPod)
+		}
+		if len(s.Query.Queues) == 0 && s.Query.Pattern == nil {
+			t.Error("no queue is selected")
+		}
+		if named, hosts := s.ConnectionName != "", s.Connection.Hosts(); named == (len(hosts) > 0) {
+			t.Errorf("connection %q has the hosts %q", s.ConnectionName, hosts)
+		}
+		if label := s.Connection.String(); strings.ContainsAny(label, " \n\x1b") {
+			t.Errorf("the label is %q", label)
+		}
+	})
+}
