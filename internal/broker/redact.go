@@ -29,9 +29,11 @@ func (e *concealed) Is(target error) bool { return e.is(target) }
 // newRedactor returns a function that hides the connection's secrets in each
 // form in which a server or a library might quote them.
 func newRedactor(c trigger.Connection) func(string) string {
+	// Blanking a word that readers know to be there would give the password away, not hide it.
+	known := append(c.Hosts(), "", "password")
 	var forms []string
 	for _, secret := range []trigger.Secret{c.Password, c.SentinelPassword, c.Key} {
-		if text := secret.Reveal(); text != "" {
+		if text := secret.Reveal(); !slices.Contains(known, text) {
 			quoted := strconv.Quote(text)
 			forms = append(forms, text, quoted[1:len(quoted)-1],
 				url.QueryEscape(text), url.PathEscape(text), url.UserPassword("", text).String()[1:],

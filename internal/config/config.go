@@ -49,11 +49,15 @@ func parse(text, path string, disk files) (*config, error) {
 		return nil, err
 	}
 	entries, err := root.entries([]string{"version", "allowInline", "connections"})
-	if err != nil {
+	// A later version explains an unknown key, so it is reported first.
+	version := slices.IndexFunc(entries, func(e entry) bool { return e.key == "version" })
+	switch {
+	case version >= 0 && entries[version].value.Value != "1":
+		return nil, entries[version].fail("must be 1, the only version that this busyhold reads")
+	case err != nil:
 		return nil, err
-	}
-	if err := checkVersion(entries); err != nil {
-		return nil, err
+	case version < 0:
+		return nil, errors.New("version: is missing; start the file with version: 1")
 	}
 	c := &config{allowInline: true}
 	for _, e := range entries {
@@ -68,17 +72,6 @@ func parse(text, path string, disk files) (*config, error) {
 		}
 	}
 	return c, nil
-}
-
-func checkVersion(entries []entry) error {
-	i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "version" })
-	if i < 0 {
-		return errors.New("version: is missing; start the file with version: 1")
-	}
-	if entries[i].value.Value != "1" {
-		return entries[i].fail("must be 1, the only version that this busyhold reads")
-	}
-	return nil
 }
 
 func parseFlag(e entry) (bool, error) {

@@ -70,7 +70,8 @@ func followAlias(n *yaml.Node) *yaml.Node {
 }
 
 // entries lists the keys of a mapping. With known given, each must be one of
-// those in any letter case, and comes back in known's spelling.
+// those in any letter case, and comes back in known's spelling. Without
+// it, each is a connection's name. An unknown key ends the list, with an error.
 func (e entry) entries(known []string) ([]entry, error) {
 	if isNull(e.value) {
 		return nil, nil
@@ -88,7 +89,7 @@ func (e entry) entries(known []string) ([]entry, error) {
 		if known != nil {
 			i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, child.key) })
 			if i < 0 {
-				return nil, &lineError{child.line, trigger.UnknownKey(child.key, known)}
+				return entries, &lineError{child.line, trigger.UnknownKey(child.key, known)}
 			}
 			child.key = known[i]
 		} else if !connectionName.MatchString(child.key) {
@@ -111,7 +112,7 @@ func (e entry) text() (string, error) {
 	case !strings.HasPrefix(e.value.ShortTag(), "!!"):
 		return "", e.fail("starts with !, which YAML takes for a tag; quote it")
 	case isNull(e.value):
-		return "", nil
+		return "", e.fail("has no value; quote one that starts with # or &")
 	}
 	return e.value.Value, nil
 }

@@ -111,14 +111,12 @@ func (c Connection) UsesTLS() bool {
 	return c.RedisTLS || strings.HasPrefix(c.ManagementURL, "https:") || strings.HasPrefix(c.AMQPURL, "amqps:")
 }
 
-const noValueArrived = "no value arrived; KEDA drops a FromEnv key when its variable is unset or empty in the worker's container"
-
 func (f *fields) connection(source Source) Connection {
 	c := Connection{Source: source, Timeout: f.timeout()}
 	tlsKey := f.readTLS(&c)
 	switch address := f.oneOf("url", "host", "address"); {
 	case address == "":
-		f.fail("url", "%s, and never passes on a TriggerAuthentication: set url, urlFromEnv or connection", noValueArrived)
+		f.fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
 	case source == RabbitMQ:
 		f.readRabbitMQ(&c, address)
 	default:

@@ -44,11 +44,16 @@ func (k key) refused() bool { return k.refusal != "" && k.choices == nil }
 type dialect struct {
 	suffix         string
 	connectionOnly bool
+	// missing describes a connection key that has no value.
+	missing string
 }
 
 var (
-	inTrigger = dialect{suffix: envSuffix}
-	inConfig  = dialect{suffix: FileSuffix, connectionOnly: true}
+	inTrigger = dialect{
+		suffix:  envSuffix,
+		missing: "has no value (KEDA drops a FromEnv key whose variable is unset or empty in the worker's container, and never passes on a TriggerAuthentication)",
+	}
+	inConfig = dialect{suffix: FileSuffix, connectionOnly: true, missing: "is missing"}
 )
 
 // find accepts any letter case, except in the suffix: KEDA resolves only an
@@ -84,12 +89,13 @@ type field struct {
 // fields holds the values of one trigger by canonical name. Its methods keep
 // the first error and carry on, so that parsing reads as a list of keys.
 type fields struct {
-	given map[string]field
-	err   error
+	dialect dialect
+	given   map[string]field
+	err     error
 }
 
 func (d dialect) read(metadata map[string]string) *fields {
-	f := &fields{given: map[string]field{}, err: checkSize(metadata)}
+	f := &fields{dialect: d, given: map[string]field{}, err: checkSize(metadata)}
 	if f.err != nil {
 		return f
 	}

@@ -58,7 +58,7 @@ func (f *fields) rabbitLogin(c *Connection, u brokerURL) {
 	c.Username = cmp.Or(f.text("username"), u.username, guest)
 	password := cmp.Or(f.text("password"), u.password)
 	if password == "" && c.Username != guest {
-		f.fail("password", "is needed with a username, but %s", noValueArrived)
+		f.fail("password", "is needed with a username, but %s", f.dialect.missing)
 	}
 	c.Password = NewSecret(cmp.Or(password, guest))
 }

@@ -41,7 +41,7 @@ func (f *fields) redisLogin(passwordKey, username, password string) (string, Sec
 		username = "" // the same user, and Redis 5 knows no other form
 	}
 	if username != "" && password == "" {
-		f.fail(passwordKey, "is needed with a username, but %s", noValueArrived)
+		f.fail(passwordKey, "is needed with a username, but %s", f.dialect.missing)
 	}
 	return username, NewSecret(password)
 }

@@ -1,0 +1,156 @@
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/busyhold/busyhold/internal/certs/certstest"
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// open returns the source for metadata written as key=value.
+func open(t *testing.T, namespace string, pairs ...string) *source {
+	t.Helper()
+	metadata := map[string]string{"queues": "jobs"}
+	for _, pair := range pairs {
+		key, value, _ := strings.Cut(pair, "=")
+		metadata[key] = value
+	}
+	settings, err := trigger.Parse(metadata)
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings.Connection.Namespace = namespace
+	opened, err := Open(settings.Connection)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = opened.Close() })
+	return opened.(*source)
+}
+
+// serveHTTP answers every request with 401, over TLS if config is set, and returns its address.
+func serveHTTP(t *testing.T, config *tls.Config) string {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	if server.TLS = config; config != nil {
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String()
+}
+
+func showing(pair certstest.Pair) *tls.Config {
+	return &tls.Config{Certificates: []tls.Certificate{pair.TLS}}
+}
+
+// failure returns the text of whichever error a reading gives.
+func failure(t *testing.T, s *source) string {
+	t.Helper()
+	snapshots, err := s.Read(t.Context(), []scalers.Query{{Queues: []string{"jobs"}}})
+	if err == nil {
+		err = snapshots[0].Err
+	}
+	if err == nil {
+		t.Fatal("the reading worked")
+	}
+	return err.Error()
+}
+
+// reached starts the error of a source that got as far as serveHTTP's 401, and was given no advice.
+const reached = "RabbitMQ refused the login"
+
+func TestAShortHostIsDialledInItsNamespaceAndVerifiedByAnyOfItsNames(t *testing.T) {
+	ca := certstest.NewCA(t)
+	for _, tc := range []struct {
+		host   string
+		shows  certstest.Pair
+		dialed string
+		want   string
+	}{
+		{"rabbit", ca.Issue(t, "rabbit"), "rabbit.shop.svc:443", reached},
+		{"rabbit", ca.Issue(t, "rabbit.shop.svc"), "rabbit.shop.svc:443", reached},
+		{"rabbit", ca.Issue(t, "*.shop.svc.cluster.local"), "rabbit.shop.svc:443", reached},
+		{"rabbit", ca.Issue(t, "rabbit.billing.svc"), "rabbit.shop.svc:443", "for another host"},
+		{"rabbit", certstest.NewCA(t).Issue(t, "rabbit"), "rabbit.shop.svc:443", "unknown CA"},
+		{"rabbit.data", ca.Issue(t, "rabbit.data"), "rabbit.data:443", reached},
+		{"rabbit.data", ca.Issue(t, "rabbit"), "rabbit.data:443", "for another host"},
+		{"127.0.0.1", ca.Issue(t, "127.0.0.1"), "127.0.0.1:443", reached},
+		{"127.0.0.1", ca.Issue(t, "127.0.0.2", "rabbit"), "127.0.0.1:443", "for another host"},
+	} {
+		server := serveHTTP(t, showing(tc.shows))
+		s := open(t, "shop", "source=rabbitmq", "url=https://"+tc.host, "brokerCA="+ca.Cert)
+		s.link.dialTCP = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if addr != tc.dialed {
+				t.Errorf("dialled %s, want %s", addr, tc.dialed)
+			}
+			return new(net.Dialer).DialContext(ctx, network, server)
+		}
+		if got := failure(t, s); !strings.Contains(got, tc.want) {
+			t.Errorf("%s with a certificate for %v gave %q, want %q", tc.host, tc.shows.TLS.Leaf.DNSNames, got, tc.want)
+		}
+	}
+}
+
+func TestTroubleWithTLSNamesTheKeyToSet(t *testing.T) {
+	ca, stranger := certstest.NewCA(t), certstest.NewCA(t)
+	pair, strange := ca.Issue(t, "127.0.0.1"), stranger.Issue(t)
+	asking := func(mode tls.ClientAuthType) string {
+		config := showing(pair)
+		config.ClientAuth, config.ClientCAs = mode, ca.Pool()
+		return serveHTTP(t, config)
+	}
+	plain, secure, mutual := serveHTTP(t, nil), serveHTTP(t, showing(pair)), asking(tls.RequireAndVerifyClientCert)
+	trust := "brokerCA=" + ca.Cert
+
+	for _, tc := range []struct {
+		want string
+		keys []string
+	}{
+		{"plain text was sent to a TLS port, " + secure + "; use https:// in url", []string{"url=http://" + secure}},
+		{"TLS was sent to a plain-text port, " + plain + "; use http:// in url", []string{"url=https://" + plain}},
+		{"the broker's certificate is from an unknown CA; set brokerCA", []string{"url=https://" + secure}},
+		{"the broker's certificate is from an unknown CA, not the one in brokerCA", []string{"url=https://" + secure, "brokerCA=" + stranger.Cert}},
+		{"the broker asks for a client certificate; set brokerCert and brokerKey", []string{"url=https://" + mutual, trust}},
+		{"the broker refused the client certificate", []string{"url=https://" + mutual, trust, "brokerCert=" + strange.Cert, "brokerKey=" + strange.Key}},
+		{reached, []string{"url=https://" + mutual, trust, "brokerCert=" + pair.Cert, "brokerKey=" + pair.Key}},
+		{reached, []string{"url=https://" + asking(tls.VerifyClientCertIfGiven), trust}},
+		{reached, []string{"url=https://" + secure, "brokerInsecure=true"}},
+		{reached, []string{"url=http://" + plain}},
+	} {
+		if got := failure(t, open(t, "", append(tc.keys, "source=rabbitmq")...)); !strings.HasPrefix(got, tc.want) {
+			t.Errorf("got %q, want %q", got, tc.want)
+		}
+	}
+}
+
+func TestSilenceIsBlamedOnTLSOnlyUntilTheServerHasAnswered(t *testing.T) {
+	const addr = "redis:6379"
+	for g, want := range map[greeting]string{hungUpOnPlain: "use rediss:// in url", unansweredTLS: "use redis:// in url"} {
+		l := open(t, "", "source=sidekiq", "url=redis://"+addr).link
+		l.note(addr, g)
+		if got := l.advice("EOF"); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		if got := l.advice("connection refused"); got != "" {
+			t.Errorf("another kind of error got %q", got)
+		}
+		l.note(addr, understood)
+		l.note(addr, g)
+		if got := l.advice("EOF"); got != "" {
+			t.Errorf("an outage got %q", got)
+		}
+	}
+}

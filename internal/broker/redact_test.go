@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func TestRedaction(t *testing.T) {
+	for _, tc := range []struct{ password, text, want string }{
+		{"long-s3cret", "args:xlong-s3cretx", "args:x***x"},
+		{`p@ss "w/d`, `p%40ss+%22w%2Fd p@ss%20%22w%2Fd p%40ss%20%22w%2Fd "p@ss \"w/d"`, `*** *** *** "***"`},
+		{"hunter2", "Authorization: Basic YXBwOmh1bnRlcjI=", "Authorization: Basic ***"},
+		{"e", "refused 'e' e", "refused '***' ***"},
+		{"sentinel", "sentinel-pw", "***"},
+		{"password", "wrong password", "wrong password"},
+		{"redis", "lookup redis", "lookup redis"},
+	} {
+		redact := newRedactor(trigger.Connection{
+			Addrs: "redis:6379", Username: "app", Password: trigger.NewSecret(tc.password), SentinelPassword: trigger.NewSecret("sentinel-pw"),
+		})
+		if got := redact(tc.text); got != tc.want {
+			t.Errorf("with the password %q got %q, want %q", tc.password, got, tc.want)
+		}
+	}
+}
+
+// careless puts its error wherever a source can.
+type careless struct {
+	err       error
+	snapshots []scalers.Snapshot
+}
+
+func (c careless) Close() error { return c.err }
+
+func (c careless) Read(context.Context, []scalers.Query) ([]scalers.Snapshot, error) {
+	if c.snapshots == nil {
+		return nil, c.err
+	}
+	return c.snapshots, nil
+}
+
+func TestErrorsLoseTheirSecretsAndKeepTheirKind(t *testing.T) {
+	leak := fmt.Errorf("hunter2 %w", scalers.ErrUnsuitable)
+	s := open(t, "", "source=sidekiq", "url=redis://:hunter2@redis")
+	closeInner := s.inner.Close
+	t.Cleanup(func() { _ = closeInner() })
+
+	s.inner = careless{err: leak}
+	_, readErr := s.Read(t.Context(), nil)
+	kept := []scalers.Snapshot{{Err: leak}, {Untraced: "hunter2 was refused"}}
+	s.inner = careless{err: leak, snapshots: kept}
+	snapshots, err := s.Read(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	for _, err := range []error{readErr, snapshots[0].Err, s.Close()} {
+		if printed := fmt.Sprintf("%v %#v %v", err, err, errors.Unwrap(err)); strings.Contains(printed, "hunter2") {
+			t.Errorf("the password is in %s", printed)
+		}
+		if !errors.Is(err, scalers.ErrUnsuitable) || errors.Is(err, context.Canceled) {
+			t.Errorf("%v has changed its kind", err)
+		}
+	}
+	if got := snapshots[1]; got.Err != nil || got.Untraced != "*** was refused" {
+		t.Errorf("the good snapshot became %+v", got)
+	}
+	if kept[1].Untraced != "hunter2 was refused" {
+		t.Error("the source's own snapshots were changed")
+	}
+}
