@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -51,7 +52,7 @@ func (c *catalog) queue(name string) *queue {
 
 // selection returns the query's state, with queues that are not yet resolved.
 func (c *catalog) selection(query scalers.Query, now time.Time) *selection {
-	key := fmt.Sprintf("%q %q %q", query.Queues, query.Pattern, query.Exclude)
+	key := fmt.Sprintf("%q %q %q", query.Queues, expression(query.Pattern), expression(query.Exclude))
 	s := c.selections[key]
 	if s == nil {
 		s = &selection{}
@@ -62,6 +63,13 @@ func (c *catalog) selection(query scalers.Query, now time.Time) *selection {
 		c.queue(name).wantedAt = now
 	}
 	return s
+}
+
+func expression(re *regexp.Regexp) string {
+	if re == nil {
+		return ""
+	}
+	return "/" + re.String()
 }
 
 // resolve brings the selection up to date with the vhost's names.
@@ -93,7 +101,7 @@ func (c *catalog) takeCensus(rows []queueRow, at time.Time) {
 	for _, row := range rows {
 		q := c.queue(row.Name)
 		if !q.exists() && !at.Before(q.readAt) {
-			q.err = errUnread
+			q.err, q.refuted = errUnread, false
 		}
 		q.kind, q.seenAt = row.Type, later(q.seenAt, at)
 	}
@@ -113,7 +121,7 @@ func (c *catalog) takeList(rows []queueRow, at time.Time) {
 	present := names(rows)
 	for name, q := range c.queues {
 		if !present[name] && q.exists() && !q.seenAt.IsZero() && !q.seenAt.After(at) {
-			q.fail(errVanished, at)
+			q.vanish(at)
 		}
 	}
 }

@@ -141,12 +141,10 @@ func (c *client) statusError(status int, body []byte) error {
 		return errNotFound
 	case status == http.StatusBadRequest && says("Stats in management UI are disabled"):
 		return errNoStats
-	case status >= http.StatusInternalServerError:
-		return fmt.Errorf("%w (status %d)", errNoAnswer, status)
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
 		return fmt.Errorf("the management URL redirects (status %d), which is not followed; give the final address", status)
 	}
-	return fmt.Errorf("the management API answered with status %d", status)
+	return fmt.Errorf("%w but status %d", errNoAnswer, status)
 }
 
 // queues lists the vhost's queues.

@@ -16,7 +16,7 @@ const (
 	// network or one slow reply does not make a short list look dear.
 	maxRowCost = 250 * time.Microsecond
 
-	// everyPoll is the period below which a request is simply sent at every Read.
+	// everyPoll is the period at or below which each poll gets new counts.
 	everyPoll = 500 * time.Millisecond
 	// lateList is the period beyond which the list is no fresher than the statistics.
 	lateList = 3 * time.Second
@@ -39,12 +39,12 @@ func (m *meter) cost() time.Duration {
 	return slices.Min(m.recent)
 }
 
-// period is how often a request of that cost fits into the share.
+// period is how often a request of that cost fits into the share. The cheapest go with every Read.
 func period(cost time.Duration, share float64) time.Duration {
-	if p := time.Duration(float64(cost) / share); p > everyPoll {
-		return p
+	if cost <= 2*singleCost {
+		return 0
 	}
-	return 0
+	return time.Duration(float64(cost) / share)
 }
 
 // demand is what the queries in use ask for.
@@ -57,17 +57,20 @@ type demand struct {
 // A plan says how often to read the list, and the wanted queues one by one.
 type plan struct {
 	list, singles time.Duration
-	// singly is set when the list is too dear to rely on for the counts.
-	singly bool
+	// live is set when queues that give live counts alone are better read that
+	// way, and late when the others are too.
+	live, late bool
 }
 
 func makePlan(d demand, listCost time.Duration) plan {
 	share := min(sharePerQuery*float64(max(d.queries, 1)), maxShare)
 	singlesCost := time.Duration(d.queues) * singleCost
 	p := plan{list: period(listCost, share), singles: period(singlesCost, share*0.6)}
-	if p.singles < p.list && (d.live || p.list > lateList) {
-		// The list still finds new queues, and those whose node is down.
-		p.singly, p.list = true, period(listCost, sharePerQuery)
+	p.live = p.list > max(p.singles, everyPoll)
+	p.late = p.live && (d.live || p.list > lateList)
+	if p.late {
+		// The list is left to find new queues, and those whose node is down.
+		p.list = period(listCost, sharePerQuery)
 	}
 	return p
 }

@@ -10,12 +10,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-const (
-	// inUse is how long after its last Read a query still counts towards the pace.
-	inUse = 10 * time.Second
-	// spotRate is how many queues a second may be read ahead of their turn.
-	spotRate = 10
-)
+// inUse is how long after its last Read a query still counts towards the pace.
+const inUse = 10 * time.Second
 
 var errOverdue = fmt.Errorf("%w in time", errNoAnswer)
 
@@ -44,11 +40,6 @@ type poller struct {
 	failure error
 }
 
-type singleReply struct {
-	row    queueRow
-	totals bool
-}
-
 // A round is the polling of one Read.
 type round struct {
 	start time.Time
@@ -58,8 +49,21 @@ type round struct {
 	wanted func() []*queue
 }
 
+// has reports whether a wanted queue lacks its counts for that reason.
+func (r round) has(reason error) bool {
+	return slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, reason) })
+}
+
 // by returns the time by which a step gives way to the next.
 func (r round) by(percent time.Duration) time.Time { return r.start.Add(r.patience * percent / 100) }
+
+// byUnless is by, but hardly waits for a request that got no answer last time.
+func (r round) byUnless(last error, percent time.Duration) time.Time {
+	if errors.Is(last, errNoAnswer) {
+		return r.by(percent / 10)
+	}
+	return r.by(percent)
+}
 
 // poll refreshes the wanted queues, and fails if the broker cannot be read at all.
 func (p *poller) poll(ctx context.Context, r round) (plan, error) {
@@ -75,15 +79,8 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 	if unknown || p.recount || p.census.due(p.censusPeriod(pace)) {
 		p.runCensus(ctx, r.by(25))
 	}
-	unread := slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, errUnread) })
-	if p.failure == nil && !p.list.running() && (unread || p.relist || p.list.due(pace.list)) {
-		p.relist = false
-		p.list.start(p.bg, func(ctx context.Context) ([]queueRow, error) { return p.api.queues(ctx, totalsQuery) })
-		p.list.await(ctx, r.by(50))
-		p.collect()
-		if p.listTrouble() != nil || slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, errVanished) }) {
-			p.runCensus(ctx, r.by(65))
-		}
+	if r.has(errUnread) || p.relist || p.list.due(pace.list) {
+		p.runList(ctx, r)
 	}
 	if p.failure == nil {
 		p.runSingles(ctx, r, pace, d)
@@ -140,44 +137,18 @@ func (p *poller) runCensus(ctx context.Context, until time.Time) {
 	p.collect()
 }
 
-func (p *poller) runSingles(ctx context.Context, r round, pace plan, d demand) {
-	wanted := r.wanted()
-	troubled := p.listTrouble() != nil
-	var started []*queue
-	for _, q := range wanted {
-		if !q.readAt.Before(r.start) || q.single.running() {
-			continue
-		}
-		if !addressable(q.name) {
-			if troubled && q.exists() {
-				q.fail(p.listTrouble(), r.start)
-			}
-			continue
-		}
-		totals := !p.listOnly && (q.kind == classic || q.kind == "")
-		// A Read of some of the queries comes before a decision that cannot be taken back.
-		spot := len(wanted) < d.queues && len(wanted) <= spotRate && totals
-		if (pace.singly || troubled) && q.single.due(pace.singles) || spot && p.spot.Allow() {
-			p.startSingle(q, totals)
-			started = append(started, q)
-		}
+func (p *poller) runList(ctx context.Context, r round) {
+	if p.list.running() || p.failure != nil {
+		return
 	}
-	for _, q := range started {
-		q.single.await(ctx, r.by(90))
-	}
+	p.relist = false
+	p.list.start(p.bg, func(ctx context.Context) ([]queueRow, error) { return p.api.queues(ctx, totalsQuery) })
+	p.list.await(ctx, r.byUnless(p.listErr, 50))
 	p.collect()
-}
-
-// startSingle never asks a quorum queue for its totals: a node that does not lead it answers zero.
-func (p *poller) startSingle(q *queue, totals bool) {
-	q.single.start(p.bg, func(ctx context.Context) (singleReply, error) {
-		query := statsQuery
-		if totals {
-			query = totalsQuery
-		}
-		row, err := get[queueRow](ctx, p.api, query, "queues", p.api.vhost, q.name)
-		return singleReply{row, totals}, err
-	})
+	// The census tells a stalled queue from a stalled broker, and a deleted queue from a lost one.
+	if p.listTrouble() != nil || r.has(errVanished) {
+		p.runCensus(ctx, r.by(65))
+	}
 }
 
 // collect applies every call that has ended.
@@ -211,35 +182,4 @@ func (p *poller) answered(err error, began time.Time) bool {
 		p.failure = err
 	}
 	return err == nil
-}
-
-func (p *poller) takeSingle(q *queue, got outcome[singleReply]) {
-	at, row := q.single.started, got.value.row
-	_, counted := row.counts()
-	switch {
-	case at.Before(q.readAt):
-		// A list has overtaken it.
-	case errors.Is(got.err, errNotFound):
-		if q.exists() && !errors.Is(q.err, errVanished) {
-			q.fail(errVanished, at)
-			p.recount = true
-		}
-	case !p.answered(got.err, at):
-		q.fail(got.err, at)
-	case !q.exists() && !(got.value.totals && row.Type == classic && counted):
-		q.kind, q.seenAt, p.relist = row.Type, at, true
-		q.takeStats(row, at)
-	case !got.value.totals:
-		q.takeStats(row, at)
-	case row.Type != classic:
-		q.kind = row.Type
-	case !counted && row.fault() == nil:
-		p.listOnly = true
-	default:
-		q.takeTotals(row, at)
-	}
-	// Without statistics only the list has counts, and they grow old while it is held up.
-	if trouble := p.listTrouble(); trouble != nil && got.err == nil && !counted && q.err == nil {
-		q.fail(trouble, at)
-	}
 }

@@ -23,6 +23,8 @@ type queue struct {
 
 	// err says why there are no counts.
 	err error
+	// refuted is set from a fault until the queue itself has given counts again.
+	refuted bool
 	counts
 	// late is set if the counts were some seconds old when they were read.
 	late bool
@@ -47,7 +49,11 @@ func (q *queue) waiting() int { return max(q.ready, q.probed) }
 
 // unsure reports whether a job may be running although the counts show none.
 func (q *queue) unsure() bool {
-	return q.late && q.unacked == 0 && q.readAt.Sub(q.stirredAt) < settleTime
+	trueAt := q.readAt
+	if q.late {
+		trueAt = trueAt.Add(-settleTime)
+	}
+	return q.unacked == 0 && trueAt.Before(q.stirredAt)
 }
 
 // empty reports whether it is certain that no worker holds a message.
@@ -66,20 +72,27 @@ func (q *queue) takeTotals(row queueRow, at time.Time) {
 	if at.Before(q.readAt) {
 		return
 	}
-	if !q.describe(row, at) {
-		return
-	}
-	if c, ok := row.counts(); ok {
+	c, ok := row.counts()
+	switch {
+	case !q.describe(row, at):
+	case ok:
 		q.count(c, at, row.Type != classic)
-	} else {
+	default:
 		q.fail(errNoCounts, at)
 	}
+	q.refuted = q.err != nil
+}
+
+// vanish notes that the queue was not where it should be.
+func (q *queue) vanish(at time.Time) {
+	q.fail(errVanished, at)
+	q.refuted = true
 }
 
 // takeStats takes a row of the statistics database. That goes on repeating
-// the last counts of a queue whose node is down, and trails the totals.
+// the last counts of a queue that is down, and trails the totals.
 func (q *queue) takeStats(row queueRow, at time.Time) {
-	if at.Before(q.readAt) || errors.Is(q.err, errVanished) || !q.describe(row, at) {
+	if at.Before(q.readAt) || q.refuted || !q.describe(row, at) {
 		return
 	}
 	c, ok := row.counts()

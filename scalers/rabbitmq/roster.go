@@ -25,8 +25,10 @@ type roster struct {
 type connection struct {
 	name, peer, label string
 	channels          []*channel
-	// since is when it was first seen holding what it holds, or zero if it always has.
-	since time.Time
+	// since is when it was first seen holding messages after its last break.
+	// It is earlier if it held them already at the first reading.
+	since   time.Time
+	earlier bool
 }
 
 type channel struct {
@@ -95,11 +97,9 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 	}
 	for _, name := range slices.Sorted(maps.Keys(next.connections)) {
 		c := next.connections[name]
-		c.label, c.since = reply.labels[name], at
+		c.label, c.since, c.earlier = reply.labels[name], at, r.at.IsZero()
 		if before := r.connections[name]; before != nil && before.holds() && !c.turnedOver() {
-			c.since = before.since
-		} else if r.at.IsZero() {
-			c.since = time.Time{}
+			c.since, c.earlier = before.since, before.earlier
 		}
 		next.index(c)
 	}
@@ -128,6 +128,7 @@ func (r *roster) channel(name, connectionName, peer string) *channel {
 func (c *channel) follow(before *channel, at time.Time) {
 	c.changedAt = at
 	if before == nil {
+		c.fed = c.delivered > 0
 		return
 	}
 	c.fed = c.delivered > before.delivered
@@ -158,11 +159,11 @@ func (r *roster) index(c *connection) {
 	}
 }
 
-// splitPeer tells an address from the hostname that reverse_dns_lookups puts in its place.
-func splitPeer(peer string) (host, address string) {
-	ip, err := netip.ParseAddr(peer)
+// address is the peer's IP, or empty where reverse_dns_lookups has put a name in its place.
+func (c *connection) address() string {
+	ip, err := netip.ParseAddr(c.peer)
 	if err != nil {
-		return peer, ""
+		return ""
 	}
-	return "", ip.Unmap().String()
+	return ip.Unmap().String()
 }

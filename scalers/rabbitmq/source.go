@@ -137,7 +137,7 @@ func (s *source) collectTrace() {
 
 // probe consults AMQP about the wanted queues whose counts are not live at every Read.
 func (s *source) probe(r round, pace plan) {
-	classicLive := pace.list == 0 || pace.singly && pace.singles == 0 && !s.poller.listOnly
+	classicLive := pace.list <= everyPoll || pace.live && pace.singles <= everyPoll && !s.poller.listOnly
 	for _, q := range r.wanted() {
 		var answer probe
 		if q.err == nil && q.declarable && (q.late || !classicLive) {

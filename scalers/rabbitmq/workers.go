@@ -83,8 +83,7 @@ func (v *view) disproved(ch *channel) bool {
 }
 
 func (v *view) worker(c *connection, settled bool) scalers.Worker {
-	w := scalers.Worker{ID: c.name, Label: c.label}
-	w.Host, w.Address = splitPeer(c.peer)
+	w := scalers.Worker{ID: c.name, Address: c.address(), Label: c.label}
 	var selected, other int
 	unlimited := false
 	for _, ch := range c.channels {
@@ -109,14 +108,14 @@ func (v *view) worker(c *connection, settled bool) scalers.Worker {
 		w.Slots = 0
 	}
 	if selected > 0 {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: selected, Selected: true, Started: c.since})
+		w.Jobs = append(w.Jobs, scalers.Job{Count: selected, Selected: true, Started: c.since, Earlier: c.earlier})
 	}
 	if other > 0 {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: other, Started: c.since})
+		w.Jobs = append(w.Jobs, scalers.Job{Count: other, Started: c.since, Earlier: c.earlier})
 	}
 	if len(w.Jobs) == 0 {
 		// This is a break, even if the statistics never show it.
-		c.since = time.Now()
+		c.since, c.earlier = time.Now(), false
 	}
 	return w
 }

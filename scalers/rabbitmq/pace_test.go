@@ -1,0 +1,93 @@
+package rabbitmq
+
+import (
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// load polls for a minute, and returns the requests a second and the share of the broker's time.
+func (r *rig) load(queries ...scalers.Query) (rate, share float64) {
+	r.after(time.Second, queries...)
+	r.with(func() { r.requests, r.busy = 0, 0 })
+	r.after(time.Minute, queries...)
+	r.with(func() { rate, share = float64(r.requests)/60, r.busy.Seconds()/60 })
+	return rate, share
+}
+
+func each(names []string) (queries []scalers.Query) {
+	for _, name := range names {
+		queries = append(queries, named(name))
+	}
+	return queries
+}
+
+func TestOneTriggerTakesLittleOfALargeBrokersTime(t *testing.T) {
+	for name, query := range map[string]scalers.Query{"name": named("crowd-1"), "quorum": named("q"), "all": matching("")} {
+		t.Run(name, func(t *testing.T) {
+			eachVersion(t, func(r *rig) {
+				r.crowd(2000)
+				r.declare(quorum, "q")
+				if _, share := r.load(query); share > 0.02 {
+					r.Errorf("took %.1f%%", 100*share)
+				}
+			})
+		})
+	}
+}
+
+func TestThousandTriggersCostATenthOfAskingForEach(t *testing.T) {
+	withRig(t, "3.10.8", func(r *rig) {
+		queries := each(r.crowd(1000))
+		if rate, share := r.load(queries...); rate > 100 || share > 0.1 {
+			r.Errorf("sent %.0f requests a second, which took %.1f%%", rate, 100*share)
+		}
+		r.add("crowd-0", 1, 0)
+		r.within(1500*time.Millisecond, shows(1, 0), queries...)
+	})
+}
+
+func TestFewTriggersStayLiveOnALargeBroker(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		queries := each(r.crowd(2000)[:5])
+		r.after(time.Second, queries...)
+		for i := range 20 {
+			r.add("crowd-0", 0, 1)
+			r.next(shows(0, i+1), queries...)
+		}
+	})
+}
+
+func TestLateStatisticsDoNotUndoTheList(t *testing.T) {
+	withRig(t, "3.10.8", func(r *rig) {
+		r.crowd(1000)
+		r.after(15*time.Second, named("crowd-0"))
+		r.add("crowd-0", 0, 1)
+		r.within(6*time.Second, shows(0, 1), named("crowd-0"))
+		r.throughout(30*time.Second, shows(0, 1), named("crowd-0"))
+		r.add("crowd-0", 0, -1)
+		r.within(25*time.Second, asleep, named("crowd-0"))
+	})
+}
+
+func TestReadOfOneQueryIsFreshAmongMany(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.after(2*time.Second, each(r.crowd(1000))...)
+		r.add("crowd-0", 0, 1)
+		if got, err := r.try(named("crowd-0")); err != nil || !shows(0, 1)(got[0]) {
+			r.Errorf("got %+v, %v", got, err)
+		}
+	})
+}
+
+func TestQueriesThatEndedAreForgotten(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.declare(classic, "a")
+		r.poll(named("a"), named("typo"), matching("b"))
+		r.after(forgetAfter+time.Second, named("a"))
+		if c := r.source.(*source).poller.catalog; len(c.queues) != 1 || len(c.selections) != 1 {
+			r.Errorf("still holds %v and %v", c.queues, c.selections)
+		}
+	})
+}

@@ -1,0 +1,246 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+const (
+	pollInterval = 500 * time.Millisecond
+	readTimeout  = 5 * time.Second
+	password     = "s3cret"
+)
+
+// A rig is a source and a fake broker, joined in memory and on a fake clock.
+type rig struct {
+	*testing.T
+	*fake
+	source scalers.Source
+	// version is the folder of the fixtures that match the fake.
+	version string
+
+	// These are guarded by the fake's lock.
+	overrides map[string]http.HandlerFunc
+	dialled   map[string]int
+}
+
+// eachVersion runs the test against the habits of 3.10 and of 4.2.
+func eachVersion(t *testing.T, test func(*rig)) {
+	t.Helper()
+	for _, version := range []string{"3.10.8", "4.2.5"} {
+		t.Run(version, func(t *testing.T) { withRig(t, version, test) })
+	}
+}
+
+func withRig(t *testing.T, version string, test func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, version: version, overrides: map[string]http.HandlerFunc{}, dialled: map[string]int{}}
+		r.fake = &fake{
+			old: version == "3.10.8", tags: []string{"monitoring"},
+			queues: map[string]*fakeQueue{}, channels: map[string]*fakeChannel{},
+		}
+		r.connect(func(*Config) {})
+		test(r)
+	})
+}
+
+// connect replaces the source. The address amqp:5672 accepts, and then says nothing.
+func (r *rig) connect(adjust func(*Config)) {
+	routes := r.routes()
+	listener := &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		handler := routes
+		r.with(func() {
+			for prefix, override := range r.overrides {
+				if strings.HasPrefix(req.RequestURI, prefix) {
+					handler = override
+				}
+			}
+		})
+		handler.ServeHTTP(w, req)
+	})}
+	go func() { _ = server.Serve(listener) }()
+
+	cfg := Config{ManagementURL: "http://rabbit:15672", Username: "busyhold", Password: password, Vhost: "jobs"}
+	cfg.Dial = func(_ context.Context, _, addr string) (net.Conn, error) {
+		r.with(func() { r.dialled[addr]++ })
+		near, far := net.Pipe()
+		switch addr {
+		case "rabbit:15672":
+			listener.conns <- far
+		case "amqp:5672":
+		default:
+			return nil, errors.New("connection refused")
+		}
+		return near, nil
+	}
+	adjust(&cfg)
+	source := New(cfg)
+	r.source = source
+	r.Cleanup(func() {
+		if err := errors.Join(source.Close(), server.Close()); err != nil {
+			r.Error(err)
+		}
+	})
+}
+
+type pipes struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func (p *pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (p *pipes) Close() error {
+	p.once.Do(func() { close(p.closed) })
+	return nil
+}
+
+func (p *pipes) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.conns:
+		return conn, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Prefixes of the requests that a test may answer itself.
+const (
+	anyURI   = "/"
+	listURI  = "/api/queues/jobs?" + totalsQuery
+	queueURI = "/api/queues/jobs/"
+)
+
+func (r *rig) override(prefix string, handler http.HandlerFunc) {
+	r.with(func() { r.overrides[prefix] = handler })
+}
+
+func (r *rig) answer(prefix string, status int, body string) {
+	r.override(prefix, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = w.Write([]byte(body))
+	})
+}
+
+func (r *rig) restore() { r.with(func() { clear(r.overrides) }) }
+
+func hang(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() }
+
+// fixture returns a reply that the real broker gave. Of a page, it returns the items.
+func (r *rig) fixture(name string) string {
+	r.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", r.version, name+".json"))
+	if err != nil {
+		r.Fatal(err)
+	}
+	if page := regexp.MustCompile(`"items":(\[.*\]),"page"`).FindSubmatch(data); page != nil {
+		return string(page[1])
+	}
+	return string(data)
+}
+
+func named(queues ...string) scalers.Query { return scalers.Query{Queues: queues} }
+
+func matching(pattern string) scalers.Query {
+	return scalers.Query{Pattern: regexp.MustCompile(pattern)}
+}
+
+func (r *rig) try(queries ...scalers.Query) ([]scalers.Snapshot, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	defer cancel()
+	return r.source.Read(ctx, queries)
+}
+
+// poll waits for the next poll, and returns the first query's snapshot, with Read's error as its own.
+func (r *rig) poll(queries ...scalers.Query) scalers.Snapshot {
+	time.Sleep(pollInterval)
+	snapshots, err := r.try(queries...)
+	if err != nil {
+		return scalers.Snapshot{Err: err}
+	}
+	return snapshots[0]
+}
+
+// after polls for a while, and returns the last snapshot.
+func (r *rig) after(d time.Duration, queries ...scalers.Query) (last scalers.Snapshot) {
+	for start := time.Now(); time.Since(start) < d; {
+		last = r.poll(queries...)
+	}
+	return last
+}
+
+type condition func(scalers.Snapshot) bool
+
+func (r *rig) within(d time.Duration, want condition, queries ...scalers.Query) scalers.Snapshot {
+	r.Helper()
+	for start := time.Now(); ; {
+		s := r.poll(queries...)
+		if time.Since(start) > d {
+			r.Fatalf("after %v: %+v", time.Since(start), s)
+		}
+		if want(s) {
+			return s
+		}
+	}
+}
+
+func (r *rig) throughout(d time.Duration, want condition, queries ...scalers.Query) {
+	r.Helper()
+	for start := time.Now(); time.Since(start) < d; {
+		if s := r.poll(queries...); !want(s) {
+			r.Fatalf("after %v: %+v", time.Since(start), s)
+		}
+	}
+}
+
+func (r *rig) next(want condition, queries ...scalers.Query) {
+	r.Helper()
+	r.throughout(1, want, queries...)
+}
+
+func total(s scalers.Snapshot) (c counts) {
+	for _, q := range s.Queues {
+		c.ready += q.Waiting
+		c.unacked += q.Running
+	}
+	return c
+}
+
+func shows(ready, unacked int) condition {
+	return func(s scalers.Snapshot) bool { return s.Err == nil && total(s) == counts{ready, unacked} }
+}
+
+// asleep is met when nothing in the snapshot would keep a workload active.
+func asleep(s scalers.Snapshot) bool {
+	for _, w := range s.Workers {
+		if w.Unsure {
+			return false
+		}
+	}
+	return shows(0, 0)(s) && !s.Unsure && !s.Recovering && !s.Wake
+}
+
+func awake(s scalers.Snapshot) bool { return s.Err == nil && !asleep(s) }
+
+func notAsleep(s scalers.Snapshot) bool { return !asleep(s) }
+
+func fails(words string) condition {
+	return func(s scalers.Snapshot) bool {
+		return s.Err != nil && strings.Contains(s.Err.Error(), words) && !strings.Contains(s.Err.Error(), password)
+	}
+}

@@ -1,0 +1,81 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+)
+
+// spotRate is how many queues a second may be read ahead of their turn.
+const spotRate = 10
+
+type singleReply struct {
+	row queueRow
+	// live is set if the queue itself answered, and refused if the broker would not ask it.
+	live, refused bool
+}
+
+// single reads one queue, live if that is asked for and possible. Only a
+// classic queue's totals count: a node that does not lead a quorum queue answers zero for it.
+func (c *client) single(ctx context.Context, name string, live bool) (reply singleReply, err error) {
+	if live {
+		row, err := get[queueRow](ctx, c, totalsQuery, "queues", c.vhost, name)
+		_, counted := row.counts()
+		if err != nil || row.Type == classic && (counted || row.fault() != nil) {
+			return singleReply{row: row, live: true}, err
+		}
+		reply.refused = row.Type == classic
+	}
+	reply.row, err = get[queueRow](ctx, c, statsQuery, "queues", c.vhost, name)
+	return reply, err
+}
+
+// runSingles reads those of the wanted queues that the list has not just read, and that cannot wait for it.
+func (p *poller) runSingles(ctx context.Context, r round, pace plan, d demand) {
+	wanted, trouble := r.wanted(), p.listTrouble()
+	// A Read of only a few of the queues comes before a decision that cannot be taken back.
+	decisive := len(wanted) < d.queues && len(wanted) <= spotRate
+	var started []*queue
+	for _, q := range wanted {
+		live := !p.listOnly && q.kind == classic
+		switch {
+		case !q.readAt.Before(r.start) || q.single.running():
+		case !addressable(q.name):
+			if trouble != nil && q.exists() {
+				q.fail(trouble, r.start)
+			}
+		case (live && pace.live || pace.late || trouble != nil) && q.single.due(pace.singles), decisive && live && p.spot.Allow():
+			q.single.start(p.bg, func(ctx context.Context) (singleReply, error) { return p.api.single(ctx, q.name, live) })
+			started = append(started, q)
+		}
+	}
+	for _, q := range started {
+		q.single.await(ctx, r.byUnless(q.err, 90))
+	}
+	p.collect()
+}
+
+func (p *poller) takeSingle(q *queue, got outcome[singleReply]) {
+	at, reply := q.single.started, got.value
+	_, counted := reply.row.counts()
+	p.listOnly = p.listOnly || reply.refused
+	switch {
+	case at.Before(q.readAt):
+		// A list has overtaken it.
+	case errors.Is(got.err, errNotFound):
+		if q.exists() && !errors.Is(q.err, errVanished) {
+			q.vanish(at)
+			p.recount = true
+		}
+	case !p.answered(got.err, at):
+		q.fail(got.err, at)
+	case reply.live:
+		q.takeTotals(reply.row, at)
+	case !q.exists():
+		p.recount = true
+	case !counted && q.err == nil && p.listTrouble() != nil:
+		// Without statistics only the list has counts, and they are growing old.
+		q.fail(p.listTrouble(), at)
+	default:
+		q.takeStats(reply.row, at)
+	}
+}
