@@ -1,0 +1,95 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// State says whether a pod may go. A higher state overrides a lower one.
+type State int
+
+// The states of a pod.
+const (
+	Idle State = iota
+	// Overdue pods hold only jobs past protectUntil.
+	Overdue
+	// Young pods hold only jobs that have not reached protectAfter.
+	Young
+	// Unsure pods may have taken a job that has not been reported.
+	Unsure
+	// Silent pods had a worker that stopped reporting.
+	Silent
+	Busy
+)
+
+func (s State) String() string {
+	return [...]string{"idle", "overdue", "young", "unsure", "silent", "busy"}[s]
+}
+
+func (s State) removable() bool { return s <= Young }
+
+// protected means that there is evidence of work, not only doubt.
+func (s State) protected() bool { return s >= Silent }
+
+// A Load is the work on a worker or a pod.
+type Load struct {
+	State       State
+	Jobs, Slots int
+	// Oldest is when its oldest job began, or zero if unknown.
+	Oldest time.Time
+}
+
+// add takes in the load of another worker of the same pod.
+func (l *Load) add(other Load) {
+	jobs, slots := l.Jobs+other.Jobs, l.Slots+other.Slots
+	l.merge(other)
+	l.Jobs, l.Slots = jobs, slots
+}
+
+// merge takes in another trigger's view of the same pod.
+func (l *Load) merge(other Load) {
+	l.State = max(l.State, other.State)
+	l.Jobs, l.Slots = max(l.Jobs, other.Jobs), max(l.Slots, other.Slots)
+	if !other.Oldest.IsZero() && (l.Oldest.IsZero() || other.Oldest.Before(l.Oldest)) {
+		l.Oldest = other.Oldest
+	}
+}
+
+// weigh returns a worker's load, and how many of its jobs from the trigger's
+// queues count and how many are overdue. Jobs from other queues weigh only
+// on a worker that is known to be ours.
+func weigh(w scalers.Worker, traced bool, s trigger.Settings, now time.Time) (load Load, counted, overdue int) {
+	load.Slots = w.Slots
+	if w.Unsure && s.ProtectAfter == 0 {
+		load.State = Unsure
+	}
+	for _, job := range w.Jobs {
+		if !job.Selected && !traced {
+			continue
+		}
+		state := judge(job, s, now)
+		load.add(Load{State: state, Jobs: job.Count, Oldest: job.Started})
+		switch {
+		case !job.Selected:
+		case state == Overdue:
+			overdue += job.Count
+		default:
+			counted += job.Count
+		}
+	}
+	return load, counted, overdue
+}
+
+func judge(job scalers.Job, s trigger.Settings, now time.Time) State {
+	switch age := now.Sub(job.Started); {
+	case job.Started.IsZero():
+		return Busy
+	case s.ProtectUntil > 0 && age > s.ProtectUntil:
+		return Overdue
+	case s.ProtectAfter > 0 && age < s.ProtectAfter && !job.Earlier:
+		return Young
+	}
+	return Busy
+}

@@ -1,0 +1,147 @@
+package policy
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// A Reason names what decided the value. The names appear in Kubernetes events.
+type Reason string
+
+// The reasons for a decision.
+const (
+	NoWork          Reason = "NoWork"
+	BelowActivation Reason = "BelowActivation"
+	QueueMissing    Reason = "QueueMissing"
+	Demand          Reason = "Demand"
+	Smoothed        Reason = "Smoothed"
+	Measuring       Reason = "Measuring"
+	Paced           Reason = "Paced"
+	Holding         Reason = "Holding"
+	BusyPods        Reason = "BusyPods"
+	AwaitingReports Reason = "AwaitingReports"
+	LastPod         Reason = "LastPod"
+)
+
+// keepReason says why the pods to keep outweigh the demand.
+func (d Decision) keepReason(a Assessment) Reason {
+	switch {
+	case a.Running == 0 && !a.protected:
+		return AwaitingReports
+	case !a.protecting:
+		return LastPod
+	case d.Mode == trigger.IdleFirst:
+		return BusyPods
+	}
+	return Holding
+}
+
+// quietReason covers the decisions in which the value plays no part.
+func (d Decision) quietReason(a Assessment) Reason {
+	switch {
+	case a.wake:
+		return QueueMissing
+	case d.Active:
+		return AwaitingReports
+	case d.Waiting+d.Due > 0:
+		return BelowActivation
+	}
+	return NoWork
+}
+
+// Summary explains the decision in words that follow the workload's name.
+func (d Decision) Summary() string {
+	return fmt.Sprintf("wants %s: %s.", quantity(d.Replicas, "replica", "replicas"), d.cause())
+}
+
+func (d Decision) cause() string {
+	s := d.settings
+	switch d.Reason {
+	case NoWork:
+		return "no job is waiting, due or running"
+	case BelowActivation:
+		return fmt.Sprintf("%s, which is not above activationJobs (%s)", d.jobs(), number(s.ActivationJobs))
+	case QueueMissing:
+		return "a queue does not exist yet, and a worker has to declare it"
+	case AwaitingReports:
+		return "a worker may hold a job that it has not reported yet"
+	case Smoothed:
+		return fmt.Sprintf("%s, but the backlog averaged %.0f over %s (%s a pod)",
+			d.jobs(), d.Value-float64(d.Running), s.Smoothing, number(s.JobsPerPod))
+	case Measuring:
+		return d.jobs() + ", and it is measuring how fast the pods clear them"
+	case Paced:
+		return fmt.Sprintf("%s, which that many clear within %s", d.jobs(), s.ClearWithin)
+	case Holding:
+		return d.jobs() + ", and it holds every pod until no work is left"
+	case BusyPods:
+		return d.keptPods() + ", and " + d.jobs()
+	case LastPod:
+		return d.jobs() + ", and none has reached protectAfter"
+	case Demand:
+	}
+	return fmt.Sprintf("%s (%s a pod)", d.jobs(), number(s.JobsPerPod))
+}
+
+func (d Decision) jobs() string {
+	var parts []string
+	add := func(n int, one, many string) {
+		if n == 0 {
+			return
+		}
+		if len(parts) == 0 {
+			one, many = "job "+one, "jobs "+many
+		}
+		parts = append(parts, quantity(n, one, many))
+	}
+	add(d.Running, "is running", "are running")
+	add(d.Waiting, "waits", "wait")
+	add(d.Due, "is due", "are due")
+	if len(parts) == 0 {
+		return "no job of its queues is reported"
+	}
+	return list(parts)
+}
+
+func (d Decision) keptPods() string {
+	var busy, unsure, unmarked int
+	for _, v := range d.Pods {
+		switch {
+		case !v.Kept:
+		case v.Load.State.protected():
+			busy++
+		case v.Load.State == Unsure:
+			unsure++
+		default:
+			unmarked++
+		}
+	}
+	parts := []string{quantity(busy, "pod is busy", "pods are busy")}
+	if unsure > 0 {
+		parts = append(parts, strconv.Itoa(unsure)+" may have taken a job")
+	}
+	if unmarked > 0 {
+		parts = append(parts, quantity(unmarked, "is", "are")+" not yet first in line to go")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func list(parts []string) string {
+	last := len(parts) - 1
+	if last == 0 {
+		return parts[0]
+	}
+	return strings.Join(parts[:last], ", ") + " and " + parts[last]
+}
+
+func quantity(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}
+
+func number(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }

@@ -1,0 +1,65 @@
+package policy
+
+// A Target is what Kubernetes says about the workload that a trigger scales.
+type Target struct {
+	// Unknown says why Kubernetes cannot tell us about the workload. If it is
+	// set, no other field is.
+	Unknown string
+	// Job marks a ScaledJob, which has no replicas to keep.
+	Job bool
+
+	// Replicas is the number asked for, not the number running.
+	Replicas int
+	Rollout  bool
+	// NoReplicaSet says why deletion costs mean nothing to this kind of workload.
+	NoReplicaSet string
+	// PatchError says why marks cannot be stored at the moment.
+	PatchError string
+	Pods       []Pod
+}
+
+func (t Target) known() bool { return t.Unknown == "" && !t.Job }
+
+// leaving reports whether a pod is on its way out, so that its work counts for nothing.
+func (t Target) leaving(p Pod) bool { return p.Terminating || t.Replicas == 0 }
+
+// A Pod is one pod of a [Target].
+type Pod struct {
+	Name, UID string
+	// Hostname and IPs are what a broker would see, and are empty where they
+	// do not tell this pod from others.
+	Hostname string
+	IPs      []string
+
+	Phase       Phase
+	Terminating bool
+	// Restarts grows whenever one of its containers stops.
+	Restarts int
+
+	// Cost is its deletion cost, whoever set it.
+	Cost int
+	// Marks are those of ours that it carries.
+	Marks Marks
+}
+
+// Phase is how far a pod has come. A ReplicaSet removes pods in this order,
+// and looks at their deletion cost only within a phase.
+type Phase int
+
+// The phases of a pod.
+const (
+	Unscheduled Phase = iota
+	Pending
+	// Stopped pods have run, but none of their containers does now.
+	Stopped
+	NotReady
+	Ready
+)
+
+// rank is the phase as a ReplicaSet sees it.
+func (p Phase) rank() Phase {
+	if p == Stopped {
+		return NotReady
+	}
+	return p
+}
