@@ -1,0 +1,190 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// maxBackoff is short because an outage uses up KEDA's cooldown.
+const maxBackoff = 4 * time.Second
+
+// A poller owns one source. Only its goroutine touches it.
+type poller struct {
+	connection trigger.Connection
+	source     scalers.Source
+	interval   time.Duration
+	log        *slog.Logger
+	stop       context.CancelFunc
+	stopped    chan struct{}
+	requested  chan struct{}
+
+	mu     sync.Mutex
+	subs   map[*Subscription]struct{}
+	urgent batch
+	health Health
+}
+
+// A batch is the subscriptions that wait for the next read.
+type batch struct {
+	subs map[*Subscription]struct{}
+	done chan struct{}
+}
+
+func newBatch() batch {
+	return batch{subs: map[*Subscription]struct{}{}, done: make(chan struct{})}
+}
+
+func newPoller(c trigger.Connection, source scalers.Source, interval time.Duration, log *slog.Logger, stop context.CancelFunc) *poller {
+	return &poller{
+		connection: c, source: source, interval: interval, log: log.With("broker", c.String()), stop: stop,
+		stopped: make(chan struct{}), requested: make(chan struct{}, 1),
+		subs: map[*Subscription]struct{}{}, urgent: newBatch(), health: Health{Connection: c},
+	}
+}
+
+func (p *poller) run(ctx context.Context) {
+	defer close(p.stopped)
+	defer func() {
+		if err := p.source.Close(); err != nil {
+			p.log.Debug("closing the connection", "err", err)
+		}
+	}()
+
+	timer := time.NewTimer(p.interval)
+	defer timer.Stop()
+	var failure Reading // the last read, if it failed
+	delay := p.interval
+	for {
+		all := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+			all = true
+		case <-p.requested:
+		}
+
+		subs, done := p.take(all)
+		if len(subs) > 0 && (all || failure.Err == nil) {
+			failure = p.read(ctx, subs)
+			if failure.Err != nil {
+				subs = p.everyone()
+			}
+		}
+		if failure.Err != nil {
+			for _, s := range subs {
+				s.deliver(failure)
+			}
+		}
+		close(done)
+
+		switch {
+		case all && failure.Err != nil:
+			delay = min(2*delay, max(maxBackoff, p.interval))
+			timer.Reset(delay - rand.N(delay/4+1)) //nolint:gosec // jitter needs no secrecy
+		case all:
+			delay = p.interval
+			timer.Reset(delay)
+		}
+	}
+}
+
+// read delivers a snapshot to each subscription, or returns the failure.
+func (p *poller) read(ctx context.Context, subs []*Subscription) (failure Reading) {
+	queries := make([]scalers.Query, len(subs))
+	for i, s := range subs {
+		queries[i] = s.query
+	}
+	start := time.Now()
+	readCtx, cancel := context.WithTimeout(ctx, p.connection.Timeout)
+	defer cancel()
+	snapshots, err := p.source.Read(readCtx, queries)
+	if ctx.Err() == nil {
+		p.record(err, time.Since(start))
+	}
+	if err != nil {
+		return Reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
+	}
+	for i, s := range subs {
+		s.deliver(Reading{Snapshot: snapshots[i], At: start})
+	}
+	return Reading{}
+}
+
+func (p *poller) record(err error, took time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case err != nil && p.health.Err == nil:
+		p.log.Warn("broker is unavailable", "err", err)
+	case err == nil && p.health.Err != nil:
+		p.log.Info("broker is back")
+	}
+	p.health.Err = err
+	p.health.Reads++
+	p.health.Busy += took
+	if err != nil {
+		p.health.Errors++
+	}
+}
+
+func (p *poller) report() Health {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	health := p.health
+	health.Triggers = len(p.subs)
+	return health
+}
+
+func (p *poller) add(s *Subscription) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.subs[s] = struct{}{}
+}
+
+// remove returns how many subscriptions are left.
+func (p *poller) remove(s *Subscription) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.subs, s)
+	return len(p.subs)
+}
+
+func (p *poller) everyone() []*Subscription {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.subs))
+}
+
+// request puts s in the next read, and returns a channel that is closed after it.
+func (p *poller) request(s *Subscription) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.urgent.subs[s] = struct{}{}
+	select {
+	case p.requested <- struct{}{}:
+	default:
+	}
+	return p.urgent.done
+}
+
+// take returns the subscriptions to read now, and the channel to close afterwards.
+func (p *poller) take(all bool) ([]*Subscription, chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := p.urgent
+	p.urgent = newBatch()
+	if all {
+		maps.Copy(next.subs, p.subs)
+	}
+	return slices.Collect(maps.Keys(next.subs)), next.done
+}
