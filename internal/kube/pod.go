@@ -1,0 +1,88 @@
+package kube
+
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/policy"
+)
+
+// maxHostname is where the kubelet cuts a pod's hostname.
+const maxHostname = 63
+
+// A Pod is what busyhold keeps of a pod.
+type Pod struct {
+	metav1.ObjectMeta
+	Marks marks.Annotations
+
+	state                policy.Pod
+	finished             bool
+	ownerKind, ownerName string
+}
+
+func trimPod(full *corev1.Pod) *Pod {
+	p := &Pod{
+		ObjectMeta: identity(full.ObjectMeta),
+		Marks:      marks.Of(full.Annotations),
+		finished:   full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed,
+	}
+	if owner := metav1.GetControllerOfNoCopy(full); owner != nil {
+		p.ownerKind, p.ownerName = owner.Kind, owner.Name
+	}
+	p.state = policy.Pod{
+		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
+		Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
+	}
+	for _, c := range full.Status.ContainerStatuses {
+		p.state.Restarts += int(c.RestartCount)
+		// The count grows only once the container runs again.
+		if c.State.Terminated != nil || (c.State.Waiting != nil && c.LastTerminationState.Terminated != nil) {
+			p.state.Restarts++
+		}
+	}
+	// On the host's network, the name and the address are the node's.
+	if !full.Spec.HostNetwork {
+		hostname := cmp.Or(full.Spec.Hostname, full.Name)
+		p.state.Hostname = strings.TrimRight(hostname[:min(len(hostname), maxHostname)], "-.")
+		for _, ip := range full.Status.PodIPs {
+			p.state.IPs = append(p.state.IPs, ip.IP)
+		}
+	}
+	return p
+}
+
+func phase(pod *corev1.Pod) policy.Phase {
+	switch {
+	case pod.Spec.NodeName == "":
+		return policy.Unscheduled
+	case pod.Status.Phase == corev1.PodPending:
+		return policy.Pending
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return policy.Ready
+		}
+	}
+	for _, c := range pod.Status.ContainerStatuses {
+		if c.State.Running != nil {
+			return policy.NotReady
+		}
+	}
+	return policy.Stopped
+}
+
+// belongsTo tells the target's pods from others that its selector matches too.
+func (p *Pod) belongsTo(target targetRef) bool {
+	switch target.resource {
+	case deployments():
+		hash, ok := strings.CutPrefix(p.ownerName, target.name+"-")
+		return p.ownerKind == "ReplicaSet" && ok && !strings.Contains(hash, "-")
+	case statefulSets():
+		return p.ownerKind == target.kind && p.ownerName == target.name
+	}
+	return true
+}

@@ -1,0 +1,143 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/busyhold/busyhold/internal/policy"
+)
+
+// A Workload follows the ScaledObject of one name, with its target and pods.
+// It is not safe for concurrent use.
+type Workload struct {
+	cluster         *Cluster
+	namespace, name string
+
+	target   targetRef
+	scale    *scaleReader
+	selector string
+	pods     *feed[*Pod] // nil until the target first has pods
+}
+
+// A View is a workload at one moment.
+type View struct {
+	// Object and Job are the ScaledObject and the ScaledJob of that name. Either may be nil.
+	Object, Job *ScaledObject
+	// Target is that of Object, and Pods are in the order of its Pods.
+	Target policy.Target
+	Pods   []*Pod
+	// Err says why Target is unknown.
+	Err error
+}
+
+// Open returns a workload that watches nothing until its first View.
+func (c *Cluster) Open(namespace, name string) *Workload {
+	return &Workload{cluster: c, namespace: namespace, name: name}
+}
+
+// Close ends the workload's watches.
+func (w *Workload) Close() {
+	w.closePods()
+	if w.scale != nil {
+		w.scale.close()
+		w.scale = nil
+	}
+}
+
+func (w *Workload) closePods() {
+	if w.pods != nil {
+		w.pods.stop()
+		w.pods = nil
+	}
+}
+
+// View reads from memory, and starts any watch that it lacks.
+func (w *Workload) View() View {
+	var v View
+	if v.Err = w.read(&v); v.Err != nil {
+		if apierrors.IsForbidden(v.Err) {
+			v.Err = fmt.Errorf("%w: %w", ErrNoAccess, v.Err)
+		}
+		v.Target, v.Pods = policy.Target{Unknown: v.Err.Error()}, nil
+	}
+	return v
+}
+
+var errNoObject = errors.New("no ScaledObject of this name has a busyhold trigger, or it is paused")
+
+func (w *Workload) read(v *View) error {
+	s, err := w.cluster.scope(w.namespace)
+	if err != nil {
+		return err
+	}
+	v.Job, _ = s.jobs.get(w.namespace, w.name)
+	object, ok := s.objects.get(w.namespace, w.name)
+	if !ok || !object.marksPods() {
+		w.Close()
+		if errors.Is(s.jobs.err(), ErrPending) {
+			return ErrPending
+		}
+		return errNoObject
+	}
+	v.Object = object
+
+	if w.scale == nil || w.target != object.target {
+		w.Close()
+		w.target, w.scale = object.target, new(w.cluster.followScale(w.namespace, object.target))
+	}
+	scale, err := w.scale.read()
+	if err != nil {
+		return err
+	}
+	if v.Pods, err = w.readPods(scale); err != nil {
+		return err
+	}
+	v.Target = describe(w.target, scale, v.Pods)
+	return nil
+}
+
+func (w *Workload) readPods(s *scale) ([]*Pod, error) {
+	if s.selector == "" {
+		return nil, fmt.Errorf("%s %q does not say which pods are its own", w.target.kind, w.target.name)
+	}
+	if s.selector != w.selector {
+		w.closePods()
+		w.selector = s.selector
+	}
+	if w.pods == nil {
+		if s.wanted == 0 && s.existing == 0 {
+			return nil, nil
+		}
+		c := w.cluster
+		client := c.client.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(w.namespace)
+		w.pods = newFeed(client, s.selector, trimPod, c.log).start(c)
+	}
+	if err := w.pods.err(); err != nil {
+		return nil, err
+	}
+	pods := slices.DeleteFunc(w.pods.list(), func(p *Pod) bool { return p.finished || !p.belongsTo(w.target) })
+	slices.SortFunc(pods, func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return pods, nil
+}
+
+func describe(ref targetRef, s *scale, pods []*Pod) policy.Target {
+	t := policy.Target{Replicas: s.wanted, Rollout: s.rollout, Pods: make([]policy.Pod, len(pods))}
+	if ref.resource != deployments() {
+		t.NoReplicaSet = "the target is a " + ref.kind + ", and only a Deployment chooses pods by their deletion cost"
+	}
+	owner := ""
+	for i, p := range pods {
+		t.Pods[i] = p.state
+		// The pods show a rollout a moment before the target's status does.
+		if !p.state.Terminating {
+			owner = cmp.Or(owner, p.ownerName)
+			t.Rollout = t.Rollout || p.ownerName != owner
+		}
+	}
+	return t
+}
