@@ -219,7 +219,7 @@ busyhold drain: done after 14s: no job is running
 
 func TestOnlySidekiqItselfCountsAsBooting(t *testing.T) {
 	for command, want := range map[string]bool{
-		"sidekiq":                                    true,
+		"sidekiq": true,
 		"/usr/bin/ruby3.1 /usr/bin/sidekiq -q low":   true,
 		"ruby -I lib --yjit -rjson bin/sidekiq":      true,
 		"ruby /usr/local/bin/bundle exec sidekiq -v": true,

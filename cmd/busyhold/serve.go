@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/busyhold/busyhold/internal/broker"
+	"github.com/busyhold/busyhold/internal/certs"
+	"github.com/busyhold/busyhold/internal/config"
+	"github.com/busyhold/busyhold/internal/engine"
+	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/server"
+)
+
+type serveFlags struct {
+	listen, httpListen           string
+	config                       string
+	tlsCert, tlsKey, tlsClientCA string
+	pollInterval, forgetAfter    time.Duration
+	access                       accessFlags
+	log                          logFlags
+}
+
+func newServeCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Short:   "Run the scaler",
+		Long:    "Run the scaler. Each flag can also be set as BUSYHOLD_<FLAG>, such as BUSYHOLD_HTTP_LISTEN.",
+		Args:    cobra.NoArgs,
+		PreRunE: flagsFromEnv,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := f.log.logger(cmd.ErrOrStderr())
+			if err := errors.Join(err, f.check()); err != nil {
+				return err
+			}
+			silenceLibraries()
+			return f.serve(cmd.Context(), log)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:9090", "`address` for KEDA's gRPC calls")
+	flags.StringVar(&f.httpListen, "http-listen", "127.0.0.1:8080", "`address` for /healthz, /readyz, /metrics and /status")
+	flags.StringVar(&f.config, "config", "", "`file` of named connections")
+	flags.DurationVar(&f.pollInterval, "poll-interval", 500*time.Millisecond, "how often each broker is read")
+	flags.DurationVar(&f.forgetAfter, "forget-after", 5*time.Minute, "how long a trigger is kept once KEDA stops asking about it")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "certificate `file` for gRPC, reloaded when it changes")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "`file` with the certificate's key")
+	flags.StringVar(&f.tlsClientCA, "tls-client-ca", "", "require client certificates signed by the CA in this `file`")
+	f.access.register(flags)
+	f.log.register(flags)
+	return cmd
+}
+
+func (f *serveFlags) check() error {
+	switch {
+	// Any slower, and a heartbeat could pass unseen.
+	case f.pollInterval < 10*time.Millisecond || f.pollInterval > 5*time.Second:
+		return fmt.Errorf("--poll-interval: %s is not between 10ms and 5s", f.pollInterval)
+	case f.forgetAfter < time.Second:
+		return fmt.Errorf("--forget-after: %s is less than 1s", f.forgetAfter)
+	case (f.tlsCert == "") != (f.tlsKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case f.tlsClientCA != "" && f.tlsCert == "":
+		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
+	}
+	return nil
+}
+
+func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	parts := engine.Options{Open: broker.Open, PollInterval: f.pollInterval, ForgetAfter: f.forgetAfter, Log: log}
+	options := server.Options{Log: log}
+
+	var err error
+	if f.config != "" {
+		if parts.Config, err = config.Load(f.config, log); err != nil {
+			return fmt.Errorf("--config: %w", err)
+		}
+		go parts.Config.Run(ctx)
+	}
+	if f.tlsCert != "" {
+		if options.Credentials, err = certs.Server(f.tlsCert, f.tlsKey, f.tlsClientCA, log); err != nil {
+			return err
+		}
+	}
+	if options.GRPC, err = net.Listen("tcp", f.listen); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer options.GRPC.Close()
+	if options.HTTP, err = net.Listen("tcp", f.httpListen); err != nil {
+		return fmt.Errorf("--http-listen: %w", err)
+	}
+	defer options.HTTP.Close()
+
+	access, err := kube.Config(f.access.kubeconfig)
+	if err != nil {
+		return err
+	}
+	if access == nil {
+		log.Info("running without Kubernetes, so scaleIn: auto means hold")
+	} else {
+		if parts.Cluster, err = kube.Connect(access, f.access.namespaces, log); err != nil {
+			return err
+		}
+		defer parts.Cluster.Close()
+		if parts.Guard, err = guard.New(access, log); err != nil {
+			return err
+		}
+		defer parts.Guard.Close()
+		if err := parts.Guard.SweepReleased(parts.Cluster, f.access.namespaces); err != nil {
+			return err
+		}
+	}
+
+	e := engine.New(parts)
+	defer e.Close()
+	return server.Serve(ctx, e, options)
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/kube"
+)
+
+func newUnmarkCommand() *cobra.Command {
+	var access accessFlags
+	cmd := &cobra.Command{
+		Use:   "unmark",
+		Short: "Remove busyhold's annotations from all pods, and restore those that they replaced",
+		Long: "Remove busyhold's annotations from all pods, and restore those that they replaced.\n" +
+			"Run it once the scaler has stopped for good; the Helm chart does on uninstall.",
+		Args:    cobra.NoArgs,
+		PreRunE: flagsFromEnv,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			silenceLibraries()
+			config, err := kube.Config(access.kubeconfig)
+			if err != nil {
+				return err
+			}
+			if config == nil {
+				return errors.New("not running in a pod with a service account; pass --kubeconfig")
+			}
+			g, err := guard.New(config, slog.New(slog.DiscardHandler))
+			if err != nil {
+				return err
+			}
+			defer g.Close()
+			restored, err := g.UnmarkAll(cmd.Context(), access.namespaces)
+			fmt.Fprintln(cmd.OutOrStdout(), "pods restored:", restored)
+			return err
+		},
+	}
+	access.register(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// A Filter narrows a report. Its zero value asks for every trigger, in brief.
+type Filter struct {
+	Namespace, Name string
+	// Detail adds each trigger's queues, pods, workers and history.
+	Detail bool
+}
+
+// Report describes the triggers and their brokers. It asks no broker, and
+// does not count as asking about a trigger.
+func (e *Engine) Report(f Filter) status.Report {
+	e.mu.Lock()
+	var workloads []*workload
+	for key, w := range e.workloads {
+		if cmp.Or(f.Namespace, key.namespace) == key.namespace && cmp.Or(f.Name, key.name) == key.name {
+			workloads = append(workloads, w)
+		}
+	}
+	e.mu.Unlock()
+
+	report := status.Report{Now: time.Now(), Triggers: []status.Trigger{}, Brokers: []status.Broker{}}
+	for _, w := range workloads {
+		report.Triggers = append(report.Triggers, w.report(f.Detail)...)
+	}
+	slices.SortFunc(report.Triggers, func(a, b status.Trigger) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Index, b.Index))
+	})
+
+	used := map[string]bool{}
+	for i := range report.Triggers {
+		used[report.Triggers[i].Broker] = true
+	}
+	for _, h := range e.hub.Health() {
+		if name := h.Connection.String(); used[name] {
+			report.Brokers = append(report.Brokers, status.Broker{
+				Name: name, Source: string(h.Connection.Source), Triggers: h.Triggers, Error: text(h.Err),
+				Reads: h.Reads, ReadErrors: h.Errors, ReadSeconds: h.Busy.Seconds(),
+			})
+		}
+	}
+	slices.SortFunc(report.Brokers, func(a, b status.Broker) int { return cmp.Compare(a.Name, b.Name) })
+	return report
+}
+
+func (w *workload) report(detail bool) []status.Trigger {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	spare := 0 // the first index that none of the ScaledObject's own has
+	for _, t := range w.triggers {
+		if t.slot >= 0 {
+			spare = max(spare, t.index+1)
+		}
+	}
+	reports := make([]status.Trigger, len(w.triggers))
+	for i, t := range w.triggers {
+		reports[i] = t.report()
+		if t.slot < 0 {
+			reports[i].Index, reports[i].Unmatched = spare, w.cluster != nil && !t.target.Job
+			spare++
+		}
+		if detail {
+			t.addDetail(&reports[i])
+		}
+	}
+	return reports
+}
+
+func (t *tracked) report() status.Trigger {
+	w, d := t.workload, t.decision
+	r := status.Trigger{
+		Namespace: w.namespace, Name: w.name, Index: t.index, Source: string(t.settings.Source),
+		Summary: t.summary(), Reason: t.reason(), Error: text(t.err),
+		ReadAt: t.reading.At, AskedAt: t.askedAt, Streams: len(t.streams),
+		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep,
+		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: t.story.holdingSince,
+		Waiting: d.Waiting, Due: d.Due, Running: d.Running, RemovedBusy: w.removals.count,
+	}
+	if t.subscription != nil {
+		r.Broker = t.connection.String()
+	}
+	if t.target.Unknown == "" && !t.target.Job {
+		r.Replicas = new(t.target.Replicas)
+	}
+	return r
+}
+
+func (t *tracked) addDetail(r *status.Trigger) {
+	for _, s := range t.story.samples {
+		r.History = append(r.History, status.Sample{At: time.Unix(s.at, 0), Backlog: s.backlog, Running: s.running, WantedReplicas: s.wanted})
+	}
+	if t.err != nil {
+		return
+	}
+	for _, q := range t.reading.Queues {
+		r.Queues = append(r.Queues, status.Queue(q))
+	}
+	for _, v := range t.decision.Pods {
+		r.Pods = append(r.Pods, reportPod(v))
+	}
+	for _, w := range t.reading.Workers {
+		r.Workers = append(r.Workers, reportWorker(w))
+	}
+}
+
+func reportPod(v policy.Verdict) status.Pod {
+	p := status.Pod{
+		Name: v.Pod.Name, State: v.Load.State.String(), Kept: v.Kept,
+		Jobs: v.Load.Jobs, Slots: v.Load.Slots, OldestJob: v.Load.Oldest,
+		DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
+	}
+	if v.Pod.Terminating {
+		p.State = "terminating"
+	}
+	return p
+}
+
+func reportWorker(w scalers.Worker) status.Worker {
+	r := status.Worker{
+		Name: cmp.Or(w.Host, w.Label, w.Address, w.ID), Listening: w.Listening, Unsure: w.Unsure,
+		Slots: w.Slots, AutoAck: w.AutoAck,
+	}
+	for _, job := range w.Jobs {
+		r.Jobs += job.Count
+		if !job.Started.IsZero() && (r.OldestJob.IsZero() || job.Started.Before(r.OldestJob)) {
+			r.OldestJob = job.Started
+		}
+	}
+	return r
+}
+
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// A workload is the triggers of one namespace and name. They are decided
+// under one lock, because a pod is busy if any of them says so.
+type workload struct {
+	workloadKey
+	engine *Engine
+
+	mu       sync.Mutex
+	triggers []*tracked     // in the order first asked about
+	cluster  *kube.Workload // nil without Kubernetes, like marker
+	marker   *guard.Marker
+	removals removals
+}
+
+func (e *Engine) newWorkload(key workloadKey) *workload {
+	w := &workload{workloadKey: key, engine: e}
+	if e.Cluster != nil {
+		w.cluster, w.marker = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker()
+	}
+	return w
+}
+
+func (w *workload) close() {
+	if w.cluster != nil {
+		w.marker.Set(nil)
+		w.cluster.Close()
+	}
+}
+
+func (w *workload) find(id triggerID) *tracked {
+	for _, t := range w.triggers {
+		if t.id == id {
+			return t
+		}
+	}
+	return nil
+}
+
+func (w *workload) add(id triggerID, metadata map[string]string) *tracked {
+	t := newTracked(w, id, metadata)
+	w.triggers = append(w.triggers, t)
+	return t
+}
+
+// drop removes the triggers that are done with, and returns how many it did.
+func (w *workload) drop(done func(*tracked) bool) int {
+	before := len(w.triggers)
+	w.triggers = slices.DeleteFunc(w.triggers, func(t *tracked) bool {
+		if !done(t) {
+			return false
+		}
+		t.disconnect()
+		t.refused = errDropped
+		t.settle(policy.Assessment{}, policy.Decision{}, errDropped)
+		return true
+	})
+	return before - len(w.triggers)
+}
+
+var errDropped = errors.New("the trigger was dropped while it was being read")
+
+// evict drops the trigger that was asked about longest ago, of those with no stream.
+func (w *workload) evict() int {
+	var oldest *tracked
+	for _, t := range w.triggers {
+		if len(t.streams) == 0 && (oldest == nil || t.askedAt.Before(oldest.askedAt)) {
+			oldest = t
+		}
+	}
+	return w.drop(func(t *tracked) bool { return t == oldest })
+}
+
+// evaluate decides afresh for one trigger, from memory.
+func (w *workload) evaluate(t *tracked, now time.Time) {
+	view := w.view()
+	owners := w.assign(view.Object)
+	t.target = w.targetOf(t, view)
+
+	if err := cmp.Or(t.unreadable(), blocked(t, view)); err != nil {
+		t.settle(policy.Assessment{}, policy.Decision{}, err)
+	} else {
+		var others []policy.Assessment
+		for i, other := range owners {
+			switch {
+			case t.slot < 0 || i == t.slot:
+			case other == nil:
+				others = append(others, policy.Assessment{})
+			default:
+				others = append(others, other.assessment)
+			}
+		}
+		a := t.history.Assess(t.reading.Snapshot, t.target, now)
+		t.settle(a, t.history.Decide(a, others, t.target, now), nil)
+	}
+
+	w.mark(t, view)
+	event, news := t.story.update(t, now)
+	if news {
+		w.engine.Log.Debug(event.Message, "namespace", w.namespace, "name", w.name, "reason", event.Reason)
+		if t.slot >= 0 {
+			w.engine.Guard.Record(view.Object, event)
+		}
+	}
+}
+
+func (w *workload) view() kube.View {
+	if w.cluster == nil {
+		return kube.View{Err: kube.ErrNoAccess, Target: policy.Target{Unknown: kube.ErrNoAccess.Error()}}
+	}
+	return w.cluster.View()
+}
+
+// assign works out which of the requests seen stands for each of the object's
+// triggers. An edit or a new secret leaves an older one behind for a while.
+func (w *workload) assign(object *kube.ScaledObject) []*tracked {
+	for _, t := range w.triggers {
+		t.slot = -1
+	}
+	if object == nil {
+		return nil
+	}
+	owners := make([]*tracked, len(object.Triggers))
+	for i, spec := range object.Triggers {
+		for _, t := range w.triggers {
+			if t.slot < 0 && spec.Sends(t.metadata) && (owners[i] == nil || t.askedAt.After(owners[i].askedAt)) {
+				owners[i] = t
+			}
+		}
+		if owners[i] != nil {
+			owners[i].slot, owners[i].index = i, spec.Index
+		}
+	}
+	return owners
+}
+
+func (w *workload) targetOf(t *tracked, view kube.View) policy.Target {
+	sends := func(spec kube.Trigger) bool { return spec.Sends(t.metadata) }
+	switch {
+	case t.slot < 0 && view.Job != nil && slices.ContainsFunc(view.Job.Triggers, sends):
+		return policy.Target{Job: true}
+	case view.Err != nil:
+	case t.slot < 0:
+		return policy.Target{Unknown: "the ScaledObject of this name has no such trigger"}
+	default:
+		if err := w.marker.Err(); err != nil {
+			view.Target.PatchError = err.Error()
+		}
+	}
+	return view.Target
+}
+
+// blocked returns why what Kubernetes has said so far is not enough to decide on.
+func blocked(t *tracked, view kube.View) error {
+	switch {
+	case errors.Is(view.Err, kube.ErrPending):
+		return view.Err
+	case t.settings.ScaleIn == trigger.IdleFirst && errors.Is(view.Err, kube.ErrNoAccess):
+		return fmt.Errorf("scaleIn: idle-first marks pods, but %w. Grant it get, list, watch and patch on pods, "+
+			"and list and watch on scaledobjects and deployments (the chart's rbac values do), or use scaleIn: auto", view.Err)
+	}
+	return nil
+}
+
+// mark hands the guard the changes that a trigger's decision calls for. Only
+// a real ScaledObject's own triggers get that far.
+func (w *workload) mark(t *tracked, view kube.View) {
+	if w.marker == nil || (t.slot < 0 && view.Err == nil) {
+		return
+	}
+	var changes []guard.Change
+	for i, v := range t.decision.Pods {
+		if v.Want != v.Pod.Marks {
+			changes = append(changes, guard.Change{Pod: view.Pods[i], Owner: view.Object.Owner(), Want: v.Want})
+		}
+	}
+	w.marker.Set(changes)
+	if t.err == nil && view.Err == nil {
+		w.removals.update(t.decision.Pods)
+	}
+}

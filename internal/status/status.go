@@ -1,0 +1,124 @@
+// Package status defines the JSON that /status serves. Fields may be added,
+// but none is renamed or changes its meaning.
+package status
+
+import "time"
+
+// A Report is what one replica of busyhold knows.
+type Report struct {
+	// Now is the replica's clock, against which the other times are read.
+	Now      time.Time `json:"now"`
+	Triggers []Trigger `json:"triggers"`
+	Brokers  []Broker  `json:"brokers"`
+}
+
+// A Trigger is one trigger that KEDA has asked about.
+type Trigger struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Index is its position among the ScaledObject's triggers or, without
+	// Kubernetes, among those of that name in the order first asked about.
+	Index int `json:"index"`
+	// Unmatched means that Kubernetes shows no ScaledObject with this trigger:
+	// it has been edited or deleted, was sent by hand, or is out of our sight.
+	Unmatched bool   `json:"unmatched,omitempty"`
+	Source    string `json:"source"`
+	Broker    string `json:"broker"`
+
+	// Summary explains the rest in one sentence.
+	Summary string `json:"summary"`
+	// Reason names what decided the value, or is "Unavailable".
+	Reason string `json:"reason"`
+	// Error is what KEDA is told instead of a value. If it is set, no counts are.
+	Error string `json:"error,omitempty"`
+
+	ReadAt  time.Time `json:"readAt,omitzero"`
+	AskedAt time.Time `json:"askedAt"`
+	Streams int       `json:"streams"`
+
+	Active     bool    `json:"active"`
+	Value      float64 `json:"value"`
+	JobsPerPod float64 `json:"jobsPerPod"`
+	// WantedReplicas is what the value calls for, before the HPA's limits.
+	WantedReplicas int `json:"wantedReplicas"`
+	// Replicas is what the workload is set to, if Kubernetes says.
+	Replicas *int `json:"replicas,omitempty"`
+	KeptPods int  `json:"keptPods"`
+
+	// ScaleIn is the mode that was asked for, Mode the one in force, and
+	// Fallback the reason that it is not idle-first.
+	ScaleIn  string `json:"scaleIn"`
+	Mode     string `json:"mode,omitempty"`
+	Fallback string `json:"fallback,omitempty"`
+	// HoldingSince is since when every pod has been kept although demand called for fewer.
+	HoldingSince time.Time `json:"holdingSince,omitzero"`
+
+	Waiting int `json:"waiting"`
+	Due     int `json:"due"`
+	Running int `json:"running"`
+
+	Queues  []Queue  `json:"queues,omitempty"`
+	Pods    []Pod    `json:"pods,omitempty"`
+	Workers []Worker `json:"workers,omitempty"`
+	// History holds the latest changes, oldest first and at least 5 s apart.
+	// Each sample stands until the next.
+	History []Sample `json:"history,omitempty"`
+
+	// RemovedBusy counts the workload's pods that were removed while busy,
+	// by anyone. It is the same for all triggers of a workload.
+	RemovedBusy int `json:"removedBusy"`
+}
+
+// A Queue holds the broker's counts, including work that is not the workload's.
+type Queue struct {
+	Name    string `json:"name"`
+	Waiting int    `json:"waiting"`
+	Due     int    `json:"due"`
+	Running int    `json:"running"`
+	Paused  bool   `json:"paused,omitempty"`
+}
+
+// A Pod is one pod of the workload.
+type Pod struct {
+	Name string `json:"name"`
+	// State is busy, silent, unsure, young, overdue, idle or terminating.
+	State     string    `json:"state"`
+	Kept      bool      `json:"kept"`
+	Jobs      int       `json:"jobs"`
+	Slots     int       `json:"slots,omitempty"`
+	OldestJob time.Time `json:"oldestJob,omitzero"`
+	// DeletionCost is the pod's, whoever set it.
+	DeletionCost int  `json:"deletionCost,omitempty"`
+	PinsNode     bool `json:"pinsNode,omitempty"`
+}
+
+// A Worker is a Sidekiq process or an AMQP connection on the trigger's queues.
+type Worker struct {
+	// Name is its host, its connection name or its address.
+	Name      string    `json:"name"`
+	Listening bool      `json:"listening"`
+	Unsure    bool      `json:"unsure,omitempty"`
+	Jobs      int       `json:"jobs"`
+	Slots     int       `json:"slots,omitempty"`
+	OldestJob time.Time `json:"oldestJob,omitzero"`
+	AutoAck   bool      `json:"autoAck,omitempty"`
+}
+
+// A Sample is a trigger's counts at one moment.
+type Sample struct {
+	At             time.Time `json:"at"`
+	Backlog        int       `json:"backlog"`
+	Running        int       `json:"running"`
+	WantedReplicas int       `json:"wantedReplicas"`
+}
+
+// A Broker is one poller. Two may share a name, if their credentials differ.
+type Broker struct {
+	Name        string  `json:"name"`
+	Source      string  `json:"source"`
+	Triggers    int     `json:"triggers"`
+	Error       string  `json:"error,omitempty"`
+	Reads       int     `json:"reads"`
+	ReadErrors  int     `json:"readErrors"`
+	ReadSeconds float64 `json:"readSeconds"`
+}

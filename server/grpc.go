@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/busyhold/busyhold/internal/config"
+	"github.com/busyhold/busyhold/internal/engine"
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/trigger"
+	pb "github.com/busyhold/busyhold/proto/externalscaler"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// scaler leaves StreamMetricSpec unimplemented: a trigger's target never changes.
+type scaler struct {
+	pb.UnimplementedExternalScalerServer
+	engine  *engine.Engine
+	serving context.Context //nolint:containedctx // ends the streams when the server stops
+}
+
+func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsActiveResponse, error) {
+	answer, err := s.engine.Ask(ctx, request(ref))
+	if err != nil {
+		return nil, rpcError(err)
+	}
+	return &pb.IsActiveResponse{Result: answer.Active}, nil
+}
+
+// GetMetricSpec asks no broker and checks no more than it must: KEDA hides its
+// errors, and builds no HPA without its answer.
+func (s *scaler) GetMetricSpec(_ context.Context, ref *pb.ScaledObjectRef) (*pb.GetMetricSpecResponse, error) {
+	source, jobsPerPod, err := trigger.ParseTarget(ref.GetScalerMetadata())
+	if err != nil {
+		return nil, rpcError(err)
+	}
+	return &pb.GetMetricSpecResponse{MetricSpecs: []*pb.MetricSpec{{
+		MetricName: metricName(source), TargetSize: roundUp(jobsPerPod), TargetSizeFloat: jobsPerPod,
+	}}}, nil
+}
+
+// GetMetrics ignores the name asked for: there is one metric, and KEDA's
+// versions disagree on how to spell it.
+func (s *scaler) GetMetrics(ctx context.Context, req *pb.GetMetricsRequest) (*pb.GetMetricsResponse, error) {
+	answer, err := s.engine.Ask(ctx, request(req.GetScaledObjectRef()))
+	if err != nil {
+		return nil, rpcError(err)
+	}
+	return &pb.GetMetricsResponse{MetricValues: []*pb.MetricValue{{
+		MetricName: metricName(answer.Source), MetricValue: roundUp(answer.Value), MetricValueFloat: answer.Value,
+	}}}, nil
+}
+
+// StreamIsActive never sends false, which older versions of KEDA would let
+// override other triggers. It ends cleanly on a stop, so that KEDA reconnects at once.
+func (s *scaler) StreamIsActive(ref *pb.ScaledObjectRef, stream pb.ExternalScaler_StreamIsActiveServer) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	defer context.AfterFunc(s.serving, cancel)()
+	push := func() error { return stream.Send(&pb.IsActiveResponse{Result: true}) }
+	if err := s.engine.Stream(ctx, request(ref), push); err != nil {
+		return rpcError(err)
+	}
+	return nil
+}
+
+func request(ref *pb.ScaledObjectRef) engine.Request {
+	return engine.Request{Namespace: ref.GetNamespace(), Name: ref.GetName(), Metadata: ref.GetScalerMetadata()}
+}
+
+func metricName(source trigger.Source) string { return string(source) + "-jobs" }
+
+// roundUp fills the integer fields, which are all that KEDA read before 2.17.
+func roundUp(f float64) int64 { return int64(math.Ceil(f)) }
+
+// rpcError gives an error its code. Whatever is not known to be the caller's
+// fault is Unavailable, on which KEDA changes nothing.
+func rpcError(err error) error {
+	_, invalid := errors.AsType[*trigger.Error](err)
+	code := codes.Unavailable
+	switch {
+	case errors.Is(err, config.ErrForbidden):
+		code = codes.PermissionDenied
+	case invalid, errors.Is(err, scalers.ErrUnsuitable):
+		code = codes.InvalidArgument
+	case errors.Is(err, kube.ErrNoAccess):
+		code = codes.FailedPrecondition
+	case errors.Is(err, engine.ErrLimit):
+		code = codes.ResourceExhausted
+	}
+	return status.Error(code, err.Error())
+}

@@ -1,0 +1,83 @@
+// Package server speaks KEDA's external scaler protocol over gRPC, and serves
+// health and status over HTTP. It translates requests and errors, and decides nothing.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/busyhold/busyhold/internal/engine"
+	"github.com/busyhold/busyhold/proto/externalscaler"
+)
+
+const (
+	maxRequest = 1 << 20
+	// stopTimeout is how long calls in progress get to finish.
+	stopTimeout = 6 * time.Second
+)
+
+// Options say where and how to serve.
+type Options struct {
+	GRPC, HTTP net.Listener
+	// Credentials secure the gRPC listener. If nil, it speaks plain text.
+	Credentials credentials.TransportCredentials
+	Log         *slog.Logger
+}
+
+// Serve answers from the engine until ctx ends, and then stops gracefully.
+func Serve(ctx context.Context, e *engine.Engine, o Options) error {
+	group, ctx := errgroup.WithContext(ctx)
+
+	rpc := grpc.NewServer(
+		grpc.Creds(o.Credentials),
+		grpc.MaxRecvMsgSize(maxRequest),
+		// A stream from a KEDA pod that vanished would keep its trigger for ever.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+	)
+	externalscaler.RegisterExternalScalerServer(rpc, &scaler{engine: e, serving: ctx})
+	checks := health.NewServer()
+	checks.SetServingStatus(externalscaler.ExternalScaler_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	grpc_health_v1.RegisterHealthServer(rpc, checks)
+	reflection.Register(rpc)
+
+	web := &http.Server{
+		Handler:           routes(e, ctx.Done()),
+		ReadHeaderTimeout: 10 * time.Second,
+		WriteTimeout:      time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn),
+	}
+
+	group.Go(func() error { return ignore(rpc.Serve(o.GRPC), grpc.ErrServerStopped) })
+	group.Go(func() error { return ignore(web.Serve(o.HTTP), http.ErrServerClosed) })
+	group.Go(func() error {
+		<-ctx.Done()
+		o.Log.Info("stopping")
+		checks.Shutdown()
+		force := time.AfterFunc(stopTimeout, rpc.Stop)
+		defer force.Stop()
+		rpc.GracefulStop()
+		return web.Close()
+	})
+	o.Log.Info("serving", "grpc", o.GRPC.Addr().String(), "http", o.HTTP.Addr().String())
+	return group.Wait()
+}
+
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
