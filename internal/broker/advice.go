@@ -31,6 +31,8 @@ func (l *link) advice(failure string) string {
 		return "the Sentinels want a password of their own; set sentinelPassword"
 	case mentions("NOAUTH") && c.Password == trigger.Secret{}:
 		return "no password arrived; KEDA drops passwordFromEnv when the variable is unset or empty in the worker's container"
+	case mentions("wrong username or password") && strings.TrimSpace(c.Password.Reveal()) != c.Password.Reveal():
+		return "the password starts or ends with a space, which counts as part of it"
 	}
 
 	if advice := l.adviceOnGreetings(cutOff || mentions("timeout", "deadline exceeded", "no answer")); advice != "" {

@@ -104,7 +104,7 @@ func TestAShortHostIsDialledInItsNamespaceAndVerifiedByAnyOfItsNames(t *testing.
 	}
 }
 
-func TestTroubleWithTLSNamesTheKeyToSet(t *testing.T) {
+func TestTroubleConnectingNamesTheKeyToSet(t *testing.T) {
 	ca, stranger := certstest.NewCA(t), certstest.NewCA(t)
 	pair, strange := ca.Issue(t, "127.0.0.1"), stranger.Issue(t)
 	asking := func(mode tls.ClientAuthType) string {
@@ -129,6 +129,7 @@ func TestTroubleWithTLSNamesTheKeyToSet(t *testing.T) {
 		{reached, []string{"url=https://" + asking(tls.VerifyClientCertIfGiven), trust}},
 		{reached, []string{"url=https://" + secure, "brokerInsecure=true"}},
 		{reached, []string{"url=http://" + plain}},
+		{"the password starts or ends with a space", []string{"url=http://" + plain, "password=hunter2 "}},
 	} {
 		if got := failure(t, open(t, "", append(tc.keys, "source=rabbitmq")...)); !strings.HasPrefix(got, tc.want) {
 			t.Errorf("got %q, want %q", got, tc.want)

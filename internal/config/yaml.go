@@ -38,6 +38,26 @@ func (e entry) fail(format string, args ...any) error {
 // quotedAnchor is the one place where a syntax error quotes the file: a password that starts with * looks like an alias.
 var quotedAnchor = regexp.MustCompile(`anchor '.*' referenced`)
 
+// slips are what pasting leaves in a file, and the parser's messages do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	name    string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab, and YAML takes only spaces"},
+	{regexp.MustCompile(`\x{a0}`), "has a no-break space where YAML may need a plain one"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
+}
+
+func syntaxError(text string, err error) error {
+	message := quotedAnchor.ReplaceAllString(err.Error(), "anchor; quote a value that starts with *")
+	for _, slip := range slips {
+		if at := slip.pattern.FindStringIndex(text); at != nil {
+			return fmt.Errorf("%s; line %d %s", message, 1+strings.Count(text[:at[0]], "\n"), slip.name)
+		}
+	}
+	return errors.New(message)
+}
+
 // document returns the file's one YAML document.
 func document(text string) (entry, error) {
 	var root *yaml.Node
@@ -50,7 +70,7 @@ func document(text string) (entry, error) {
 		case errors.Is(err, io.EOF):
 			return entry{key: "the file", line: root.Line, value: root}, nil
 		case err != nil:
-			return entry{}, errors.New(quotedAnchor.ReplaceAllString(err.Error(), "anchor; quote a value that starts with *"))
+			return entry{}, syntaxError(text, err)
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return entry{}, &lineError{doc.Line, errors.New("a second YAML document starts here, and the file takes only one")}

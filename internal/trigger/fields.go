@@ -3,6 +3,7 @@ package trigger
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -149,11 +150,13 @@ func (f *fields) add(k key, typed, value string) {
 	}
 }
 
+var trailingLines = regexp.MustCompile(`[\r\n]\s*$`)
+
 func (c content) clean(value string) string {
 	value = strings.TrimPrefix(value, "\ufeff") // Windows editors start a file with it
 	switch c {
 	case password:
-		return strings.TrimRight(value, "\r\n")
+		return trailingLines.ReplaceAllString(value, "")
 	case pemText:
 		// An environment variable often holds PEM with \n for each line break.
 		return strings.Join(split(strings.ReplaceAll(value, `\n`, "\n"), "\r\n"), "\n")

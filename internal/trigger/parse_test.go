@@ -72,7 +72,7 @@ func TestDefaults(t *testing.T) {
 
 func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 	got := mustParse(t, metadata{
-		"source": " Sidekiq\n", "URL": "redis://redis\r\n", "passwordFromEnv": " two words \n", "keyPrefix": "shop:",
+		"source": " Sidekiq\n", "URL": "redis://redis\r\n", "passwordFromEnv": " two words \r\n  \n", "keyPrefix": "shop:",
 		"queues": "low , critical,\ndefault, low,", "jobsperpod": " 0.5", "activationJobs": "3", "scaleIn": "idleFirst",
 		"protectAfter": "90", "protectUntil": "1H 30 m", "protectNodes": "True", "smoothing": "1.5", "clearWithin": "2m",
 		"lookahead": "off", "timeout": "1500",
