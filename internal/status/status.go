@@ -2,7 +2,11 @@
 // but none is renamed or changes its meaning.
 package status
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // A Report is what one replica of busyhold knows.
 type Report struct {
@@ -10,6 +14,14 @@ type Report struct {
 	Now      time.Time `json:"now"`
 	Triggers []Trigger `json:"triggers"`
 	Brokers  []Broker  `json:"brokers"`
+}
+
+// Sort orders the triggers by namespace, name and index, and the brokers by name.
+func (r Report) Sort() {
+	slices.SortStableFunc(r.Triggers, func(a, b Trigger) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Index, b.Index))
+	})
+	slices.SortStableFunc(r.Brokers, func(a, b Broker) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // A Trigger is one trigger that KEDA has asked about.
@@ -24,6 +36,8 @@ type Trigger struct {
 	Unmatched bool   `json:"unmatched,omitempty"`
 	Source    string `json:"source"`
 	Broker    string `json:"broker"`
+	// Replica is the busyhold pod that said all this. Only explain sets it.
+	Replica string `json:"replica,omitempty"`
 
 	// Summary explains the rest in one sentence.
 	Summary string `json:"summary"`

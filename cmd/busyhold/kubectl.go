@@ -1,0 +1,40 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+var errNoKubeconfig = errors.New("found no kubeconfig; name one with --kubeconfig")
+
+// kubectlFlags choose a cluster and a namespace as kubectl does, for the
+// commands that act with the user's own rights.
+type kubectlFlags struct{ namespace, kubeconfig, context string }
+
+func (k *kubectlFlags) register(flags *pflag.FlagSet, namespaceUsage string) {
+	flags.StringVarP(&k.namespace, "namespace", "n", "", namespaceUsage)
+	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default: as kubectl)")
+	flags.StringVar(&k.context, "context", "", "the kubeconfig's context")
+}
+
+func (k *kubectlFlags) load() (config *rest.Config, namespace string, err error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = k.kubeconfig
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: k.context}
+	overrides.Context.Namespace = k.namespace
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+
+	if config, err = loader.ClientConfig(); err == nil {
+		namespace, _, err = loader.Namespace()
+	}
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errNoKubeconfig
+	} else if err != nil {
+		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	return config, namespace, nil
+}

@@ -1,0 +1,89 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+const parallelReplicas = 8
+
+// A Cluster reaches busyhold with the user's own rights.
+type Cluster struct {
+	objects   dynamic.Interface
+	transport http.RoundTripper
+	server    *url.URL
+}
+
+// NewCluster does not connect yet.
+func NewCluster(config *rest.Config) (*Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout, config.QPS, config.Burst = timeout, 50, 100
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("reading the API server's address: %w", err)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
+	}
+	objects, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
+	}
+	return &Cluster{objects: objects, transport: transport, server: server}, nil
+}
+
+// Reports returns a report from each replica behind a trigger's scalerAddress,
+// or from every busyhold in the cluster if that is empty. If some cannot be
+// reached, it returns the others' along with the error.
+func (c *Cluster) Reports(ctx context.Context, scalerAddress string, f Filter) ([]status.Report, error) {
+	replicas, err := c.replicas(ctx, scalerAddress)
+	if err != nil {
+		return nil, err
+	}
+	reports, errs := make([]status.Report, len(replicas)), make([]error, len(replicas))
+	var group errgroup.Group
+	group.SetLimit(parallelReplicas)
+	for i, r := range replicas {
+		group.Go(func() error {
+			reports[i], errs[i] = c.ask(ctx, r, f)
+			return nil
+		})
+	}
+	_ = group.Wait() // each replica's error is in errs
+
+	reports = slices.DeleteFunc(reports, func(r status.Report) bool { return r.Now.IsZero() })
+	errs = slices.CompactFunc(errs, func(a, b error) bool { return a != nil && b != nil && a.Error() == b.Error() })
+	return reports, errors.Join(errs...)
+}
+
+func (c *Cluster) ask(ctx context.Context, r replica, f Filter) (status.Report, error) {
+	if r.down != "" {
+		return status.Report{}, fmt.Errorf("replica %s is %s; see kubectl -n %s describe pod %s", r, r.down, r.namespace, r.name)
+	}
+	proxy := c.server.JoinPath("api/v1/namespaces", r.namespace, "pods", r.name+":"+strconv.Itoa(r.port), "proxy/status")
+	report, err := fetch(ctx, c.transport, *proxy, f)
+	switch {
+	case apierrors.IsForbidden(err):
+		return report, fmt.Errorf("you may not reach busyhold's pods; you need get on pods/proxy in namespace %s", r.namespace)
+	case err != nil:
+		return report, fmt.Errorf("replica %s: %w; check that it runs, and that no NetworkPolicy or firewall keeps the API server from its port %d",
+			r, err, r.port)
+	}
+	for i := range report.Triggers {
+		report.Triggers[i].Replica = r.String()
+	}
+	return report, nil
+}
