@@ -1,0 +1,148 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/busyhold/busyhold/internal/doctor"
+)
+
+type doctorFlags struct {
+	files                          []string
+	namespace, kubeconfig, context string
+	output, failOn                 string
+	ignore                         []string
+}
+
+// The exit statuses of doctor, which tell a bad setup from a bad run.
+const (
+	exitFindings = 1
+	exitTrouble  = 2
+)
+
+type doctorExit struct {
+	error
+	status int
+}
+
+func (e doctorExit) ExitCode() int { return e.status }
+
+func newDoctorCommand() *cobra.Command {
+	var f doctorFlags
+	cmd := &cobra.Command{
+		Use:   "doctor [NAME]",
+		Short: "Find what in a setup can still interrupt a job, and the fix",
+		Long: `Checks the ScaledObjects and ScaledJobs that scale on Sidekiq or RabbitMQ, or only
+the one called NAME, in a live namespace or in manifests. It changes nothing.
+
+The exit status is 0 if it finds nothing as severe as --fail-on, 1 if it does,
+and 2 if it could not run.`,
+		Example: `  busyhold doctor -n billing
+  busyhold doctor -f k8s/
+  helm template ./chart | busyhold doctor -f - -o json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			failures, err := f.run(cmd, args)
+			if err != nil {
+				return doctorExit{err, exitTrouble}
+			}
+			if failures > 0 {
+				return doctorExit{fmt.Errorf("findings at or above --fail-on %s: %d", f.failOn, failures), exitFindings}
+			}
+			return nil
+		},
+	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return doctorExit{err, exitTrouble} })
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `FILE` or folder, or - for standard input, instead of a cluster (repeatable)")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default: the context's); with -f, that of objects which name none")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as kubectl)")
+	flags.StringVar(&f.context, "context", "", "the kubeconfig's context")
+	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
+	flags.StringVar(&f.failOn, "fail-on", string(doctor.Warning), "the least `SEVERITY` that fails the run: error, warning or note")
+	flags.StringSliceVar(&f.ignore, "ignore", nil, "leave out the findings with these `IDs`")
+	return cmd
+}
+
+func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err error) {
+	opts, err := f.options(args)
+	if err != nil {
+		return 0, err
+	}
+	failOn, err := doctor.ParseSeverity(f.failOn)
+	if err != nil {
+		return 0, fmt.Errorf("--fail-on: %w", err)
+	}
+	if f.output != "text" && f.output != "json" {
+		return 0, fmt.Errorf("--output: %q is not text or json", f.output)
+	}
+
+	var objects doctor.Objects
+	if len(f.files) > 0 {
+		objects, err = doctor.ReadManifests(f.files, cmd.InOrStdin(), f.namespace)
+	} else {
+		objects, err = f.connect(&opts)
+	}
+	if err != nil {
+		return 0, err
+	}
+	report, err := doctor.Examine(cmd.Context(), objects, opts)
+	if err != nil {
+		return 0, err
+	}
+
+	if f.output == "text" {
+		return report.Count(failOn), report.WriteText(cmd.OutOrStdout())
+	}
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return report.Count(failOn), encoder.Encode(report)
+}
+
+func (f *doctorFlags) options(args []string) (doctor.Options, error) {
+	var opts doctor.Options
+	if len(args) > 1 {
+		return opts, errors.New("doctor takes one NAME at most; for several files, repeat -f or name their folder")
+	}
+	if len(args) == 1 {
+		opts.Name = args[0]
+	}
+	for _, text := range f.ignore {
+		id, err := doctor.ParseID(text)
+		if err != nil {
+			return opts, fmt.Errorf("--ignore: %w", err)
+		}
+		opts.Ignore = append(opts.Ignore, id)
+	}
+	return opts, nil
+}
+
+func (f *doctorFlags) connect(opts *doctor.Options) (doctor.Objects, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
+	overrides.Context.Namespace = f.namespace
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("found no kubeconfig; name one with --kubeconfig, or check manifests with -f")
+	} else if err != nil {
+		return nil, err
+	}
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout, config.QPS, config.Burst = 20*time.Second, 50, 100
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return doctor.NewCluster(client, namespace), nil
+}

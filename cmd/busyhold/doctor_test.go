@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestDoctorsExitStatusTellsFindingsFromTrouble(t *testing.T) {
+	const healthy, faulty = "-f ../../internal/doctor/testdata/healthy.yaml", "-f ../../internal/doctor/testdata/faulty.yaml"
+	for _, tc := range []struct {
+		args   string
+		status int
+		says   string
+	}{
+		{healthy, 0, "nothing to fix"},
+		{healthy + " -o json", 0, `"findings": []`},
+		{faulty + " -o json", 1, `"id": "sidekiq-timeout"`},
+		{faulty + " --ignore sidekiq-timeout", 1, "1 warning"},
+		{faulty + " --ignore sidekiq-timeout --fail-on Error", 0, "1 warning"},
+		{faulty + " --ignore sidekiq-timeout,keda-trigger worker", 0, "nothing to fix"},
+		{faulty + " --ignore typo", 2, `no check is called "typo"`},
+		{faulty + " --fail-on all", 2, "--fail-on"},
+		{faulty + " -o yaml", 2, "not text or json"},
+		{faulty + " other", 2, "ScaledObject other is not among the manifests"},
+		{faulty + " b.yaml c.yaml", 2, "repeat -f"},
+		{"--file x", 2, "unknown flag"},
+		{"-f -", 2, "found no Kubernetes object"},
+		{"-f absent.yaml", 2, "absent.yaml"},
+		{"--kubeconfig absent", 2, "absent"},
+	} {
+		var out strings.Builder
+		root := newRootCommand()
+		root.SetArgs(strings.Fields("doctor " + tc.args))
+		root.SetIn(strings.NewReader(""))
+		root.SetOut(&out)
+		status := 0
+		if err := root.ExecuteContext(t.Context()); err != nil {
+			out.WriteString(err.Error())
+			status = 1
+			if exit, ok := errors.AsType[exitError](err); ok {
+				status = exit.ExitCode()
+			}
+		}
+		if status != tc.status || !strings.Contains(out.String(), tc.says) {
+			t.Errorf("doctor %s: status %d, want %d and %q in:\n%s", tc.args, status, tc.status, tc.says, &out)
+		}
+	}
+}

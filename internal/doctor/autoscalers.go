@@ -1,0 +1,148 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// autoscaler is the part of an HPA that all its API versions share, and the status of v2.
+type autoscaler struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		ScaleTargetRef targetRef `json:"scaleTargetRef"`
+	} `json:"spec"`
+	Status struct {
+		Conditions     []condition                  `json:"conditions"`
+		CurrentMetrics []autoscalingv2.MetricStatus `json:"currentMetrics"`
+	} `json:"status"`
+}
+
+// owner is the ScaledObject that KEDA made the HPA for, if any.
+func (a *autoscaler) owner() string {
+	for _, ref := range a.OwnerReferences {
+		if ref.Kind == scaledObjectKind.Kind {
+			return ref.Name
+		}
+	}
+	return ""
+}
+
+func (e *exam) checkAutoscalers(ctx context.Context) {
+	target := e.Spec.ScaleTargetRef.String()
+	rival := func(kind, name string) {
+		e.add(Finding{
+			ID: secondAutoscaler, Severity: Error,
+			Problem:     fmt.Sprintf("%s %s also scales %s.", kind, name, target),
+			Consequence: "Two autoscalers on one target undo each other or both stop, and the other knows nothing of busy pods.",
+			Fix:         fmt.Sprintf("Delete %s %s, and add what it scales on to this ScaledObject's triggers.", kind, name),
+		})
+	}
+	others, _ := all[scaled](ctx, e, scaledObjectKind, "other ScaledObjects on the target")
+	for _, other := range others {
+		if other.Name != e.Name && other.Spec.ScaleTargetRef.String() == target {
+			rival(scaledObjectKind.Kind, other.Name)
+		}
+	}
+	hpas, _ := all[autoscaler](ctx, e, hpaKind, "the HPA's state, and other HPAs on the target")
+	for _, hpa := range hpas {
+		switch {
+		case hpa.Spec.ScaleTargetRef.String() != target:
+		case hpa.owner() == e.Name || hpa.Name == e.hpaName():
+			e.checkMetrics(hpa)
+		case hpa.owner() == "":
+			rival(hpaKind.Kind, hpa.Name)
+		}
+	}
+}
+
+func (e *exam) checkMetrics(hpa *autoscaler) {
+	// A metric that could not be read leaves an empty entry.
+	unknown := slices.ContainsFunc(hpa.Status.CurrentMetrics, func(m autoscalingv2.MetricStatus) bool { return m.Type == "" })
+	detail := "one of its metrics cannot be read"
+	for _, c := range hpa.Status.Conditions {
+		if c.Type != string(autoscalingv2.ScalingActive) || c.Status != metav1.ConditionFalse {
+			continue
+		}
+		// An HPA reads nothing at zero replicas, and that is as it should be.
+		unknown, detail = strings.HasPrefix(c.Reason, "FailedGet") || c.Reason == "InvalidMetricSourceType", redact(c.Message)
+	}
+	if !unknown {
+		return
+	}
+	e.add(Finding{
+		ID: hpaUnknown, Severity: Error,
+		Problem:     fmt.Sprintf("HPA %s shows <unknown>: %s.", hpa.Name, strings.TrimSuffix(detail, ".")),
+		Consequence: "It does not scale in until every metric is back, nor out on the one that is missing.",
+		Fix: fmt.Sprintf("Run `busyhold explain -n %s %s` for the broker's error. If busyhold has not been asked, "+
+			"check scalerAddress, and the log of keda-operator.", e.object.namespace, e.Name),
+	})
+}
+
+func (e *exam) checkReady() {
+	for _, c := range e.Status.Conditions {
+		if c.Type == "Ready" && c.Status == metav1.ConditionFalse {
+			e.add(Finding{
+				ID: notReady, Severity: Error,
+				Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s.", c.Reason, strings.TrimSuffix(redact(c.Message), ".")),
+				Consequence: "The workload does not wake or scale on its queues.",
+				Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.namespace, strings.ToLower(e.object.kind.Kind), e.Name),
+			})
+		}
+	}
+}
+
+func (e *exam) checkRequests(ctx context.Context) {
+	for _, t := range e.Spec.Triggers {
+		resource := corev1.ResourceName(t.Type)
+		if resource != corev1.ResourceCPU && resource != corev1.ResourceMemory {
+			continue
+		}
+		lacking := lackingRequest(e.pod.Spec, resource, t.value("containerName"))
+		if len(lacking) == 0 || e.mayHaveDefault(ctx, resource) {
+			continue
+		}
+		e.add(Finding{
+			ID: missingRequests, Severity: Error,
+			Problem:     fmt.Sprintf("There is a %s trigger, but no %[1]s request on container %s.", resource, list(lacking)),
+			Consequence: "KEDA's webhook refuses the ScaledObject. Without the webhook the metric stays <unknown>, and the HPA never scales in.",
+			Fix:         fmt.Sprintf("Set resources.requests.%s on each container, or name one that has it in the trigger's containerName.", resource),
+		})
+	}
+}
+
+func lackingRequest(pod corev1.PodSpec, resource corev1.ResourceName, only string) (names []string) {
+	// A limit stands in for a missing request.
+	has := func(r corev1.ResourceRequirements) bool {
+		return !r.Requests.Name(resource, "").IsZero() || !r.Limits.Name(resource, "").IsZero()
+	}
+	if only == "" && pod.Resources != nil && has(*pod.Resources) {
+		return nil
+	}
+	sidecars := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	for _, c := range slices.Concat(pod.Containers, sidecars) {
+		if (only == "" || c.Name == only) && !has(c.Resources) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func (e *exam) mayHaveDefault(ctx context.Context, resource corev1.ResourceName) bool {
+	ranges, complete := all[corev1.LimitRange](ctx, e, limitRangeKind, fmt.Sprintf("whether a LimitRange supplies the missing %s request", resource))
+	for _, r := range ranges {
+		for _, limit := range r.Spec.Limits {
+			if limit.Type == corev1.LimitTypeContainer &&
+				(!limit.DefaultRequest.Name(resource, "").IsZero() || !limit.Default.Name(resource, "").IsZero()) {
+				return true
+			}
+		}
+	}
+	return !complete
+}

@@ -1,0 +1,173 @@
+package doctor
+
+import "testing"
+
+func TestScalingSettings(t *testing.T) {
+	noBehavior := replace("      behavior:\n        scaleDown: {stabilizationWindowSeconds: 60}\n", "")
+	awake := inSpec("minReplicaCount: 1")
+	hpa := func(version, name, target string) edit {
+		return plus("autoscaling/"+version, "HorizontalPodAutoscaler", name, "spec: {scaleTargetRef: {apiVersion: apps/v1, "+target+"}}")
+	}
+	cpu := inTriggers("- {type: cpu, metricType: Utilization, metadata: {value: '80'}}")
+	runScenarios(t, []scenario{
+		{"a healthy setup", nil, "", "Examined 1 workload: nothing to fix."},
+		{"metricType Value", with(inTrigger("metricType: Value")), "value-metric", "up to 100"},
+		{"metricType AverageValue", with(inTrigger("metricType: AverageValue")), "", ""},
+		{"no behavior", with(noBehavior, inSpec("maxReplicaCount: 40")), "no-behavior", "to 40 replicas"},
+		{"no behavior with one replica at most", with(noBehavior, inSpec("maxReplicaCount: 1")), "", ""},
+		{"a static fallback", with(awake, inSpec("fallback: {replicas: 2}")), "fallback-scales-down", "static, replicas: 2"},
+		{"a static fallback at the maximum", with(awake, inSpec("fallback: {replicas: 100}")), "", ""},
+		{"a fallback that takes the lower", with(awake, inSpec("fallback: {replicas: 2, behavior: currentReplicasIfLower}")), "fallback-scales-down", ""},
+		{"a safe fallback", with(awake, inSpec("fallback: {replicas: 1, behavior: currentReplicasIfHigher}")), "", ""},
+		{"a fallback of zero", with(inSpec("fallback: {replicas: 0, behavior: currentReplicasIfHigher}")), "fallback-scales-down", ""},
+		{"a fallback on a sleeper", with(inSpec("fallback: {replicas: 2}")), "fallback-scales-down fallback-wakes", ""},
+		{"a fallback on an idle count of zero", with(awake, inSpec("idleReplicaCount: 0", "fallback: {replicas: 1, behavior: currentReplicas}")), "fallback-wakes", ""},
+		{"scalingModifiers", with(inAdvanced("scalingModifiers: {formula: a + b, target: '2'}")), "scaling-modifiers", ""},
+		{"the empty scalingModifiers that KEDA writes", with(inAdvanced("scalingModifiers: {}")), "", ""},
+		{"useCachedMetrics", with(inTrigger("useCachedMetrics: true")), "cached-metrics", ""},
+		{"no cooldown", with(inSpec("cooldownPeriod: 0")), "short-cooldown", "10s late"},
+		{"a cooldown that covers Sidekiq", with(inSpec("cooldownPeriod: 10")), "", ""},
+		{"the same cooldown on RabbitMQ", with(onRabbitMQ, inSpec("cooldownPeriod: 10")), "short-cooldown", "12s late"},
+		{"a cooldown that never applies", with(awake, inSpec("cooldownPeriod: 0")), "", ""},
+		{"a second HPA", with(hpa("v1", "old", "kind: Deployment, name: worker")), "second-autoscaler", "Delete HorizontalPodAutoscaler old"},
+		{"an HPA on a namesake", with(hpa("v2", "old", "kind: StatefulSet, name: worker")), "", ""},
+		{"KEDA's own HPA", with(hpa("v2", "keda-hpa-worker", "kind: Deployment, name: worker")), "", ""},
+		{"a second ScaledObject", with(plus("keda.sh/v1alpha1", "ScaledObject", "cron", "spec: {scaleTargetRef: {name: worker}}")), "second-autoscaler", ""},
+		{"CPU without requests", with(cpu), "missing-requests", "no cpu request on container worker"},
+		{"CPU with a request", with(cpu, inContainer("resources: {requests: {cpu: 100m}}")), "", ""},
+		{"CPU with a limit", with(cpu, inContainer("resources: {limits: {cpu: 1}}")), "", ""},
+		{"CPU with a LimitRange", with(cpu, plus("v1", "LimitRange", "all", "spec: {limits: [{type: Container, default: {cpu: 1}}]}")), "", ""},
+		{
+			"CPU with a sidecar that has no request",
+			with(cpu, inContainer("resources: {limits: {cpu: 1}}"), inPod("initContainers: [{name: migrate}, {name: proxy, restartPolicy: Always}]")),
+			"missing-requests", "on container proxy.",
+		},
+	})
+}
+
+func TestTriggers(t *testing.T) {
+	auth := func(spec string) []edit {
+		return with(inTrigger("authenticationRef: {name: redis}"), plus("keda.sh/v1alpha1", "TriggerAuthentication", "redis", "spec: "+spec))
+	}
+	movedOver := replace("urlFromEnv: REDIS_URL", "addressFromEnv: REDIS_URL\n        listName: queue:default")
+	runScenarios(t, []scenario{
+		{"a misspelt key", with(inMetadata("jobPerPod: '3'")), "invalid-trigger", "the nearest is jobsPerPod"},
+		{"a misspelt source", with(replace("source: sidekiq", "source: sidekick")), "invalid-trigger", "source:"},
+		{"no address", with(replace("        scalerAddress: busyhold.keda:9090\n", "")), "invalid-trigger", "scalerAddress is missing"},
+		{"a number without quotes", with(inMetadata("jobsPerPod: 10")), "invalid-trigger", "jobsPerPod is not a string"},
+		{"a bad URL", with(replace("urlFromEnv: REDIS_URL", "url: http://:"+secret+"@redis")), "invalid-trigger", "url:"},
+		{"every connection key from a variable", with(inMetadata(
+			"usernameFromEnv: REDIS_URL", "passwordFromEnv: REDIS_URL", "brokerCertFromEnv: REDIS_URL", "brokerKeyFromEnv: REDIS_URL", "timeoutFromEnv: REDIS_URL",
+			"sentinelMasterFromEnv: REDIS_URL", "sentinelPasswordFromEnv: REDIS_URL", "databaseIndexFromEnv: REDIS_URL", "brokerInsecureFromEnv: REDIS_URL",
+		)), "", ""},
+		{"another external scaler", with(replace("busyhold.keda", "other"), replace("source: sidekiq", "source: kafka")), "", "Found no ScaledObject"},
+		{"a password in a TriggerAuthentication", auth("{secretTargetRef: [{parameter: password}, {parameter: caCert}]}"), "ignored-auth", "takes password from redis"},
+		{"a password in a vault", auth("{hashiCorpVault: {secrets: [{parameter: password}]}}"), "ignored-auth", ""},
+		{"a TriggerAuthentication for the link to busyhold", auth("{secretTargetRef: [{parameter: caCert}, {parameter: tlsClientKey}]}"), "", ""},
+		{"a TriggerAuthentication that is elsewhere", auth("")[:1], "unchecked", "TriggerAuthentication redis is not among the manifests"},
+		{"enableTLS that meant Redis", with(movedOver, inMetadata("enableTLS: 'true'")), "leftover-tls", ""},
+		{"enableTLS that means busyhold", with(inMetadata("enableTLS: 'true'")), "", ""},
+		{"far more threads than jobsPerPod", with(runs("[sidekiq, -c, '25']")), "jobs-per-pod", `Set jobsPerPod: "25"`},
+		{"far fewer threads than jobsPerPod", with(runs("[sidekiq, --concurrency=1]")), "jobs-per-pod", "takes 1 job at once"},
+		{"threads near jobsPerPod", with(runs("[sidekiq, -c10]")), "", ""},
+		{"jobs that may outlast consumer_timeout", with(onRabbitMQ, inMetadata("protectUntil: 2h")), "consumer-timeout", "120 minutes"},
+		{"a target that is elsewhere", with(replace("  name: worker\n  advanced", "  name: other\n  advanced")), "unchecked", "Deployment other is not among"},
+		{"no target", with(replace("  scaleTargetRef:\n    name: worker\n", "")), "missing-target", ""},
+		{"a malformed target", with(runs("[sidekiq, -t, 25]")), "invalid-manifest", "Deployment billing/worker is malformed"},
+		{"a malformed ScaledObject", with(inSpec("cooldownPeriod: '30'")), "invalid-manifest", "cooldownPeriod"},
+		{"a ScaledJob", with(plus("keda.sh/v1alpha1", "ScaledJob", "once", `spec:
+  jobTargetRef: {template: {spec: {containers: [{name: job}]}}}
+  triggers: [{type: external-push, metadata: {scalerAddress: b, source: sidekiq, urlFromEnv: URL, scaleIn: least-busy}}]`),
+		), "missing-env invalid-trigger", "a ScaledJob cannot use external-push"},
+	})
+}
+
+func TestVariables(t *testing.T) {
+	wants := func(name string) edit { return inMetadata("passwordFromEnv: " + name) }
+	from := func(source string) edit { return replace("value: redis://redis:6379", "valueFrom: "+source) }
+	aSecret := plus("v1", "Secret", "app", "stringData: {PASSWORD: "+secret+", EMPTY: ''}")
+	sidecarFirst := before("        - name: worker")("- {name: proxy}")
+	runScenarios(t, []scenario{
+		{"not there", with(wants("PASSWORD")), "missing-env", "container worker has no such variable"},
+		{"empty", with(replace("redis://redis:6379", "''")), "missing-env", "is empty"},
+		{"a value in place of the name", with(replace("urlFromEnv: REDIS_URL", "urlFromEnv: redis://:"+secret+"@redis")), "missing-env", "its value is not one"},
+		{"from the downward API", with(from("{fieldRef: {fieldPath: status.hostIP}}")), "missing-env", "only in a running pod"},
+		{"from a Secret that is elsewhere", with(from("{secretKeyRef: {name: app, key: URL}}")), "", ""},
+		{"from a key that the Secret lacks", with(from("{secretKeyRef: {name: app, key: URL}}"), aSecret), "missing-env", "Secret app has no value for URL"},
+		{"in envFrom", with(wants("APP_PASSWORD"), inContainer("envFrom: [{prefix: APP_, secretRef: {name: app}}]"), aSecret), "", ""},
+		{"empty in envFrom", with(wants("EMPTY"), inContainer("envFrom: [{secretRef: {name: app}}]"), aSecret), "missing-env", ""},
+		{"perhaps in envFrom", with(wants("PASSWORD"), inContainer("envFrom: [{configMapRef: {name: app}}]")), "unchecked", "whether the worker has PASSWORD"},
+		{"in the second container", with(sidecarFirst), "missing-env", "container proxy has no such variable"},
+		{"in the named container", with(sidecarFirst, before("    name: worker\n  advanced")("envSourceContainerName: worker")), "", ""},
+		{"in a container that is not there", with(before("    name: worker\n  advanced")("envSourceContainerName: app")), "missing-env", "no such container"},
+	})
+}
+
+func TestStopping(t *testing.T) {
+	grace := func(seconds string) edit { return inPod("terminationGracePeriodSeconds: " + seconds) }
+	hook := func(handler string) edit { return inContainer("lifecycle: {preStop: " + handler + "}") }
+	leastBusy := inMetadata("scaleIn: least-busy")
+	runScenarios(t, []scenario{
+		{"-t equal to the grace period", with(runs("[sidekiq, -t, '30']")), "sidekiq-timeout", "to 35 or more"},
+		{"-t just below it", with(runs("[sidekiq, -t, '29']")), "", ""},
+		{"--timeout=", with(runs("[bin/sidekiq, --timeout=600]")), "sidekiq-timeout", "(600s)"},
+		{"-t in args", with(inContainer("args: [-q, sidekiq, -t60]")), "sidekiq-timeout", "(60s)"},
+		{"-t before a queue called sidekiq", with(inContainer("args: [-t60, -q, sidekiq]")), "sidekiq-timeout", "(60s)"},
+		{"-t for the image's entrypoint", with(replace("command: [bundle, exec, sidekiq]", "args: [-t, '60']")), "sidekiq-timeout", ""},
+		{"-t from a variable", with(runs("[sidekiq, -t, $(T)]"), before("            - name: REDIS_URL")("- {name: T, value: '90'}")), "sidekiq-timeout", "(90s)"},
+		{"-t from a shell's default", with(runs(`[sh, -c, 'exec sidekiq -t "${T:-80}"']`)), "sidekiq-timeout", "(80s)"},
+		{"-t from an unknown variable", with(runs("[sidekiq, -t, $(T)]")), "unchecked", "sidekiq -t in container worker"},
+		{"another program's -t", with(runs("[sh, -c, 'wait-for redis -t 60 && exec sidekiq']")), "", ""},
+		{"the default -t", with(grace("20")), "sidekiq-timeout", "25s by default"},
+		{"a short grace period on RabbitMQ", with(onRabbitMQ, grace("20")), "", ""},
+		{"a sleeping hook", with(hook("{exec: {command: [sh, -c, sleep 10]}}")), "sidekiq-timeout", "plus the preStop hook (10s)"},
+		{"a drain that fits", with(grace("3640"), hook("{exec: {command: [/hooks/busyhold, drain, --timeout, 1h]}}")), "", ""},
+		{"a drain that does not fit", with(grace("3600"), hook("{exec: {command: [/hooks/busyhold, drain, --timeout=3590]}}")), "sidekiq-timeout", "to 3620"},
+		{"a drain without end", with(grace("3600"), hook("{exec: {command: [/hooks/busyhold, drain]}}")), "drain-timeout", "--timeout 3570"},
+		{"a long grace period that Sidekiq does not use", with(grace("3600")), "unused-grace", "-t 3595"},
+		{"least-busy with the default grace period", with(leastBusy), "least-busy-grace", "only 30s"},
+		{"least-busy with a short -t", with(leastBusy, grace("600"), runs("[sidekiq, -t, '20']")), "least-busy-grace unused-grace", "only 20s"},
+		{"least-busy with time to finish", with(leastBusy, grace("630"), runs("[sidekiq, -t, '600']")), "", ""},
+		{"a shell", with(runs("[sh, -c, bundle exec sidekiq]")), "shell-wrapper", ""},
+		{"a shell on RabbitMQ", with(onRabbitMQ, replace("[consume]", "[/bin/bash, -lc]"), inContainer("args: [celery worker]")), "shell-wrapper", ""},
+	})
+}
+
+func TestAShellIsInTheWayUnlessItHandsOver(t *testing.T) {
+	for script, want := range map[string]bool{
+		"bundle exec sidekiq":                          true,
+		"rake db:migrate && bundle exec sidekiq":       true,
+		"exec 2>&1; sidekiq":                           true,
+		"exec >log\nsidekiq":                           true,
+		"# one day; exec this\nsidekiq":                true,
+		"bundle \\\n  exec sidekiq":                    true,
+		"exec bundle exec sidekiq":                     false,
+		"rake db:migrate && exec sidekiq":              false,
+		"set -e\n  RAILS_ENV=production exec sidekiq":  false,
+		"if true; then exec sidekiq; fi":               false,
+		"trap 'kill $pid' TERM; sidekiq & pid=$!;wait": false,
+	} {
+		if got := parseCommand([]string{"tini", "--", "bash", "-euo", "pipefail", "-c", script}, nil).behindShell(); got != want {
+			t.Errorf("%q: behind a shell = %t, want %t", script, got, want)
+		}
+	}
+}
+
+func TestNodeScaleDown(t *testing.T) {
+	budget := func(rule string) edit {
+		return plus("policy/v1", "PodDisruptionBudget", "keep", "spec: {selector: {matchLabels: {app: worker}}, "+rule+"}")
+	}
+	web := plus("apps/v1", "Deployment", "web", "spec: {template: {metadata: {labels: {app: worker}}}}")
+	runScenarios(t, []scenario{
+		{"safe-to-evict false", with(inPodMeta("annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'}")), "pinned-node", "protectNodes"},
+		{"safe-to-evict true", with(inPodMeta("annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'}")), "", ""},
+		{"do-not-disrupt", with(inPodMeta("annotations: {karpenter.sh/do-not-disrupt: 'true'}")), "pinned-node", ""},
+		{"minAvailable 1", with(budget("minAvailable: 1")), "blocking-budget", "at 1 replica."},
+		{"minAvailable 1 of at least 2", with(budget("minAvailable: 1"), inSpec("minReplicaCount: 2")), "", ""},
+		{"a percentage that rounds up", with(budget("minAvailable: 80%"), inSpec("minReplicaCount: 4")), "blocking-budget", "at 4 replicas"},
+		{"minAvailable 1 shared with another workload", with(budget("minAvailable: 1"), web), "", ""},
+		{"maxUnavailable 0", with(budget("maxUnavailable: 0"), web), "blocking-budget", "at any size"},
+		{"maxUnavailable 10%", with(budget("maxUnavailable: 10%")), "", ""},
+		{"another workload's budget", with(budget("maxUnavailable: 0"), replace("labels: {app: worker}", "labels: {app: jobs}")), "", ""},
+	})
+}

@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+)
+
+// Cluster reads one namespace of a live cluster, and writes nothing.
+type Cluster struct {
+	client    dynamic.Interface
+	namespace string
+	lists     map[schema.GroupVersionKind]listing
+}
+
+type listing struct {
+	objects []object
+	err     error
+}
+
+// NewCluster returns the objects of a namespace.
+func NewCluster(client dynamic.Interface, namespace string) *Cluster {
+	return &Cluster{client: client, namespace: namespace, lists: map[schema.GroupVersionKind]listing{}}
+}
+
+func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, _ object) ([]object, error) {
+	l, ok := c.lists[kind]
+	if !ok {
+		l.objects, l.err = c.fetch(ctx, kind)
+		c.lists[kind] = l
+	}
+	return l.objects, l.err
+}
+
+func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]object, error) {
+	resource, name := c.resource(kind)
+	items, err := resource.List(ctx, metav1.ListOptions{})
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, fmt.Errorf("you may not list %s in namespace %s", name, c.namespace)
+	case apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("the resource %s %w in this cluster", name, errAbsent)
+	case err != nil:
+		return nil, fmt.Errorf("listing %s: %w", name, err)
+	}
+	objects := make([]object, len(items.Items))
+	for i := range items.Items {
+		if objects[i], err = liveObject(kind, &items.Items[i]); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+func (c *Cluster) get(ctx context.Context, kind schema.GroupVersionKind, name string, _ object) (object, error) {
+	resource, resourceName := c.resource(kind)
+	item, err := resource.Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsForbidden(err):
+		return object{}, fmt.Errorf("you may not get %s/%s", resourceName, name)
+	case apierrors.IsNotFound(err):
+		return object{}, fmt.Errorf("%s %s %w", kind.Kind, name, errAbsent)
+	case err != nil:
+		return object{}, fmt.Errorf("getting %s/%s: %w", resourceName, name, err)
+	}
+	return liveObject(kind, item)
+}
+
+// resource derives the plural from the kind, which saves discovery, and is
+// right for every kind read here and the scale targets in common use.
+func (c *Cluster) resource(kind schema.GroupVersionKind) (dynamic.ResourceInterface, schema.GroupResource) {
+	plural, _ := meta.UnsafeGuessKindToResource(kind)
+	if kind == clusterAuthKind {
+		return c.client.Resource(plural), plural.GroupResource()
+	}
+	return c.client.Resource(plural).Namespace(c.namespace), plural.GroupResource()
+}
+
+func liveObject(kind schema.GroupVersionKind, item *unstructured.Unstructured) (object, error) {
+	data, err := item.MarshalJSON()
+	return object{kind: kind.GroupKind(), namespace: item.GetNamespace(), name: item.GetName(), json: data}, err
+}

@@ -1,0 +1,155 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+// serve is an API server that holds the manifests, and refuses requests for
+// which "VERB RESOURCE" is among refused with 403, or with 404 after a "no".
+func serve(t *testing.T, manifests string, refused ...string) *Cluster {
+	t.Helper()
+	m := load(t, manifests)
+	handle := func(w http.ResponseWriter, r *http.Request) {
+		resource, name, verb := r.PathValue("resource"), r.PathValue("name"), "get "
+		var items [][]byte
+		for kind, objects := range m.byKind {
+			for _, o := range objects {
+				if strings.ToLower(kind.Kind)+"s" == resource && (name == "" || o.name == name) {
+					items = append(items, o.json)
+				}
+			}
+		}
+		if name == "" {
+			verb = "list "
+		}
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case slices.Contains(refused, verb+resource):
+			w.WriteHeader(http.StatusForbidden)
+		case slices.Contains(refused, "no "+resource), name != "" && items == nil:
+			w.WriteHeader(http.StatusNotFound)
+		case name != "":
+			_, _ = w.Write(items[0])
+		default:
+			fmt.Fprintf(w, `{"apiVersion":"v1","kind":"List","items":[%s]}`, bytes.Join(items, []byte(",")))
+		}
+	}
+	mux := http.NewServeMux()
+	for _, prefix := range []string{"/api/v1", "/apis/{group}/{version}"} {
+		mux.HandleFunc("GET "+prefix+"/namespaces/billing/{resource}", handle)
+		mux.HandleFunc("GET "+prefix+"/namespaces/billing/{resource}/{name}", handle)
+	}
+	mux.HandleFunc("GET /apis/keda.sh/v1alpha1/{resource}/{name}", handle)
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return NewCluster(dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), "billing")
+}
+
+func TestALiveNamespace(t *testing.T) {
+	hpa := func(status string) edit {
+		return plus("autoscaling/v2", "HorizontalPodAutoscaler", "custom, ownerReferences: [{kind: ScaledObject, name: worker}]",
+			"spec: {scaleTargetRef: {kind: Deployment, name: worker}}\nstatus: "+status)
+	}
+	inactive := func(reason string) edit {
+		return hpa("{conditions: [{type: ScalingActive, status: 'False', reason: " + reason + ", message: 'dial amqp://a:" + secret + "@rabbit'}]}")
+	}
+	fromSecret := replace("value: redis://redis:6379", "valueFrom: {secretKeyRef: {name: app, key: URL}}")
+	for _, tc := range []struct {
+		scenario
+		refused []string
+	}{
+		{scenario{"healthy", with(hpa("{currentMetrics: [{type: External}]}")), "", "nothing to fix"}, nil},
+		{scenario{"an HPA that cannot read", with(inactive("FailedGetExternalMetric")), "hpa-unknown", "amqp://***@rabbit"}, nil},
+		{scenario{"an HPA that reads one of two", with(hpa("{currentMetrics: [{type: Resource}, {type: ''}]}")), "hpa-unknown", ""}, nil},
+		{scenario{"an HPA at zero replicas", with(inactive("ScalingDisabled")), "", ""}, nil},
+		{scenario{"not ready", with(before("spec:\n  scaleTargetRef")("status: {conditions: [{type: Ready, status: 'False', reason: Why}]}")), "not-ready", "(Why)"}, nil},
+		{scenario{"no target", nil, "missing-target", ""}, []string{"no deployments"}},
+		{scenario{"no Secret", with(fromSecret), "missing-env", "Secret app does not exist"}, nil},
+		{scenario{"a Secret", with(fromSecret, plus("v1", "Secret", "app", "data: {URL: "+secret+"}")), "", ""}, nil},
+		{scenario{"no right to Secrets", with(fromSecret), "unchecked", "you may not get secrets/app"}, []string{"get secrets"}},
+		{scenario{"a ClusterTriggerAuthentication", with(
+			inTrigger("authenticationRef: {name: all, kind: ClusterTriggerAuthentication}"),
+			plus("keda.sh/v1alpha1", "ClusterTriggerAuthentication", "all", "spec: {env: [{parameter: host}]}"),
+		), "ignored-auth", ""}, nil},
+		{
+			scenario{"few rights", with(inTrigger("metricType: Value")), "value-metric unchecked unchecked unchecked", "may not list horizontalpodautoscalers.autoscaling"},
+			[]string{"get deployments", "list horizontalpodautoscalers", "list scaledjobs"},
+		},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			expect(t, examine(t, serve(t, edited(t, tc.edits...), tc.refused...), Options{}), tc.want, tc.says)
+		})
+	}
+}
+
+func TestANameNeedsNoRightToList(t *testing.T) {
+	report := examine(t, serve(t, edited(t), "list scaledobjects"), Options{Name: "worker"})
+	expect(t, report, "unchecked", "Examined 1 workload")
+}
+
+func TestWithoutItsSubjectsAnExaminationFails(t *testing.T) {
+	for _, tc := range []struct{ name, refused, want string }{
+		{"", "list scaledobjects", "you may not list scaledobjects.keda.sh in namespace billing"},
+		{"", "no scaledobjects", "is KEDA installed?"},
+		{"wroker", "", "ScaledObject wroker does not exist"},
+	} {
+		_, err := Examine(t.Context(), serve(t, edited(t), tc.refused), Options{Name: tc.name})
+		if err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("got %v, want %q", err, tc.want)
+		}
+	}
+}
+
+func TestTheScalersView(t *testing.T) {
+	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
+	for _, tc := range []struct {
+		scenario
+		seen status.Trigger
+	}{
+		{scenario{"nothing amiss", nil, "", ""}, status.Trigger{Pods: []status.Pod{{Slots: 5}, {Slots: 5}, {Slots: 50}, {}}}},
+		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40 minutes, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Running: 6}},
+		{scenario{"a hold in place of idle-first", nil, "steady-traffic", "(no right to patch)"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Fallback: "no right to patch"}},
+		{scenario{"a short hold", nil, "", ""}, status.Trigger{HoldingSince: ago(5), KeptPods: 9}},
+		{scenario{"a hold at the minimum", with(inSpec("minReplicaCount: 9")), "", ""}, status.Trigger{HoldingSince: ago(40), KeptPods: 9}},
+		{scenario{"many threads", with(runs("[sidekiq, -c25]")), "jobs-per-pod", "takes 50 jobs"}, status.Trigger{Pods: []status.Pod{{Slots: 50}}}},
+		{scenario{"processes that share a host", nil, "jobs-per-pod", "takes 20 jobs"}, status.Trigger{Workers: []status.Worker{{Name: "a", Slots: 10}, {Name: "a", Slots: 10}}}},
+		{scenario{"auto-ack", nil, "auto-ack", "on 1 connection"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{AutoAck: true}, {}}}},
+		{scenario{"an old message", nil, "consumer-timeout", "25 minutes"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
+		{scenario{"a young message", nil, "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(5)}}}},
+		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
+		{scenario{"a broker that is down", nil, "trigger-failing unchecked", "connection refused"}, status.Trigger{Error: "connection refused"}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			seen := tc.seen
+			seen.Namespace, seen.Name, seen.JobsPerPod, seen.AskedAt = "billing", "worker", 5, now
+			stale := status.Trigger{Namespace: "billing", Name: "worker", AskedAt: ago(3), Error: "stale"}
+			foreign := status.Trigger{Namespace: "shop", Name: "worker", AskedAt: now, Error: "foreign"}
+			fetch := func(context.Context, string) ([]status.Report, error) {
+				return []status.Report{{Now: now, Triggers: []status.Trigger{seen, foreign}}, {Now: now, Triggers: []status.Trigger{stale}}}, nil
+			}
+			expect(t, examine(t, load(t, edited(t, tc.edits...)), Options{Status: fetch}), tc.want, tc.says)
+		})
+	}
+}
+
+func TestAScalerWithNothingToShowIsReported(t *testing.T) {
+	for says, err := range map[string]error{"pods/proxy is forbidden": errors.New("pods/proxy is forbidden"), "has not asked": nil} {
+		fetch := func(context.Context, string) ([]status.Report, error) { return nil, err }
+		expect(t, examine(t, load(t, edited(t)), Options{Status: fetch}), "unchecked", says)
+	}
+}

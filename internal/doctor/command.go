@@ -1,0 +1,98 @@
+package doctor
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A command is a container's or a hook's command line, read as far as one can
+// without running it.
+type command struct {
+	// words include those of a script, with known variables filled in. The
+	// shell's ; && || | and line ends are each a ";".
+	words []string
+	// script is what `sh -c` is given, without its comments.
+	script string
+}
+
+var (
+	shells     = []string{"sh", "ash", "dash", "bash", "zsh"}
+	scriptFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	comment    = regexp.MustCompile(`(?m)(^|\s)#.*$`)
+	variable   = regexp.MustCompile(`\$(?:\((\w+)\)|\{(\w+)(?::?-([^}]*))?\}|(\w+))`)
+	splitter   = strings.NewReplacer("\\\n", " ", "\n", " ; ", ";", " ; ", "&", " ; ", "|", " ; ", `"`, "", "'", "")
+	// handsOver matches exec or trap as a command: not `bundle exec`, nor an exec that only redirects.
+	handsOver = regexp.MustCompile(`(?:^|[;&|\n({]|\b(?:then|else|do)\s)\s*(?:\w+=\S*\s+)*(?:trap\s|exec\s+[^\s<>&\d])`)
+)
+
+func parseCommand(argv []string, env []corev1.EnvVar) command {
+	var c command
+	if shell := slices.IndexFunc(argv, func(arg string) bool { return slices.Contains(shells, path.Base(arg)) }); shell >= 0 {
+		rest := argv[shell+1:]
+		if flag := slices.IndexFunc(rest, scriptFlag.MatchString); flag >= 0 {
+			if i := slices.IndexFunc(rest[flag:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
+				c.script = strings.ReplaceAll(comment.ReplaceAllString(rest[flag+i], ""), "\\\n", " ")
+			}
+		}
+	}
+	for _, arg := range argv {
+		arg = variable.ReplaceAllStringFunc(comment.ReplaceAllString(arg, ""), func(ref string) string { return expand(ref, env) })
+		c.words = append(c.words, strings.Fields(splitter.Replace(arg))...)
+	}
+	return c
+}
+
+func expand(ref string, env []corev1.EnvVar) string {
+	m := variable.FindStringSubmatch(ref)
+	name, fallback := m[1]+m[2]+m[4], m[3]
+	for _, v := range slices.Backward(env) {
+		if v.Name == name && v.Value != "" {
+			return v.Value
+		} else if v.Name == name {
+			return ref
+		}
+	}
+	if fallback != "" {
+		return fallback
+	}
+	return ref
+}
+
+func (c command) behindShell() bool { return c.script != "" && !handsOver.MatchString(c.script) }
+
+// argsOf returns what follows the last mention of one of the programs.
+func (c command) argsOf(programs ...string) (args []string, found bool) {
+	for i, word := range slices.Backward(c.words) {
+		// In `sidekiq -q sidekiq` the second is a value.
+		isValue := i > 1 && strings.HasPrefix(c.words[i-1], "-") &&
+			slices.ContainsFunc(c.words[:i], func(w string) bool { return slices.Contains(programs, path.Base(w)) })
+		if slices.Contains(programs, path.Base(word)) && !isValue {
+			args = c.words[i+1:]
+			if end := slices.Index(args, ";"); end >= 0 {
+				args = args[:end]
+			}
+			return args, true
+		}
+	}
+	return nil, false
+}
+
+func (c command) sidekiqArgs() ([]string, bool) { return c.argsOf("sidekiq", "sidekiqswarm") }
+
+// option returns the last value given as -t 5, -t5, --timeout 5 or --timeout=5.
+func option(args []string, short, long string) (value string, found bool) {
+	for i, arg := range args {
+		if (arg == short || arg == long) && i+1 < len(args) {
+			value, found = args[i+1], true
+		} else if rest, ok := strings.CutPrefix(arg, long+"="); ok {
+			value, found = rest, true
+		} else if rest, ok := strings.CutPrefix(arg, short); ok && short != "" {
+			value, found = rest, true
+		}
+	}
+	return value, found
+}

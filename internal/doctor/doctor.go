@@ -1,0 +1,182 @@
+// Package doctor finds what in a setup can still interrupt a job, waste pods
+// or keep scaling from working, in manifests or in a live namespace.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Options narrow and inform an examination.
+type Options struct {
+	// Name picks one ScaledObject or ScaledJob.
+	Name string
+	// Ignore lists checks whose findings are dropped.
+	Ignore []ID
+	// Status, if set, adds the checks that need the running scaler's view.
+	Status StatusFunc
+}
+
+// Examine checks the ScaledObjects and ScaledJobs among objects. It fails only
+// if it cannot read those; whatever else is out of reach goes in the report.
+func Examine(ctx context.Context, objects Objects, opts Options) (Report, error) {
+	report := Report{Examined: []string{}, Findings: []Finding{}, Unchecked: []Unchecked{}}
+	subjects, err := findSubjects(ctx, objects, opts.Name, &report)
+	if err != nil {
+		return Report{}, err
+	}
+	for _, o := range subjects {
+		e := &exam{objects: objects, object: o}
+		if !e.run(ctx) {
+			continue
+		}
+		if opts.Status != nil {
+			e.checkScaler(ctx, opts.Status)
+		}
+		e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return slices.Contains(opts.Ignore, f.ID) })
+		slices.SortStableFunc(e.findings, func(a, b Finding) int { return cmp.Compare(a.Severity.rank(), b.Severity.rank()) })
+		report.Examined = append(report.Examined, o.String())
+		report.Findings = append(report.Findings, e.findings...)
+		report.Unchecked = append(report.Unchecked, e.unchecked...)
+	}
+	// An interrupted run has skipped checks, and must not pass.
+	return report, ctx.Err()
+}
+
+func findSubjects(ctx context.Context, objects Objects, name string, report *Report) ([]object, error) {
+	find := func(kind schema.GroupVersionKind) ([]object, error) {
+		if name == "" {
+			return objects.list(ctx, kind, object{})
+		}
+		o, err := objects.get(ctx, kind, name, object{})
+		if err != nil {
+			return nil, err
+		}
+		return []object{o}, nil
+	}
+	scaledObjects, err := find(scaledObjectKind)
+	if name != "" && err == nil {
+		return scaledObjects, nil
+	}
+	scaledJobs, jobsErr := find(scaledJobKind)
+	switch {
+	case name == "" && errors.Is(err, errAbsent):
+		return nil, fmt.Errorf("%w; is KEDA installed?", err)
+	case err != nil && (name == "" || jobsErr != nil):
+		return nil, err
+	case jobsErr != nil:
+		report.Unchecked = append(report.Unchecked, Unchecked{What: "ScaledJobs", Reason: jobsErr.Error()})
+	}
+	return slices.Concat(scaledObjects, scaledJobs), nil
+}
+
+// exam is the examination of one ScaledObject or ScaledJob.
+type exam struct {
+	objects Objects
+	object  object
+	*scaled
+	// triggers are those that scale on Sidekiq or RabbitMQ.
+	triggers []*queueTrigger
+	// pod is nil if the target could not be read.
+	pod *corev1.PodTemplateSpec
+
+	findings  []Finding
+	unchecked []Unchecked
+}
+
+// run reports false if the object is none of busyhold's business.
+func (e *exam) run(ctx context.Context) bool {
+	var err error
+	if e.scaled, err = decode[scaled](e.object); err != nil {
+		e.skip("anything", err)
+		return true
+	}
+	if e.triggers = queueTriggers(e.Spec.Triggers); len(e.triggers) == 0 {
+		return false
+	}
+	e.loadPod(ctx)
+
+	for _, t := range e.triggers {
+		e.checkTrigger(ctx, t)
+	}
+	if e.pod != nil {
+		e.checkWorker()
+	}
+	e.checkReady()
+	if e.isJob() {
+		return true
+	}
+	e.checkBehavior()
+	e.checkFallback()
+	e.checkModifiers()
+	e.checkCooldown()
+	e.checkAutoscalers(ctx)
+	if e.pod != nil {
+		e.checkRequests(ctx)
+		e.checkNodeAnnotations()
+		e.checkBudgets(ctx)
+	}
+	return true
+}
+
+func (e *exam) isJob() bool { return e.object.kind == scaledJobKind.GroupKind() }
+
+func (e *exam) loadPod(ctx context.Context) {
+	const purpose = "the worker's command, environment, grace period and disruption budgets"
+	ref, template := e.Spec.ScaleTargetRef, &e.Spec.JobTargetRef.Template
+	if !e.isJob() {
+		target, err := &workload{}, errAbsent
+		if ref.Name != "" {
+			target, err = get[workload](ctx, e, ref.kind(), ref.Name)
+		}
+		if errors.Is(err, errAbsent) {
+			e.add(Finding{
+				ID: missingTarget, Severity: Error,
+				Problem:     fmt.Sprintf("scaleTargetRef names %s %q, which does not exist.", ref.kind().Kind, ref.Name),
+				Consequence: "KEDA scales nothing.",
+				Fix:         "Set scaleTargetRef's name, and its kind unless that is Deployment, to a workload of this namespace.",
+			})
+			return
+		}
+		if err != nil {
+			e.skip(purpose, err)
+			return
+		}
+		template = &target.Spec.Template
+	}
+	if len(template.Spec.Containers) == 0 {
+		e.skip(purpose, errors.New("the target has no pod template"))
+		return
+	}
+	e.pod = template
+}
+
+func (e *exam) add(f Finding) {
+	f.Object, f.Origin = e.object.String(), e.object.origin()
+	if !slices.Contains(e.findings, f) {
+		e.findings = append(e.findings, f)
+	}
+}
+
+// skip records what could not be checked. A malformed object is a finding in itself.
+func (e *exam) skip(what string, reason error) {
+	if malformed, ok := errors.AsType[*malformedError](reason); ok {
+		e.add(Finding{
+			ID: invalidManifest, Severity: Error,
+			Problem:     malformed.Error() + ".",
+			Consequence: "Kubernetes refuses it, and the checks that need it were not made.",
+			Fix:         "Correct the field. A number or a boolean needs quotes where a string is expected, and none elsewhere.",
+		})
+		return
+	}
+	u := Unchecked{Object: e.object.String(), What: what, Reason: redact(reason.Error())}
+	if !slices.Contains(e.unchecked, u) {
+		e.unchecked = append(e.unchecked, u)
+	}
+}

@@ -1,0 +1,156 @@
+package doctor
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
+)
+
+func TestManifestsAreReadAsPeopleKeepThem(t *testing.T) {
+	plain := readFile(t, "testdata/faulty.yaml")
+	scaled, deployment, _ := strings.Cut(plain, "---\n")
+	toJSON := func(doc string) string {
+		data, err := yaml.YAMLToJSON([]byte(doc))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(data)
+	}
+	both := toJSON(scaled) + ",\n\t" + toJSON(deployment)
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
+	helm := "---\n# Source: app/templates/off.yaml\n---\n# Source: app/templates/worker.yaml\n" + plain
+
+	for name, manifests := range map[string]string{
+		"documents":             plain,
+		"Windows line ends":     "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		"PowerShell's >":        utf16,
+		"markers and comments":  "%YAML 1.1\n--- # first\n" + scaled + "...\n---   \n" + deployment + "---",
+		"helm template":         helm,
+		"helm pulling a chart":  "Pulled: example.com/app:1\nDigest: sha256:00\n" + helm,
+		"helm install, dry":     "NAME: app\nLAST DEPLOYED: Mon\nSTATUS: pending-install\nHOOKS:\nMANIFEST:\n" + helm + "\nNOTES:\n1. Run: this: {\n",
+		"a List":                `{"apiVersion": "v1", "kind": "List", "items": [` + both + `]}`,
+		"a List in a List":      "kind: List\nitems:\n- {kind: List, items: [" + strings.ReplaceAll(both, "\n\t", "") + "]}",
+		"a typed List":          scaled + "---\n{apiVersion: apps/v1, kind: DeploymentList, items: [" + toJSON(strings.SplitN(deployment, "\n", 3)[2]) + "]}",
+		"a JSON array":          "[" + both + "]",
+		"JSON values":           toJSON(scaled) + "\n" + toJSON(deployment),
+		"one without namespace": strings.Replace(plain, "  namespace: billing\n", "", 1),
+		"other YAML too":        plain + "---\nreplicas: 3\nkind: 7\nitems: 2\n---\n- a\n- [b]\n---\njust text\n---\n{apiVersion: apps/v1, kind: Deployment, spec: 1}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			expect(t, examine(t, load(t, manifests), Options{}), "sidekiq-timeout keda-trigger", "")
+		})
+	}
+}
+
+func TestUnreadableManifestsAreRefusedWithTheCause(t *testing.T) {
+	plain := readFile(t, "testdata/faulty.yaml")
+	for manifests, want := range map[string]string{
+		"":                                     "found no Kubernetes object",
+		"replicas: 3":                          "found no Kubernetes object",
+		"a: 1\n---\n\nb: 1\nc: d: e\n":         "stdin: yaml: line 5:",
+		"name: {{ .Release.Name }}":            "helm template",
+		"password: *" + secret:                 "the document at line 1",
+		"password: !!int " + secret:            "the document at line 1",
+		"{[" + secret + "]: 1}":                "the document at line 1",
+		"kind: ScaledObject":                   "needs apiVersion: keda.sh/v1alpha1",
+		strings.Replace(plain, "---\n", "", 1): "put a line with ---",
+		strings.Repeat("a", maxDocument+1):     "larger than 16 MiB",
+	} {
+		_, err := ReadManifests([]string{"-"}, strings.NewReader(manifests), "")
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
+			t.Errorf("%.40q: got %v, want %q", manifests, err, want)
+		}
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	if _, err := ReadManifests([]string{"-"}, endless{}, ""); err == nil || !strings.Contains(err.Error(), "64 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEachFolderGoesWithItsOwnNamesakes(t *testing.T) {
+	root := t.TempDir()
+	deployment, scaled, _ := strings.Cut(edited(t), "---\n")
+	for name, content := range map[string]string{
+		"production/deployment.YML": runs("[sidekiq, -t, '60']")(t, deployment),
+		"production/scaling.yaml":   "# Scaling\n\n" + scaled,
+		"staging/deployment.yaml":   deployment,
+		"staging/scaling.yaml":      scaled,
+		"README.md":                 "not: yaml: at all",
+		".git/config.yaml":          "not: yaml: at all",
+	} {
+		name = filepath.Join(root, name)
+		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	m, err := ReadManifests([]string{root, filepath.Join(root, "production")}, nil, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, examine(t, m, Options{}), "sidekiq-timeout", "production/scaling.yaml:3)")
+}
+
+func TestANamesakeInAnotherNamespaceIsNotTheTarget(t *testing.T) {
+	manifests := edited(t, replace("namespace: billing", "namespace: shop"))
+	expect(t, examine(t, load(t, manifests), Options{}), "unchecked", "Deployment worker is not among")
+}
+
+func TestIgnoredFindingsAreLeftOut(t *testing.T) {
+	report := examine(t, load(t, readFile(t, "testdata/faulty.yaml")), Options{Ignore: []ID{sidekiqTimeout}})
+	expect(t, report, "keda-trigger", "")
+	if report.Count(Error) != 0 || report.Count(Warning) != 1 {
+		t.Errorf("counted %d errors, and %d with warnings", report.Count(Error), report.Count(Warning))
+	}
+}
+
+func TestAManifestCannotSteerTheTerminal(t *testing.T) {
+	report := examine(t, load(t, edited(t, replace("- name: worker", `- name: "\e[2J"`), runs("[sh, -c, sidekiq]"))), Options{})
+	if got := text(report); len(report.Findings) == 0 || strings.Contains(got, "\x1b") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheManualShowsRealOutputAndEveryCheck(t *testing.T) {
+	manual := readFile(t, "../../docs/doctor.md")
+	output := text(examine(t, load(t, readFile(t, "testdata/faulty.yaml")), Options{}))
+	if !strings.Contains(manual, output) {
+		t.Errorf("docs/doctor.md should show:\n%s", output)
+	}
+	for _, id := range ids {
+		if !strings.Contains(manual, "| `"+string(id)+"` |") {
+			t.Errorf("docs/doctor.md has no row for %s", id)
+		}
+	}
+}
+
+func FuzzNoManifestCrashesAnExamination(f *testing.F) {
+	for _, name := range []string{"healthy", "faulty"} {
+		data, _ := os.ReadFile("testdata/" + name + ".yaml")
+		f.Add(string(data))
+	}
+	f.Fuzz(func(t *testing.T, manifests string) {
+		m, err := ReadManifests([]string{"-"}, strings.NewReader(manifests), "")
+		if err != nil {
+			return
+		}
+		report, err := Examine(t.Context(), m, Options{})
+		if err != nil || report.WriteText(io.Discard) != nil || slices.Contains(report.Examined, "") {
+			t.Errorf("got %+v, %v", report, err)
+		}
+	})
+}

@@ -1,0 +1,83 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+const useProtectNodes = `protectNodes: "true" on the trigger keeps a node only while a pod on it is busy.`
+
+func (e *exam) checkNodeAnnotations() {
+	for _, pin := range []struct{ key, value string }{
+		{"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
+		{"karpenter.sh/do-not-disrupt", "true"},
+		{"karpenter.sh/do-not-evict", "true"},
+	} {
+		if strings.EqualFold(e.pod.Annotations[pin.key], pin.value) {
+			e.add(Finding{
+				ID: pinnedNode, Severity: Warning,
+				Problem:     fmt.Sprintf("The pod template has the annotation %s: %q.", pin.key, pin.value),
+				Consequence: "Every pod keeps its node from being scaled down for as long as it lives, even when it is idle.",
+				Fix:         "Remove the annotation. " + useProtectNodes,
+			})
+		}
+	}
+}
+
+func (e *exam) checkBudgets(ctx context.Context) {
+	budgets, _ := all[policyv1.PodDisruptionBudget](ctx, e, budgetKind, "PodDisruptionBudgets")
+	fewest := max(e.Spec.MinReplicaCount, 1)
+	for _, budget := range budgets {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err != nil {
+			e.skip("PodDisruptionBudget "+budget.Name, err)
+			continue
+		}
+		if !selector.Matches(labels.Set(e.pod.Labels)) || allowsEviction(budget.Spec, fewest) {
+			continue
+		}
+		when := "at any size"
+		if allowsEviction(budget.Spec, 1<<20) {
+			// Another workload's pods can make up the number.
+			if e.sharesBudget(ctx, selector) {
+				continue
+			}
+			when = "at " + count(fewest, "replica")
+		}
+		e.add(Finding{
+			ID: blockingBudget, Severity: Warning,
+			Problem:     fmt.Sprintf("PodDisruptionBudget %s allows no eviction %s.", budget.Name, when),
+			Consequence: "Even an idle pod then blocks node scale-down and upgrades for ever. A budget does not restrain scale-in, so it saves no job from that.",
+			Fix:         "Use maxUnavailable: 1, or delete the budget. " + useProtectNodes,
+		})
+	}
+}
+
+// allowsEviction rounds percentages up, as the disruption controller does.
+func allowsEviction(spec policyv1.PodDisruptionBudgetSpec, pods int) bool {
+	if spec.MaxUnavailable != nil {
+		n, err := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, pods, true)
+		return err != nil || n > 0
+	}
+	n, err := intstr.GetScaledValueFromIntOrPercent(spec.MinAvailable, pods, true)
+	return err != nil || n < pods
+}
+
+func (e *exam) sharesBudget(ctx context.Context, selector labels.Selector) bool {
+	for _, kind := range []schema.GroupVersionKind{deploymentKind, statefulSetKind} {
+		workloads, _ := all[workload](ctx, e, kind, "whether other workloads share the PodDisruptionBudget")
+		for _, w := range workloads {
+			if kind.Kind+" "+w.Name != e.Spec.ScaleTargetRef.String() && selector.Matches(labels.Set(w.Spec.Template.Labels)) {
+				return true
+			}
+		}
+	}
+	return false
+}

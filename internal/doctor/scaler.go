@@ -1,0 +1,175 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+const (
+	// longHold is three of the HPA's default stabilization windows.
+	longHold = 15 * time.Minute
+	// usualConsumerTimeout is RabbitMQ's default. The management API does not tell the real one.
+	usualConsumerTimeout = 30 * time.Minute
+
+	raiseConsumerTimeout = "Raise consumer_timeout in rabbitmq.conf above your longest job, unless you have; doctor cannot read it."
+	closesChannel        = "Past consumer_timeout (30 minutes by default) RabbitMQ closes the channel and requeues the message, so the job runs twice."
+)
+
+// A StatusFunc returns the reports of the busyhold replicas behind a
+// scalerAddress. It may return those that it reached along with an error.
+type StatusFunc func(ctx context.Context, scalerAddress string) ([]status.Report, error)
+
+// A view is a trigger as one replica sees it, with that replica's clock.
+type view struct {
+	status.Trigger
+
+	now time.Time
+}
+
+func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
+	const purpose = "steady traffic, the workers' real concurrency, auto-ack and job ages"
+	latest, asked, complete := map[int]view{}, map[string]bool{}, true
+	for _, t := range e.triggers {
+		address := t.value("scalerAddress")
+		if !t.ours || address == "" || asked[address] {
+			continue
+		}
+		asked[address] = true
+		reports, err := fetch(ctx, address)
+		if err != nil {
+			complete = false
+			e.skip(purpose, err)
+		}
+		for _, report := range reports {
+			for _, seen := range report.Triggers {
+				// Only the replica that KEDA asks is up to date.
+				if seen.Namespace == e.object.namespace && seen.Name == e.Name && !seen.AskedAt.Before(latest[seen.Index].AskedAt) {
+					latest[seen.Index] = view{seen, report.Now}
+				}
+			}
+		}
+	}
+	if len(asked) > 0 && complete && len(latest) == 0 {
+		e.skip(purpose, errors.New("KEDA has not asked busyhold about it lately"))
+	}
+	for _, index := range slices.Sorted(maps.Keys(latest)) {
+		label, v := triggerLabel(index), latest[index]
+		if v.Error != "" {
+			e.add(Finding{
+				ID: triggerFailing, Severity: Error,
+				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s.", label, strings.TrimSuffix(redact(v.Error), ".")),
+				Consequence: "While that lasts, the workload does not wake, scale in, or scale out on this trigger.",
+				Fix:         "Check that the broker is up, and the trigger's address, credentials and queues.",
+			})
+			e.skip(purpose, errors.New("the trigger is failing"))
+			continue
+		}
+		e.checkSteadyTraffic(v)
+		e.checkSlots(label, v)
+		e.checkConsumers(label, v)
+	}
+}
+
+func (e *exam) checkSteadyTraffic(v view) {
+	if v.HoldingSince.IsZero() || v.now.Sub(v.HoldingSince) < longHold || v.JobsPerPod <= 0 {
+		return
+	}
+	needed := max(int(math.Ceil(float64(v.Waiting+v.Due+v.Running)/v.JobsPerPod)), e.Spec.MinReplicaCount, 1)
+	if v.KeptPods <= needed {
+		return
+	}
+	fix := "Set protectAfter to a time that the grace period covers, so that shorter jobs do not keep their pods. " +
+		"Or set scaleIn: least-busy, with a grace period longer than any job."
+	if v.Fallback != "" {
+		fix = fmt.Sprintf("First let idle-first work (%s). Then: %s", strings.TrimSuffix(v.Fallback, "."), fix)
+	}
+	e.add(Finding{
+		ID: steadyTraffic, Severity: Warning,
+		Problem: fmt.Sprintf("All %d pods have been kept for %s, although the work calls for %d.",
+			v.KeptPods, minutes(v.now.Sub(v.HoldingSince)), needed),
+		Consequence: "Under steady traffic any pod may just have taken a job, so the workload stays at its peak size.",
+		Fix:         fix,
+	})
+}
+
+// checkSlots takes the median, which one odd pod in a rollout does not move.
+func (e *exam) checkSlots(label string, v view) {
+	var slots []int
+	for _, pod := range v.Pods {
+		slots = append(slots, pod.Slots)
+	}
+	if len(v.Pods) == 0 {
+		byName := map[string]int{}
+		for _, w := range v.Workers {
+			byName[w.Name] += w.Slots
+		}
+		slots = slices.Collect(maps.Values(byName))
+	}
+	if slots = slices.DeleteFunc(slots, func(n int) bool { return n == 0 }); len(slots) == 0 {
+		return
+	}
+	slices.Sort(slots)
+	// What runs outranks what was read from the command line.
+	e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == jobsPerPod && strings.HasPrefix(f.Problem, label) })
+	e.checkJobsPerPod(label, v.JobsPerPod, slots[len(slots)/2])
+}
+
+func (e *exam) checkConsumers(label string, v view) {
+	if v.Source != string(trigger.RabbitMQ) {
+		return
+	}
+	var autoAcking int
+	var oldest time.Duration
+	for _, w := range v.Workers {
+		if w.AutoAck {
+			autoAcking++
+		}
+		if !w.OldestJob.IsZero() {
+			oldest = max(oldest, v.now.Sub(w.OldestJob))
+		}
+	}
+	if autoAcking > 0 {
+		e.add(Finding{
+			ID: autoAck, Severity: Error,
+			Problem:     fmt.Sprintf("%s: messages are consumed with auto-ack, on %s.", label, count(autoAcking, "connection")),
+			Consequence: "RabbitMQ forgets a message on delivery. Running jobs cannot be seen, and are lost with their pod.",
+			Fix:         "Consume with manual acknowledgement and a small prefetch, and acknowledge after the work.",
+		})
+	}
+	if oldest >= usualConsumerTimeout*2/3 {
+		e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == consumerTimeout && f.Severity == Note })
+		e.add(Finding{
+			ID: consumerTimeout, Severity: Warning,
+			Problem:     fmt.Sprintf("%s: a consumer has held messages for %s without a break.", label, minutes(oldest)),
+			Consequence: closesChannel,
+			Fix:         raiseConsumerTimeout,
+		})
+	}
+}
+
+// checkExpectedJobLength is what manifests alone can say about consumer_timeout.
+func (e *exam) checkExpectedJobLength(t *queueTrigger) {
+	longest, setting := t.settings.ProtectUntil, "protectUntil"
+	if e.pod != nil && e.grace() > longest {
+		longest, setting = e.grace(), "the grace period"
+	}
+	if t.source == trigger.RabbitMQ && longest > usualConsumerTimeout {
+		e.add(Finding{
+			ID: consumerTimeout, Severity: Note,
+			Problem:     fmt.Sprintf("%s: %s allows for jobs of %s.", t.label, setting, minutes(longest)),
+			Consequence: closesChannel,
+			Fix:         raiseConsumerTimeout,
+		})
+	}
+}
+
+func minutes(d time.Duration) string { return count(int(d.Minutes()), "minute") }
