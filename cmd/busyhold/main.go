@@ -40,6 +40,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newServeCommand(),
+		newDoctorCommand(),
+		newDrainCommand(),
 		newUnmarkCommand(),
 		newVersionCommand(),
 	)
