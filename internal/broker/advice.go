@@ -16,7 +16,6 @@ func (l *link) advice(failure string) string {
 	mentions := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(failure, phrase) })
 	}
-	cutOff := mentions("EOF", "connection reset", "broken pipe", "closed")
 	c := l.connection
 
 	switch {
@@ -35,12 +34,16 @@ func (l *link) advice(failure string) string {
 		return "the password starts or ends with a space, which counts as part of it"
 	}
 
-	if advice := l.adviceOnGreetings(cutOff || mentions("timeout", "deadline exceeded", "no answer")); advice != "" {
+	// Once these settings have worked, silence means an outage.
+	unproven := !l.worked.Load()
+	cutOff := unproven && mentions("EOF", "connection reset", "broken pipe", "closed")
+	timedOut := unproven && mentions("timeout", "deadline exceeded", "no answer")
+	if advice := l.adviceOnGreetings(cutOff || timedOut); advice != "" {
 		return advice
 	}
 
 	// Under TLS 1.3 a refusal comes after the handshake, and the reset can overtake the alert.
-	refused := mentions("remote error: tls:") || cutOff && !l.worked.Load()
+	refused := mentions("remote error: tls:") || cutOff
 	switch {
 	case !refused || !l.askedForCert.Load():
 		return ""

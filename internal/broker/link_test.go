@@ -33,8 +33,10 @@ func open(t *testing.T, namespace string, pairs ...string) *source {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = opened.Close() })
-	return opened.(*source)
+	s := opened.(*source)
+	inner := s.inner // a test may swap it for a fake
+	t.Cleanup(func() { _ = inner.Close() })
+	return s
 }
 
 // serveHTTP answers every request with 401, over TLS if config is set, and returns its address.
@@ -153,5 +155,19 @@ func TestSilenceIsBlamedOnTLSOnlyUntilTheServerHasAnswered(t *testing.T) {
 		if got := l.advice("EOF"); got != "" {
 			t.Errorf("an outage got %q", got)
 		}
+	}
+}
+
+func TestSilenceIsNotBlamedOnTLSOnceAReadingHasWorked(t *testing.T) {
+	s := open(t, "", "source=sidekiq", "url=rediss://a,b", "sentinelMaster=main")
+	s.link.note("b:26379", unansweredTLS) // a answered first, so this handshake was abandoned
+	s.link.askedForCert.Store(true)
+	s.inner = careless{snapshots: []scalers.Snapshot{{}}}
+	if _, err := s.Read(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	s.inner = careless{err: io.EOF}
+	if got := failure(t, s); got != "EOF" {
+		t.Errorf("an outage gave %q", got)
 	}
 }

@@ -48,8 +48,6 @@ func (c careless) Read(context.Context, []scalers.Query) ([]scalers.Snapshot, er
 func TestErrorsLoseTheirSecretsAndKeepTheirKind(t *testing.T) {
 	leak := fmt.Errorf("hunter2 %w", scalers.ErrUnsuitable)
 	s := open(t, "", "source=sidekiq", "url=redis://:hunter2@redis")
-	closeInner := s.inner.Close
-	t.Cleanup(func() { _ = closeInner() })
 
 	s.inner = careless{err: leak}
 	_, readErr := s.Read(t.Context(), nil)
