@@ -66,7 +66,7 @@ func Of(all map[string]string) Annotations {
 func (a Annotations) record() record {
 	var r record
 	if err := json.Unmarshal([]byte(a[Key]), &r); err != nil {
-		return record{}
+		return record{Version: r.Version}
 	}
 	maps.DeleteFunc(r.Set, func(key string, e entry) bool {
 		value, ok := a[key]

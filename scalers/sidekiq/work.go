@@ -16,6 +16,8 @@ const (
 	heavyWork = 64 << 10
 	// workBatch bounds how many hashes are in memory at once.
 	workBatch = 8
+	// maxAge is past any real job's, so an age beyond it is a malformed entry.
+	maxAge = 365 * 24 * time.Hour
 )
 
 // work is a process's hash of running jobs, as of its last beat.
@@ -95,7 +97,7 @@ func (p *process) setWork(entries []string) {
 		_ = json.Unmarshal([]byte(entry), &doc)
 		j := job{queue: doc.Queue, count: 1}
 		// Both times are by the worker's clock, so its error cancels out.
-		if runAt, err := doc.RunAt.Float64(); err == nil && beatErr == nil && runAt > 0 {
+		if runAt, err := doc.RunAt.Float64(); err == nil && beatErr == nil && beat-runAt < maxAge.Seconds() {
 			j.started = p.beatAt.Add(-time.Duration(max(0, beat-runAt) * float64(time.Second)))
 		}
 		p.work.jobs = append(p.work.jobs, j)

@@ -1,0 +1,248 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// A stubBroker answers every query alike.
+type stubBroker struct {
+	mu           sync.Mutex
+	snapshot     scalers.Snapshot
+	err          error
+	hung         bool
+	reads, conns int
+}
+
+func (b *stubBroker) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+	b.mu.Lock()
+	b.reads++
+	snapshot, err, hung := b.snapshot, b.err, b.hung
+	b.mu.Unlock()
+	if hung {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	snapshots := make([]scalers.Snapshot, len(queries))
+	for i := range snapshots {
+		snapshots[i] = snapshot
+	}
+	return snapshots, err
+}
+
+func (b *stubBroker) Close() error {
+	b.change(func() { b.conns-- })
+	return nil
+}
+
+func (b *stubBroker) change(f func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f()
+}
+
+func (b *stubBroker) counts() (reads, conns int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.reads, b.conns
+}
+
+func (b *stubBroker) setWaiting(n int) {
+	b.change(func() { b.snapshot.Queues = []scalers.Queue{{Name: "default", Waiting: n}} })
+}
+
+// withBrokers runs a test, on a fake clock, against an engine whose hosts a and b are stubs.
+func withBrokers(t *testing.T, test func(t *testing.T, e *Engine, a, b *stubBroker)) {
+	synctest.Test(t, func(t *testing.T) {
+		brokers := map[string]*stubBroker{"a:6379": {}, "b:6379": {}}
+		e := New(Options{
+			PollInterval: time.Second, ForgetAfter: time.Minute, Log: slog.New(slog.DiscardHandler),
+			Open: func(c trigger.Connection) (scalers.Source, error) {
+				b := brokers[c.Addrs]
+				b.change(func() { b.conns++ })
+				return b, nil
+			},
+		})
+		defer e.Close()
+		test(t, e, brokers["a:6379"], brokers["b:6379"])
+	})
+}
+
+func requestTo(host, name string) Request {
+	return Request{Namespace: "shop", Name: name, Metadata: map[string]string{"source": "sidekiq", "url": "redis://" + host}}
+}
+
+func mustAsk(t *testing.T, e *Engine, r Request) Answer {
+	t.Helper()
+	answer, err := e.Ask(t.Context(), r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return answer
+}
+
+func advance(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func TestTriggersShareOnePollerAndAnswerFromMemory(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		askAll := func() {
+			for i := range 50 {
+				mustAsk(t, e, requestTo("a", strconv.Itoa(i)))
+			}
+		}
+		askAll()
+		before, _ := a.counts()
+		advance(10 * time.Second)
+		askAll()
+		if reads, conns := a.counts(); reads-before != 10 || conns != 1 {
+			t.Errorf("%d reads in 10 intervals, over %d connections", reads-before, conns)
+		}
+	})
+}
+
+func TestWorkersAreNotCalledIdleOnAnOldReading(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true}}
+		if mustAsk(t, e, requestTo("a", "worker")).Active {
+			t.Fatal("active with no work")
+		}
+		a.change(func() { a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true, Unsure: true}} })
+		if !mustAsk(t, e, requestTo("a", "worker")).Active {
+			t.Error("inactive, although a job was taken since the last poll")
+		}
+	})
+}
+
+func TestHungBrokerFailsItsOwnTriggersAndDelaysNoOthers(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, b *stubBroker) {
+		mustAsk(t, e, requestTo("a", "slow"))
+		mustAsk(t, e, requestTo("b", "fast"))
+		a.change(func() { a.hung = true })
+		b.setWaiting(3)
+		advance(3 * time.Second)
+
+		start := time.Now()
+		if got := mustAsk(t, e, requestTo("b", "fast")); got.Value != 3 || time.Since(start) > 0 {
+			t.Errorf("got %+v after %s", got, time.Since(start))
+		}
+		if _, err := e.Ask(t.Context(), requestTo("a", "slow")); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("an overdue reading gave %v", err)
+		}
+
+		advance(2 * time.Second) // into the next attempt
+		start = time.Now()
+		for _, name := range []string{"slow", "new"} {
+			if _, err := e.Ask(t.Context(), requestTo("a", name)); err == nil || (name == "slow" && time.Since(start) > 0) {
+				t.Errorf("%s: got %v after %s", name, err, time.Since(start))
+			}
+		}
+	})
+}
+
+func TestFailingBrokerIsRetriedLessOftenAndRecoversUnaided(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.err = errors.New("refused")
+		for range 40 {
+			if _, err := e.Ask(t.Context(), requestTo("a", "worker")); err == nil {
+				t.Fatal("an answer without a reading")
+			}
+			advance(time.Second)
+		}
+		if reads, _ := a.counts(); reads > 20 {
+			t.Errorf("%d reads in 40 intervals", reads)
+		}
+		a.change(func() { a.err = nil })
+		advance(5 * time.Second)
+		mustAsk(t, e, requestTo("a", "worker"))
+	})
+}
+
+func TestStreamOutlivesAnOutageAndKeepsItsTrigger(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		var pushes atomic.Int64
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error)
+		a.err = errors.New("refused")
+		go func() {
+			ended <- e.Stream(ctx, requestTo("a", "worker"), func() error { pushes.Add(1); return nil })
+		}()
+		advance(10 * time.Minute)
+		a.change(func() { a.err = nil })
+		advance(10 * time.Second)
+		if n := pushes.Load(); n != 0 {
+			t.Errorf("%d pushes with no work", n)
+		}
+
+		a.setWaiting(1)
+		advance(time.Second)
+		if pushes.Load() == 0 {
+			t.Error("no push within a poll")
+		}
+		advance(2 * time.Minute)
+		if n := pushes.Load(); n < 3 || n > 10 {
+			t.Errorf("%d pushes in two active minutes", n)
+		}
+
+		cancel()
+		if err := <-ended; err != nil {
+			t.Errorf("the stream ended with %v", err)
+		}
+		advance(70 * time.Second)
+		if _, conns := a.counts(); conns != 0 || len(e.Report(Filter{}).Triggers) != 0 {
+			t.Errorf("a forgotten trigger still has %d connections", conns)
+		}
+	})
+}
+
+func TestIdleFirstWithoutKubernetesSaysWhatToGrant(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
+		r := requestTo("a", "worker")
+		r.Metadata["scaleIn"] = "idle-first"
+		_, err := e.Ask(t.Context(), r)
+		if !errors.Is(err, kube.ErrNoAccess) || !strings.Contains(err.Error(), "patch on pods") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestOldVersionsOfATriggerMakeRoomForNewOnes(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
+		for i := range 2 * maxPerWorkload {
+			r := requestTo("a", "worker")
+			r.Metadata["queues"] = strconv.Itoa(i)
+			mustAsk(t, e, r)
+		}
+		if n := len(e.Report(Filter{}).Triggers); n != maxPerWorkload {
+			t.Errorf("%d triggers are kept", n)
+		}
+	})
+}
+
+func TestTriggersPastTheLimitAreRefused(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
+		for i := range MaxTriggers {
+			if _, err := e.track(requestTo("a", strconv.Itoa(i))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := e.Ask(t.Context(), requestTo("a", "one-more")); !errors.Is(err, ErrLimit) {
+			t.Errorf("got %v", err)
+		}
+		mustAsk(t, e, requestTo("a", "0"))
+	})
+}

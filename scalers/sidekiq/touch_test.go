@@ -1,0 +1,144 @@
+package sidekiq
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2/server"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func TestJobTakenBetweenTwoReadsLeavesTheWorkerUnsureForTwoBeats(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	worker := r.start("a", "default")
+	r.settle(q, worker)
+
+	r.push("default", 1)
+	r.take("default", 1)
+	r.read(q)
+	for beats, want := range []bool{true, true, false} {
+		if got := r.read(q).Workers[0].Unsure; got != want {
+			t.Fatalf("after %d beats: unsure = %v, want %v", beats, got, want)
+		}
+		r.beat(worker)
+	}
+}
+
+func TestBeatThatMayPrecedeATouchDoesNotCount(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	worker := r.start("a", "default")
+	r.settle(q, worker)
+
+	r.beat(worker)
+	r.push("default", 1)
+	r.take("default", 1)
+	r.read(q)
+	r.beat(worker)
+	if !r.read(q).Workers[0].Unsure {
+		t.Error("the worker is called idle after one beat since the touch")
+	}
+}
+
+func TestTouchOfAnotherQueueIsIgnored(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	r.settle(q, r.start("a", "default", "sidekiq-alive-a"))
+	r.push("sidekiq-alive-a", 1)
+	r.take("sidekiq-alive-a", 1)
+	if snap := r.read(q); inDoubt(snap) {
+		t.Errorf("in doubt: %+v", snap)
+	}
+}
+
+func TestQuietWorkerIsNotUnsureButItsJobsCount(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	for _, spelling := range []string{"true", "1"} {
+		worker := r.start(spelling, "default")
+		r.redis.HSet(worker, "quiet", spelling)
+		r.beat(worker, "default")
+	}
+	for _, w := range r.read(q).Workers {
+		if w.Listening || w.Unsure {
+			t.Errorf("quiet worker: %+v", w)
+		}
+	}
+	r.expect(q, counts{running: 2})
+}
+
+func TestReconnectPutsEverythingInDoubt(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	r.settle(q, r.start("a", "default"))
+	r.redis.Close()
+	r.redis.FlushAll()
+	r.must(r.redis.Restart())
+	if snap := r.read(q); !snap.Recovering {
+		t.Errorf("a restart between two reads went unnoticed: %+v", snap)
+	}
+}
+
+func TestWithoutWatchZeroHasToLastTwoBeats(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	r.redis.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
+		refuse := strings.EqualFold(command, "watch")
+		if refuse {
+			peer.WriteError("ERR unknown command 'watch'")
+		}
+		return refuse
+	})
+	busy, idle := r.start("a", "default"), r.start("b", "default")
+	r.settle(q, busy, idle)
+
+	for range 3 {
+		r.beat(busy, "default")
+		r.beat(idle)
+		if !r.read(q).Workers[1].Unsure {
+			t.Fatal("a worker is called idle while jobs may be flowing unseen")
+		}
+	}
+	r.beat(busy)
+	r.settle(q, busy, idle)
+}
+
+func TestEveryWatchGetsItsTurn(t *testing.T) {
+	const n = 3 * checksPerRead
+	r := newRig(t)
+	var all []scalers.Query
+	var workers []string
+	for i := range n {
+		name := strconv.Itoa(i)
+		all, workers = append(all, queues(name)), append(workers, r.start(name, name))
+	}
+	unsure := func() (count int) {
+		var snapshots []scalers.Snapshot
+		for range n / checksPerRead {
+			var err error
+			r.now = r.now.Add(time.Second)
+			snapshots, err = r.source.Read(t.Context(), all)
+			r.must(err)
+		}
+		for _, snap := range snapshots {
+			if snap.Workers[0].Unsure {
+				count++
+			}
+		}
+		return count
+	}
+	for range 3 {
+		unsure()
+		for _, worker := range workers {
+			r.beat(worker)
+		}
+	}
+	if got := unsure(); got != 0 {
+		t.Fatalf("%d idle workers are unsure", got)
+	}
+	for i := range n {
+		r.push(strconv.Itoa(i), 1)
+		r.take(strconv.Itoa(i), 1)
+	}
+	if got := unsure(); got != n {
+		t.Errorf("%d of %d touches were seen", got, n)
+	}
+}
