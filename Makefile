@@ -15,7 +15,7 @@ help: ## List the targets
 build: ## Build bin/busyhold
 	go build -o bin/busyhold ./cmd/busyhold
 
-demo: ## Watch the scaler follow a batch of jobs (needs only Go)
+demo: build ## Watch the scaler follow a batch of jobs (needs only Go)
 	@go run ./examples/demo
 
 test: ## Run the tests, with real brokers and workers, fetching those first
