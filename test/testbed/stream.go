@@ -24,13 +24,14 @@ func (t *Trigger) Stream() *Stream {
 		defer close(s.wakes)
 		for {
 			response, err := stream.Recv()
+			if err == nil && !response.GetResult() {
+				err = errors.New("busyhold sent false, which an old KEDA lets override other triggers")
+			}
 			if err != nil {
 				s.err = err
 				return
 			}
-			if response.GetResult() {
-				s.wakes <- time.Now()
-			}
+			s.wakes <- time.Now()
 		}
 	}()
 	return s

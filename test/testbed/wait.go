@@ -9,7 +9,7 @@ import (
 // generous, because only a failing test waits it out.
 const Patience = time.Minute
 
-const pollEvery = 100 * time.Millisecond
+const pollEvery = 200 * time.Millisecond
 
 // Eventually polls check until it returns nil, and ends the test with its last
 // error if that takes longer than limit.

@@ -1,0 +1,151 @@
+package brokers
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+func TestServiceIsHealthyWhileItsBrokerIsDown(t *testing.T) {
+	t.Parallel()
+	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t)
+	app.Redis.Kill()
+	busyhold.Trigger(t, app.Metadata()).Stays(0, redisUnavailable)
+
+	for _, service := range []string{"", "externalscaler.ExternalScaler"} {
+		got, err := health.NewHealthClient(busyhold.Conn).Check(t.Context(), &health.HealthCheckRequest{Service: service})
+		if got.GetStatus() != health.HealthCheckResponse_SERVING {
+			t.Errorf("health of %q: got %v, %v; want SERVING", service, got, err)
+		}
+	}
+	servicePage(t, busyhold, "/healthz")
+	servicePage(t, busyhold, "/readyz")
+}
+
+func TestBrokerThatHangsDelaysNoOther(t *testing.T) {
+	t.Parallel()
+	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t)
+	app.Push(testbed.JobOptions{})
+	// Enough of them that waiting for each in turn would take minutes.
+	hole := testbed.StartProxy(t, app.Redis.Addr)
+	hole.BlackHole(true)
+	const brokers = 40
+	hung := make(chan testbed.Reading, brokers)
+	for i := range brokers {
+		trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": fmt.Sprintf("redis://%s/%d", hole.Addr, i)})
+		go func() { hung <- trigger.Read() }()
+	}
+	testbed.Eventually(t, testbed.Patience, "a read to hang", proxyHas(hole, func(open int) bool { return open > 0 }))
+
+	busyhold.Trigger(t, app.Metadata()).Stays(0, testbed.Value(1))
+	if len(hung) == brokers {
+		t.Error("the sound broker's answer came after all the others")
+	}
+	// KEDA sets no deadline, so these end by busyhold's own.
+	for range brokers {
+		if got := <-hung; !redisUnavailable.Met(got) {
+			t.Errorf("got %v, want Unavailable", got)
+		}
+	}
+}
+
+func TestTriggersOfOneBrokerShareAConnection(t *testing.T) {
+	t.Parallel()
+	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t, "--poll-interval=100ms")
+	proxy := testbed.StartProxy(t, app.Redis.Addr)
+	for i := range 20 {
+		queue := fmt.Sprint("queue-", i)
+		app.Push(testbed.JobOptions{Queue: queue})
+		busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr, "queues": queue}).Stays(0, testbed.Value(1))
+	}
+	if open, _ := proxy.Connections(); open != 1 {
+		t.Errorf("%d connections are open, want 1", open)
+	}
+}
+
+func TestTriggerThatKEDAStopsAskingAboutIsDroppedWithItsConnections(t *testing.T) {
+	t.Parallel()
+	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t, "--forget-after=2s")
+	app.StartWorker(testbed.WorkerOptions{})
+	proxy := testbed.StartProxy(t, app.Redis.Addr)
+	// An open stream is a way of asking.
+	stream := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"queues": "mail"}).Stream()
+	trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr})
+	trigger.Stays(0, testbed.Active)
+
+	testbed.Eventually(t, testbed.Patience, "the connections to close", proxyHas(proxy, func(open int) bool { return open == 0 }))
+
+	pushed := time.Now()
+	app.Push(testbed.JobOptions{Queue: "mail"})
+	stream.AwaitWake(pushed)
+	trigger.Stays(0, testbed.Active)
+}
+
+func TestDeadBrokerIsRetriedWithBackoff(t *testing.T) {
+	t.Parallel()
+	app := testbed.NewSidekiq(t, 8, "requirepass hunter2")
+	proxy := testbed.StartProxy(t, app.Redis.Addr)
+	busyhold := testbed.StartBusyhold(t, "--poll-interval=100ms")
+
+	busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr}).Stays(10*time.Second, redisUnavailable)
+	if _, attempts := proxy.Connections(); attempts > 25 {
+		t.Errorf("%d attempts in the time of 100 polls, want at most 25", attempts)
+	}
+}
+
+func TestWrongPasswordSaysSoAndNoSecretIsShown(t *testing.T) {
+	t.Parallel()
+	const right, wrong = "right-s3cret", "wrong-s3cret/%@"
+	app, busyhold := testbed.NewSidekiq(t, 8, "requirepass "+right), testbed.StartBusyhold(t, "--log-level=debug")
+	app.Redis.Do(t, "zadd", "retry", 0, `{"queue":"default","args":["argument-s3cret"]}`, 0, `{"args":"broken-s3cret`)
+	at := func(password, addr string) string { return "redis://:" + password + "@" + addr }
+	var shown []string
+
+	// In this order, a wrong password must not ride on the right one's connection.
+	for _, c := range []struct {
+		metadata testbed.Metadata
+		want     testbed.Condition
+	}{
+		{testbed.Metadata{"url": at(right, app.Redis.Addr)}, testbed.Value(1)},
+		{testbed.Metadata{"passwordFromEnv": right + "\n"}, testbed.Value(1)},
+		{nil, testbed.Fails(codes.Unavailable, "password")},
+		{testbed.Metadata{"password": wrong}, testbed.Fails(codes.Unavailable, "wrong", "password")},
+		{testbed.Metadata{"url": at(url.QueryEscape(wrong), app.Redis.Addr)}, testbed.Fails(codes.Unavailable, "wrong", "password")},
+		{testbed.Metadata{"url": at(right, testbed.Loopback(testbed.FreePort(t)))}, testbed.Fails(codes.Unavailable, "refused")},
+		{testbed.Metadata{"url": at(wrong, app.Redis.Addr)}, testbed.Fails(codes.InvalidArgument, "url")},
+		{testbed.Metadata{"pasword": right}, testbed.Fails(codes.InvalidArgument, "pasword")},
+	} {
+		shown = append(shown, busyhold.Trigger(t, app.Metadata(), c.metadata).AwaitWithin(0, c.want).String())
+	}
+	shown = append(shown, servicePage(t, busyhold, "/status"), busyhold.Output())
+
+	for line := range strings.Lines(strings.Join(shown, "\n")) {
+		if strings.Contains(line, "s3cret") {
+			t.Errorf("a secret is shown in: %s", line)
+		}
+	}
+}
+
+// servicePage returns a page of the HTTP port, which has to answer with 200.
+func servicePage(t *testing.T, busyhold *testbed.Busyhold, path string) string {
+	t.Helper()
+	response, err := http.Get("http://" + busyhold.HTTP + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		t.Fatalf("GET %s: %s, %v", path, response.Status, err)
+	}
+	return string(body)
+}
