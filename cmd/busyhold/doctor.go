@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,16 +9,18 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/busyhold/busyhold/internal/doctor"
+	"github.com/busyhold/busyhold/internal/remote"
+	"github.com/busyhold/busyhold/internal/status"
 )
 
 type doctorFlags struct {
-	files                          []string
-	namespace, kubeconfig, context string
-	output, failOn                 string
-	ignore                         []string
+	kubectlFlags
+
+	files          []string
+	output, failOn string
+	ignore         []string
 }
 
 // The exit statuses of doctor, which tell a bad setup from a bad run.
@@ -28,10 +31,10 @@ const (
 
 type doctorExit struct {
 	error
-	status int
+	code int
 }
 
-func (e doctorExit) ExitCode() int { return e.status }
+func (e doctorExit) ExitCode() int { return e.code }
 
 func newDoctorCommand() *cobra.Command {
 	var f doctorFlags
@@ -59,12 +62,10 @@ and 2 if it could not run.`,
 	}
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return doctorExit{err, exitTrouble} })
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `FILE` or folder, or - for standard input, instead of a cluster (repeatable)")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default: the context's); with -f, that of objects which name none")
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as kubectl)")
-	flags.StringVar(&f.context, "context", "", "the kubeconfig's context")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `file` or folder, or - for standard input, instead of a cluster (repeatable)")
+	f.register(flags, "the namespace (default: the context's); with -f, that of objects which name none")
 	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
-	flags.StringVar(&f.failOn, "fail-on", string(doctor.Warning), "the least `SEVERITY` that fails the run: error, warning or note")
+	flags.StringVar(&f.failOn, "fail-on", string(doctor.Warning), "the least `severity` that fails the run: error, warning or note")
 	flags.StringSliceVar(&f.ignore, "ignore", nil, "leave out the findings with these `IDs`")
 	return cmd
 }
@@ -86,7 +87,7 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err 
 	if len(f.files) > 0 {
 		objects, err = doctor.ReadManifests(f.files, cmd.InOrStdin(), f.namespace)
 	} else {
-		objects, err = f.connect(&opts)
+		objects, opts.Status, err = f.connect()
 	}
 	if err != nil {
 		return 0, err
@@ -123,26 +124,24 @@ func (f *doctorFlags) options(args []string) (doctor.Options, error) {
 	return opts, nil
 }
 
-func (f *doctorFlags) connect(opts *doctor.Options) (doctor.Objects, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
-	overrides.Context.Namespace = f.namespace
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-	config, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("found no kubeconfig; name one with --kubeconfig, or check manifests with -f")
+func (f *doctorFlags) connect() (doctor.Objects, doctor.StatusFunc, error) {
+	config, namespace, err := f.load()
+	if errors.Is(err, errNoKubeconfig) {
+		return nil, nil, fmt.Errorf("%w, or check manifests with -f", err)
 	} else if err != nil {
-		return nil, err
-	}
-	namespace, _, err := loader.Namespace()
-	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	config.Timeout, config.QPS, config.Burst = 20*time.Second, 50, 100
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return doctor.NewCluster(client, namespace), nil
+	replicas, err := remote.NewCluster(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	return doctor.NewCluster(client, namespace), func(ctx context.Context, address string) (status.Report, error) {
+		reports, err := replicas.Reports(ctx, address, remote.Filter{Namespace: namespace})
+		return remote.Merge(reports), err
+	}, nil
 }

@@ -32,7 +32,7 @@ func TestScalingSettings(t *testing.T) {
 		{"a second HPA", with(hpa("v1", "old", "kind: Deployment, name: worker")), "second-autoscaler", "Delete HorizontalPodAutoscaler old"},
 		{"an HPA on a namesake", with(hpa("v2", "old", "kind: StatefulSet, name: worker")), "", ""},
 		{"KEDA's own HPA", with(hpa("v2", "keda-hpa-worker", "kind: Deployment, name: worker")), "", ""},
-		{"a second ScaledObject", with(plus("keda.sh/v1alpha1", "ScaledObject", "cron", "spec: {scaleTargetRef: {name: worker}}")), "second-autoscaler", ""},
+		{"a second ScaledObject", with(plus("keda.sh/v1alpha1", "ScaledObject", "cron", "spec: {scaleTargetRef: {name: worker}, triggers: [{type: cron}]}")), "second-autoscaler", ""},
 		{"CPU without requests", with(cpu), "missing-requests", "no cpu request on container worker"},
 		{"CPU with a request", with(cpu, inContainer("resources: {requests: {cpu: 100m}}")), "", ""},
 		{"CPU with a limit", with(cpu, inContainer("resources: {limits: {cpu: 1}}")), "", ""},
@@ -53,6 +53,8 @@ func TestTriggers(t *testing.T) {
 	runScenarios(t, []scenario{
 		{"a misspelt key", with(inMetadata("jobPerPod: '3'")), "invalid-trigger", "the nearest is jobsPerPod"},
 		{"a misspelt source", with(replace("source: sidekiq", "source: sidekick")), "invalid-trigger", "source:"},
+		{"a misspelt type", with(replace("external-push", "external_push")), "invalid-trigger", `its type is "external_push"`},
+		{"misspelt triggers", with(replace("triggers:", "trigger:")), "unchecked", "has no spec.triggers"},
 		{"no address", with(replace("        scalerAddress: busyhold.keda:9090\n", "")), "invalid-trigger", "scalerAddress is missing"},
 		{"a number without quotes", with(inMetadata("jobsPerPod: 10")), "invalid-trigger", "jobsPerPod is not a string"},
 		{"a bad URL", with(replace("urlFromEnv: REDIS_URL", "url: http://:"+secret+"@redis")), "invalid-trigger", "url:"},

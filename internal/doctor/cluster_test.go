@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,19 +129,23 @@ func TestTheScalersView(t *testing.T) {
 		{scenario{"a hold at the minimum", with(inSpec("minReplicaCount: 9")), "", ""}, status.Trigger{HoldingSince: ago(40), KeptPods: 9}},
 		{scenario{"many threads", with(runs("[sidekiq, -c25]")), "jobs-per-pod", "takes 50 jobs"}, status.Trigger{Pods: []status.Pod{{Slots: 50}}}},
 		{scenario{"processes that share a host", nil, "jobs-per-pod", "takes 20 jobs"}, status.Trigger{Workers: []status.Worker{{Name: "a", Slots: 10}, {Name: "a", Slots: 10}}}},
-		{scenario{"auto-ack", nil, "auto-ack", "on 1 connection"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{AutoAck: true}, {}}}},
-		{scenario{"an old message", nil, "consumer-timeout", "25 minutes"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
-		{scenario{"a young message", nil, "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(5)}}}},
+		{scenario{"auto-ack", with(onRabbitMQ), "auto-ack", "on 1 connection"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{AutoAck: true}, {}}}},
+		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "25 minutes"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
+		{scenario{"a young message", with(onRabbitMQ), "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(5)}}}},
 		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
 		{scenario{"a broker that is down", nil, "trigger-failing unchecked", "connection refused"}, status.Trigger{Error: "connection refused"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			seen := tc.seen
 			seen.Namespace, seen.Name, seen.JobsPerPod, seen.AskedAt = "billing", "worker", 5, now
-			stale := status.Trigger{Namespace: "billing", Name: "worker", AskedAt: ago(3), Error: "stale"}
-			foreign := status.Trigger{Namespace: "shop", Name: "worker", AskedAt: now, Error: "foreign"}
-			fetch := func(context.Context, string) ([]status.Report, error) {
-				return []status.Report{{Now: now, Triggers: []status.Trigger{seen, foreign}}, {Now: now, Triggers: []status.Trigger{stale}}}, nil
+			seen.Source = cmp.Or(seen.Source, "sidekiq")
+			others := []status.Trigger{
+				{Namespace: "billing", Name: "worker", Source: seen.Source, Error: "asked earlier", AskedAt: ago(3)},
+				{Namespace: "billing", Name: "worker", Source: seen.Source, Error: "sent by hand", AskedAt: now, Unmatched: true},
+				{Namespace: "billing", Name: "mailer", Source: seen.Source, Error: "another workload", AskedAt: now},
+			}
+			fetch := func(context.Context, string) (status.Report, error) {
+				return status.Report{Now: now, Triggers: append(others, seen)}, nil
 			}
 			expect(t, examine(t, load(t, edited(t, tc.edits...)), Options{Status: fetch}), tc.want, tc.says)
 		})
@@ -149,7 +154,23 @@ func TestTheScalersView(t *testing.T) {
 
 func TestAScalerWithNothingToShowIsReported(t *testing.T) {
 	for says, err := range map[string]error{"pods/proxy is forbidden": errors.New("pods/proxy is forbidden"), "has not asked": nil} {
-		fetch := func(context.Context, string) ([]status.Report, error) { return nil, err }
+		fetch := func(context.Context, string) (status.Report, error) { return status.Report{}, err }
 		expect(t, examine(t, load(t, edited(t)), Options{Status: fetch}), "unchecked", says)
+	}
+}
+
+func TestEachTriggerGetsItsOwnView(t *testing.T) {
+	manifests := edited(t, inTriggers("- {type: external, metadata: {scalerAddress: 'busyhold.keda:9090', source: sidekiq, connection: other}}"))
+	calls := 0
+	fetch := func(context.Context, string) (status.Report, error) {
+		calls++
+		return status.Report{Triggers: []status.Trigger{
+			{Namespace: "billing", Name: "worker", Source: "sidekiq", Index: 0},
+			{Namespace: "billing", Name: "worker", Source: "sidekiq", Index: 1, Error: "down"},
+		}}, nil
+	}
+	expect(t, examine(t, load(t, manifests), Options{Status: fetch}), "trigger-failing unchecked", "triggers[1] gets an error")
+	if calls != 1 {
+		t.Errorf("the scaler was asked %d times, want once", calls)
 	}
 }

@@ -83,7 +83,7 @@ func TestTheSuggestedTriggerParsesAndMeansTheSame(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			swap := with(inTriggers("- "+tc.old), replace("type: external-push", "type: cron"))
+			swap := with(inTriggers("- "+tc.old), replace("type: external-push", "type: cron"), replace("busyhold.keda", "other"))
 			report := examine(t, load(t, edited(t, slices.Concat(swap, tc.edits)...)), Options{})
 			expect(t, report, "keda-trigger", tc.says)
 

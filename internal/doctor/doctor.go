@@ -31,13 +31,14 @@ func Examine(ctx context.Context, objects Objects, opts Options) (Report, error)
 	if err != nil {
 		return Report{}, err
 	}
+	fetch := opts.Status.once()
 	for _, o := range subjects {
 		e := &exam{objects: objects, object: o}
 		if !e.run(ctx) {
 			continue
 		}
 		if opts.Status != nil {
-			e.checkScaler(ctx, opts.Status)
+			e.checkScaler(ctx, fetch)
 		}
 		e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return slices.Contains(opts.Ignore, f.ID) })
 		slices.SortStableFunc(e.findings, func(a, b Finding) int { return cmp.Compare(a.Severity.rank(), b.Severity.rank()) })
@@ -95,6 +96,10 @@ func (e *exam) run(ctx context.Context) bool {
 	var err error
 	if e.scaled, err = decode[scaled](e.object); err != nil {
 		e.skip("anything", err)
+		return true
+	}
+	if len(e.Spec.Triggers) == 0 {
+		e.skip("anything", errors.New("it has no spec.triggers; if it is a patch, render the manifests first"))
 		return true
 	}
 	if e.triggers = queueTriggers(e.Spec.Triggers); len(e.triggers) == 0 {

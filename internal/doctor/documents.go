@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,11 +22,12 @@ type document struct {
 }
 
 var (
-	separator = regexp.MustCompile(`(?m)^---(?:[ \t]+|\r?$)`)
+	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	separator = regexp.MustCompile(`(?m)^---(?:[ \t]+|$)`)
 	// preamble is the blank lines, comments and directives that a document starts with.
-	preamble = regexp.MustCompile(`\A(?:[ \t]*(?:[#%].*)?\r?\n)*`)
+	preamble = regexp.MustCompile(`\A(?:[ \t]*(?:[#%].*)?\n)*`)
 	// helmReport matches what `helm install --dry-run` prints around the manifests.
-	helmReport = regexp.MustCompile(`(?ms)\A(?:[^\n]*\n){0,5}NAME: [^\n]*\nLAST DEPLOYED: .*?^(?:HOOKS|MANIFEST):\r?$|^MANIFEST:\r?$|^NOTES:\r?$.*`)
+	helmReport = regexp.MustCompile(`(?ms)\A(?:[^\n]*\n){0,5}NAME: [^\n]*\nLAST DEPLOYED: .*?^(?:HOOKS|MANIFEST):$|^MANIFEST:$|^NOTES:$.*`)
 	kindKey    = regexp.MustCompile(`(?m)^kind:`)
 	lineNumber = regexp.MustCompile(`line \d+`)
 	// quotedText is where the YAML parser repeats the input, which may be a secret.
@@ -39,6 +41,7 @@ func documents(data []byte) ([]document, error) {
 	if err != nil {
 		return nil, err
 	}
+	data = []byte(lineEnds.Replace(string(data)))
 	if bytes.Contains(data, []byte("\nLAST DEPLOYED: ")) {
 		data = helmReport.ReplaceAllFunc(data, func(text []byte) []byte {
 			return bytes.Repeat([]byte("\n"), bytes.Count(text, []byte("\n")))

@@ -44,7 +44,7 @@ func ReadManifests(paths []string, stdin io.Reader, namespace string) (*Manifest
 	}
 	// A failed `helm template |` must not pass as a clean bill of health.
 	if len(m.byKind) == 0 {
-		return nil, fmt.Errorf("found no Kubernetes object in %s", strings.Join(paths, ", "))
+		return nil, errors.New("found no Kubernetes object in the input")
 	}
 	return m, nil
 }
@@ -131,7 +131,9 @@ func (m *Manifests) add(o object, implied schema.GroupVersionKind) error {
 				return err
 			}
 		}
-	case kind.Kind == scaledObjectKind.Kind && kind.Group == "" || kind.Kind == scaledJobKind.Kind && kind.Group == "":
+	case kind.Group == keda.Group && !slices.Contains(kedaKinds, kind.Kind):
+		return fmt.Errorf("kind is %q, and KEDA has only %s", kind.Kind, list(kedaKinds))
+	case kind.Group != keda.Group && slices.Contains(kedaKinds, kind.Kind):
 		return fmt.Errorf("this %s needs apiVersion: %s", kind.Kind, keda)
 	case kind.Kind == "" || kind.Version == "":
 	case err != nil && kind.Group == keda.Group:

@@ -29,6 +29,7 @@ func TestManifestsAreReadAsPeopleKeepThem(t *testing.T) {
 	for name, manifests := range map[string]string{
 		"documents":             plain,
 		"Windows line ends":     "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		"bare carriage returns": strings.ReplaceAll(plain, "\n", "\r"),
 		"PowerShell's >":        utf16,
 		"markers and comments":  "%YAML 1.1\n--- # first\n" + scaled + "...\n---   \n" + deployment + "---",
 		"helm template":         helm,
@@ -51,13 +52,14 @@ func TestManifestsAreReadAsPeopleKeepThem(t *testing.T) {
 func TestUnreadableManifestsAreRefusedWithTheCause(t *testing.T) {
 	plain := readFile(t, "testdata/faulty.yaml")
 	for manifests, want := range map[string]string{
-		"":                                     "found no Kubernetes object",
-		"replicas: 3":                          "found no Kubernetes object",
-		"a: 1\n---\n\nb: 1\nc: d: e\n":         "stdin: yaml: line 5:",
-		"name: {{ .Release.Name }}":            "helm template",
-		"password: *" + secret:                 "the document at line 1",
-		"password: !!int " + secret:            "the document at line 1",
-		"{[" + secret + "]: 1}":                "the document at line 1",
+		"":                             "found no Kubernetes object",
+		"replicas: 3":                  "found no Kubernetes object",
+		"a: 1\n---\n\nb: 1\nc: d: e\n": "stdin: yaml: line 5:",
+		"name: {{ .Release.Name }}":    "helm template",
+		"password: *" + secret:         "the document at line 1",
+		"password: !!int " + secret:    "the document at line 1",
+		"{[" + secret + "]: 1}":        "the document at line 1",
+		"{apiVersion: keda.sh/v1alpha1, kind: Scaledobject}": "KEDA has only ScaledObject,",
 		"kind: ScaledObject":                   "needs apiVersion: keda.sh/v1alpha1",
 		strings.Replace(plain, "---\n", "", 1): "put a line with ---",
 		strings.Repeat("a", maxDocument+1):     "larger than 16 MiB",

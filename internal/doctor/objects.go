@@ -39,6 +39,8 @@ var (
 	limitRangeKind   = core.WithKind("LimitRange")
 	hpaKind          = schema.GroupVersionKind{Group: "autoscaling", Version: "v2", Kind: "HorizontalPodAutoscaler"}
 	budgetKind       = schema.GroupVersionKind{Group: "policy", Version: "v1", Kind: "PodDisruptionBudget"}
+
+	kedaKinds = []string{scaledObjectKind.Kind, scaledJobKind.Kind, authKind.Kind, clusterAuthKind.Kind}
 )
 
 // An object is decoded only when a check needs it, so that a fault in an

@@ -24,11 +24,28 @@ const (
 	closesChannel        = "Past consumer_timeout (30 minutes by default) RabbitMQ closes the channel and requeues the message, so the job runs twice."
 )
 
-// A StatusFunc returns the reports of the busyhold replicas behind a
-// scalerAddress. It may return those that it reached along with an error.
-type StatusFunc func(ctx context.Context, scalerAddress string) ([]status.Report, error)
+// A StatusFunc returns what the busyhold behind a scalerAddress knows. If some
+// of its replicas cannot be reached, it returns the others' along with an error.
+type StatusFunc func(ctx context.Context, scalerAddress string) (status.Report, error)
 
-// A view is a trigger as one replica sees it, with that replica's clock.
+// once asks each scaler once, so that one which hangs costs a single timeout.
+func (fetch StatusFunc) once() StatusFunc {
+	type answer struct {
+		report status.Report
+		err    error
+	}
+	answers := map[string]answer{}
+	return func(ctx context.Context, address string) (status.Report, error) {
+		a, ok := answers[address]
+		if !ok {
+			a.report, a.err = fetch(ctx, address)
+			answers[address] = a
+		}
+		return a.report, a.err
+	}
+}
+
+// A view is a trigger as busyhold sees it, with busyhold's clock.
 type view struct {
 	status.Trigger
 
@@ -37,46 +54,49 @@ type view struct {
 
 func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 	const purpose = "steady traffic, the workers' real concurrency, auto-ack and job ages"
-	latest, asked, complete := map[int]view{}, map[string]bool{}, true
 	for _, t := range e.triggers {
 		address := t.value("scalerAddress")
-		if !t.ours || address == "" || asked[address] {
+		if !t.ours || t.invalid != nil || address == "" {
 			continue
 		}
-		asked[address] = true
-		reports, err := fetch(ctx, address)
-		if err != nil {
-			complete = false
+		report, err := fetch(ctx, address)
+		v, found := e.viewOf(t, report)
+		switch {
+		case err != nil:
 			e.skip(purpose, err)
+		case !found:
+			e.skip(purpose, errors.New("KEDA has not asked busyhold about "+t.label+" lately"))
 		}
-		for _, report := range reports {
-			for _, seen := range report.Triggers {
-				// Only the replica that KEDA asks is up to date.
-				if seen.Namespace == e.object.namespace && seen.Name == e.Name && !seen.AskedAt.Before(latest[seen.Index].AskedAt) {
-					latest[seen.Index] = view{seen, report.Now}
-				}
-			}
-		}
-	}
-	if len(asked) > 0 && complete && len(latest) == 0 {
-		e.skip(purpose, errors.New("KEDA has not asked busyhold about it lately"))
-	}
-	for _, index := range slices.Sorted(maps.Keys(latest)) {
-		label, v := triggerLabel(index), latest[index]
-		if v.Error != "" {
+		switch {
+		case !found:
+		case v.Error != "":
 			e.add(Finding{
 				ID: triggerFailing, Severity: Error,
-				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s.", label, strings.TrimSuffix(redact(v.Error), ".")),
+				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s.", t.label, strings.TrimSuffix(redact(v.Error), ".")),
 				Consequence: "While that lasts, the workload does not wake, scale in, or scale out on this trigger.",
 				Fix:         "Check that the broker is up, and the trigger's address, credentials and queues.",
 			})
-			e.skip(purpose, errors.New("the trigger is failing"))
-			continue
+			e.skip(purpose, errors.New(t.label+" is failing"))
+		default:
+			e.checkSteadyTraffic(v)
+			e.checkSlots(t.label, v)
+			e.checkConsumers(t.label, v)
 		}
-		e.checkSteadyTraffic(v)
-		e.checkSlots(label, v)
-		e.checkConsumers(label, v)
 	}
+}
+
+// viewOf finds a trigger in a report. A busyhold without access to Kubernetes
+// does not know its position, so that counts only where there is a choice.
+func (e *exam) viewOf(t *queueTrigger, report status.Report) (view, bool) {
+	ambiguous := slices.ContainsFunc(e.triggers, func(other *queueTrigger) bool { return other != t && other.ours && other.source == t.source })
+	candidates := slices.DeleteFunc(slices.Clone(report.Triggers), func(seen status.Trigger) bool {
+		return seen.Namespace != e.object.namespace || seen.Name != e.Name || seen.Source != string(t.source) ||
+			seen.Unmatched || ambiguous && seen.Index != t.index
+	})
+	if len(candidates) == 0 {
+		return view{}, false
+	}
+	return view{slices.MaxFunc(candidates, func(a, b status.Trigger) int { return a.AskedAt.Compare(b.AskedAt) }), report.Now}, true
 }
 
 func (e *exam) checkSteadyTraffic(v view) {

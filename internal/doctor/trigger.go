@@ -21,6 +21,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 type queueTrigger struct {
 	triggerSpec
 
+	index    int
 	label    string
 	ours     bool
 	source   trigger.Source
@@ -33,20 +34,20 @@ type queueTrigger struct {
 func queueTriggers(specs []triggerSpec) []*queueTrigger {
 	var triggers []*queueTrigger
 	for i, spec := range specs {
-		t := &queueTrigger{triggerSpec: spec, label: triggerLabel(i), metadata: map[string]string{}}
+		t := &queueTrigger{triggerSpec: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: map[string]string{}}
 		for key, raw := range spec.Metadata {
 			t.metadata[key] = scalar(raw)
 		}
 		switch {
-		// The address gives away a trigger whose source is missing or misspelt.
-		case trigger.IsOurs(t.Type, t.metadata), strings.HasPrefix(t.Type, "external") && strings.Contains(t.value("scalerAddress"), "busyhold"):
-			t.ours = true
-			t.source, _, _ = trigger.ParseTarget(t.metadata)
-			t.settings, t.invalid = parseUnresolved(t.source, t.metadata)
 		case t.Type == "rabbitmq":
 			t.source = trigger.RabbitMQ
 		case (t.Type == "redis" || t.Type == "redis-sentinel") && strings.Contains(":"+t.value("listName"), ":queue:"):
 			t.source = trigger.Sidekiq
+		// The address gives away a trigger whose type or source is missing or misspelt.
+		case trigger.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
+			t.ours = true
+			t.source, _, _ = trigger.ParseTarget(t.metadata)
+			t.settings, t.invalid = parseUnresolved(t.source, t.metadata)
 		default:
 			continue
 		}
@@ -54,8 +55,6 @@ func queueTriggers(specs []triggerSpec) []*queueTrigger {
 	}
 	return triggers
 }
-
-func triggerLabel(index int) string { return fmt.Sprintf("triggers[%d]", index) }
 
 // parseUnresolved parses metadata whose FromEnv keys still hold the names of
 // variables. Each gets a stand-in that goes with any other keys.
@@ -135,6 +134,9 @@ func (e *exam) checkValid(t *queueTrigger) {
 	}
 	if t.value("scalerAddress") == "" {
 		refused("scalerAddress is missing", dead, "Set it to busyhold's Service, such as "+usualAddress+".")
+	}
+	if t.Type != "external" && t.Type != "external-push" {
+		refused(fmt.Sprintf("its type is %q", t.Type), dead, "Use type: external-push, or external in a ScaledJob.")
 	}
 	if t.Type == "external-push" && e.isJob() {
 		refused("a ScaledJob cannot use external-push", dead, "Use type: external.")
