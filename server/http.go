@@ -10,7 +10,7 @@ import (
 
 // routes serves readiness without looking at any broker: one broker's outage
 // must not take the scaler away from the others.
-func routes(e *engine.Engine, stopping <-chan struct{}) http.Handler {
+func routes(e *engine.Engine, metrics http.Handler, stopping <-chan struct{}) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")
@@ -23,6 +23,7 @@ func routes(e *engine.Engine, stopping <-chan struct{}) http.Handler {
 			_, _ = fmt.Fprintln(w, "ok")
 		}
 	})
+	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		report := e.Report(engine.Filter{Namespace: query.Get("namespace"), Name: query.Get("name"), Detail: true})

@@ -1,5 +1,5 @@
 // Package server speaks KEDA's external scaler protocol over gRPC, and serves
-// health and status over HTTP. It translates requests and errors, and decides nothing.
+// health, status and metrics over HTTP. It translates requests and errors, and decides nothing.
 package server
 
 import (
@@ -19,6 +19,8 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/busyhold/busyhold/internal/engine"
+	"github.com/busyhold/busyhold/internal/metrics"
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/proto/externalscaler"
 )
 
@@ -34,13 +36,18 @@ type Options struct {
 	// Credentials secure the gRPC listener. If nil, it speaks plain text.
 	Credentials credentials.TransportCredentials
 	Log         *slog.Logger
+	// Version is for the metric busyhold_build_info.
+	Version string
 }
 
 // Serve answers from the engine until ctx ends, and then stops gracefully.
 func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 	group, ctx := errgroup.WithContext(ctx)
 
+	meters := metrics.New(o.Version, func() status.Report { return e.Report(engine.Filter{}) })
 	rpc := grpc.NewServer(
+		grpc.ChainUnaryInterceptor(meters.Unary),
+		grpc.ChainStreamInterceptor(meters.Stream),
 		grpc.Creds(o.Credentials),
 		grpc.MaxRecvMsgSize(maxRequest),
 		// A stream from a KEDA pod that vanished would keep its trigger for ever.
@@ -53,7 +60,7 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 	reflection.Register(rpc)
 
 	web := &http.Server{
-		Handler:           routes(e, ctx.Done()),
+		Handler:           routes(e, meters.Handler(), ctx.Done()),
 		ReadHeaderTimeout: 10 * time.Second,
 		WriteTimeout:      time.Minute,
 		IdleTimeout:       2 * time.Minute,

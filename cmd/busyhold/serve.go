@@ -78,7 +78,7 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	parts := engine.Options{Open: broker.Open, PollInterval: f.pollInterval, ForgetAfter: f.forgetAfter, Log: log}
-	options := server.Options{Log: log}
+	options := server.Options{Log: log, Version: buildVersion()}
 
 	var err error
 	if f.config != "" {

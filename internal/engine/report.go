@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/policy"
@@ -33,9 +32,6 @@ func (e *Engine) Report(f Filter) status.Report {
 	for _, w := range workloads {
 		report.Triggers = append(report.Triggers, w.report(f.Detail)...)
 	}
-	slices.SortFunc(report.Triggers, func(a, b status.Trigger) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Index, b.Index))
-	})
 
 	used := map[string]bool{}
 	for i := range report.Triggers {
@@ -49,7 +45,7 @@ func (e *Engine) Report(f Filter) status.Report {
 			})
 		}
 	}
-	slices.SortFunc(report.Brokers, func(a, b status.Broker) int { return cmp.Compare(a.Name, b.Name) })
+	report.Sort()
 	return report
 }
 
@@ -97,7 +93,9 @@ func (t *tracked) report() status.Trigger {
 
 func (t *tracked) addDetail(r *status.Trigger) {
 	for _, s := range t.story.samples {
-		r.History = append(r.History, status.Sample{At: time.Unix(s.at, 0), Backlog: s.backlog, Running: s.running, WantedReplicas: s.wanted})
+		r.History = append(r.History, status.Sample{
+			At: time.Unix(s.at, 0), Backlog: s.backlog, Running: s.running, WantedReplicas: s.wanted, Unavailable: s.unavailable,
+		})
 	}
 	if t.err != nil {
 		return

@@ -39,6 +39,7 @@ type chapter struct{ reason, fallback string }
 type sample struct {
 	at                       int64 // Unix seconds
 	backlog, running, wanted int
+	unavailable              bool
 }
 
 func newStory() story {
@@ -54,8 +55,9 @@ func (s *story) update(t *tracked, now time.Time) (guard.Event, bool) {
 	d := t.decision
 	next := chapter{reason: t.reason()}
 	if t.err == nil {
-		s.record(d, now)
+		s.followHolding(d, now)
 	}
+	s.record(sample{backlog: d.Waiting + d.Due, running: d.Running, wanted: d.Replicas, unavailable: t.err != nil}, now)
 	if d.Reason == policy.Holding {
 		next.fallback = d.Fallback
 	}
@@ -74,7 +76,8 @@ func (s *story) update(t *tracked, now time.Time) (guard.Event, bool) {
 	return event, true
 }
 
-func (s *story) record(d policy.Decision, now time.Time) {
+// followHolding is not told of an outage, through which the pods stay held.
+func (s *story) followHolding(d policy.Decision, now time.Time) {
 	// With no pods to see, Keep is all of them whenever the mode is hold.
 	spare := d.Reason == policy.Holding || d.Reason == policy.BusyPods || d.Reason == policy.AwaitingReports
 	all := d.Mode == trigger.Hold || !slices.ContainsFunc(d.Pods, func(v policy.Verdict) bool { return !v.Kept && !v.Pod.Terminating })
@@ -84,8 +87,9 @@ func (s *story) record(d policy.Decision, now time.Time) {
 	case s.holdingSince.IsZero():
 		s.holdingSince = now
 	}
+}
 
-	next := sample{backlog: d.Waiting + d.Due, running: d.Running, wanted: d.Replicas}
+func (s *story) record(next sample, now time.Time) {
 	if n := len(s.samples); n > 0 {
 		next.at = s.samples[n-1].at
 		if next == s.samples[n-1] || now.Sub(time.Unix(next.at, 0)) < sampleEvery {

@@ -4,9 +4,14 @@ package status
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 )
+
+// LongHold is how old [Trigger.HoldingSince] must be to be worth a remark:
+// three of the HPA's default stabilization windows.
+const LongHold = 15 * time.Minute
 
 // A Report is what one replica of busyhold knows.
 type Report struct {
@@ -22,6 +27,27 @@ func (r Report) Sort() {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Index, b.Index))
 	})
 	slices.SortStableFunc(r.Brokers, func(a, b Broker) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Workloads yields the triggers of each workload of a sorted report. It leaves
+// out unmatched triggers beside matched ones: an edit has left them behind.
+func (r Report) Workloads() iter.Seq[[]Trigger] {
+	return func(yield func([]Trigger) bool) {
+		for rest := r.Triggers; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].Namespace == rest[0].Namespace && rest[n].Name == rest[0].Name {
+				n++
+			}
+			triggers := slices.DeleteFunc(slices.Clone(rest[:n]), func(t Trigger) bool { return t.Unmatched })
+			if len(triggers) == 0 {
+				triggers = rest[:n]
+			}
+			if !yield(triggers) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
 }
 
 // A Trigger is one trigger that KEDA has asked about.
@@ -124,6 +150,8 @@ type Sample struct {
 	Backlog        int       `json:"backlog"`
 	Running        int       `json:"running"`
 	WantedReplicas int       `json:"wantedReplicas"`
+	// Unavailable means that there were no counts.
+	Unavailable bool `json:"unavailable,omitempty"`
 }
 
 // A Broker is one poller. Two may share a name, if their credentials differ.

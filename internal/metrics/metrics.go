@@ -1,0 +1,81 @@
+// Package metrics serves busyhold's state to Prometheus. No label holds the
+// name of a queue, a pod or a worker, so the engine's limits bound the series.
+package metrics
+
+import (
+	"context"
+	"net/http"
+	"path"
+	"runtime"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
+	rpcstatus "google.golang.org/grpc/status"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+// maxScrapes bounds the memory that scrapes of thousands of triggers can take.
+const maxScrapes = 4
+
+// Metrics are those of one server.
+type Metrics struct {
+	registry *prometheus.Registry
+	rpcs     *prometheus.CounterVec
+	latency  *prometheus.HistogramVec
+}
+
+// New returns metrics that call report at each scrape.
+func New(version string, report func() status.Report) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		newReportCollector(report),
+	)
+	with := promauto.With(registry)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "busyhold_build_info", Help: "Always 1.",
+		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
+	}).Set(1)
+	return &Metrics{
+		registry: registry,
+		rpcs: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "busyhold_rpcs_total", Help: "gRPC calls and streams that have ended.",
+		}, []string{"method", "code"}),
+		latency: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "busyhold_rpc_duration_seconds", Help: "Time taken to answer a gRPC call, streams aside.",
+			Buckets: []float64{0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10},
+		}, []string{"method"}),
+	}
+}
+
+// Handler serves /metrics.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+}
+
+// Unary is a [grpc.UnaryServerInterceptor]. gRPC calls it only for methods that
+// are registered, so callers cannot make up labels.
+func (m *Metrics) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	start := time.Now()
+	response, err := handle(ctx, request)
+	m.latency.WithLabelValues(path.Base(info.FullMethod)).Observe(time.Since(start).Seconds())
+	m.count(info.FullMethod, err)
+	return response, err
+}
+
+// Stream is a [grpc.StreamServerInterceptor].
+func (m *Metrics) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	err := handle(server, stream)
+	m.count(info.FullMethod, err)
+	return err
+}
+
+func (m *Metrics) count(method string, err error) {
+	m.rpcs.WithLabelValues(path.Base(method), rpcstatus.Code(err).String()).Inc()
+}
