@@ -42,6 +42,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newDoctorCommand(),
 		newDrainCommand(),
+		newExplainCommand(),
 		newUnmarkCommand(),
 		newVersionCommand(),
 	)

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/busyhold/busyhold/internal/explain"
+	"github.com/busyhold/busyhold/internal/remote"
+)
+
+type explainFlags struct {
+	kubectlFlags
+	server, output string
+	watch          bool
+}
+
+func newExplainCommand() *cobra.Command {
+	var f explainFlags
+	cmd := &cobra.Command{
+		Use:   "explain [NAME]",
+		Short: "Say why a workload has the replicas that it has",
+		Long: `Says why the ScaledObject or ScaledJob called NAME, or each one in the namespace,
+has the replicas that it has. It reaches busyhold through your kubeconfig, and
+changes nothing.`,
+		Example: `  busyhold explain -n billing worker
+  busyhold explain -n billing worker --watch
+  busyhold explain --server http://127.0.0.1:8080 -o json`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			silenceLibraries()
+			return printable(f.run(cmd, strings.Join(args, "")))
+		},
+	}
+	flags := cmd.Flags()
+	f.register(flags, "the namespace (default: the context's; with --server, all)")
+	flags.StringVar(&f.server, "server", "", "ask the busyhold at this `URL` instead of a cluster")
+	flags.BoolVarP(&f.watch, "watch", "w", false, "keep it up to date, with recent history")
+	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
+	cmd.MarkFlagsMutuallyExclusive("server", "kubeconfig")
+	cmd.MarkFlagsMutuallyExclusive("server", "context")
+	return cmd
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, name string) error {
+	asJSON := strings.EqualFold(f.output, "json")
+	if !asJSON && !strings.EqualFold(f.output, "text") {
+		return fmt.Errorf("--output: %q is not text or json", f.output)
+	}
+	filter, err := explain.ParseName(f.namespace, name)
+	if err != nil {
+		return err
+	}
+	source, err := f.source(filter)
+	if err != nil {
+		return err
+	}
+
+	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	screen := func() explain.Screen { return explain.ScreenOf(out) }
+	switch {
+	case f.watch && asJSON:
+		return explain.Watch(ctx, source, explain.Stream(out))
+	case f.watch && screen().Height > 0:
+		return explain.Watch(ctx, source, explain.Redraw(out, screen))
+	case f.watch:
+		return explain.Watch(ctx, source, explain.Log(out))
+	}
+	facts, err := source(ctx)
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return explain.WriteJSON(out, facts, "  ")
+	}
+	return explain.WriteText(out, facts, screen())
+}
+
+func (f *explainFlags) source(filter remote.Filter) (explain.Source, error) {
+	if f.server != "" {
+		server, err := remote.NewServer(f.server)
+		if err != nil {
+			return nil, fmt.Errorf("--server: %w", err)
+		}
+		return explain.FromServer(server, filter), nil
+	}
+	config, namespace, err := f.load()
+	if errors.Is(err, errNoKubeconfig) {
+		return nil, fmt.Errorf("%w, or ask busyhold directly with --server", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if filter.Namespace == "" {
+		filter.Namespace = namespace
+	}
+	cluster, err := remote.NewCluster(config)
+	if err != nil {
+		return nil, err
+	}
+	return explain.FromCluster(cluster, filter), nil
+}
+
+// printable keeps an error, which may quote a server, from steering the terminal.
+func printable(err error) error {
+	if err == nil {
+		return nil
+	}
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		lines[i] = explain.Printable(line)
+	}
+	return errors.New(strings.Join(lines, "\n"))
+}

@@ -1,0 +1,152 @@
+package explain
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/remote"
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+const (
+	hpaTolerance = 0.1
+	// hpaLag allows for the HPA's sync period, and for the spacing of samples.
+	hpaLag = 30 * time.Second
+
+	paused = "KEDA is paused for it by an autoscaling.keda.sh/paused annotation."
+)
+
+func trouble(o remote.Object) string {
+	return "KEDA says: " + sentence(o.Trouble)
+}
+
+// A gap lies between the replicas that a workload has and those that its triggers want.
+type gap struct {
+	object   remote.Object
+	triggers []status.Trigger
+	now      time.Time
+	has      int
+}
+
+func wanted(triggers []status.Trigger) int {
+	most := 0
+	for _, t := range triggers {
+		most = max(most, t.WantedReplicas)
+	}
+	return most
+}
+
+// explain names the setting of KEDA or the HPA that accounts for the gap, if there is a gap.
+func (g gap) explain() string {
+	o, want := g.object, wanted(g.triggers)
+	goal := min(max(want, o.Min), o.Max)
+	if want == 0 {
+		goal = o.Idle
+	}
+	var why []string
+	switch {
+	case goal < want:
+		why = append(why, fmt.Sprintf("maxReplicaCount allows only %d.", goal))
+	case goal > want:
+		why = append(why, fmt.Sprintf("minReplicaCount keeps %d.", goal))
+	}
+	switch {
+	case g.has < goal:
+		why = append(why, g.slowOut())
+	case g.has > goal:
+		why = append(why, g.slowIn(goal))
+	}
+	if g.has > goal && len(o.OtherTriggers) > 0 {
+		why = append(why, "Another trigger ("+some(o.OtherTriggers)+") may want more, and the highest wins.")
+	}
+	return strings.Join(why, " ")
+}
+
+func (g gap) slowOut() string {
+	switch up := g.object.Up; {
+	case g.has == 0:
+		return "KEDA has yet to wake it."
+	case up.Disabled:
+		return "The HPA's behavior disables scaling out."
+	case g.tolerated():
+		return "The HPA ignores a difference of up to 10%."
+	case up.Window > 0:
+		return fmt.Sprintf("The HPA scales out only once more have been wanted for its whole stabilization window (%s).", span(up.Window))
+	case up.Stepped:
+		return "The HPA's behavior policies limit each step."
+	}
+	return "The HPA follows in steps, usually 15s apart."
+}
+
+func (g gap) slowIn(goal int) string {
+	down, fewer := g.object.Down, g.now.Sub(g.lastWanted(g.has))
+	switch {
+	case goal == 0:
+		return fmt.Sprintf("KEDA scales to zero once no trigger has been active for cooldownPeriod (%s)%s.",
+			span(g.object.Cooldown), toGo(g.object.Cooldown, g.now, g.lastWanted(1)))
+	case down.Disabled:
+		return "The HPA's behavior disables scaling in."
+	case g.tolerated():
+		return "The HPA ignores a difference of up to 10%."
+	case down.Window > 0 && min(fewer, g.watched()) < down.Window+hpaLag:
+		return fmt.Sprintf("The HPA scales in only once fewer have been wanted for its whole stabilization window (%s)%s.",
+			span(down.Window), toGo(down.Window, g.now, g.lastWanted(g.has)))
+	case down.Stepped:
+		return "The HPA's behavior policies limit each step."
+	case min(fewer, g.watched()) < hpaLag:
+		return "The HPA follows at its next sync, usually within 15s."
+	}
+	return "The stabilization window does not account for that; kubectl describe hpa may."
+}
+
+func (g gap) tolerated() bool {
+	pods := 0.0
+	for _, t := range g.triggers {
+		if t.JobsPerPod > 0 {
+			pods = max(pods, t.Value/t.JobsPerPod)
+		}
+	}
+	return math.Abs(pods/float64(g.has)-1) <= hpaTolerance
+}
+
+// lastWanted returns until when some trigger wanted at least that many
+// replicas, or zero if that is before its history.
+func (g gap) lastWanted(replicas int) time.Time {
+	var last time.Time
+	for _, t := range g.triggers {
+		until := g.now
+		for _, s := range slices.Backward(t.History) {
+			if s.WantedReplicas >= replicas {
+				if until.After(last) {
+					last = until
+				}
+				break
+			}
+			until = s.At
+		}
+	}
+	return last
+}
+
+// watched is how far back the histories of all triggers go.
+func (g gap) watched() time.Duration {
+	shortest := time.Duration(math.MaxInt64)
+	for _, t := range g.triggers {
+		if len(t.History) == 0 {
+			return 0
+		}
+		shortest = min(shortest, g.now.Sub(t.History[0].At))
+	}
+	return shortest
+}
+
+func toGo(wait time.Duration, now, since time.Time) string {
+	left := since.Add(wait).Sub(now)
+	if since.IsZero() || left < time.Second {
+		return ""
+	}
+	return ": about " + span(left) + " to go"
+}

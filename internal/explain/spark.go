@@ -1,0 +1,73 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+const (
+	sparkStep, maxSparks = 5 * time.Second, 60
+	// sparkLegend is the room left for the figures after a sparkline.
+	sparkLegend = 20
+)
+
+// sparklines draws the server's history, so the first frame is already full.
+func (p *page) sparklines(t status.Trigger, now time.Time) {
+	current := status.Sample{At: now, Backlog: t.Waiting + t.Due, Running: t.Running, WantedReplicas: t.WantedReplicas, Unavailable: t.Error != ""}
+	steps := min(max(p.width()-labelWidth-sparkLegend, 12), maxSparks)
+	samples := resample(append(slices.Clone(t.History), current), now, steps)
+
+	p.gap()
+	p.sparkline("Backlog", samples, func(s *status.Sample) int { return s.Backlog })
+	p.sparkline("Running", samples, func(s *status.Sample) int { return s.Running })
+	p.sparkline("Wanted", samples, func(s *status.Sample) int { return s.WantedReplicas })
+	axis := fmt.Sprintf("%*s%-*snow", labelWidth, "", steps-len("now"), span(time.Duration(steps)*sparkStep)+" ago")
+	p.lines = append(p.lines, p.paint(dim, axis))
+}
+
+// resample returns the sample that stood at each step up to now, or nil before the first.
+func resample(history []status.Sample, now time.Time, steps int) []*status.Sample {
+	samples := make([]*status.Sample, steps)
+	for i := range samples {
+		at := now.Add(-time.Duration(steps-1-i) * sparkStep)
+		for j := range history {
+			if !history[j].At.After(at) {
+				samples[i] = &history[j]
+			}
+		}
+	}
+	return samples
+}
+
+func (p *page) sparkline(label string, samples []*status.Sample, value func(*status.Sample) int) {
+	peak := 0
+	for _, s := range samples {
+		if s != nil {
+			peak = max(peak, value(s))
+		}
+	}
+	// The lowest bar is for zero alone.
+	bars := []rune("▁▂▃▄▅▆▇█")
+	var line strings.Builder
+	for _, s := range samples {
+		switch {
+		case s == nil:
+			line.WriteRune(' ')
+		case s.Unavailable:
+			line.WriteRune('?')
+		case value(s) <= 0:
+			line.WriteRune(bars[0])
+		default:
+			line.WriteRune(bars[1+int(float64(value(s))/float64(peak)*float64(len(bars)-2))])
+		}
+	}
+	legend := fmt.Sprintf("peak %d", peak)
+	if last := samples[len(samples)-1]; !last.Unavailable {
+		legend = fmt.Sprintf("%d (%s)", value(last), legend)
+	}
+	p.lines = append(p.lines, p.paint(dim, fmt.Sprintf("%-*s", labelWidth, label))+line.String()+"  "+legend)
+}

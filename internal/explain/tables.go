@@ -1,0 +1,131 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+func (p *page) queues(queues []status.Queue) {
+	queues = slices.Clone(queues)
+	if len(queues) > maxRows {
+		jobs := func(q status.Queue) int { return q.Waiting + q.Due + q.Running }
+		slices.SortStableFunc(queues, func(a, b status.Queue) int { return cmp.Compare(jobs(b), jobs(a)) })
+	}
+	rows := make([]row, len(queues))
+	for i, q := range queues {
+		rows[i].cells = []string{q.Name, strconv.Itoa(q.Waiting), strconv.Itoa(q.Due), strconv.Itoa(q.Running), ""}
+		if q.Paused {
+			rows[i].cells[4], rows[i].style = "paused", yellow
+		}
+	}
+	p.table([]column{{"QUEUE", left}, {"WAITING", right}, {"DUE", right}, {"RUNNING", right}, {"", left}}, rows)
+}
+
+// pods puts those with the oldest jobs first, since they are what holds a workload up.
+func (p *page) pods(t status.Trigger, now time.Time) {
+	pods := slices.Clone(t.Pods)
+	slices.SortStableFunc(pods, func(a, b status.Pod) int { return byLoad(a.Jobs, b.Jobs, a.OldestJob, b.OldestJob) })
+	rows := make([]row, len(pods))
+	for i, pod := range pods {
+		verdict, style := "removable", plain
+		switch {
+		case pod.State == "terminating":
+			verdict, style = "leaving", dim
+		case pod.Kept:
+			verdict, style = "kept", green
+		}
+		rows[i] = row{[]string{pod.Name, load(pod.Jobs, pod.Slots), age(pod.OldestJob, now), verdict, why(pod, t)}, style}
+	}
+	p.table([]column{{"POD", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
+}
+
+func why(pod status.Pod, t status.Trigger) string {
+	text, spare := pod.State, false
+	switch pod.State {
+	case "silent":
+		text = "its worker stopped reporting"
+	case "unsure":
+		text = "may have just taken a job"
+	case "young":
+		text, spare = "no job has reached protectAfter", true
+	case "overdue":
+		text, spare = "past protectUntil", true
+	case "idle":
+		spare = true
+	}
+	switch {
+	case spare && pod.Kept && t.Mode == string(trigger.Hold):
+		text += ", but hold keeps every pod"
+	case spare && pod.Kept:
+		text += ", but not yet first in line to go"
+	case pod.State == "terminating":
+	case !pod.Kept && pod.DeletionCost < 0:
+		text += ", and marked to go first"
+	case !spare && !pod.Kept && t.Mode == string(trigger.LeastBusy):
+		text += ", but least-busy keeps no pod"
+	}
+	if pod.PinsNode {
+		text += "; pins its node"
+	}
+	return text
+}
+
+// workers stand in for pods without Kubernetes, when there is no telling which would go.
+func (p *page) workers(t status.Trigger, now time.Time) {
+	workers := slices.Clone(t.Workers)
+	slices.SortStableFunc(workers, func(a, b status.Worker) int {
+		return cmp.Or(byLoad(a.Jobs, b.Jobs, a.OldestJob, b.OldestJob), cmp.Compare(a.Name, b.Name))
+	})
+	rows := make([]row, len(workers))
+	for i, w := range workers {
+		verdict, style, state := "removable", plain, "idle"
+		switch {
+		case w.Jobs > 0:
+			state = "busy"
+		case w.Unsure:
+			state = "may have just taken a job"
+		}
+		if !w.Listening {
+			state += ", and takes no new jobs from these queues"
+		}
+		switch {
+		// Under protectAfter a last pod may be all that is kept, and not any one in particular.
+		case t.KeptPods > 0 && t.Reason != "LastPod" && (w.Listening || w.Jobs > 0):
+			verdict, style = "kept", green
+			if state == "idle" {
+				state += ", but hold keeps every pod"
+			}
+		case w.Jobs > 0 && t.Mode == string(trigger.LeastBusy):
+			state += ", but least-busy keeps no pod"
+		}
+		if w.AutoAck {
+			state, style = state+"; auto-ack hides its jobs", yellow
+		}
+		rows[i] = row{[]string{w.Name, load(w.Jobs, w.Slots), age(w.OldestJob, now), verdict, state}, style}
+	}
+	p.table([]column{{"WORKER", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
+}
+
+func byLoad(jobsA, jobsB int, oldestA, oldestB time.Time) int {
+	return cmp.Or(cmp.Compare(min(jobsB, 1), min(jobsA, 1)), oldestA.Compare(oldestB))
+}
+
+func load(jobs, slots int) string {
+	if slots == 0 {
+		return strconv.Itoa(jobs)
+	}
+	return fmt.Sprintf("%d/%d", jobs, slots)
+}
+
+func age(since, now time.Time) string {
+	if since.IsZero() {
+		return "-"
+	}
+	return span(now.Sub(since))
+}

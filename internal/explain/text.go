@@ -1,0 +1,129 @@
+package explain
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/remote"
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// WriteText writes the facts for a person to read.
+func WriteText(w io.Writer, facts Facts, screen Screen) error {
+	p := page{Screen: screen}
+	p.facts(facts)
+	_, err := io.WriteString(w, strings.Join(p.lines, "\n")+"\n")
+	return err
+}
+
+func (p *page) facts(f Facts) {
+	for _, warning := range f.Warnings {
+		p.paragraph(yellow, "Warning: "+warning)
+		p.gap()
+	}
+	for triggers := range f.Report.Workloads() {
+		object, _ := find(f.Objects, triggers[0].Name)
+		for i, t := range triggers {
+			p.gap()
+			p.paragraph(bold, sentence(t.Summary))
+			p.gap()
+			if len(triggers) > 1 {
+				p.field("Trigger", plain, fmt.Sprintf("triggers[%d], one of %d that busyhold answers; the highest wins", t.Index, len(triggers)))
+			}
+			if i == 0 {
+				p.workload(triggers, object, f.Report.Now)
+			}
+			p.trigger(t, object, f.Report.Now)
+		}
+	}
+}
+
+// workload writes what its triggers have in common.
+func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Time) {
+	first := triggers[0]
+	failing := slices.ContainsFunc(triggers, func(t status.Trigger) bool { return t.Error != "" })
+	switch {
+	case o.Paused:
+		p.field("Replicas", yellow, paused)
+	case first.Replicas == nil:
+	case failing:
+		p.field("Replicas", plain, fmt.Sprintf("%d now. The HPA does not scale in while a trigger fails, unless KEDA's fallback is set.", *first.Replicas))
+	default:
+		text := fmt.Sprintf("%d now, %d wanted", *first.Replicas, wanted(triggers))
+		if o.Name != "" {
+			if why := (gap{o, triggers, now, *first.Replicas}).explain(); why != "" {
+				text += ". " + why
+			}
+		}
+		p.field("Replicas", plain, text)
+	}
+	if o.Trouble != "" && !failing {
+		p.field("Not ready", yellow, trouble(o))
+	}
+	if first.RemovedBusy > 0 {
+		p.field("Removed", yellow, count(first.RemovedBusy, "pod")+" while busy, by anyone: rollouts and evictions count too")
+	}
+}
+
+func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
+	if t.Mode != "" {
+		p.field("Scale-in", plain, mode(t))
+	}
+	if t.Broker != "" {
+		age := "not read yet"
+		if !t.ReadAt.IsZero() {
+			age = span(now.Sub(t.ReadAt)) + " old"
+		}
+		p.field("Reading", plain, fmt.Sprintf("%s, from %s at %s", age, t.Source, t.Broker))
+	}
+	asked := span(now.Sub(t.AskedAt)) + " ago"
+	if t.Replica != "" {
+		asked += ", at replica " + t.Replica
+	}
+	p.field("KEDA asked", plain, asked)
+	if p.history {
+		p.sparklines(t, now)
+	}
+
+	p.queues(t.Queues)
+	if len(t.Pods) > 0 {
+		p.pods(t, now)
+	} else {
+		p.workers(t, now)
+	}
+	p.longHold(t, o, now)
+}
+
+func mode(t status.Trigger) string {
+	switch {
+	case t.Fallback != "":
+		return fmt.Sprintf("%s instead of idle-first, because %s", t.Mode, t.Fallback)
+	case t.Mode == string(trigger.IdleFirst):
+		return t.Mode + ": busy pods stay, and the others go first"
+	case t.Mode == string(trigger.Hold):
+		return t.Mode + ": every pod stays until no work is left"
+	case t.Mode == string(trigger.LeastBusy):
+		return t.Mode + ": no pod is kept, so jobs rely on the grace period"
+	}
+	return t.Mode
+}
+
+func (p *page) longHold(t status.Trigger, o remote.Object, now time.Time) {
+	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < status.LongHold || t.JobsPerPod <= 0 {
+		return
+	}
+	needed := max(int(math.Ceil(float64(t.Waiting+t.Due+t.Running)/t.JobsPerPod)), o.Min, 1)
+	if t.KeptPods <= needed {
+		return
+	}
+	p.gap()
+	p.paragraph(yellow, fmt.Sprintf("All %d pods have been kept for %s, although %d would do. "+
+		"Under steady traffic any pod may just have taken a job. There are two ways out:", t.KeptPods, span(now.Sub(t.HoldingSince)), needed))
+	p.hanging("  - ", plain, "protectAfter: only jobs older than this keep their pod, and the grace period covers the rest.")
+	p.hanging("  - ", plain, "scaleIn: least-busy, with a grace period longer than any job.")
+}

@@ -1,0 +1,100 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+const watchEvery = 2 * time.Second
+
+// A Display shows one round of a watch: the facts, or why there are none.
+type Display func(Facts, error) error
+
+// Watch shows the facts again and again until ctx ends. It outlasts trouble
+// with the source, such as a restart of busyhold, but not with the display.
+func Watch(ctx context.Context, source Source, show Display) error {
+	for {
+		facts, err := source(ctx)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // an interrupt is how a watch ends
+		}
+		if err := show(facts, err); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(watchEvery):
+		}
+	}
+}
+
+// Redraw paints over the last frame, measuring the screen each time. It
+// leaves no mode set, so the terminal is in order however the program ends.
+func Redraw(w io.Writer, measure func() Screen) Display {
+	const home, clearLine, clearBelow, noWrap, wrap = "\x1b[H", "\x1b[2K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
+	return func(facts Facts, err error) error {
+		p := page{Screen: measure(), history: true}
+		if err == nil {
+			p.facts(facts)
+		} else {
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				p.paragraph(yellow, line)
+			}
+		}
+		// The last row is the cursor's: writing there would scroll.
+		if room := max(p.Height-1, 1); len(p.lines) > room {
+			more := fmt.Sprintf("and %d more lines", len(p.lines)-room+1)
+			p.lines = append(p.lines[:room-1], p.paint(dim, more))
+		}
+		_, err = io.WriteString(w, home+noWrap+clearLine+strings.Join(p.lines, "\n"+clearLine)+"\n"+wrap+clearBelow)
+		return err
+	}
+}
+
+// Log suits a file or a pipe: a line with the time whenever a sentence changes.
+func Log(w io.Writer) Display {
+	var last []string
+	return func(facts Facts, err error) error {
+		lines := slices.Clone(facts.Warnings)
+		if err != nil {
+			lines = strings.Split(err.Error(), "\n")
+		}
+		for triggers := range facts.Report.Workloads() {
+			for _, t := range triggers {
+				line := sentence(t.Summary)
+				if t.Replicas != nil {
+					line += fmt.Sprintf(" It has %d.", *t.Replicas)
+				}
+				lines = append(lines, line)
+			}
+		}
+		for _, line := range lines {
+			if slices.Contains(last, line) {
+				continue
+			}
+			if _, err := fmt.Fprintln(w, time.Now().UTC().Format(time.RFC3339), Printable(line)); err != nil {
+				return err
+			}
+		}
+		last = lines
+		return nil
+	}
+}
+
+// Stream writes a line of JSON each round. A round that fails has no triggers, and a warning.
+func Stream(w io.Writer) Display {
+	return func(facts Facts, err error) error {
+		if err != nil {
+			facts.Report = status.Report{Now: time.Now(), Triggers: []status.Trigger{}, Brokers: []status.Broker{}}
+			facts.Warnings = strings.Split(err.Error(), "\n")
+		}
+		return WriteJSON(w, facts, "")
+	}
+}
