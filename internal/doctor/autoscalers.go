@@ -35,7 +35,7 @@ func (a *autoscaler) owner() string {
 }
 
 func (e *exam) checkAutoscalers(ctx context.Context) {
-	target := e.Spec.ScaleTargetRef.String()
+	target := e.Spec.ScaleTargetRef
 	rival := func(kind, name string) {
 		e.add(Finding{
 			ID: secondAutoscaler, Severity: Error,
@@ -46,14 +46,14 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 	}
 	others, _ := all[scaled](ctx, e, scaledObjectKind, "other ScaledObjects on the target")
 	for _, other := range others {
-		if other.Name != e.Name && other.Spec.ScaleTargetRef.String() == target {
+		if other.Name != e.Name && other.Spec.ScaleTargetRef.is(target) {
 			rival(scaledObjectKind.Kind, other.Name)
 		}
 	}
 	hpas, _ := all[autoscaler](ctx, e, hpaKind, "the HPA's state, and other HPAs on the target")
 	for _, hpa := range hpas {
 		switch {
-		case hpa.Spec.ScaleTargetRef.String() != target:
+		case !hpa.Spec.ScaleTargetRef.is(target):
 		case hpa.owner() == e.Name || hpa.Name == e.hpaName():
 			e.checkMetrics(hpa)
 		case hpa.owner() == "":

@@ -20,7 +20,7 @@ type Cluster struct {
 }
 
 type listing struct {
-	objects []object
+	objects []*object
 	err     error
 }
 
@@ -29,7 +29,7 @@ func NewCluster(client dynamic.Interface, namespace string) *Cluster {
 	return &Cluster{client: client, namespace: namespace, lists: map[schema.GroupVersionKind]listing{}}
 }
 
-func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, _ object) ([]object, error) {
+func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, _ *object) ([]*object, error) {
 	l, ok := c.lists[kind]
 	if !ok {
 		l.objects, l.err = c.fetch(ctx, kind)
@@ -38,7 +38,7 @@ func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, _ obje
 	return l.objects, l.err
 }
 
-func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]object, error) {
+func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]*object, error) {
 	resource, name := c.resource(kind)
 	items, err := resource.List(ctx, metav1.ListOptions{})
 	switch {
@@ -49,7 +49,7 @@ func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]ob
 	case err != nil:
 		return nil, fmt.Errorf("listing %s: %w", name, err)
 	}
-	objects := make([]object, len(items.Items))
+	objects := make([]*object, len(items.Items))
 	for i := range items.Items {
 		if objects[i], err = liveObject(kind, &items.Items[i]); err != nil {
 			return nil, err
@@ -58,16 +58,16 @@ func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]ob
 	return objects, nil
 }
 
-func (c *Cluster) get(ctx context.Context, kind schema.GroupVersionKind, name string, _ object) (object, error) {
+func (c *Cluster) get(ctx context.Context, kind schema.GroupVersionKind, name string, _ *object) (*object, error) {
 	resource, resourceName := c.resource(kind)
 	item, err := resource.Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
-		return object{}, fmt.Errorf("you may not get %s/%s", resourceName, name)
+		return nil, fmt.Errorf("you may not get %s/%s", resourceName, name)
 	case apierrors.IsNotFound(err):
-		return object{}, fmt.Errorf("%s %s %w", kind.Kind, name, errAbsent)
+		return nil, fmt.Errorf("%s %s %w", kind.Kind, name, errAbsent)
 	case err != nil:
-		return object{}, fmt.Errorf("getting %s/%s: %w", resourceName, name, err)
+		return nil, fmt.Errorf("getting %s/%s: %w", resourceName, name, err)
 	}
 	return liveObject(kind, item)
 }
@@ -82,7 +82,7 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (dynamic.ResourceInterf
 	return c.client.Resource(plural).Namespace(c.namespace), plural.GroupResource()
 }
 
-func liveObject(kind schema.GroupVersionKind, item *unstructured.Unstructured) (object, error) {
+func liveObject(kind schema.GroupVersionKind, item *unstructured.Unstructured) (*object, error) {
 	data, err := item.MarshalJSON()
-	return object{kind: kind.GroupKind(), namespace: item.GetNamespace(), name: item.GetName(), json: data}, err
+	return &object{kind: kind.GroupKind(), namespace: item.GetNamespace(), name: item.GetName(), json: data}, err
 }

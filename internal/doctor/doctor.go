@@ -50,16 +50,16 @@ func Examine(ctx context.Context, objects Objects, opts Options) (Report, error)
 	return report, ctx.Err()
 }
 
-func findSubjects(ctx context.Context, objects Objects, name string, report *Report) ([]object, error) {
-	find := func(kind schema.GroupVersionKind) ([]object, error) {
+func findSubjects(ctx context.Context, objects Objects, name string, report *Report) ([]*object, error) {
+	find := func(kind schema.GroupVersionKind) ([]*object, error) {
 		if name == "" {
-			return objects.list(ctx, kind, object{})
+			return objects.list(ctx, kind, &object{})
 		}
-		o, err := objects.get(ctx, kind, name, object{})
+		o, err := objects.get(ctx, kind, name, &object{})
 		if err != nil {
 			return nil, err
 		}
-		return []object{o}, nil
+		return []*object{o}, nil
 	}
 	scaledObjects, err := find(scaledObjectKind)
 	if name != "" && err == nil {
@@ -80,7 +80,7 @@ func findSubjects(ctx context.Context, objects Objects, name string, report *Rep
 // exam is the examination of one ScaledObject or ScaledJob.
 type exam struct {
 	objects Objects
-	object  object
+	object  *object
 	*scaled
 	// triggers are those that scale on Sidekiq or RabbitMQ.
 	triggers []*queueTrigger

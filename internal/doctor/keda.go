@@ -78,6 +78,10 @@ func (r targetRef) kind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(cmp.Or(r.APIVersion, apps.String()), cmp.Or(r.Kind, deploymentKind.Kind))
 }
 
+func (r targetRef) is(other targetRef) bool {
+	return r.Name == other.Name && r.kind().Kind == other.kind().Kind
+}
+
 func (r targetRef) String() string { return r.kind().Kind + " " + r.Name }
 
 // workload is anything with a pod template in the usual place.

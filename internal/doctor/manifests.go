@@ -22,11 +22,13 @@ import (
 const (
 	maxInput    = 64 << 20
 	maxDocument = 16 << 20
+	// Each ScaledObject is compared with the others of its namespace.
+	maxScaledObjects = 5000
 )
 
 // Manifests are Kubernetes objects read from files.
 type Manifests struct {
-	byKind    map[schema.GroupKind][]object
+	byKind    map[schema.GroupKind][]*object
 	namespace string
 	remaining int64
 	seen      map[string]bool
@@ -36,7 +38,7 @@ type Manifests struct {
 // for "-" from stdin. An object without a namespace is given namespace, and
 // if that is empty too it goes with objects of any.
 func ReadManifests(paths []string, stdin io.Reader, namespace string) (*Manifests, error) {
-	m := &Manifests{byKind: map[schema.GroupKind][]object{}, namespace: namespace, remaining: maxInput, seen: map[string]bool{}}
+	m := &Manifests{byKind: map[schema.GroupKind][]*object{}, namespace: namespace, remaining: maxInput, seen: map[string]bool{}}
 	for _, path := range paths {
 		if err := m.readPath(path, stdin); err != nil {
 			return nil, err
@@ -45,6 +47,9 @@ func ReadManifests(paths []string, stdin io.Reader, namespace string) (*Manifest
 	// A failed `helm template |` must not pass as a clean bill of health.
 	if len(m.byKind) == 0 {
 		return nil, errors.New("found no Kubernetes object in the input")
+	}
+	if len(m.byKind[scaledObjectKind.GroupKind()]) > maxScaledObjects {
+		return nil, fmt.Errorf("the manifests hold more than %d ScaledObjects; check them in parts", maxScaledObjects)
 	}
 	return m, nil
 }
@@ -141,13 +146,13 @@ func (m *Manifests) add(o object, implied schema.GroupVersionKind) error {
 	default:
 		o.kind, o.name = kind.GroupKind(), scalar(head.Metadata.Name)
 		o.namespace = cmp.Or(scalar(head.Metadata.Namespace), m.namespace)
-		m.byKind[o.kind] = append(m.byKind[o.kind], o)
+		m.byKind[o.kind] = append(m.byKind[o.kind], &o)
 	}
 	return nil
 }
 
-func (m *Manifests) list(_ context.Context, kind schema.GroupVersionKind, near object) ([]object, error) {
-	var found []object
+func (m *Manifests) list(_ context.Context, kind schema.GroupVersionKind, near *object) ([]*object, error) {
+	var found []*object
 	for _, o := range m.byKind[kind.GroupKind()] {
 		if o.namespace == near.namespace || o.namespace == "" || near.namespace == "" || kind == clusterAuthKind {
 			found = append(found, o)
@@ -158,9 +163,10 @@ func (m *Manifests) list(_ context.Context, kind schema.GroupVersionKind, near o
 
 // get prefers the nearest namesake, since a repository often has a folder or
 // file for each environment with the same names in it.
-func (m *Manifests) get(ctx context.Context, kind schema.GroupVersionKind, name string, near object) (object, error) {
+func (m *Manifests) get(ctx context.Context, kind schema.GroupVersionKind, name string, near *object) (*object, error) {
 	candidates, _ := m.list(ctx, kind, near)
-	best, bestScore := object{}, -1
+	var best *object
+	bestScore := 0
 	for _, o := range candidates {
 		if o.name != name {
 			continue
@@ -176,8 +182,8 @@ func (m *Manifests) get(ctx context.Context, kind schema.GroupVersionKind, name 
 			best, bestScore = o, score
 		}
 	}
-	if bestScore < 0 {
-		return object{}, fmt.Errorf("%s %s %w", kind.Kind, name, errNotGiven)
+	if best == nil {
+		return nil, fmt.Errorf("%s %s %w", kind.Kind, name, errNotGiven)
 	}
 	return best, nil
 }

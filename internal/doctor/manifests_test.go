@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -63,6 +64,8 @@ func TestUnreadableManifestsAreRefusedWithTheCause(t *testing.T) {
 		"kind: ScaledObject":                   "needs apiVersion: keda.sh/v1alpha1",
 		strings.Replace(plain, "---\n", "", 1): "put a line with ---",
 		strings.Repeat("a", maxDocument+1):     "larger than 16 MiB",
+
+		strings.Repeat(`{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject"}`, maxScaledObjects+1): "more than 5000",
 	} {
 		_, err := ReadManifests([]string{"-"}, strings.NewReader(manifests), "")
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
@@ -136,6 +139,23 @@ func TestTheManualShowsRealOutputAndEveryCheck(t *testing.T) {
 	for _, id := range ids {
 		if !strings.Contains(manual, "| `"+string(id)+"` |") {
 			t.Errorf("docs/doctor.md has no row for %s", id)
+		}
+	}
+}
+
+func BenchmarkAThousandWorkloads(b *testing.B) {
+	one, _ := os.ReadFile("testdata/healthy.yaml")
+	var manifests strings.Builder
+	for i := range 1000 {
+		manifests.WriteString("---\n" + strings.ReplaceAll(string(one), "worker", "worker-"+strconv.Itoa(i)))
+	}
+	for b.Loop() {
+		m, err := ReadManifests([]string{"-"}, strings.NewReader(manifests.String()), "")
+		if err != nil {
+			b.Fatal(err)
+		}
+		if report, _ := Examine(b.Context(), m, Options{}); len(report.Examined) != 1000 {
+			b.Fatalf("examined %d", len(report.Examined))
 		}
 	}
 }

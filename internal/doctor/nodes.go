@@ -74,7 +74,7 @@ func (e *exam) sharesBudget(ctx context.Context, selector labels.Selector) bool 
 	for _, kind := range []schema.GroupVersionKind{deploymentKind, statefulSetKind} {
 		workloads, _ := all[workload](ctx, e, kind, "whether other workloads share the PodDisruptionBudget")
 		for _, w := range workloads {
-			if kind.Kind+" "+w.Name != e.Spec.ScaleTargetRef.String() && selector.Matches(labels.Set(w.Spec.Template.Labels)) {
+			if !e.Spec.ScaleTargetRef.is(targetRef{Kind: kind.Kind, Name: w.Name}) && selector.Matches(labels.Set(w.Spec.Template.Labels)) {
 				return true
 			}
 		}

@@ -12,9 +12,9 @@ import (
 // Objects is where an examination looks things up: [Manifests] or a [Cluster].
 type Objects interface {
 	// list returns the objects of a kind in the namespace of near.
-	list(ctx context.Context, kind schema.GroupVersionKind, near object) ([]object, error)
+	list(ctx context.Context, kind schema.GroupVersionKind, near *object) ([]*object, error)
 	// get returns the object that near means by a name.
-	get(ctx context.Context, kind schema.GroupVersionKind, name string, near object) (object, error)
+	get(ctx context.Context, kind schema.GroupVersionKind, name string, near *object) (*object, error)
 }
 
 var (
@@ -51,16 +51,18 @@ type object struct {
 	file            string
 	line            int
 	json            []byte
+	// decoded saves each ScaledObject from decoding all its neighbours again.
+	decoded any
 }
 
-func (o object) String() string {
+func (o *object) String() string {
 	if o.namespace == "" {
 		return o.kind.Kind + " " + o.name
 	}
 	return o.kind.Kind + " " + o.namespace + "/" + o.name
 }
 
-func (o object) origin() string {
+func (o *object) origin() string {
 	if o.file == "" {
 		return ""
 	}
@@ -69,17 +71,21 @@ func (o object) origin() string {
 
 // malformedError is an object that the API server would refuse.
 type malformedError struct {
-	object object
+	object *object
 	cause  error
 }
 
 func (e *malformedError) Error() string { return fmt.Sprintf("%s is malformed: %v", e.object, e.cause) }
 
-func decode[T any](o object) (*T, error) {
+func decode[T any](o *object) (*T, error) {
+	if value, ok := o.decoded.(*T); ok {
+		return value, nil
+	}
 	var value T
 	if err := json.Unmarshal(o.json, &value); err != nil {
 		return nil, &malformedError{o, err}
 	}
+	o.decoded = &value
 	return &value, nil
 }
 
