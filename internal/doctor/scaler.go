@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// longHold is three of the HPA's default stabilization windows.
-	longHold = 15 * time.Minute
 	// usualConsumerTimeout is RabbitMQ's default. The management API does not tell the real one.
 	usualConsumerTimeout = 30 * time.Minute
 
@@ -100,7 +98,7 @@ func (e *exam) viewOf(t *queueTrigger, report status.Report) (view, bool) {
 }
 
 func (e *exam) checkSteadyTraffic(v view) {
-	if v.HoldingSince.IsZero() || v.now.Sub(v.HoldingSince) < longHold || v.JobsPerPod <= 0 {
+	if v.HoldingSince.IsZero() || v.now.Sub(v.HoldingSince) < status.LongHold || v.JobsPerPod <= 0 {
 		return
 	}
 	needed := max(int(math.Ceil(float64(v.Waiting+v.Due+v.Running)/v.JobsPerPod)), e.Spec.MinReplicaCount, 1)
