@@ -24,13 +24,13 @@ type Assessment struct {
 	protected, protecting bool
 	untraced              string // why such a claim cannot be tied to a pod
 
-	loads   map[string]Load // by pod UID
+	pods    []podWork // in the order of the target's
 	workers census
 }
 
 // Assess works out which of a snapshot's work counts for the target.
 func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessment {
-	s := h.settings
+	s := &h.settings
 	a := Assessment{
 		Due: snap.MaybeDue, mode: s.ScaleIn, protectNodes: s.ProtectNodes,
 		wake: snap.Wake, recovering: snap.Recovering,
@@ -44,14 +44,13 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 		}
 	}
 
-	owners := h.trace(snap.Workers, t)
-	counted, ignored := h.weighWorkers(&a, snap.Workers, owners, t, now)
-	// Workers can be later than queues, so neither count may cancel the other.
-	a.Running = min(total, max(counted, total-ignored))
-	if t.known() && !slices.ContainsFunc(t.Pods, func(p Pod) bool { return !t.leaving(p) && p.Phase != Unscheduled }) {
-		a.Running = 0
+	owners := h.tracer.trace(snap.Workers, t)
+	held := h.weighWorkers(&a, snap.Workers, owners, t, now)
+	a.workers = takeCensus(snap, owners, a.pods)
+	if !t.known() || slices.ContainsFunc(t.Pods, t.mayWork) {
+		// Workers can be later than queues, so neither count may cancel the other.
+		a.Running = min(total, max(held.ours, total-held.overdue-held.elsewhere))
 	}
-	a.workers = takeCensus(snap, owners, t)
 
 	// Doubt keeps awake what is awake, and leaves asleep what is asleep.
 	if t.known() {
@@ -61,36 +60,51 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	}
 	blind := snap.Recovering && h.awake
 	unsure := snap.Unsure && (h.awake || (h.active && !t.known()))
+	// A job that is still reported elsewhere may have passed to a pod that has yet to report.
+	unsure = unsure || (total > 0 && held.elsewhere > 0 && a.awaitsPod(t))
 	a.unseen = a.unseen || blind || unsure
 
 	if snap.Untraced != "" && a.Running > 0 {
 		a.untraced, a.protecting = snap.Untraced, true
 	}
-	doubt := blind || (s.ProtectAfter == 0 && (unsure || a.Running > counted))
-	h.weighPods(&a, snap, owners, t, doubt, now)
+	doubt := blind || (s.ProtectAfter == 0 && (unsure || a.Running > held.ours))
+	if t.known() {
+		h.weighPods(&a, snap.Silent, t, doubt, now)
+	}
 	a.protecting = a.protecting || a.protected || doubt
 	return a
 }
 
-// weighWorkers adds each worker's load to its pod. It returns how many of the
-// queues' running jobs are known to count, and how many are known not to.
-func (h *History) weighWorkers(a *Assessment, workers []scalers.Worker, owners []owner, t Target, now time.Time) (counted, ignored int) {
-	if len(t.Pods) > 0 {
-		a.loads = make(map[string]Load, len(t.Pods))
+// A tally splits the running jobs that workers report from the trigger's queues.
+type tally struct {
+	ours, overdue int
+	elsewhere     int // on a pod that is leaving, or in another workload
+}
+
+// weighWorkers adds each worker's load to its pod.
+func (h *History) weighWorkers(a *Assessment, workers []scalers.Worker, owners []owner, t Target, now time.Time) tally {
+	a.pods = make([]podWork, len(t.Pods))
+	for i := range t.Pods {
+		a.pods[i].uid = t.Pods[i].UID
 	}
-	for i, w := range workers {
-		o := owners[i]
-		load, live, overdue := weigh(w, o >= 0, h.settings, now)
+
+	var held tally
+	for i := range workers {
+		w, o := &workers[i], owners[i]
+		load, live, overdue := weigh(w, o >= 0, &h.settings, now)
+		gone := o == stranger
 		if o >= 0 {
-			sum := a.loads[t.Pods[o].UID]
-			sum.add(load)
-			a.loads[t.Pods[o].UID] = sum
+			gone = t.leaving(t.Pods[o])
+			p := &a.pods[o]
+			p.load.add(load)
+			p.matched, p.named, p.listening = true, p.named || w.Host != "", p.listening || (w.Listening && !gone)
 		}
-		if o == stranger || (o >= 0 && t.leaving(t.Pods[o])) {
-			ignored += live + overdue
+		held.overdue += overdue
+		if gone {
+			held.elsewhere += live
 			continue
 		}
-		counted, ignored = counted+live, ignored+overdue
+		held.ours += live
 		a.unseen = a.unseen || w.Unsure
 		a.protected = a.protected || load.State.protected()
 		if !load.State.removable() {
@@ -100,48 +114,5 @@ func (h *History) weighWorkers(a *Assessment, workers []scalers.Worker, owners [
 			}
 		}
 	}
-	return counted, ignored
-}
-
-// weighPods adds what the workers' reports leave unsaid.
-func (h *History) weighPods(a *Assessment, snap scalers.Snapshot, owners []owner, t Target, doubt bool, now time.Time) {
-	if !t.known() {
-		return
-	}
-	heard := map[owner]bool{}
-	for i, o := range owners {
-		heard[o] = heard[o] || snap.Workers[i].Host != ""
-	}
-
-	var pods map[string]podMemory
-	if len(t.Pods) > 0 {
-		pods = make(map[string]podMemory, len(t.Pods))
-	}
-	for i, p := range t.Pods {
-		memory := h.pods[p.UID]
-		// A silent worker that we never heard gets its protection from now.
-		listed := p.Restarts == 0 && slices.Contains(snap.Silent, p.Hostname)
-		if heard[owner(i)] || (listed && memory.heardAt.IsZero()) {
-			memory.heardAt, memory.restarts = now, p.Restarts
-		}
-		if p.Cost != memory.cost {
-			memory.oldCost, memory.cost, memory.costAt = memory.cost, p.Cost, now
-		}
-		pods[p.UID] = memory
-
-		load, matched := a.loads[p.UID]
-		running := p.Phase >= NotReady
-		vanished := !matched && !memory.heardAt.IsZero() && memory.restarts == p.Restarts
-		switch until := h.settings.ProtectUntil; {
-		case t.leaving(p) || (!running && !matched):
-		case vanished && until > 0 && now.Sub(memory.heardAt) > until:
-			load.State = Overdue
-		case vanished || listed:
-			load.State, a.protected = max(load.State, Silent), true
-		case doubt || !matched:
-			load.State = max(load.State, Unsure)
-		}
-		a.loads[p.UID] = load
-	}
-	h.pods = pods
+	return held
 }

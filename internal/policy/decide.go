@@ -24,13 +24,13 @@ type Decision struct {
 	Fallback string
 	Pods     []Verdict
 
-	settings trigger.Settings
+	settings *trigger.Settings
 }
 
 // Decide turns the trigger's latest assessment into a decision. others are the
 // assessments of the workload's other busyhold triggers.
 func (h *History) Decide(own Assessment, others []Assessment, t Target, now time.Time) Decision {
-	s := h.settings
+	s := &h.settings
 	all := append([]Assessment{own}, others...)
 	d := Decision{
 		Waiting: own.Waiting, Due: own.Due, Running: own.Running,
@@ -51,12 +51,12 @@ func (h *History) Decide(own Assessment, others []Assessment, t Target, now time
 	d.Active = working || own.wake || float64(own.Waiting+own.Due) > s.ActivationJobs
 	h.active = d.Active
 
-	size := h.fleet.update(own, t, h.asked, h.podsFor(float64(own.Running)), own.protecting, now)
+	size := h.fleet.update(&own, t, h.asked, h.podsFor(float64(own.Running)), now)
 	d.Value, d.Reason = h.demand(own, size, now)
 	h.asked = h.podsFor(d.Value)
 
 	if working && d.Mode != trigger.LeastBusy {
-		d.Keep = max(1, h.keep(&d, own, t, size, now))
+		d.Keep = max(1, h.keep(&d, own, t, size))
 	}
 	if floor := float64(d.Keep) * h.target(); floor > d.Value {
 		d.Value, d.Reason = floor, d.keepReason(own)
@@ -72,7 +72,7 @@ func (h *History) Decide(own Assessment, others []Assessment, t Target, now time
 
 // demand returns the jobs to scale for: all of them, unless a pace is set.
 func (h *History) demand(a Assessment, size int, now time.Time) (float64, Reason) {
-	s := h.settings
+	s := &h.settings
 	backlog, running := float64(a.Waiting+a.Due), float64(a.Running)
 	value, reason := backlog+running, Demand
 	if s.Smoothing > 0 {
@@ -94,12 +94,12 @@ func (h *History) demand(a Assessment, size int, now time.Time) (float64, Reason
 }
 
 // keep returns how many pods must stay, and sets Kept on them.
-func (h *History) keep(d *Decision, own Assessment, t Target, size int, now time.Time) int {
+func (h *History) keep(d *Decision, own Assessment, t Target, size int) int {
 	switch {
 	case !own.protecting:
 		return 0
 	case d.Mode == trigger.IdleFirst:
-		return min(size, h.keepBusy(t, d.Pods, now))
+		return min(size, h.keepBusy(t, d.Pods))
 	}
 	for i := range d.Pods {
 		d.Pods[i].Kept = !t.leaving(d.Pods[i].Pod)

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -12,7 +13,8 @@ const (
 	hpaActs = 10 * time.Second
 	// podArrives is how long a pod that was asked for may take to start listening.
 	podArrives = 5 * time.Minute
-	// podReturns is how long a host may be missing while its pod is replaced.
+	// podReturns is how long the number of hosts must stand still before a
+	// missing one is taken to be gone, and not being replaced.
 	podReturns = time.Minute
 )
 
@@ -24,21 +26,32 @@ type census struct {
 	partial     bool // the broker does not show them all
 }
 
-func takeCensus(snap scalers.Snapshot, owners []owner, t Target) census {
-	hosts, most := map[string]bool{}, map[string]bool{}
-	for i, w := range snap.Workers {
-		o := owners[i]
-		if !w.Listening || o == stranger || (o >= 0 && t.leaving(t.Pods[o])) {
+func takeCensus(snap scalers.Snapshot, owners []owner, pods []podWork) census {
+	var c census
+	for i := range pods {
+		if pods[i].listening {
+			c.hosts++
+		}
+	}
+	c.most = c.hosts
+
+	seen := map[string]bool{}
+	for i, o := range owners {
+		w := &snap.Workers[i]
+		if o != stray || !w.Listening {
 			continue
 		}
-		host := w.Host
-		if o >= 0 {
-			host = t.Pods[o].UID
+		host := cmp.Or(w.Host, w.Address, w.ID)
+		if !seen[host] {
+			c.hosts++
 		}
-		hosts[cmp.Or(host, w.Address, w.ID)] = true
-		most[cmp.Or(host, w.ID)] = true
+		if !seen[host] || w.Host == "" {
+			c.most++
+		}
+		seen[host] = true
 	}
-	return census{hosts: len(hosts), most: len(most), partial: snap.Untraced != "" || len(most) == 0}
+	c.partial = snap.Untraced != "" || c.most == 0
+	return c
 }
 
 // A fleet tracks how many pods the workload has: the number that can be
@@ -48,33 +61,38 @@ type fleet struct {
 	settled bool // size has been set since work began
 	told    bool // by Kubernetes, which counts better than the broker does
 	asked   peak // the pods that demand has called for
-	seen    peak
+
+	seen   int       // the last census
+	seenAt time.Time // when it changed
 }
 
 // update returns the size. asked is the pods that demand called for at the
-// last decision, and working is whether there is work to keep pods for.
-func (f *fleet) update(a Assessment, t Target, asked, runningPods int, working bool, now time.Time) int {
+// last decision.
+func (f *fleet) update(a *Assessment, t Target, asked, runningPods int, now time.Time) int {
 	if t.known() {
 		f.follow(t, f.asked.add(asked, hpaActs, now))
 		return f.size
 	}
 
 	c := a.workers
-	asked, seen := f.asked.add(asked, podArrives, now), f.seen.add(c.most, podReturns, now)
+	asked = f.asked.add(asked, podArrives, now)
+	if c.most != f.seen {
+		f.seen, f.seenAt = c.most, now
+	}
 	switch {
-	case !f.settled || !working:
-		f.size, f.told = c.hosts, false
 	case a.recovering:
-		f.size = max(f.size, c.hosts)
-	case !c.partial && !f.told:
-		f.size = min(f.size, seen)
+		f.size, f.seenAt = max(f.size, c.hosts), now
+	case !f.settled || !a.protecting:
+		f.size, f.told = c.hosts, false
+	case !c.partial && !f.told && now.Sub(f.seenAt) > podReturns:
+		f.size = min(f.size, c.most)
 	}
 	// A host that demand did not bring is a rollout's surge, or someone else's.
 	f.size = max(f.size, min(asked, c.most))
 	if c.partial {
 		f.size = max(f.size, runningPods)
 	}
-	f.settled = working
+	f.settled = a.protecting
 	return f.size
 }
 
@@ -88,4 +106,20 @@ func (f *fleet) follow(t Target, asked int) {
 		f.size = t.Replicas
 	}
 	f.settled, f.told = true, true
+}
+
+// A peak holds the numbers that may yet be the highest of a sliding window,
+// oldest and highest first.
+type peak []crest
+
+type crest struct {
+	value int
+	at    time.Time
+}
+
+// add returns the highest number of the window that ends now.
+func (p *peak) add(value int, window time.Duration, now time.Time) int {
+	*p = slices.DeleteFunc(*p, func(c crest) bool { return c.value <= value || now.Sub(c.at) > window })
+	*p = append(*p, crest{value, now})
+	return (*p)[0].value
 }

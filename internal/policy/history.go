@@ -7,8 +7,6 @@
 package policy
 
 import (
-	"time"
-
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -20,38 +18,14 @@ type History struct {
 	awake  bool // the workload has pods, or had when that could last be told
 	asked  int  // the pods that demand called for at the last decision
 
-	strangers map[string]bool // workers known to belong to someone else
-	pods      map[string]podMemory
-
+	tracer   tracer
+	pods     map[string]*podMemory // by UID
 	fleet    fleet
 	smoother smoother
 	pacer    pacer
 }
 
-type podMemory struct {
-	// heardAt is when a worker last reported by this pod's hostname, and
-	// restarts is the pod's count at that time.
-	heardAt  time.Time
-	restarts int
-
-	cost, oldCost int
-	costAt        time.Time // when cost replaced oldCost
-}
-
 // NewHistory returns the history of a trigger that has had no reading yet.
 func NewHistory(settings trigger.Settings) *History {
-	return &History{settings: settings}
-}
-
-// A peak is the highest number seen lately.
-type peak struct {
-	value int
-	at    time.Time
-}
-
-func (p *peak) add(value int, window time.Duration, now time.Time) int {
-	if value >= p.value || now.Sub(p.at) > window {
-		*p = peak{value, now}
-	}
-	return p.value
+	return &History{settings: settings, pods: map[string]*podMemory{}}
 }

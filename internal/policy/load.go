@@ -39,6 +39,10 @@ type Load struct {
 	Jobs, Slots int
 	// Oldest is when its oldest job began, or zero if unknown.
 	Oldest time.Time
+
+	// undated means that it is protected only because its work began before we
+	// looked. A replica that saw it begin may know better.
+	undated bool
 }
 
 // add takes in the load of another worker of the same pod.
@@ -50,7 +54,9 @@ func (l *Load) add(other Load) {
 
 // merge takes in another trigger's view of the same pod.
 func (l *Load) merge(other Load) {
-	l.State = max(l.State, other.State)
+	if other.State > l.State || (other.State == l.State && !other.undated) {
+		l.State, l.undated = other.State, other.undated
+	}
 	l.Jobs, l.Slots = max(l.Jobs, other.Jobs), max(l.Slots, other.Slots)
 	if !other.Oldest.IsZero() && (l.Oldest.IsZero() || other.Oldest.Before(l.Oldest)) {
 		l.Oldest = other.Oldest
@@ -60,7 +66,7 @@ func (l *Load) merge(other Load) {
 // weigh returns a worker's load, and how many of its jobs from the trigger's
 // queues count and how many are overdue. Jobs from other queues weigh only
 // on a worker that is known to be ours.
-func weigh(w scalers.Worker, traced bool, s trigger.Settings, now time.Time) (load Load, counted, overdue int) {
+func weigh(w *scalers.Worker, traced bool, s *trigger.Settings, now time.Time) (load Load, counted, overdue int) {
 	load.Slots = w.Slots
 	if w.Unsure && s.ProtectAfter == 0 {
 		load.State = Unsure
@@ -69,8 +75,8 @@ func weigh(w scalers.Worker, traced bool, s trigger.Settings, now time.Time) (lo
 		if !job.Selected && !traced {
 			continue
 		}
-		state := judge(job, s, now)
-		load.add(Load{State: state, Jobs: job.Count, Oldest: job.Started})
+		state, undated := judge(job, s, now)
+		load.add(Load{State: state, Jobs: job.Count, Oldest: job.Started, undated: undated})
 		switch {
 		case !job.Selected:
 		case state == Overdue:
@@ -82,14 +88,16 @@ func weigh(w scalers.Worker, traced bool, s trigger.Settings, now time.Time) (lo
 	return load, counted, overdue
 }
 
-func judge(job scalers.Job, s trigger.Settings, now time.Time) State {
+func judge(job scalers.Job, s *trigger.Settings, now time.Time) (state State, undated bool) {
 	switch age := now.Sub(job.Started); {
 	case job.Started.IsZero():
-		return Busy
+		return Busy, false
 	case s.ProtectUntil > 0 && age > s.ProtectUntil:
-		return Overdue
-	case s.ProtectAfter > 0 && age < s.ProtectAfter && !job.Earlier:
-		return Young
+		return Overdue, false
+	case job.Earlier:
+		return Busy, s.ProtectUntil > 0 || age < s.ProtectAfter
+	case s.ProtectAfter > 0 && age < s.ProtectAfter:
+		return Young, false
 	}
-	return Busy
+	return Busy, false
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -87,23 +88,14 @@ func (d Decision) cause() string {
 }
 
 func (d Decision) jobs() string {
-	var parts []string
-	add := func(n int, one, many string) {
-		if n == 0 {
-			return
-		}
-		if len(parts) == 0 {
-			one, many = "job "+one, "jobs "+many
-		}
-		parts = append(parts, quantity(n, one, many))
-	}
-	add(d.Running, "is running", "are running")
-	add(d.Waiting, "waits", "wait")
-	add(d.Due, "is due", "are due")
-	if len(parts) == 0 {
+	var c clauses
+	c.add(d.Running, "job", "is running", "are running")
+	c.add(d.Waiting, "job", "waits", "wait")
+	c.add(d.Due, "job", "is due", "are due")
+	if len(c) == 0 {
 		return "no job of its queues is reported"
 	}
-	return list(parts)
+	return list(c)
 }
 
 func (d Decision) keptPods() string {
@@ -119,14 +111,24 @@ func (d Decision) keptPods() string {
 			unmarked++
 		}
 	}
-	parts := []string{quantity(busy, "pod is busy", "pods are busy")}
-	if unsure > 0 {
-		parts = append(parts, strconv.Itoa(unsure)+" may have taken a job")
+	var c clauses
+	c.add(busy, "pod", "is busy", "are busy")
+	c.add(unsure, "pod", "may have taken a job", "may have taken a job")
+	c.add(unmarked, "pod", "is not yet first in line to go", "are not yet first in line to go")
+	return cmp.Or(strings.Join(c, ", "), "no pod is reported busy")
+}
+
+// clauses name their noun only once: "3 jobs are running", "1 waits".
+type clauses []string
+
+func (c *clauses) add(n int, noun, one, many string) {
+	if n == 0 {
+		return
 	}
-	if unmarked > 0 {
-		parts = append(parts, quantity(unmarked, "is", "are")+" not yet first in line to go")
+	if len(*c) == 0 {
+		one, many = noun+" "+one, noun+"s "+many
 	}
-	return strings.Join(parts, ", ")
+	*c = append(*c, quantity(n, one, many))
 }
 
 func list(parts []string) string {

@@ -23,6 +23,10 @@ func (t Target) known() bool { return t.Unknown == "" && !t.Job }
 // leaving reports whether a pod is on its way out, so that its work counts for nothing.
 func (t Target) leaving(p Pod) bool { return p.Terminating || t.Replicas == 0 }
 
+// mayWork reports whether a pod is here to stay, and may have a worker. Its
+// status is late, so even a pending one may.
+func (t Target) mayWork(p Pod) bool { return !t.leaving(p) && p.Phase != Unscheduled }
+
 // A Pod is one pod of a [Target].
 type Pod struct {
 	Name, UID string

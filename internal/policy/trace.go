@@ -17,8 +17,17 @@ const (
 	stranger
 )
 
+// A tracer ties workers to pods.
+type tracer struct {
+	// strangers are remembered, or each new pod of ours would put them in doubt
+	// again. So are the workers of terminating pods, which the broker may
+	// report for longer than Kubernetes does their pods.
+	strangers map[string]bool
+	byKey     map[string]owner // kept only to be filled again
+}
+
 // trace finds the owner of each worker.
-func (h *History) trace(workers []scalers.Worker, t Target) []owner {
+func (tr *tracer) trace(workers []scalers.Worker, t Target) []owner {
 	owners := make([]owner, len(workers))
 	if !t.known() {
 		for i := range owners {
@@ -26,31 +35,37 @@ func (h *History) trace(workers []scalers.Worker, t Target) []owner {
 		}
 		return owners
 	}
+	if len(workers) == 0 {
+		*tr = tracer{}
+		return nil
+	}
 
-	finder := newFinder(t.Pods)
+	finder := tr.index(t.Pods)
 	matched := make([]bool, len(t.Pods))
-	for i, w := range workers {
-		if owners[i] = finder.find(w); owners[i] != stray {
+	for i := range workers {
+		if owners[i] = finder.find(&workers[i]); owners[i] != stray {
 			matched[owners[i]] = true
 		}
 	}
-	// A pod's status is late, so even a pending one may have a worker already.
 	complete := true
 	for i, p := range t.Pods {
-		complete = complete && (matched[i] || t.leaving(p) || p.Phase == Unscheduled)
+		complete = complete && (matched[i] || !t.mayWork(p))
 	}
 
-	// Strangers are remembered, or each new pod of ours would put them in doubt again.
 	var strangers map[string]bool
-	for i, w := range workers {
-		if owners[i] == stray && (complete || h.strangers[w.ID]) {
+	for i, o := range owners {
+		id := workers[i].ID
+		if o == stray && (complete || tr.strangers[id]) {
+			owners[i] = stranger
+		}
+		if owners[i] == stranger || (o >= 0 && t.Pods[o].Terminating) {
 			if strangers == nil {
 				strangers = map[string]bool{}
 			}
-			owners[i], strangers[w.ID] = stranger, true
+			strangers[id] = true
 		}
 	}
-	h.strangers = strangers
+	tr.strangers = strangers
 	return owners
 }
 
@@ -59,14 +74,15 @@ type finder struct {
 	byKey map[string]owner // by hostname and by IP
 }
 
-func newFinder(pods []Pod) finder {
-	f := finder{pods: pods}
-	if len(pods) > 0 {
-		f.byKey = make(map[string]owner, 2*len(pods))
+func (tr *tracer) index(pods []Pod) finder {
+	if tr.byKey == nil {
+		tr.byKey = make(map[string]owner, 2*len(pods))
 	}
-	for i, p := range pods {
-		f.add(p.Hostname, i)
-		for _, ip := range p.IPs {
+	clear(tr.byKey)
+	f := finder{pods, tr.byKey}
+	for i := range pods {
+		f.add(pods[i].Hostname, i)
+		for _, ip := range pods[i].IPs {
 			f.add(ip, i)
 		}
 	}
@@ -86,15 +102,15 @@ func (f finder) add(key string, pod int) {
 	}
 }
 
-func (f finder) find(w scalers.Worker) owner {
+func (f finder) find(w *scalers.Worker) owner {
 	short, _, _ := strings.Cut(w.Host, ".")
 	for _, key := range [...]string{w.Host, short, w.Address} {
 		if o, ok := f.byKey[key]; ok && o != stray {
 			return o
 		}
 	}
-	for i, p := range f.pods {
-		if w.Host == p.Name || mentions(w.Label, p.Name) {
+	for i := range f.pods {
+		if name := f.pods[i].Name; w.Host == name || mentions(w.Label, name) {
 			return owner(i)
 		}
 	}

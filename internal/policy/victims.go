@@ -1,14 +1,6 @@
 package policy
 
-import (
-	"cmp"
-	"slices"
-	"time"
-)
-
-// markSettles is how long a mark must have been stored before it is relied on:
-// the ReplicaSet controller reads pods from a cache of its own.
-const markSettles = 2 * time.Second
+import "cmp"
 
 // A Verdict is a pod with its load across all of the workload's triggers.
 type Verdict struct {
@@ -25,8 +17,8 @@ func merge(t Target, all []Assessment) []Verdict {
 	verdicts := make([]Verdict, len(t.Pods))
 	for i, p := range t.Pods {
 		verdicts[i].Pod = p
-		for _, a := range all {
-			load, assessed := a.loads[p.UID]
+		for j := range all {
+			load, assessed := all[j].loadOf(i, p.UID)
 			if !assessed && !t.leaving(p) {
 				load.State = Unsure
 			}
@@ -61,30 +53,17 @@ func obstacle(t Target, all []Assessment, verdicts []Verdict) string {
 // remove before any that must stay, and returns how many are kept. It goes by
 // the costs that are stored, not those that are wanted, so a value can never
 // run ahead of its marks.
-func (h *History) keepBusy(t Target, verdicts []Verdict, now time.Time) int {
-	// A cost that has just changed may still be seen either way.
-	place := func(p Pod, pick func(a, b int) int) [2]int {
-		cost := p.Cost
-		if m := h.pods[p.UID]; now.Sub(m.costAt) < markSettles {
-			cost = pick(cost, m.oldCost)
-		}
-		return [2]int{int(p.Phase.rank()), cost}
-	}
-	before := func(a, b [2]int) bool { return slices.Compare(a[:], b[:]) < 0 }
-
-	firstNeeded := [2]int{int(Ready) + 1}
-	for _, v := range verdicts {
-		if t.leaving(v.Pod) || v.Load.State.removable() {
-			continue
-		}
-		if at := place(v.Pod, func(a, b int) int { return min(a, b) }); before(at, firstNeeded) {
-			firstNeeded = at
+func (h *History) keepBusy(t Target, verdicts []Verdict) int {
+	firstNeeded := place{phase: Ready + 1}
+	for i := range verdicts {
+		if v := &verdicts[i]; !t.leaving(v.Pod) && !v.Load.State.removable() {
+			firstNeeded = earlier(firstNeeded, h.recall(v.Pod.UID).standing.earliest)
 		}
 	}
 	kept := 0
 	for i := range verdicts {
 		v := &verdicts[i]
-		v.Kept = !t.leaving(v.Pod) && !before(place(v.Pod, func(a, b int) int { return max(a, b) }), firstNeeded)
+		v.Kept = !t.leaving(v.Pod) && !h.recall(v.Pod.UID).standing.latest.before(firstNeeded)
 		if v.Kept {
 			kept++
 		}

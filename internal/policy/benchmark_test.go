@@ -1,0 +1,79 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// fleetOf has n pods, every other one busy. identify says how the broker knows a pod's worker.
+func fleetOf(n int, identify func(*scalers.Worker)) (scalers.Snapshot, Target) {
+	var hosts strings.Builder
+	for i := range n {
+		fmt.Fprintf(&hosts, "worker-7d9c5b6f8d-%05d ", i)
+	}
+	workers := idlers(hosts.String())
+	for i := range workers {
+		if identify(&workers[i]); i%2 == 0 {
+			workers[i].Jobs = []scalers.Job{job(time.Minute), job(time.Second)}
+		}
+	}
+	return snapshot(0, workers...), deployment(hosts.String())
+}
+
+func byHost(*scalers.Worker)      {}
+func byAddress(w *scalers.Worker) { w.Host, w.Address = "", "ip-"+w.Host }
+func byLabel(w *scalers.Worker)   { w.Host, w.Address, w.Label = "", "proxy", "celery@"+w.Host }
+func byNothing(w *scalers.Worker) {
+	w.Host, w.Address, w.Label = "", "proxy", "a connection name without the pod's"
+}
+
+func BenchmarkOneReading(b *testing.B) {
+	run := func(name string, snap scalers.Snapshot, t Target) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			r := newRig(trigger.Settings{})
+			for b.Loop() {
+				r.read(snap, t)
+			}
+		})
+	}
+	run("asleep", snapshot(0), Target{})
+	snap, t := fleetOf(100, byHost)
+	run("100 workers without Kubernetes", snap, noKubernetes)
+	run("100 workers by hostname", snap, t)
+	snap, t = fleetOf(100, byAddress)
+	run("100 workers by address", snap, t)
+	snap, t = fleetOf(100, byLabel)
+	run("100 workers by label", snap, t)
+	snap, t = fleetOf(100, byNothing)
+	run("100 workers untraced", snap, t)
+}
+
+// BenchmarkThousandTriggers reports the share of a core that two readings a
+// second take, with 900 triggers asleep, 80 of 5 workers and 20 of 100.
+func BenchmarkThousandTriggers(b *testing.B) {
+	type workload struct {
+		*rig
+		snap   scalers.Snapshot
+		target Target
+	}
+	var all []workload
+	for _, kind := range []struct{ count, workers int }{{900, 0}, {80, 5}, {20, 100}} {
+		for range kind.count {
+			snap, t := fleetOf(kind.workers, byHost)
+			all = append(all, workload{newRig(trigger.Settings{}), snap, t})
+		}
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		for _, w := range all {
+			w.read(w.snap, w.target)
+		}
+	}
+	b.ReportMetric(2*b.Elapsed().Seconds()/float64(b.N), "cores")
+}

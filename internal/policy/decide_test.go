@@ -1,0 +1,191 @@
+package policy
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func TestWhatKEDAIsTold(t *testing.T) {
+	abc := deployment("a b c")
+	oneBusy := snapshot(0, busy("a"), worker("b"), worker("c"))
+	running := func(n int, snap scalers.Snapshot) scalers.Snapshot {
+		return edit(snap, func(s *scalers.Snapshot) { s.Queues[0].Running = n })
+	}
+	const unreported = "a worker may hold a job that it has not reported yet."
+	const asleep = "wants 0 replicas: no job is waiting, due or running."
+
+	for name, tc := range map[string]struct {
+		settings trigger.Settings
+		snap     scalers.Snapshot
+		target   Target
+		value    float64
+		reason   Reason
+		summary  string
+	}{
+		"idle workers are let go": {
+			snap: snapshot(0, idlers("a b c")...), target: abc, reason: NoWork, summary: asleep,
+		},
+		"waiting, due and running jobs add up": {
+			snap: edit(snapshot(9, busy("a")), func(s *scalers.Snapshot) { s.Queues[0].Due, s.MaybeDue = 1, 1 }), target: deployment("a"),
+			value: 12, reason: Demand, summary: "wants 3 replicas: 1 job is running, 9 wait and 2 are due (5 a pod).",
+		},
+		"a paused queue's backlog wakes nothing": {
+			snap: edit(snapshot(9), func(s *scalers.Snapshot) { s.Queues[0].Paused = true }), reason: NoWork, summary: asleep,
+		},
+		"a backlog at activationJobs wakes nothing": {
+			settings: trigger.Settings{ActivationJobs: 2}, snap: snapshot(2),
+			value: 2, reason: BelowActivation, summary: "wants 0 replicas: 2 jobs wait, which is not above activationJobs (2).",
+		},
+		"a running job is active below activationJobs": {
+			settings: trigger.Settings{ActivationJobs: 9, JobsPerPod: 1}, snap: snapshot(0, busy("a")), target: deployment("a"),
+			value: 1, reason: Demand, summary: "wants 1 replica: 1 job is running (1 a pod).",
+		},
+		"a missing queue asks for one worker": {
+			snap:   scalers.Snapshot{Wake: true},
+			reason: QueueMissing, summary: "wants 1 replica: a queue does not exist yet, and a worker has to declare it.",
+		},
+		"idle-first keeps the busy pods": {
+			snap: snapshot(2, busy("a"), busy("b"), worker("c")), target: abc,
+			value: 10, reason: BusyPods, summary: "wants 2 replicas: 2 pods are busy, and 2 jobs are running and 2 wait.",
+		},
+		"idle-first keeps a pod that may have taken a job": {
+			snap: snapshot(0, busy("a"), unsure(worker("b")), worker("c")), target: abc,
+			value: 10, reason: BusyPods, summary: "wants 2 replicas: 1 pod is busy, 1 may have taken a job, and 1 job is running.",
+		},
+		"a job that no worker reports yet keeps every pod": {
+			snap: running(1, snapshot(0, idlers("a b c")...)), target: abc,
+			value: 15, reason: BusyPods, summary: "wants 3 replicas: 3 pods may have taken a job, and 1 job is running.",
+		},
+		"a job from another queue keeps its pod": {
+			snap: snapshot(0, worker("a", scalers.Job{Count: 1}), worker("b"), worker("c")), target: abc,
+			value: 5, reason: BusyPods, summary: "wants 1 replica: 1 pod is busy, and no job of its queues is reported.",
+		},
+		"hold keeps every pod": {
+			settings: trigger.Settings{ScaleIn: trigger.Hold}, snap: oneBusy, target: abc,
+			value: 15, reason: Holding, summary: "wants 3 replicas: 1 job is running, and it holds every pod until no work is left.",
+		},
+		"least-busy gives the plain sum": {
+			settings: trigger.Settings{ScaleIn: trigger.LeastBusy}, snap: snapshot(0, busy("a"), busy("b"), busy("c")), target: abc,
+			value: 3, reason: Demand, summary: "wants 1 replica: 3 jobs are running (5 a pod).",
+		},
+		"least-busy stays active until the workers report": {
+			settings: trigger.Settings{ScaleIn: trigger.LeastBusy}, snap: snapshot(0, unsure(worker("a"))), target: deployment("a"),
+			reason: AwaitingReports, summary: "wants 1 replica: " + unreported,
+		},
+		"a ScaledJob gets no floor": {
+			settings: trigger.Settings{ScaleIn: trigger.Hold}, snap: snapshot(0, busy("a"), busy("b")), target: Target{Job: true},
+			value: 2, reason: Demand, summary: "wants 1 replica: 2 jobs are running (5 a pod).",
+		},
+		"a fraction of a job for each pod": {
+			settings: trigger.Settings{JobsPerPod: 0.1}, snap: snapshot(3),
+			value: 3, reason: Demand, summary: "wants 30 replicas: 3 jobs wait (0.1 a pod).",
+		},
+		"doubt keeps awake what is awake": {
+			snap: recovering(snapshot(0)), target: abc, value: 15, reason: AwaitingReports, summary: "wants 3 replicas: " + unreported,
+		},
+		"doubt leaves asleep what is asleep": {
+			snap: edit(recovering(snapshot(0)), func(s *scalers.Snapshot) { s.Unsure = true }), reason: NoWork, summary: asleep,
+		},
+		"doubt without Kubernetes leaves asleep what has no workers": {
+			snap: recovering(snapshot(0)), target: noKubernetes, reason: NoWork, summary: asleep,
+		},
+		"work on a terminating pod counts for nothing": {
+			snap: snapshot(0, unsure(busy("a")), worker("b"), worker("c")), target: abc.without("a"), reason: NoWork, summary: asleep,
+		},
+		"work on pods that are scaled to zero wakes nothing": {
+			snap: oneBusy, target: abc.with(func(t *Target) { t.Replicas = 0 }), reason: NoWork, summary: asleep,
+		},
+		"a job reported on a terminating pod may have passed to a new one": {
+			snap: snapshot(0, busy("a"), worker("b")), target: abc.without("a"),
+			value: 10, reason: AwaitingReports, summary: "wants 2 replicas: " + unreported,
+		},
+		"another workload's jobs count for nothing": {
+			snap: snapshot(0, worker("a"), unsure(busy("other"))), target: deployment("a"), reason: NoWork, summary: asleep,
+		},
+		"another workload's late report does not cancel our job": {
+			settings: trigger.Settings{JobsPerPod: 1}, snap: running(1, snapshot(0, busy("a"), busy("other"))), target: deployment("a"),
+			value: 1, reason: Demand, summary: "wants 1 replica: 1 job is running (1 a pod).",
+		},
+		"young jobs keep only the last pod": {
+			settings: trigger.Settings{ProtectAfter: time.Hour}, snap: snapshot(0, busy("a"), busy("b"), unsure(worker("c"))), target: abc,
+			value: 5, reason: LastPod, summary: "wants 1 replica: 2 jobs are running, and none has reached protectAfter.",
+		},
+		"an overdue job counts for nothing": {
+			settings: trigger.Settings{ProtectUntil: time.Second}, snap: oneBusy, target: abc, reason: NoWork, summary: asleep,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newRig(tc.settings).settle(tc.snap, tc.target)
+			expect(t, "value", d.Value, tc.value)
+			expect(t, "reason", d.Reason, tc.reason)
+			expect(t, "active", d.Active, tc.reason != NoWork && tc.reason != BelowActivation)
+			expect(t, "summary", d.Summary(), tc.summary)
+		})
+	}
+}
+
+func TestTheFloorSurvivesKEDAsRoundingToThousandths(t *testing.T) {
+	for _, jobsPerPod := range []float64{0.001, 0.002, 0.07, 0.1, 0.29, 1.0 / 3, 0.57, 1.005, 2.5, 8.2, 1234.5678} {
+		r := newRig(trigger.Settings{ScaleIn: trigger.Hold, JobsPerPod: jobsPerPod})
+		for replicas := 1; replicas <= 2000; replicas++ {
+			d := r.read(recovering(snapshot(0)), Target{Replicas: replicas})
+			hpa := int(math.Ceil(math.Trunc(d.Value*1000) / math.Trunc(jobsPerPod*1000)))
+			if hpa != replicas || d.Replicas != replicas {
+				t.Fatalf("jobsPerPod %v: holding %d pods says %d, and the HPA makes %d of it", jobsPerPod, replicas, d.Replicas, hpa)
+			}
+		}
+	}
+}
+
+func TestIdleFirstFallsBackToHoldAndSaysWhy(t *testing.T) {
+	abc := deployment("a b c")
+	oneBusy := snapshot(0, busy("a"), worker("b"), worker("c"))
+	for why, tc := range map[string]struct {
+		snap   scalers.Snapshot
+		target Target
+	}{
+		"no access to Kubernetes": {oneBusy, noKubernetes},
+		"it is a StatefulSet":     {oneBusy, abc.with(func(t *Target) { t.NoReplicaSet = "it is a StatefulSet" })},
+		"patching is forbidden":   {oneBusy, abc.with(func(t *Target) { t.PatchError = "patching is forbidden" })},
+		"a rollout is under way":  {oneBusy, abc.with(func(t *Target) { t.Rollout = true })},
+		"channels are hidden":     {edit(oneBusy, func(s *scalers.Snapshot) { s.Untraced = "channels are hidden" }), abc},
+
+		"some running work cannot be traced to a pod":                  {snapshot(0, busy("proxy"), worker("b"), worker("c")), abc},
+		"busy pod a is not Ready, so Kubernetes would remove it first": {oneBusy, abc.withPhase("a", NotReady)},
+	} {
+		t.Run(why, func(t *testing.T) {
+			d := newRig(trigger.Settings{}).settle(tc.snap, tc.target)
+			expect(t, "mode", d.Mode, trigger.Hold)
+			expect(t, "fallback", d.Fallback, why)
+			expect(t, "replicas", d.Replicas, 3)
+		})
+	}
+}
+
+func TestAPodIsBusyIfAnyTriggerSaysSo(t *testing.T) {
+	abc := deployment("a b c")
+	assess := func(snap scalers.Snapshot, t Target) Assessment {
+		return newRig(trigger.Settings{}).history.Assess(snap, t, epoch)
+	}
+	secondBusy := snapshot(0, worker("a"), busy("b"), worker("c"))
+	for name, tc := range map[string]struct {
+		other Assessment
+		kept  string
+	}{
+		"the other is idle":                   {assess(snapshot(0, idlers("a b c")...), abc), "a"},
+		"the other has a job":                 {assess(secondBusy, abc), "a b"},
+		"the other saw pods in another order": {assess(secondBusy, deployment("b c a")), "a b"},
+		"the other has not seen a pod":        {assess(snapshot(0, idlers("a b")...), deployment("a b")), "a c"},
+		"the other cannot trace its job":      {assess(snapshot(0, busy("proxy")), abc), "a b c"},
+		"the other has no reading":            {Assessment{}, "a b c"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newRig(trigger.Settings{}).settle(snapshot(0, busy("a"), worker("b"), worker("c")), abc, tc.other)
+			expect(t, "kept", kept(d), tc.kept)
+		})
+	}
+}
