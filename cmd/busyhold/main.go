@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 		newDoctorCommand(),
 		newDrainCommand(),
 		newExplainCommand(),
+		newProbeCommand(),
 		newUnmarkCommand(),
 		newVersionCommand(),
 	)

@@ -1,0 +1,74 @@
+CHART := deploy/helm/busyhold
+VERSION ?= $(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml)
+IMAGE ?= localhost/busyhold:$(VERSION)
+# The image's architectures, and the platforms of the binaries in dist.
+ARCHS ?= amd64 arm64
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo buildah)
+CA_ROOTS ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
+
+# The image's build context.
+STAGE := bin/stage
+HOST_ARCH = $(shell go env GOHOSTARCH)
+STATIC := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
+comma := ,
+image_flags = --file deploy/Dockerfile --build-arg VERSION=$(VERSION) --platform $(subst $() ,$(comma),$(addprefix linux/,$(1)))
+
+.PHONY: image push dist cluster-image e2e FORCE
+
+$(STAGE)/%/busyhold: FORCE
+	$(STATIC) GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
+		go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/busyhold
+
+$(STAGE)/ca-certificates.crt: FORCE
+	@[ -s '$(CA_ROOTS)' ] || { echo 'No CA roots were found: set CA_ROOTS to a PEM bundle.' >&2; exit 1; }
+	mkdir -p $(@D)
+	install -m 644 '$(CA_ROOTS)' $@
+
+image: $(ARCHS:%=$(STAGE)/linux-%/busyhold) $(STAGE)/ca-certificates.crt ## Build IMAGE for ARCHS, with Docker or buildah
+ifeq ($(ENGINE),docker)
+	docker buildx build $(call image_flags,$(ARCHS)) --tag $(IMAGE) --load $(STAGE)
+else
+	@# buildah would add to the list of an earlier build.
+	buildah manifest rm $(IMAGE) >/dev/null 2>&1 || true
+	buildah build $(call image_flags,$(ARCHS)) --manifest $(IMAGE) $(STAGE)
+endif
+
+push: image ## Build IMAGE and push it
+ifeq ($(ENGINE),docker)
+	docker push $(IMAGE)
+else
+	buildah manifest push --all $(IMAGE) docker://$(IMAGE)
+endif
+
+dist: $(PLATFORMS:%=$(STAGE)/%/busyhold) ## Put the binaries, the packaged chart and their checksums in dist
+	test/tools.sh helm
+	rm -rf dist && mkdir dist
+	for platform in $(PLATFORMS); do \
+		tar -czf dist/busyhold-$(VERSION)-$$platform.tar.gz LICENSE -C $(STAGE)/$$platform busyhold; \
+	done
+	$(TOOLS)/helm package $(CHART) --version $(VERSION) --app-version $(VERSION) --destination dist
+	cd dist && sha256sum busyhold-* >SHA256SUMS
+
+# Readies the test cluster's programs, and the image for it to load.
+CLUSTER_IMAGE ?= localhost/busyhold:test
+CLUSTER_ARCHIVE := bin/cluster-image.tar
+cluster-image: $(STAGE)/ca-certificates.crt
+	test/cluster/cluster.sh install
+	$(MAKE) $(STAGE)/linux-$(HOST_ARCH)/busyhold
+	rm -f $(CLUSTER_ARCHIVE)
+	buildah build --quiet $(call image_flags,$(HOST_ARCH)) --tag docker-archive:$(CLUSTER_ARCHIVE):$(CLUSTER_IMAGE) $(STAGE)
+
+# Scenarios mostly wait, but their pods take turns on the cores to boot.
+E2E_PARALLEL ?= 10
+# The cluster's network has no way out, so the tests are compiled beforehand.
+E2E = env CLUSTER_IMAGE=$(CLUSTER_IMAGE) bin/e2e.test -test.v -test.timeout 20m -test.parallel $(E2E_PARALLEL) -test.run '$(RUN)'
+
+e2e: $(if $(CLUSTER_KUBECONFIG),,cluster-image) ## Run the scenarios (or RUN=regexp) on a real cluster with KEDA; needs root
+	$(STATIC) go -C test test -c -vet=off -tags e2e -o ../bin/e2e.test ./e2e
+ifdef CLUSTER_KUBECONFIG
+	test/tools.sh helm grpcurl
+	PATH=$(TOOLS):$$PATH $(E2E)
+else
+	HPA_SYNC_PERIOD=2s test/cluster/cluster.sh with $(CLUSTER_ARCHIVE) $(E2E)
+endif

@@ -1,0 +1,4 @@
+# Values for busyhold's chart.
+tls:
+  secretName: busyhold-tls
+  clientAuth: true

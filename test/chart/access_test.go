@@ -1,0 +1,86 @@
+package chart
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// Any new right has to be written here too. None reaches a Secret.
+const (
+	scalerRules = `[
+		{apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]},
+		{apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]},
+		{apiGroups: ["*"], resources: ["*/scale"], verbs: [get]},
+		{apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [list, watch]},
+		{apiGroups: [""], resources: [events], verbs: [create, patch]}]`
+	unmarkRules = `[{apiGroups: [""], resources: [pods], verbs: [get, list, patch]}]`
+)
+
+// grants lists the roles, admission policies and their bindings, leaving out those of hooks.
+func grants(manifests []manifest) []string {
+	var names []string
+	for _, m := range manifests {
+		if (strings.Contains(m.Kind, "Role") || strings.Contains(m.Kind, "Admission")) && m.Annotations["helm.sh/hook"] == "" {
+			names = append(names, strings.TrimSpace(m.Kind+" "+m.Namespace))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func TestRightsForTheCluster(t *testing.T) {
+	t.Parallel()
+	manifests := render(t, "")
+	like(t, "grants", grants(manifests), "[ClusterRole, ClusterRoleBinding, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding]")
+	roles := all[rbacv1.ClusterRole](t, manifests)
+	like(t, "the scaler's", roles[0].Rules, scalerRules)
+	like(t, "the hook's", roles[1].Rules, unmarkRules)
+}
+
+func TestRightsForListedNamespacesEndThere(t *testing.T) {
+	t.Parallel()
+	manifests := render(t, `rbac: {scope: namespaces, namespaces: [shop, "2024"], admissionPolicy: false}`)
+	like(t, "grants", grants(manifests), "[Role 2024, Role shop, RoleBinding 2024, RoleBinding shop]")
+	same(t, "cluster roles", len(all[rbacv1.ClusterRole](t, manifests)), 0)
+	like(t, "the scaler's", all[rbacv1.Role](t, manifests)[0].Rules, scalerRules)
+	requireArgs(t, one[appsv1.Deployment](t, manifests).Spec.Template.Spec, "--namespaces=shop,2024")
+	requireArgs(t, one[batchv1.Job](t, manifests).Spec.Template.Spec, "unmark", "--namespaces=shop,2024")
+}
+
+func TestNoRightsMeansNoToken(t *testing.T) {
+	t.Parallel()
+	manifests := render(t, "rbac: {scope: none}")
+	same(t, "grants", grants(manifests), nil)
+	same(t, "hooks", len(all[batchv1.Job](t, manifests)), 0)
+	same(t, "token", *one[appsv1.Deployment](t, manifests).Spec.Template.Spec.AutomountServiceAccountToken, false)
+}
+
+// Before the deletion, a running scaler would put the marks back.
+func TestUnmarkRunsAfterTheScalerHasLostItsRights(t *testing.T) {
+	t.Parallel()
+	var kinds []string
+	for _, m := range render(t, "") {
+		if m.Annotations["helm.sh/hook"] == "post-delete" {
+			kinds = append(kinds, m.Kind)
+		}
+	}
+	slices.Sort(kinds)
+	like(t, "hooks", kinds, "[ClusterRole, ClusterRoleBinding, Job, ServiceAccount, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding]")
+}
+
+func TestReleasesInTwoNamespacesShareNothing(t *testing.T) {
+	t.Parallel()
+	seen := map[string]bool{}
+	for _, m := range append(render(t, ""), render(t, "", "--namespace=other")...) {
+		id := m.Kind + " " + m.Namespace + "/" + m.Name
+		if seen[id] {
+			t.Errorf("both have %s", id)
+		}
+		seen[id] = true
+	}
+}

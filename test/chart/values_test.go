@@ -1,0 +1,47 @@
+package chart
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestChartPassesHelmLint(t *testing.T) {
+	t.Parallel()
+	if _, err := helm(t, "", "lint", "--strict"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		`image: {repository: ""}`:          "make image",
+		`image: {tag: 1.10}`:               "/image/tag",
+		`replicas: 3`:                      "replicas",
+		`rbac: {scope: all}`:               "/rbac/scope",
+		`rbac: {scope: namespaces}`:        "rbac.namespaces must list",
+		`rbac: {namespaces: [shop]}`:       "rbac.namespaces has no effect",
+		`rbac: {admissionPolicy: "false"}`: "/rbac/admissionPolicy",
+		`tls: {issuerRef: {name: ca}}`:     "needs tls.secretName",
+		// To Kubernetes, an empty list would admit everyone.
+		`networkPolicy: {grpcFrom: []}`:                                            "/networkPolicy/grpcFrom",
+		`networkPolicy: {grpcFrom: null}`:                                          "grpcFrom",
+		`config: {connections: {a: {url: "redis://a"}}}`:                           "namespaces",
+		`config: {connections: {a: {namespaces: [a], password: hunter2}}}`:         "passwordFile",
+		`config: {connections: {a: {namespaces: [a], url: "redis://:hunter2@a"}}}`: "passwordFile",
+	} {
+		_, err := helm(t, values, "template")
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v, want an error with %q and no secret", values, err, want)
+		}
+	}
+}
+
+func TestKubernetesWithoutAdmissionPoliciesIsToldWhatToSet(t *testing.T) {
+	t.Parallel()
+	const old = "--kube-version=v1.29.4-eks-036c24b"
+	if _, err := helm(t, "", "template", old); err == nil || !strings.Contains(err.Error(), "rbac.admissionPolicy") {
+		t.Errorf("got %v", err)
+	}
+	like(t, "grants", grants(render(t, "rbac: {admissionPolicy: false}", old)), "[ClusterRole, ClusterRoleBinding]")
+}
