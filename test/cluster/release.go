@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+// ReleaseName is the name of every release, and of its Deployment, Service and ServiceAccount.
+const ReleaseName = "busyhold"
+
+// A Release is busyhold's chart in a namespace of its own, which enforces the
+// restricted Pod Security profile.
+type Release struct{ *Namespace }
+
+var sharedRelease = testbed.Shared(func(tb testing.TB) string {
+	tb.Helper()
+	release := NewRelease(tb)
+	release.Install()
+	return release.Name
+})
+
+// SharedRelease returns a busyhold with the chart's default values. Scenarios must not disturb it.
+func SharedRelease(tb testing.TB) *Release {
+	tb.Helper()
+	return &Release{borrow(tb, sharedRelease(tb))}
+}
+
+// NewRelease makes the namespace for a release. It is uninstalled when the test ends.
+func NewRelease(tb testing.TB) *Release {
+	tb.Helper()
+	r := &Release{newNamespace(tb, "busyhold", map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})}
+	tb.Cleanup(func() {
+		if _, err := r.helm("uninstall", ReleaseName, "--ignore-not-found", "--no-hooks"); err != nil {
+			tb.Errorf("%v", err)
+		}
+	})
+	return r
+}
+
+// OwnRelease installs a busyhold whose rights end at this namespace, for a scenario that disturbs it.
+func (n *Namespace) OwnRelease(helmFlags ...string) *Release {
+	n.tb.Helper()
+	r := NewRelease(n.tb)
+	r.Install(append([]string{"--set", "rbac.scope=namespaces,rbac.namespaces={" + n.Name + "}"}, helmFlags...)...)
+	return r
+}
+
+// Install installs the chart, or upgrades it with its earlier values, and waits for the rollout.
+func (r *Release) Install(helmFlags ...string) {
+	r.tb.Helper()
+	image := Image(r.tb)
+	colon := strings.LastIndex(image, ":")
+	if colon <= strings.LastIndex(image, "/") {
+		r.tb.Fatalf("CLUSTER_IMAGE needs a tag: %s", image)
+	}
+	r.Helm(append([]string{
+		"upgrade", "--install", "--reuse-values", ReleaseName, filepath.Join(testbed.Root(r.tb), "deploy", "helm", "busyhold"),
+		"--set-string", "image.repository=" + image[:colon] + ",image.tag=" + image[colon+1:],
+	}, helmFlags...)...)
+	r.AwaitRollout()
+}
+
+// AwaitRollout waits until every replica is up to date and ready.
+func (r *Release) AwaitRollout() {
+	r.tb.Helper()
+	r.Kubectl("rollout", "status", "deployment/"+ReleaseName, "--timeout="+Patience.String())
+}
+
+// Helm runs helm in the release's namespace, and returns what it printed.
+func (r *Release) Helm(args ...string) string {
+	r.tb.Helper()
+	out, err := r.helm(args...)
+	must(r.tb, err)
+	return out
+}
+
+func (r *Release) helm(args ...string) (string, error) {
+	return r.api.run("", "helm", append(args, "--namespace", r.Name)...)
+}
+
+// Address is the release's scalerAddress.
+func (r *Release) Address() string { return ReleaseName + "." + r.Name + ":9090" }
+
+// User is who the API server takes busyhold for.
+func (r *Release) User() string {
+	return fmt.Sprintf("system:serviceaccount:%s:%s", r.Name, ReleaseName)
+}
+
+// ForwardGRPC returns an address on loopback that leads to one replica's gRPC port.
+func (r *Release) ForwardGRPC() string {
+	r.tb.Helper()
+	pods, err := r.readyPods()
+	must(r.tb, err)
+	return r.Forward(pods[0], 9090)
+}
+
+func (r *Release) readyPods() ([]string, error) {
+	list, err := r.api.core.Pods(r.Name).List(context.Background(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=busyhold"})
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, pod := range list.Items {
+		if isReady(&pod) {
+			names = append(names, pod.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("no busyhold is ready in %s", r.Name)
+	}
+	return names, nil
+}

@@ -1,0 +1,37 @@
+"""A RabbitMQ consumer that acknowledges a job when it is done, and on SIGTERM finishes those in hand."""
+
+import json
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pika
+
+from ledger import work
+
+concurrency = int(os.environ["CONCURRENCY"])
+threads = ThreadPoolExecutor(concurrency)
+in_hand = {}
+signals = []
+signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+
+connection = pika.BlockingConnection(pika.URLParameters(os.environ["BROKER_URL"]))
+channel = connection.channel()
+
+
+def receive(_channel, delivery, _properties, body):
+    arguments, _, _ = json.loads(body)
+    in_hand[delivery.delivery_tag] = threads.submit(work, *arguments)
+
+
+channel.basic_qos(prefetch_count=concurrency)
+consumer = channel.basic_consume(os.environ["QUEUE"], receive)
+while consumer or in_hand:
+    connection.process_data_events(time_limit=0.1)
+    if consumer and signals:
+        channel.basic_cancel(consumer)
+        consumer = None
+    for tag in [tag for tag, job in in_hand.items() if job.done()]:
+        in_hand.pop(tag).result()
+        channel.basic_ack(tag)
+connection.close()

@@ -1,0 +1,18 @@
+# A Sidekiq job that keeps the ledger which ledger.go describes.
+require "sidekiq"
+
+class Job
+  include Sidekiq::Worker
+
+  def perform(name, seconds)
+    ledger = Redis.new(host: ENV.fetch("LEDGER_HOST"), read_timeout: 0)
+    key = ENV.fetch("LEDGER_KEY")
+    record = ->(event) { ledger.call("XADD", key, "*", "event", event, "job", name, "pod", ENV.fetch("HOSTNAME")) }
+
+    record.call("started")
+    ledger.call("BLPOP", "#{key}:#{name}", seconds)
+    record.call("finished")
+  ensure
+    ledger&.close
+  end
+end
