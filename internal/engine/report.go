@@ -106,9 +106,20 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	for _, v := range t.decision.Pods {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
+	held := t.holdsWorkers()
 	for _, w := range t.reading.Workers {
-		r.Workers = append(r.Workers, reportWorker(w))
+		worker := reportWorker(w)
+		worker.Kept = held && (w.Listening || worker.Jobs > 0)
+		r.Workers = append(r.Workers, worker)
 	}
+}
+
+// holdsWorkers reports whether every worker's pod stays, when no pod can be seen.
+func (t *tracked) holdsWorkers() bool {
+	d := t.decision
+	// Under protectAfter, the one pod that is kept may be any of several.
+	anyOne := d.Keep == 1 && t.settings.ProtectAfter > 0 && d.Reason != policy.Holding && len(t.reading.Workers) > 1
+	return len(d.Pods) == 0 && d.Keep > 0 && !anyOne
 }
 
 func reportPod(v policy.Verdict) status.Pod {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	sparkStep, maxSparks = 5 * time.Second, 60
+	sparkStep, sparksPerMinute, sparkMinutes = 5 * time.Second, 12, 5
 	// sparkLegend is the room left for the figures after a sparkline.
 	sparkLegend = 20
 )
@@ -18,7 +18,7 @@ const (
 // sparklines draws the server's history, so the first frame is already full.
 func (p *page) sparklines(t status.Trigger, now time.Time) {
 	current := status.Sample{At: now, Backlog: t.Waiting + t.Due, Running: t.Running, WantedReplicas: t.WantedReplicas, Unavailable: t.Error != ""}
-	steps := min(max(p.width()-labelWidth-sparkLegend, 12), maxSparks)
+	steps := sparksPerMinute * min(max((p.width()-labelWidth-sparkLegend)/sparksPerMinute, 1), sparkMinutes)
 	samples := resample(append(slices.Clone(t.History), current), now, steps)
 
 	p.gap()

@@ -27,10 +27,12 @@ func (p *page) queues(queues []status.Queue) {
 	p.table([]column{{"QUEUE", left}, {"WAITING", right}, {"DUE", right}, {"RUNNING", right}, {"", left}}, rows)
 }
 
-// pods puts those with the oldest jobs first, since they are what holds a workload up.
+// pods puts the kept ones with the oldest jobs first, since they are what holds a workload up.
 func (p *page) pods(t status.Trigger, now time.Time) {
 	pods := slices.Clone(t.Pods)
-	slices.SortStableFunc(pods, func(a, b status.Pod) int { return byLoad(a.Jobs, b.Jobs, a.OldestJob, b.OldestJob) })
+	slices.SortStableFunc(pods, func(a, b status.Pod) int {
+		return cmp.Or(trueFirst(a.Kept, b.Kept), trueFirst(a.Jobs > 0, b.Jobs > 0), a.OldestJob.Compare(b.OldestJob))
+	})
 	rows := make([]row, len(pods))
 	for i, pod := range pods {
 		verdict, style := "removable", plain
@@ -80,7 +82,7 @@ func why(pod status.Pod, t status.Trigger) string {
 func (p *page) workers(t status.Trigger, now time.Time) {
 	workers := slices.Clone(t.Workers)
 	slices.SortStableFunc(workers, func(a, b status.Worker) int {
-		return cmp.Or(byLoad(a.Jobs, b.Jobs, a.OldestJob, b.OldestJob), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(trueFirst(a.Jobs > 0, b.Jobs > 0), a.OldestJob.Compare(b.OldestJob), cmp.Compare(a.Name, b.Name))
 	})
 	rows := make([]row, len(workers))
 	for i, w := range workers {
@@ -95,8 +97,7 @@ func (p *page) workers(t status.Trigger, now time.Time) {
 			state += ", and takes no new jobs from these queues"
 		}
 		switch {
-		// Under protectAfter a last pod may be all that is kept, and not any one in particular.
-		case t.KeptPods > 0 && t.Reason != "LastPod" && (w.Listening || w.Jobs > 0):
+		case w.Kept:
 			verdict, style = "kept", green
 			if state == "idle" {
 				state += ", but hold keeps every pod"
@@ -112,8 +113,14 @@ func (p *page) workers(t status.Trigger, now time.Time) {
 	p.table([]column{{"WORKER", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
 }
 
-func byLoad(jobsA, jobsB int, oldestA, oldestB time.Time) int {
-	return cmp.Or(cmp.Compare(min(jobsB, 1), min(jobsA, 1)), oldestA.Compare(oldestB))
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 func load(jobs, slots int) string {

@@ -68,7 +68,7 @@ func span(d time.Duration) string {
 	case d >= time.Second:
 		return fmt.Sprintf("%ds", d/time.Second)
 	}
-	return fmt.Sprintf("0.%ds", max(d, 0)/(100*time.Millisecond))
+	return fmt.Sprintf("%dms", max(d, 0).Milliseconds())
 }
 
 func count(n int, noun string) string {

@@ -63,11 +63,13 @@ func (s *Server) Report(ctx context.Context, f Filter) (status.Report, error) {
 }
 
 func fetch(ctx context.Context, transport http.RoundTripper, from url.URL, f Filter) (status.Report, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	from.RawQuery = f.query()
 	body, err := get(ctx, transport, from.String())
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return status.Report{}, fmt.Errorf("no answer within %s", timeout)
+	} else if err != nil {
 		return status.Report{}, err
 	}
 	var report status.Report

@@ -21,7 +21,6 @@ import (
 // with the defaults of KEDA and the HPA filled in.
 type Object struct {
 	Name string
-	Job  bool
 	// Addresses are those of its busyhold triggers, and OtherTriggers the types of the rest.
 	Addresses, OtherTriggers []string
 
@@ -87,7 +86,6 @@ func (c *Cluster) read(ctx context.Context, resource string, f Filter) ([]Object
 }
 
 type manifest struct {
-	Kind     string            `json:"kind"`
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
 		Min      int  `json:"minReplicaCount"`
@@ -131,8 +129,8 @@ const (
 func (m *manifest) object() Object {
 	spec, behavior := m.Spec, m.Spec.Advanced.HPA.Behavior
 	o := Object{
-		Name: m.Metadata.Name, Job: m.Kind == "ScaledJob",
-		Min: spec.Min, Max: ptr.Deref(spec.Max, defaultMax), Idle: ptr.Deref(spec.Idle, spec.Min),
+		Name: m.Metadata.Name,
+		Min:  spec.Min, Max: ptr.Deref(spec.Max, defaultMax), Idle: ptr.Deref(spec.Idle, spec.Min),
 		Cooldown: time.Duration(ptr.Deref(spec.Cooldown, defaultCooldown)) * time.Second,
 		Up:       behavior.Up.pace(0), Down: behavior.Down.pace(defaultDownWindow),
 	}

@@ -142,6 +142,8 @@ type Worker struct {
 	Slots     int       `json:"slots,omitempty"`
 	OldestJob time.Time `json:"oldestJob,omitzero"`
 	AutoAck   bool      `json:"autoAck,omitempty"`
+	// Kept is set only if the pods are out of sight. Otherwise [Pod.Kept] tells.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // A Sample is a trigger's counts at one moment.

@@ -1,0 +1,242 @@
+package explain
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/busyhold/busyhold/internal/remote"
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func ago(d time.Duration) time.Time { return now.Add(-d) }
+
+// scalingIn is a workload of five pods, of which two can go.
+func scalingIn() status.Trigger {
+	return status.Trigger{
+		Namespace: "billing", Name: "worker", Source: "sidekiq", Broker: "redis://redis:6379/0", Replica: "keda/busyhold-1",
+		Summary: "billing/worker wants 3 replicas: 2 pods are busy, 1 may have taken a job, and 3 jobs are running and 1 is due.",
+		Reason:  "BusyPods", ReadAt: ago(240 * time.Millisecond), AskedAt: ago(4 * time.Second),
+		Active: true, Value: 15, JobsPerPod: 5, WantedReplicas: 3, Replicas: new(5), KeptPods: 3,
+		ScaleIn: "auto", Mode: "idle-first", Due: 1, Running: 3,
+		Queues: []status.Queue{{Name: "default", Running: 3, Due: 1}, {Name: "exports", Waiting: 1200, Paused: true}},
+		Pods: []status.Pod{
+			{Name: "worker-a", State: "idle", Slots: 5, DeletionCost: -200},
+			{Name: "worker-b", State: "busy", Kept: true, Jobs: 1, Slots: 5, OldestJob: ago(40 * time.Second)},
+			{Name: "worker-c", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(73 * time.Minute), PinsNode: true},
+			{Name: "worker-d", State: "unsure", Kept: true},
+			{Name: "worker-e", State: "overdue", Jobs: 1, Slots: 5, OldestJob: ago(26 * time.Hour), DeletionCost: -200},
+			{Name: "worker-f", State: "terminating"},
+		},
+		History: []status.Sample{
+			{At: ago(4 * time.Minute)},
+			{At: ago(200 * time.Second), Backlog: 90, Running: 5, WantedReplicas: 19},
+			{At: ago(160 * time.Second), Unavailable: true},
+			{At: ago(140 * time.Second), Backlog: 30, Running: 25, WantedReplicas: 11},
+			{At: ago(100 * time.Second), Backlog: 1, Running: 3, WantedReplicas: 3},
+		},
+	}
+}
+
+func scaledObject() remote.Object {
+	return remote.Object{
+		Name: "worker", Addresses: []string{"busyhold.keda:9090"},
+		Max: 100, Cooldown: 5 * time.Minute, Down: remote.Pace{Window: 5 * time.Minute},
+	}
+}
+
+func factsOf(triggers ...status.Trigger) Facts {
+	return Facts{Report: status.Report{Now: now, Triggers: triggers}, Objects: []remote.Object{scaledObject()}}
+}
+
+func edited(edit func(*status.Trigger)) status.Trigger {
+	t := scalingIn()
+	edit(&t)
+	return t
+}
+
+func text(t *testing.T, facts Facts, screen Screen) string {
+	t.Helper()
+	var b strings.Builder
+	if err := WriteText(&b, facts, screen); err != nil {
+		t.Fatal(err)
+	}
+	return b.String()
+}
+
+func golden(t *testing.T, name, got string) {
+	t.Helper()
+	path := filepath.Join("testdata", name+".txt")
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), got); diff != "" {
+		t.Errorf("%s (-want +got; -update accepts it):\n%s", path, diff)
+	}
+}
+
+func steady(t *status.Trigger) {
+	t.Summary, t.Reason = "billing/worker wants 3 replicas: 2 jobs are running, and it holds every pod until no work is left.", "Holding"
+	t.Mode, t.Fallback, t.HoldingSince = "hold", "a rollout is under way", ago(42*time.Minute)
+	t.Replicas, t.Due, t.Running, t.RemovedBusy = new(3), 0, 2, 1
+	t.Queues = []status.Queue{{Name: "default", Running: 2}}
+	t.Pods = []status.Pod{
+		{Name: "worker-a", State: "idle", Kept: true, Slots: 5},
+		{Name: "worker-b", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(3 * time.Second)},
+		{Name: "worker-c", State: "silent", Kept: true},
+	}
+}
+
+func TestTextMatchesTheGoldenFiles(t *testing.T) {
+	failing := status.Trigger{
+		Namespace: "billing", Name: "worker", Index: 2, Source: "rabbitmq", Broker: "amqp://rabbit:5672/billing", Replicas: new(5),
+		Summary: "billing/worker keeps the replicas that it has: no such queue", Error: "no such queue",
+		ReadAt: ago(2 * time.Second), AskedAt: ago(time.Second),
+	}
+	severalTriggers := factsOf(scalingIn(), failing, edited(func(t *status.Trigger) { t.Index, t.Unmatched = 3, true }))
+	severalTriggers.Warnings = []string{"replica keda/busyhold-2 is Pending"}
+
+	for name, facts := range map[string]Facts{
+		"scaling-in":       factsOf(scalingIn()),
+		"steady-traffic":   factsOf(edited(steady)),
+		"several-triggers": severalTriggers,
+		"no-kubernetes": factsOf(edited(func(t *status.Trigger) {
+			steady(t)
+			t.Replica, t.Replicas, t.Pods, t.RemovedBusy, t.HoldingSince = "", nil, nil, 0, ago(time.Minute)
+			t.Fallback = "busyhold has no access to Kubernetes"
+			t.Workers = []status.Worker{
+				{Name: "host-c", Kept: true, Listening: true, AutoAck: true},
+				{Name: "请求-b", Kept: true, Listening: true, Unsure: true, Slots: 5},
+				{Name: "host-a", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(90 * time.Second)},
+			}
+		})),
+	} {
+		t.Run(name, func(t *testing.T) { golden(t, name, text(t, facts, Screen{})) })
+	}
+}
+
+func TestWaysOutAreNamedOnlyWhenTheyWouldSavePods(t *testing.T) {
+	for name, edit := range map[string]func(*Facts){
+		"a short hold":       func(f *Facts) { f.Report.Triggers[0].HoldingSince = ago(status.LongHold - time.Second) },
+		"demand needs them":  func(f *Facts) { f.Report.Triggers[0].Waiting = 10 },
+		"the minimum has it": func(f *Facts) { f.Objects[0].Min = 3 },
+	} {
+		facts := factsOf(edited(steady))
+		edit(&facts)
+		if got := text(t, facts, Screen{}); strings.Contains(got, "two ways out") {
+			t.Errorf("%s:\n%s", name, got)
+		}
+	}
+}
+
+func TestALongTableKeepsItsBusiestRowsAndCountsTheRest(t *testing.T) {
+	got := text(t, factsOf(edited(func(t *status.Trigger) {
+		t.Queues = nil
+		for i := range 1000 {
+			t.Queues = append(t.Queues, status.Queue{Name: fmt.Sprint(strings.Repeat("q", 200), i), Waiting: i})
+		}
+	})), Screen{})
+	if !strings.Contains(got, "qq999 ") || !strings.Contains(got, "and 970 more") || strings.Contains(got, strings.Repeat("q", maxCell)) {
+		t.Error(got)
+	}
+}
+
+const hostile = "a\x1b[2J\r\nb\u009b\u202e\x7f\U000e0041"
+
+func hostileFacts() Facts {
+	pods := status.Trigger{
+		Name: "worker", Summary: hostile, Source: hostile, Broker: hostile, Replica: hostile, Mode: hostile, Fallback: hostile,
+		Replicas: new(9), Queues: []status.Queue{{Name: hostile}}, Pods: []status.Pod{{Name: hostile, State: hostile}},
+	}
+	facts := factsOf(pods, status.Trigger{Name: hostile, Workers: []status.Worker{{Name: hostile}}})
+	facts.Warnings, facts.Objects[0].Trouble, facts.Objects[0].OtherTriggers = []string{hostile}, hostile, []string{hostile}
+	return facts
+}
+
+func TestNoOutputPassesOnControlCharacters(t *testing.T) {
+	for name, write := range map[string]func(*strings.Builder) error{
+		"text":       func(b *strings.Builder) error { return WriteText(b, hostileFacts(), Screen{}) },
+		"json":       func(b *strings.Builder) error { return WriteJSON(b, hostileFacts(), "  ") },
+		"log":        func(b *strings.Builder) error { return Log(b)(hostileFacts(), nil) },
+		"log, error": func(b *strings.Builder) error { return Log(b)(Facts{}, fmt.Errorf("%s", hostile)) },
+	} {
+		var b strings.Builder
+		if err := write(&b); err != nil {
+			t.Fatal(err)
+		}
+		got := b.String()
+		if strings.ContainsFunc(got, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) || !strings.Contains(got, `\u202e`) {
+			t.Errorf("%s: %q", name, got)
+		}
+	}
+}
+
+func TestJSONKeepsWhatItEscapes(t *testing.T) {
+	var b strings.Builder
+	if err := WriteJSON(&b, hostileFacts(), ""); err != nil {
+		t.Fatal(err)
+	}
+	var got status.Report
+	if err := json.Unmarshal([]byte(b.String()), &got); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(hostileFacts().Report, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGapIsPutDownToTheSettingThatCausesIt(t *testing.T) {
+	type object = remote.Object
+	for _, c := range []struct {
+		has, wants int
+		object     func(*object)
+		want       string
+	}{
+		{3, 3, nil, ""},
+		{5, 3, nil, "The HPA scales in only once fewer have been wanted for its whole stabilization window (5m): about 3m20s to go."},
+		{50, 3, nil, "The HPA scales in only once fewer have been wanted for its whole stabilization window (5m)."},
+		{5, 3, func(o *object) { o.Down.Window = time.Minute }, "The stabilization window does not account for that; kubectl describe hpa may."},
+		{5, 3, func(o *object) { o.Down = remote.Pace{Stepped: true} }, "The HPA's behavior policies limit each step."},
+		{5, 3, func(o *object) { o.Down.Disabled, o.OtherTriggers = true, []string{"cpu"} },
+			"The HPA's behavior disables scaling in. Another trigger (cpu) may want more, and the highest wins."},
+		{5, 3, func(o *object) { o.Min = 5 }, "minReplicaCount keeps 5."},
+		{2, 0, func(o *object) { o.Min, o.Idle = 2, 2 }, "minReplicaCount keeps 2."},
+		{0, 0, func(o *object) { o.Min = 2 }, ""},
+		{2, 0, nil, "KEDA scales to zero once no trigger has been active for cooldownPeriod (5m): about 3m20s to go."},
+		{10, 40, func(o *object) { o.Max = 10 }, "maxReplicaCount allows only 10."},
+		{4, 40, func(o *object) { o.Max = 10 }, "maxReplicaCount allows only 10. The HPA follows in steps, usually 15s apart."},
+		{20, 21, nil, "The HPA ignores a difference of up to 10%."},
+		{21, 20, nil, "The HPA ignores a difference of up to 10%."},
+		{0, 3, nil, "KEDA has yet to wake it."},
+		{1, 3, func(o *object) { o.Up.Window = time.Minute },
+			"The HPA scales out only once more have been wanted for its whole stabilization window (1m)."},
+	} {
+		o, trigger := scaledObject(), scalingIn()
+		if c.object != nil {
+			c.object(&o)
+		}
+		trigger.WantedReplicas, trigger.Value = c.wants, float64(c.wants)*trigger.JobsPerPod
+		trigger.History[len(trigger.History)-1].WantedReplicas = c.wants
+		if got := (gap{o, []status.Trigger{trigger}, now, c.has}).explain(); got != c.want {
+			t.Errorf("has %d, wants %d, %+v:\n got %q\nwant %q", c.has, c.wants, o, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package metrics
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	rpcstatus "google.golang.org/grpc/status"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+func reporting(report status.Report) *Metrics {
+	return New("v1.2.3", func() status.Report { return report })
+}
+
+// wantSeries scrapes, and compares the lines that start with prefix.
+func wantSeries(t *testing.T, m *Metrics, prefix string, want ...string) {
+	t.Helper()
+	reply := httptest.NewRecorder()
+	m.Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	if reply.Code != http.StatusOK {
+		t.Fatal(reply.Body)
+	}
+	body := strings.NewReplacer(`trigger="0",`, "", `workload="worker",workload_namespace="shop"`, "…").Replace(reply.Body.String())
+	got := slices.DeleteFunc(strings.Split(body, "\n"), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+	if diff := cmp.Diff(strings.Join(want, "\n"), strings.Join(got, "\n")); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", prefix, diff)
+	}
+}
+
+func TestTriggerIsServedWithoutNamesOfQueuesOrPods(t *testing.T) {
+	now := time.Now()
+	m := reporting(status.Report{Now: now, Triggers: []status.Trigger{{
+		Namespace: "shop", Name: "worker", Source: "sidekiq", Broker: "redis://r", Mode: "hold", Reason: "Holding",
+		Fallback: "busy pod worker-a is not Ready", HoldingSince: now.Add(-time.Minute), ReadAt: now.Add(-time.Second / 2),
+		Active: true, Waiting: 1, Due: 2, Running: 3, KeptPods: 4, WantedReplicas: 5, Replicas: new(6), RemovedBusy: 7,
+		Queues: []status.Queue{{Name: "default"}}, Pods: []status.Pod{{Name: "worker-a"}},
+	}}})
+	wantSeries(t, m, "busyhold_trigger",
+		`busyhold_trigger_active{…} 1`,
+		`busyhold_trigger_fallback{…} 1`,
+		`busyhold_trigger_holding_seconds{…} 60`,
+		`busyhold_trigger_info{broker="redis://r",mode="hold",reason="Holding",source="sidekiq",…} 1`,
+		`busyhold_trigger_jobs{state="due",…} 2`,
+		`busyhold_trigger_jobs{state="running",…} 3`,
+		`busyhold_trigger_jobs{state="waiting",…} 1`,
+		`busyhold_trigger_kept_pods{…} 4`,
+		`busyhold_trigger_reading_age_seconds{…} 0.5`,
+		`busyhold_trigger_up{…} 1`,
+		`busyhold_trigger_wanted_replicas{…} 5`)
+	wantSeries(t, m, "busyhold_workload", `busyhold_workload_replicas{…} 6`)
+	wantSeries(t, m, "busyhold_pods", `busyhold_pods_removed_busy_total{…} 7`)
+	if problems, err := testutil.GatherAndLint(m.registry); len(problems) > 0 || err != nil {
+		t.Error(problems, err)
+	}
+}
+
+func TestUnknownIsNotServedAsZero(t *testing.T) {
+	m := reporting(status.Report{Triggers: []status.Trigger{{Namespace: "shop", Name: "worker", Reason: "Unavailable", Error: "down"}}})
+	wantSeries(t, m, "busyhold_trigger", `busyhold_trigger_info{broker="",mode="",reason="Unavailable",source="",…} 1`, `busyhold_trigger_up{…} 0`)
+	wantSeries(t, m, "busyhold_pods")
+	wantSeries(t, m, "busyhold_workload")
+}
+
+func TestWorkloadIsServedOnceAndWithoutWhatAnEditLeftBehind(t *testing.T) {
+	m := reporting(status.Report{Triggers: []status.Trigger{
+		{Namespace: "shop", Name: "worker", Replicas: new(2), RemovedBusy: 1},
+		{Namespace: "shop", Name: "worker", Index: 1, Replicas: new(2), RemovedBusy: 1},
+		{Namespace: "shop", Name: "worker", Index: 2, Unmatched: true, Error: "a typo that has been fixed"},
+	}})
+	wantSeries(t, m, "busyhold_pods", `busyhold_pods_removed_busy_total{…} 1`)
+	wantSeries(t, m, "busyhold_trigger_up", `busyhold_trigger_up{…} 1`, `busyhold_trigger_up{trigger="1",…} 1`)
+}
+
+func TestPollersThatShareANameAreAddedUp(t *testing.T) {
+	m := reporting(status.Report{Brokers: []status.Broker{
+		{Name: "r\xff", Source: "sidekiq", Reads: 3, ReadErrors: 3, ReadSeconds: 1, Error: "wrong password"},
+		{Name: "r\xfe", Source: "sidekiq", Reads: 5, ReadSeconds: 2},
+	}})
+	const labels = "{broker=\"r\uFFFD\",source=\"sidekiq\"} "
+	wantSeries(t, m, "busyhold_broker",
+		"busyhold_broker_read_errors_total"+labels+"3", "busyhold_broker_read_seconds_total"+labels+"3",
+		"busyhold_broker_reads_total"+labels+"8", "busyhold_broker_up"+labels+"0")
+}
+
+func TestRPCsAreCountedByCode(t *testing.T) {
+	m := reporting(status.Report{})
+	for _, code := range []codes.Code{codes.OK, codes.OK, codes.Unavailable} {
+		handle := func(context.Context, any) (any, error) { return nil, rpcstatus.Error(code, "") }
+		if _, err := m.Unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/s/IsActive"}, handle); rpcstatus.Code(err) != code {
+			t.Errorf("%s became %v", code, err)
+		}
+	}
+	refuse := func(any, grpc.ServerStream) error { return rpcstatus.Error(codes.InvalidArgument, "") }
+	if err := m.Stream(nil, nil, &grpc.StreamServerInfo{FullMethod: "/s/StreamIsActive"}, refuse); err == nil {
+		t.Error("the stream's error was lost")
+	}
+	wantSeries(t, m, "busyhold_rpcs_total",
+		`busyhold_rpcs_total{code="InvalidArgument",method="StreamIsActive"} 1`,
+		`busyhold_rpcs_total{code="OK",method="IsActive"} 2`,
+		`busyhold_rpcs_total{code="Unavailable",method="IsActive"} 1`)
+	wantSeries(t, m, "busyhold_rpc_duration_seconds_count", `busyhold_rpc_duration_seconds_count{method="IsActive"} 3`)
+}
