@@ -26,7 +26,7 @@ func (l *link) advice(failure string) string {
 		return "the broker's certificate is from an unknown CA; set brokerCA to that CA's certificate"
 	case mentions("x509: certificate is valid for", "x509: certificate is not valid for", "x509: cannot validate certificate for"):
 		return "the broker's certificate is for another host; use one of its names in url"
-	case mentions("NOAUTH") && mentions("sentinel") && c.SentinelPassword == trigger.Secret{}:
+	case mentions("NOAUTH") && mentions("asking the Sentinel") && c.SentinelPassword == trigger.Secret{}:
 		return "the Sentinels want a password of their own; set sentinelPassword"
 	case mentions("NOAUTH") && c.Password == trigger.Secret{}:
 		return "no password arrived; KEDA drops passwordFromEnv when the variable is unset or empty in the worker's container"

@@ -25,9 +25,12 @@ type link struct {
 	watches map[string]*watch
 }
 
-func dial(c Config, now time.Time) *link {
-	client := newClient(c)
-	return &link{client: client, conn: client.Conn(), since: now, watches: map[string]*watch{}}
+func dial(ctx context.Context, c Config, now time.Time) (*link, error) {
+	client, err := newClient(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return &link{client: client, conn: client.Conn(), since: now, watches: map[string]*watch{}}, nil
 }
 
 func (l *link) close() error {
@@ -37,8 +40,20 @@ func (l *link) close() error {
 	return nil
 }
 
-func newClient(c Config) *redis.Client {
-	options := &redis.UniversalOptions{
+func newClient(ctx context.Context, c Config) (*redis.Client, error) {
+	if c.SentinelMaster == "" {
+		return redis.NewClient(c.options().Simple()), nil
+	}
+	sentinel, err := firstSentinel(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	c.Addrs = []string{sentinel}
+	return redis.NewFailoverClient(c.options().Failover()), nil
+}
+
+func (c Config) options() *redis.UniversalOptions {
+	return &redis.UniversalOptions{
 		Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
 		MasterName: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
 		Dialer: c.dial,
@@ -60,10 +75,6 @@ func newClient(c Config) *redis.Client {
 		ReadBufferSize:  bufferSize,
 		WriteBufferSize: bufferSize,
 	}
-	if c.SentinelMaster != "" {
-		return redis.NewFailoverClient(options.Failover())
-	}
-	return redis.NewClient(options.Simple())
 }
 
 func (c Config) dial(ctx context.Context, network, addr string) (net.Conn, error) {

@@ -62,7 +62,10 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 // attempt reads once, and leaves no connection behind if it fails.
 func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	if s.link == nil {
-		s.link = dial(s.config, s.now())
+		var err error
+		if s.link, err = dial(ctx, s.config, s.now()); err != nil {
+			return nil, err
+		}
 	}
 	// go-redis honours a deadline, but not a cancellation.
 	client := s.link.client
