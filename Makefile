@@ -27,7 +27,7 @@ test: ## Run the tests, with real brokers and workers, fetching those first
 lint: ## Check format, vet and lint the Go and the proto
 	test/tools.sh lint
 	gofmt -l . | { ! grep . ; } || { echo 'Run gofmt -w on these files.'; exit 1; }
-	for module in $(MODULES); do (cd $$module; go vet -tags e2e,bench ./...; $(TOOLS)/golangci-lint run --allow-serial-runners); done
+	for module in $(MODULES); do (cd $$module; go vet -tags e2e,bench,faults ./...; $(TOOLS)/golangci-lint run --allow-serial-runners); done
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
 

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,9 +25,10 @@ const (
 var (
 	errNotFound = errors.New("the management API answered 404")
 	// errNoAnswer may be the fault of a single queue, unlike the client's other errors.
-	errNoAnswer = errors.New("the management API gave no answer")
-	errNoStats  = errors.New("RabbitMQ's metrics collector is off")
-	errNotAPI   = errors.New("the reply is not from RabbitMQ's management API; check the management URL's port and path prefix")
+	errNoAnswer   = errors.New("the management API gave no answer")
+	errBadRequest = fmt.Errorf("%w but status 400", errNoAnswer)
+	errNoStats    = errors.New("RabbitMQ's metrics collector is off")
+	errNotAPI     = errors.New("the reply is not from RabbitMQ's management API; check the management URL's port and path prefix")
 )
 
 // A client calls the management API. It is safe for concurrent use.
@@ -141,6 +143,8 @@ func (c *client) statusError(status int, body []byte) error {
 		return errNotFound
 	case status == http.StatusBadRequest && says("Stats in management UI are disabled"):
 		return errNoStats
+	case status == http.StatusBadRequest:
+		return errBadRequest
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
 		return fmt.Errorf("the management URL redirects (status %d), which is not followed; give the final address", status)
 	}
@@ -150,16 +154,16 @@ func (c *client) statusError(status int, body []byte) error {
 // queues lists the vhost's queues.
 func (c *client) queues(ctx context.Context, query string) ([]queueRow, error) {
 	rows, err := get[[]queueRow](ctx, c, query, "queues", c.vhost)
-	if !errors.Is(err, errNotFound) {
+	if !errors.Is(err, errNotFound) && !errors.Is(err, errBadRequest) {
 		return rows, err
 	}
-	// A missing vhost and a wrong path prefix give the same reply.
-	switch _, err := get[userRow](ctx, c, "", "whoami"); {
-	case err == nil:
-		return nil, fmt.Errorf("vhost %q does not exist", c.vhost)
-	case errors.Is(err, errNotFound):
+	// A wrong path prefix gives the same 404 as a missing vhost, or 400 if the vhost's name has a slash.
+	switch _, probe := get[userRow](ctx, c, "", "whoami"); {
+	case errors.Is(probe, errNotFound):
 		return nil, errors.New("there is no management API at this URL; check its path prefix")
+	case probe == nil && errors.Is(err, errNotFound):
+		return nil, fmt.Errorf("vhost %q does not exist", c.vhost)
 	default:
-		return nil, err
+		return nil, cmp.Or(probe, err)
 	}
 }

@@ -31,6 +31,9 @@ func TestMissingVhostAndWrongPrefixAreNotAMissingQueue(t *testing.T) {
 
 		r.connect(func(c *Config) { c.ManagementURL += "/wrong" })
 		r.throughout(3*time.Second, fails("path prefix"), orEmpty("a"))
+		// The broker's file server refuses a path with an escaped slash.
+		r.answer("/wrong/api/queues", http.StatusBadRequest, "")
+		r.throughout(3*time.Second, fails("path prefix"), orEmpty("a"))
 	})
 }
 

@@ -3,6 +3,7 @@ package testbed
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -113,7 +114,21 @@ func (r *RabbitMQ) configure(tb testing.TB, config []string) {
 func (r *RabbitMQ) Restart(tb testing.TB) {
 	tb.Helper()
 	r.Relaunch(tb)
-	r.AwaitOutput(tb, "completed with")
+	r.AwaitUp(tb)
+}
+
+// AwaitUp waits until the node has started, which takes minutes where CPU is scarce.
+func (r *RabbitMQ) AwaitUp(tb testing.TB) {
+	tb.Helper()
+	Eventually(tb, 5*Patience, r.Node+" to start", func() error {
+		if r.Exited() {
+			tb.Fatalf("%s ended while starting", r.Node)
+		}
+		if !strings.Contains(r.Output(), "completed with") {
+			return errors.New("it is still starting")
+		}
+		return nil
+	})
 }
 
 // Relaunch is [RabbitMQ.Restart] without the wait, for nodes that wait for each other.

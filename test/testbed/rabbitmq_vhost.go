@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -188,4 +189,16 @@ func (c *Consumer) Take() (finish func()) {
 func (c *Consumer) Cancel() {
 	c.tb.Helper()
 	must(c.tb, c.channel.Cancel(consumerTag, false))
+}
+
+// AwaitConsumers waits until the management API, which is late, shows n consumers and where they connect from.
+func (v *Vhost) AwaitConsumers(n int) {
+	v.tb.Helper()
+	Eventually(v.tb, Patience, fmt.Sprint(n, " consumers in the statistics"), func() error {
+		reply := v.Broker.API(v.tb, http.MethodGet, nil, "consumers", v.Name)
+		if got := bytes.Count(reply, []byte(`"peer_host":"127.`)); got != n {
+			return fmt.Errorf("there are %d", got)
+		}
+		return nil
+	})
 }

@@ -1,0 +1,182 @@
+package brokers
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+// rabbitGoneWithin is the promise for the end of the last job.
+const rabbitGoneWithin = 25 * time.Second
+
+var rabbitKinds = []string{"classic", "quorum"}
+
+// rabbitEach runs the test for each version, in a vhost of its own on the shared node.
+func rabbitEach(t *testing.T, test func(*testing.T, *testbed.Vhost)) {
+	t.Helper()
+	t.Parallel()
+	for _, version := range testbed.RabbitMQVersions {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			test(t, testbed.SharedRabbitMQ(t, version).NewVhost(t))
+		})
+	}
+}
+
+// rabbitEachKind is rabbitEach with the queue "jobs" of each type.
+func rabbitEachKind(t *testing.T, test func(*testing.T, *testbed.Vhost)) {
+	t.Helper()
+	t.Parallel()
+	for _, kind := range rabbitKinds {
+		t.Run(kind, func(t *testing.T) {
+			rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+				v.Declare("jobs", kind)
+				test(t, v)
+			})
+		})
+	}
+}
+
+var rabbitJobs = testbed.Metadata{"queues": "jobs"}
+
+func TestRabbitMQJobKeepsTheTriggerActiveFromPushToAck(t *testing.T) {
+	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
+		trigger := testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs)
+		trigger.Stays(time.Second, testbed.Idle)
+
+		stream, pushed := trigger.Stream(), time.Now()
+		v.Publish("jobs", 1)
+		stream.AwaitWake(pushed)
+		trigger.Await(testbed.Value(1))
+
+		stop := trigger.Keep(testbed.Active)
+		worker := v.Consume("jobs", testbed.ConsumerOptions{})
+		finish := worker.Take()
+		// Longer than any doubt lasts, so that only the unacked count can keep it active.
+		trigger.Stays(15*time.Second, testbed.Active)
+		// A worker that shuts down warmly is no consumer any more.
+		worker.Cancel()
+		trigger.Stays(2*time.Second, testbed.Value(1))
+		stop()
+
+		finish()
+		trigger.AwaitWithin(rabbitGoneWithin, testbed.Idle)
+		trigger.Stays(2*time.Second, testbed.Idle)
+	})
+}
+
+func TestRabbitMQHoldKeepsItsValueWhileOneJobRemains(t *testing.T) {
+	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
+		var workers []*testbed.Consumer
+		for i := range 3 {
+			workers = append(workers, v.Consume("jobs", testbed.ConsumerOptions{Address: fmt.Sprint("127.0.0.", i+2)}))
+		}
+		v.AwaitConsumers(3)
+		b := testbed.StartBusyhold(t)
+		hold := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
+		sum := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "least-busy"})
+		hold.Await(testbed.Active.Or(testbed.Idle))
+
+		v.Publish("jobs", 3)
+		first, second, last := workers[0].Take(), workers[1].Take(), workers[2].Take()
+		sum.Await(testbed.Value(3))
+		hold.Await(testbed.Value(3))
+
+		stop := hold.Keep(testbed.Value(3))
+		first()
+		second()
+		sum.Await(testbed.Value(1))
+		hold.Stays(3*time.Second, testbed.Value(3))
+		stop()
+
+		last()
+		hold.AwaitWithin(rabbitGoneWithin, testbed.Idle)
+	})
+}
+
+func TestRabbitMQJobThatAnIdleWorkerTookAtOnceIsSeenAtOnce(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+		v.Declare("jobs", "classic")
+		worker := v.Consume("jobs", testbed.ConsumerOptions{})
+		v.AwaitConsumers(1)
+		trigger := testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs)
+		trigger.Await(testbed.Idle)
+
+		v.Publish("jobs", 1)
+		worker.Take()
+		trigger.Stays(3*time.Second, testbed.Active)
+	})
+}
+
+// The two troubles share a node, because starting one is dear.
+func TestRabbitMQWithoutItsCollectorIsCountedKilledAndRecovers(t *testing.T) {
+	t.Parallel()
+	for _, version := range testbed.RabbitMQVersions {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			broker := testbed.StartRabbitMQ(t, version, "management_agent.disable_metrics_collector = true")
+			v, b := broker.NewVhost(t), testbed.StartBusyhold(t)
+			var triggers []*testbed.Trigger
+			for _, kind := range rabbitKinds {
+				v.Declare(kind, kind)
+				v.Publish(kind, 3)
+				v.Consume(kind, testbed.ConsumerOptions{Prefetch: 3}).Take()
+				triggers = append(triggers, b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": kind, "missingQueue": "empty"}))
+			}
+			var stops []func()
+			for _, trigger := range triggers {
+				trigger.Await(testbed.Value(3))
+				stops = append(stops, trigger.Keep(testbed.Active.Or(testbed.Fails(codes.Unavailable))))
+			}
+
+			broker.Kill()
+			for _, trigger := range triggers {
+				trigger.Await(testbed.Fails(codes.Unavailable))
+			}
+			broker.Restart(t)
+			for i, trigger := range triggers {
+				trigger.Await(testbed.Value(3))
+				stops[i]()
+				v.Purge(rabbitKinds[i])
+			}
+			for _, trigger := range triggers {
+				trigger.Await(testbed.Idle)
+			}
+		})
+	}
+}
+
+// BenchmarkRabbitMQPushToStream measures how long a pushed job takes to wake a sleeping workload.
+func BenchmarkRabbitMQPushToStream(b *testing.B) {
+	for _, version := range testbed.RabbitMQVersions {
+		for _, kind := range rabbitKinds {
+			b.Run(version+"/"+kind, func(b *testing.B) {
+				v, busyhold := testbed.SharedRabbitMQ(b, version).NewVhost(b), testbed.StartBusyhold(b)
+				var waits []time.Duration
+				for b.Loop() {
+					// A new queue is asleep at once, where a used one must first be sure of its zero.
+					queue := fmt.Sprint("jobs-", len(waits))
+					v.Declare(queue, kind)
+					trigger := busyhold.Trigger(b, v.Metadata(), testbed.Metadata{"queues": queue})
+					stream := trigger.Stream()
+					// The pushes fall all over the polling interval.
+					trigger.Stays(time.Second, testbed.Idle)
+					time.Sleep(rand.N(500 * time.Millisecond))
+					pushed := time.Now()
+					v.Publish(queue, 1)
+					waits = append(waits, stream.AwaitWake(pushed))
+				}
+				slices.Sort(waits)
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(waits[len(waits)/2].Seconds(), "median-s")
+				b.ReportMetric(waits[len(waits)-1].Seconds(), "worst-s")
+			})
+		}
+	}
+}
