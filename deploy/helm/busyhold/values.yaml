@@ -62,6 +62,19 @@ networkPolicy:
 podDisruptionBudget:
   enabled: true
 
+# The first two need the Prometheus Operator. Give each the labels by which yours selects them.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
 # debug, info, warn or error
 logLevel: info
 # json or text
