@@ -101,6 +101,13 @@ EOF
   bin/sidekiq --version | grep -q "^Sidekiq ${PWD##*-}\." || fail "$PWD holds another major version of Sidekiq, or one that does not start"
 }
 
+# conda-forge's Prometheus comes without promtool.
+arrange_promtool() {
+  ln -s usr/bin bin
+  ln -sf ../promtool/bin/promtool "$tools/bin/"
+  bin/promtool --version >/dev/null 2>&1 || fail "$PWD holds no promtool that starts"
+}
+
 sidekiq() {
   conda ruby ruby=3.4
   debian "sidekiq-$1" "$2" arrange_sidekiq ruby-sidekiq ruby-connection-pool "${@:3}"
@@ -123,7 +130,7 @@ fetch() {
     sidekiq-8) sidekiq 8 sid ruby-redis-client ;;
     grpcurl) conda grpcurl grpcurl=1.9 grpcurl ;;
     helm) conda helm kubernetes-helm=4.2 helm ;;
-    promtool) conda promtool prometheus=2.34 promtool ;;
+    promtool) debian promtool bookworm arrange_promtool prometheus ;;
     buf) conda buf buf=1.66 buf ;;
     golangci-lint) conda golangci-lint golangci-lint=2.12 golangci-lint ;;
     *) fail "no tool or group is called \"$name\"" ;;
