@@ -99,12 +99,11 @@ func (h *History) weighWorkers(a *Assessment, workers []scalers.Worker, owners [
 			p.load.add(load)
 			p.matched, p.named, p.listening = true, p.named || w.Host != "", p.listening || (w.Listening && !gone)
 		}
-		held.overdue += overdue
 		if gone {
-			held.elsewhere += live
+			held.elsewhere += live + overdue
 			continue
 		}
-		held.ours += live
+		held.ours, held.overdue = held.ours+live, held.overdue+overdue
 		a.unseen = a.unseen || w.Unsure
 		a.protected = a.protected || load.State.protected()
 		if !load.State.removable() {

@@ -82,7 +82,7 @@ func (h *History) demand(a Assessment, size int, now time.Time) (float64, Reason
 	}
 	if s.ClearWithin > 0 {
 		working := a.workers.hosts
-		if a.workers.partial || working < a.workers.most {
+		if a.workers.partial || working == 0 || working < a.workers.most {
 			working = size
 		}
 		h.pacer.record(backlog+running, working, now)

@@ -103,6 +103,10 @@ func TestWhatKEDAIsTold(t *testing.T) {
 			snap: snapshot(0, busy("a"), worker("b")), target: abc.without("a"),
 			value: 10, reason: AwaitingReports, summary: "wants 2 replicas: " + unreported,
 		},
+		"so may an overdue one": {
+			settings: trigger.Settings{ProtectUntil: time.Second}, snap: snapshot(0, busy("a"), worker("b")), target: abc.without("a"),
+			value: 10, reason: AwaitingReports, summary: "wants 2 replicas: " + unreported,
+		},
 		"another workload's jobs count for nothing": {
 			snap: snapshot(0, worker("a"), unsure(busy("other"))), target: deployment("a"), reason: NoWork, summary: asleep,
 		},

@@ -50,7 +50,7 @@ func takeCensus(snap scalers.Snapshot, owners []owner, pods []podWork) census {
 		}
 		seen[host] = true
 	}
-	c.partial = snap.Untraced != "" || c.most == 0
+	c.partial = snap.Untraced != ""
 	return c
 }
 
@@ -84,13 +84,13 @@ func (f *fleet) update(a *Assessment, t Target, asked, runningPods int, now time
 		f.size, f.seenAt = max(f.size, c.hosts), now
 	case !f.settled || !a.protecting:
 		f.size, f.told = c.hosts, false
-	case !c.partial && !f.told && now.Sub(f.seenAt) > podReturns:
+	case !c.partial && c.most > 0 && !f.told && now.Sub(f.seenAt) > podReturns:
 		f.size = min(f.size, c.most)
 	}
 	// A host that demand did not bring is a rollout's surge, or someone else's.
 	f.size = max(f.size, min(asked, c.most))
 	if c.partial {
-		f.size = max(f.size, runningPods)
+		f.size = max(f.size, min(runningPods, a.Running))
 	}
 	f.settled = a.protecting
 	return f.size

@@ -52,6 +52,9 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 		"to connections behind a proxy that demand brought": {
 			{2, snapshot(9, proxied("1", jobs(1))), blind, 2}, {1, snapshot(0, proxied("1", jobs(1)), proxied("2"), proxied("3")), blind, 2},
 		},
+		"not to the jobs of workers that have yet to show": {
+			{1, scalers.Snapshot{Queues: []scalers.Queue{{Running: 14}}}, blind, 3}, {1, oneJob(""), blind, 1},
+		},
 		"by the most jobs running, where workers are hidden": {{1, hidden(14), blind, 3}, {600, hidden(1), blind, 3}, {1, hidden(0), blind, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {

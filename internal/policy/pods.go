@@ -37,9 +37,9 @@ func (a *Assessment) awaitsPod(t Target) bool {
 }
 
 type podMemory struct {
-	// heard means that a worker has reported by this pod's hostname, and
-	// restarts is the pod's count when one last did.
-	heard       bool
+	// heard means that a worker has reported by this pod's hostname. restarts
+	// is the pod's count when one last did, and idle whether it had no job.
+	heard, idle bool
 	restarts    int
 	silentSince time.Time
 
@@ -51,26 +51,12 @@ func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt
 	for i, p := range t.Pods {
 		work, memory := &a.pods[i], h.recall(p.UID)
 		memory.standing.update(p, now)
-		if work.named {
-			memory.heard, memory.restarts = true, p.Restarts
-		}
-
-		running := p.Phase >= NotReady
-		// A host on the broker's list may be a container that has since been
-		// restarted, or an earlier pod of the same name.
-		earlier := p.Restarts > 0 || (t.NoReplicaSet != "" && work.matched)
-		listed := !earlier && p.Hostname != "" && slices.Contains(silentHosts, p.Hostname)
-		vanished := !work.matched && memory.heard && memory.restarts == p.Restarts
-		if !running || (!listed && !vanished) {
-			memory.silentSince = time.Time{}
-		} else if memory.silentSince.IsZero() {
-			memory.silentSince = now
-		}
+		silent := memory.silent(p, work, p.Hostname != "" && slices.Contains(silentHosts, p.Hostname), t, now)
 
 		switch until := h.settings.ProtectUntil; {
 		case !t.mayWork(p) || (p.Phase == Stopped && !work.matched):
-		case memory.silentSince.IsZero():
-			if doubt || (running && !work.matched) {
+		case !silent:
+			if doubt || (p.Phase >= NotReady && !work.matched) {
 				work.load.merge(Load{State: Unsure})
 			}
 		case until > 0 && now.Sub(memory.silentSince) > until:
@@ -85,6 +71,28 @@ func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt
 			return !slices.ContainsFunc(a.pods, func(p podWork) bool { return p.uid == uid })
 		})
 	}
+}
+
+// silent reports whether a running pod has a worker that stopped reporting.
+// listed means that the broker says so of its host.
+func (m *podMemory) silent(p Pod, work *podWork, listed bool, t Target, now time.Time) bool {
+	if work.named {
+		m.heard, m.idle, m.restarts = true, work.load.State == Idle, p.Restarts
+	}
+	vanished := !work.matched && m.heard && m.restarts == p.Restarts
+	// The broker may mean a container that has since been restarted, or an
+	// earlier pod of the same name.
+	mistaken := p.Restarts > 0 || (t.NoReplicaSet != "" && work.matched)
+	if p.Phase < NotReady || (!vanished && (!listed || mistaken)) {
+		m.silentSince = time.Time{}
+		return false
+	}
+	if m.silentSince.IsZero() {
+		m.silentSince = now
+	}
+	// An idle worker can sign off before we learn that its pod was deleted,
+	// and must not wake the workload that has just been scaled to zero.
+	return listed || !m.idle || now.Sub(m.silentSince) >= changeSettles
 }
 
 func (h *History) recall(uid string) *podMemory {

@@ -111,6 +111,12 @@ func TestASilentWorkerProtectsItsPod(t *testing.T) {
 	}
 }
 
+func TestAnIdleWorkerThatSignsOffBeforeItsPodIsSeenToGoWakesNothing(t *testing.T) {
+	r := newRig(trigger.Settings{})
+	r.read(snapshot(0, worker("a")), deployment("a"))
+	expect(t, "active", r.read(snapshot(0), deployment("a")).Active, false)
+}
+
 func TestDeletedPodsAreForgotten(t *testing.T) {
 	r := newRig(trigger.Settings{})
 	for _, pods := range []string{"a b c", "c d e", "f"} {
