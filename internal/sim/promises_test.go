@@ -1,0 +1,177 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// The promises are judged by what truly happens, not by what the broker reports.
+type promise string
+
+const (
+	workKeepsActive   promise = "running work keeps the workload active"
+	busyPodsAreSpared promise = "scale-in spares busy pods"
+	unknownIsNotZero  promise = "unknown is never zero"
+	cautionAddsNoPods promise = "caution never adds pods"
+	finishedMeansGone promise = "finished means gone"
+	writesSettle      promise = "marks are written only on change"
+)
+
+const (
+	// lateness is how old any news may be by the time that it is acted on.
+	lateness = reportEvery + quorumEvery + memory
+	// soon is how long after the last job, restart or outage a trigger may stay active.
+	soon = 2*reportEvery + 1
+	// mostRewrites takes a pod through idle, young, busy and overdue.
+	mostRewrites = 4
+)
+
+type breach struct {
+	promise promise
+	detail  string
+}
+
+func (b *breach) String() string {
+	return fmt.Sprintf("broke the promise that %s: %s", b.promise, b.detail)
+}
+
+func (w *world) breach(p promise, format string, args ...any) {
+	if w.broken == nil {
+		w.broken = &breach{p, fmt.Sprintf("at %ds, ", w.now) + fmt.Sprintf(format, args...)}
+	}
+}
+
+// checkVictim judges a pod that is being scaled away.
+//
+// One race is allowed: the pod changed after the reading that lowered the
+// count. Either it took its job after the broker's counts were true, or it
+// stopped being Ready after busyhold's view of it was. A rollout is no
+// scale-in, and what it removes is not judged.
+func (w *world) checkVictim(p *pod, readAt int) {
+	if p.worker == nil {
+		return
+	}
+	w.interrupted += len(p.worker.jobs)
+	if w.Settings.ScaleIn == trigger.LeastBusy || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
+		return
+	}
+	for _, j := range p.worker.jobs {
+		if j.startedAt <= readAt && !w.young(p.worker, j, readAt) && !w.overdue(p.worker, j) {
+			w.breach(busyPodsAreSpared, "%s was removed with a job begun at %ds, on the reading of %ds", p.name, j.startedAt, readAt)
+		}
+	}
+}
+
+// young reports whether protectAfter excuses the loss of a job, which counts from when it is reported.
+func (w *world) young(k *worker, j job, at int) bool {
+	after := seconds(w.Settings.ProtectAfter)
+	switch {
+	case after == 0:
+		return false
+	case w.Broker == sidekiq && k.reportedAt <= j.startedAt:
+		return at-k.reportedAt < hashLasts
+	case w.Broker == sidekiq:
+		return at-j.startedAt < after || k.reportedAt > at
+	}
+	// An outage holds up the report of a job that began just before it.
+	reportedAt := j.startedAt + reportEvery
+	if w.recoveredAt >= j.startedAt {
+		reportedAt = w.recoveredAt + reportEvery
+	}
+	return at-reportedAt < after
+}
+
+// overdue reports whether protectUntil excuses it. RabbitMQ can tell only how long a pod has held messages.
+func (w *world) overdue(k *worker, j job) bool {
+	until, since := seconds(w.Settings.ProtectUntil), j.startedAt
+	if w.Broker != sidekiq {
+		since = min(since, k.emptyAt)
+	}
+	return until > 0 && w.now-since > until
+}
+
+// checkActivity judges every decision of every replica.
+func (w *world) checkActivity(r *reading) {
+	if w.finished() && (r.Active || r.Value > w.Settings.ActivationJobs) {
+		w.breach(finishedMeansGone, "with nothing happening since %ds, it %s", w.stirredAt, r.Summary())
+	}
+	if r.Active || w.cluster.replicas == 0 {
+		return
+	}
+	for _, p := range w.cluster.pods {
+		if !p.live() || p.worker == nil {
+			continue
+		}
+		for _, j := range p.worker.jobs {
+			if j.startedAt > r.trueAt || w.overdue(p.worker, j) {
+				continue
+			}
+			broken := workKeepsActive
+			if w.now-w.recoveredAt <= reportEvery {
+				broken = unknownIsNotZero
+			}
+			w.breach(broken, "%s has a job begun at %ds, but it %s", p.name, j.startedAt, r.Summary())
+		}
+	}
+}
+
+func (w *world) finished() bool {
+	return w.broker.running == 0 && float64(w.broker.waiting) <= w.Settings.ActivationJobs && w.now > w.stirredAt+soon
+}
+
+// checkValue holds what the HPA is told to the pods that there are, or that
+// real jobs call for. Without Kubernetes, the broker is all there is to count pods by.
+func (w *world) checkValue(r *reading) {
+	pods := max(1, r.target.Replicas)
+	if w.NoKubernetes {
+		pods = max(1, r.scaler.mostWorkers)
+	}
+	if wanted := w.podsFor(r.Value); wanted > pods {
+		if jobs := w.recentJobs(r); wanted > w.podsFor(float64(jobs)) {
+			w.breach(cautionAddsNoPods, "with %d pods and at most %d jobs, it %s", pods, jobs, r.Summary())
+		}
+	}
+}
+
+// recentJobs counts the jobs that a late report could still take for this workload's.
+func (w *world) recentJobs(r *reading) int {
+	b := &w.broker
+	since := w.now - lateness
+	if r.snap.Recovering {
+		since = long // the reports may be from before an outage
+	}
+	b.ended = slices.DeleteFunc(b.ended, func(at int) bool { return at < w.now-2*hashLasts })
+	jobs := len(b.queue)
+	for _, at := range b.ended {
+		if at >= since {
+			jobs++
+		}
+	}
+	for _, k := range b.workers {
+		traced := k.pod != nil && !w.NoKubernetes && w.Tracing != byNothing
+		if !traced || !k.pod.terminating || k.pod.deletedAt >= since {
+			// A mute worker's last report stands for longer.
+			jobs += max(len(k.jobs), len(k.held))
+		}
+	}
+	return jobs
+}
+
+// checkWaking allows only a backlog to wake a workload that is known to be asleep.
+func (w *world) checkWaking(r *reading) {
+	seemsAwake := r.target.Replicas > 0 || (w.NoKubernetes && r.scaler.noWorkers <= soon)
+	if !seemsAwake && w.now-w.broker.backlogAt > quorumEvery {
+		w.breach(cautionAddsNoPods, "it woke with no backlog: it %s", r.Summary())
+	}
+}
+
+func (w *world) checkWrite(p *pod) {
+	if p.rewritesFrom != w.stirredAt {
+		p.rewrites, p.rewritesFrom = 0, w.stirredAt
+	}
+	if p.rewrites++; p.rewrites > mostRewrites {
+		w.breach(writesSettle, "%s was patched %d times with nothing happening since %ds", p.name, p.rewrites, w.stirredAt)
+	}
+}

@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"flag"
+	"log"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// TestMain makes every run try the same workloads, unless flags ask for others.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
+	m.Run()
+}
+
+func oneOf[T any](t *rapid.T, label string, values ...T) T {
+	return rapid.SampledFrom(values).Draw(t, label)
+}
+
+func between(t *rapid.T, label string, least, most int) int {
+	return rapid.IntRange(least, most).Draw(t, label)
+}
+
+// busyFor is the time within which work arrives and incidents begin.
+const busyFor = 120
+
+var bursts = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) burst {
+	b := burst{At: busyFor - between(t, "before the end", 0, busyFor), Jobs: between(t, "jobs", 1, 6), Takes: oneOf(t, "takes", 90, 25, 45, 8, 1)}
+	if b.Takes == 1 {
+		b.Jobs, b.Lasts = 1, between(t, "lasts", 0, 60)
+	}
+	b.At = (b.At * 37) % busyFor // rapid favours the ends of a range
+	b.Mute = b.Takes == 90 && oneOf(t, "mute", false, false, true)
+	return b
+}), 1, 4)
+
+var incidents = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) incident {
+	return incident{
+		Kind:  oneOf(t, "kind", restart, patchesFail, notReady, rollout, brokerDown, partition),
+		At:    between(t, "at", 0, busyFor) * 37 % busyFor,
+		Lasts: oneOf(t, "lasts", 3, 20, 1, 70),
+	}
+}), 0, 3)
+
+func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
+	return rapid.Custom(func(t *rapid.T) scenario {
+		s := scenario{
+			Seed: rapid.Uint64().Draw(t, "seed"),
+			Settings: trigger.Settings{
+				ScaleIn:        oneOf(t, "scaleIn", trigger.Auto, trigger.IdleFirst, trigger.Auto, trigger.Hold, trigger.LeastBusy),
+				JobsPerPod:     oneOf(t, "jobsPerPod", 5, 1, 2, 0.7),
+				ActivationJobs: oneOf(t, "activationJobs", 0.0, 0, 0, 2),
+				ProtectAfter:   oneOf(t, "protectAfter", 0, 0, 20*time.Second),
+				ProtectUntil:   oneOf(t, "protectUntil", 0, 0, 0, 70*time.Second),
+				ProtectNodes:   rapid.Bool().Draw(t, "protectNodes"),
+				Smoothing:      oneOf(t, "smoothing", 0, 0, 0, time.Minute),
+				ClearWithin:    oneOf(t, "clearWithin", 0, 0, 0, 2*time.Minute),
+			},
+			Broker: broker, Slots: oneOf(t, "slots", 1, 2, 5), NoKubernetes: !kubernetes,
+			Pods: oneOf(t, "pods", 6, 0, 3, 1), MaxPods: oneOf(t, "maxPods", 6, 8, 12),
+			SlowStart: oneOf(t, "slowStart", 0, 3, 12), Grace: oneOf(t, "grace", 5, 30, 120),
+			Scalers: oneOf(t, "scalers", 1, 1, 2),
+			ViewLag: between(t, "viewLag", 0, 1), CacheLag: between(t, "cacheLag", 0, 2),
+			ActLag: between(t, "actLag", 0, 1), PatchLag: between(t, "patchLag", 0, 3),
+			Push: rapid.Bool().Draw(t, "push"), Poll: oneOf(t, "poll", 1, 5, 30), Cooldown: oneOf(t, "cooldown", 30, 0),
+			Window: oneOf(t, "window", 0, 0, 30, 60), Behavior: oneOf(t, "behavior", true, true, false),
+			Bursts: bursts.Draw(t, "bursts"), Incidents: incidents.Draw(t, "incidents"),
+		}
+		s.MinPods = min(s.Pods, oneOf(t, "minPods", 0, 1))
+		if broker != sidekiq {
+			s.Tracing = oneOf(t, "tracing", byAddress, byLabel, byAddress, byNothing)
+		}
+		if kubernetes {
+			s.StatefulSet = oneOf(t, "statefulSet", false, false, false, false, true)
+			s.Strangers = oneOf(t, "strangers", 0, 0, 0, 1)
+		}
+		s.keepToWhatIsPromised()
+		return s
+	})
+}
+
+// keepToWhatIsPromised leaves out what the docs say cannot be known.
+func (s *scenario) keepToWhatIsPromised() {
+	for i := range s.Bursts {
+		// Only Kubernetes tells a silent worker from a dead one.
+		s.Bursts[i].Mute = s.Bursts[i].Mute && s.Broker == sidekiq && !s.NoKubernetes
+	}
+	if s.NoKubernetes {
+		// The broker cannot show a pod that is starting, count pods behind a
+		// proxy, or tell those that the HPA adds of its own accord from a surge.
+		s.Window, s.Tracing, s.Behavior = 60, byAddress, true
+		// Nor does it show the pod that a rollout is replacing when the work begins.
+		s.Incidents = slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == rollout })
+	}
+}
+
+func TestPromisesHold(t *testing.T) {
+	for _, broker := range []brokerKind{sidekiq, classic, quorum} {
+		for name, kubernetes := range map[string]bool{"with Kubernetes": true, "without": false} {
+			t.Run(string(broker)+" "+name, func(t *testing.T) {
+				t.Parallel()
+				generator := workloads(broker, kubernetes)
+				rapid.Check(t, func(t *rapid.T) { play(t, generator.Draw(t, "scenario"), hooks{}) })
+			})
+		}
+	}
+}
+
+// play runs a scenario in which no promise may be broken.
+func play(t rapid.TB, s scenario, h hooks) outcome {
+	t.Helper()
+	o := run(s, h)
+	if o.broken != nil {
+		t.Fatalf("%s\n%s", o.broken, o.course())
+	}
+	return o
+}

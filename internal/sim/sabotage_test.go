@@ -1,0 +1,76 @@
+package sim
+
+import (
+	"testing"
+
+	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func demand(r *reading) float64 { return float64(r.Waiting + r.Due + r.Running) }
+
+func withoutTheFloor(_ *world, r *reading) { r.Value = demand(r) }
+
+// withoutWaitingForMarks lets idle pods go whether or not their marks are stored.
+func withoutWaitingForMarks(w *world, r *reading) {
+	if r.Mode != trigger.IdleFirst {
+		return
+	}
+	needed := 0.0
+	for _, v := range r.Pods {
+		if !v.Pod.Terminating && (v.Load.State >= policy.Unsure || v.Pod.Phase == policy.Pending) {
+			needed++
+		}
+	}
+	r.Value = min(r.Value, max(demand(r), needed*w.Settings.JobsPerPod))
+}
+
+func trustingTheFirstReading(_ *world, snap scalers.Snapshot, t policy.Target) (scalers.Snapshot, policy.Target) {
+	if snap.Recovering {
+		snap = scalers.Snapshot{}
+	}
+	return snap, t
+}
+
+func countingEveryPod(w *world, r *reading) {
+	if r.Keep > 0 {
+		r.Value = max(r.Value, float64(len(r.Pods))*w.Settings.JobsPerPod)
+	}
+}
+
+func alwaysRemarking(_ *world, r *reading) {
+	for i := range r.Pods {
+		r.Pods[i].Want.Pin = !r.Pods[i].Pod.Marks.Pin
+	}
+}
+
+func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
+	for name, tc := range map[string]struct {
+		hooks  hooks
+		breaks promise
+	}{
+		"active only on a backlog":  {hooks{after: func(_ *world, r *reading) { r.Active = r.Waiting > 0 }}, workKeepsActive},
+		"without the floor":         {hooks{after: withoutTheFloor}, busyPodsAreSpared},
+		"without waiting for marks": {hooks{after: withoutWaitingForMarks}, busyPodsAreSpared},
+		"zero after an outage":      {hooks{before: trustingTheFirstReading}, unknownIsNotZero},
+		"counting terminating pods": {hooks{after: countingEveryPod}, cautionAddsNoPods},
+		"never inactive":            {hooks{after: func(w *world, r *reading) { r.Active = r.Active || w.cluster.replicas > 0 }}, finishedMeansGone},
+		"never content with a mark": {hooks{after: alwaysRemarking}, writesSettle},
+	} {
+		for _, broker := range []brokerKind{sidekiq, classic} {
+			t.Run(name+" on "+string(broker), func(t *testing.T) {
+				t.Parallel()
+				generator := workloads(broker, true)
+				for seed := range 500 {
+					s := generator.Example(seed)
+					if broken := run(s, tc.hooks).broken; broken != nil && broken.promise == tc.breaks {
+						play(t, s, hooks{})
+						return
+					}
+				}
+				t.Errorf("no workload broke the promise that %s", tc.breaks)
+			})
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// sixPods is a plain setup, whose HPA acts on each value at once.
+func sixPods(broker brokerKind, s trigger.Settings, work ...burst) scenario {
+	return scenario{
+		Settings: s, Broker: broker, Slots: 1, Pods: 6, MaxPods: 100, Grace: 5, Scalers: 1,
+		ViewLag: 1, CacheLag: 1, Push: true, Poll: 5, Cooldown: 30, Behavior: true, Bursts: work,
+	}
+}
+
+func mode(m trigger.Mode) trigger.Settings { return trigger.Settings{ScaleIn: m, JobsPerPod: 5} }
+
+var twoLongJobs = burst{Jobs: 2, Takes: 600}
+
+func onEachBroker(t *testing.T, test func(*testing.T, brokerKind)) {
+	for _, broker := range []brokerKind{sidekiq, classic, quorum} {
+		t.Run(string(broker), func(t *testing.T) {
+			t.Parallel()
+			test(t, broker)
+		})
+	}
+}
+
+func TestIdlePodsGoWhileLongJobsRun(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		for m, want := range map[trigger.Mode]struct{ replicas, interrupted int }{
+			trigger.Auto: {2, 0}, trigger.Hold: {6, 0},
+		} {
+			o := play(t, sixPods(broker, mode(m), twoLongJobs), hooks{})
+			if o.replicas[60] != want.replicas || o.replicas[599] != want.replicas || o.interrupted != want.interrupted {
+				t.Errorf("%s: %d jobs interrupted, %s; want %+v", m, o.interrupted, o.course(), want)
+			}
+		}
+		if o := play(t, sixPods(broker, mode(trigger.LeastBusy), twoLongJobs), hooks{}); o.interrupted == 0 {
+			t.Errorf("the plain sum interrupted nothing, so this shows nothing: %s", o.course())
+		}
+	})
+}
+
+func TestATrickleHoldsEveryPodUnlessProtectAfterIsSet(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		for after, want := range map[time.Duration]int{0: 6, 40 * time.Second: 1} {
+			s := sixPods(broker, mode(trigger.Auto), burst{Jobs: 1, Takes: 600})
+			s.Settings.ProtectAfter, s.Slots, s.Window = after, 5, 60
+			for at := 1; at < 300; at += 4 {
+				s.Bursts = append(s.Bursts, burst{At: at, Jobs: 1, Takes: 1})
+			}
+			if o := play(t, s, hooks{}); o.replicas[290] != want {
+				t.Errorf("protectAfter %s: %s; want %d while the trickle lasts", after, o.course(), want)
+			}
+		}
+	})
+}
+
+func TestARolloutDoesNotRatchetTheReplicas(t *testing.T) {
+	for _, noKubernetes := range []bool{false, true} {
+		s := sixPods(sidekiq, mode(trigger.Hold), burst{Lasts: 500, Jobs: 1, Takes: 5})
+		s.Pods, s.SlowStart, s.NoKubernetes = 12, 12, noKubernetes
+		s.Incidents = []incident{{Kind: rollout, At: 30}}
+		during := play(t, s, hooks{}).replicas[:500]
+		if least, most := slices.Min(during), slices.Max(during); least < 12 || most > 13 {
+			t.Errorf("without Kubernetes %t: between %d and %d replicas, want 12, or the HPA's own 13", noKubernetes, least, most)
+		}
+	}
+}
+
+// writesAfter counts the writes from a given second until the long jobs end.
+func writesAfter(t *testing.T, from int, s scenario) int {
+	var before, after int
+	play(t, s, hooks{second: func(w *world) {
+		switch w.now {
+		case from:
+			before = w.writes
+		case twoLongJobs.Takes - 1:
+			after = w.writes
+		}
+	}})
+	return after - before
+}
+
+func TestEachPodIsWrittenOnceWhileNothingChanges(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		for replicas := 1; replicas <= 2; replicas++ {
+			s := sixPods(broker, mode(trigger.Auto), twoLongJobs)
+			s.Settings.ProtectNodes, s.MinPods, s.Scalers = true, 6, replicas
+			if writes := writesAfter(t, 0, s); writes != 6 {
+				t.Errorf("%d replicas wrote %d times, want one write for each of the 6 pods", replicas, writes)
+			}
+		}
+	})
+}
+
+func TestARestartedReplicaDoesNotUndoTheOther(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		for name, settings := range map[string]trigger.Settings{
+			"by default":        {},
+			"with protectAfter": {ProtectAfter: 150 * time.Second},
+			"with protectUntil": {ProtectUntil: 150 * time.Second},
+		} {
+			settings.ScaleIn, settings.JobsPerPod, settings.ProtectNodes = trigger.Auto, 5, true
+			s := sixPods(broker, settings, twoLongJobs, burst{At: 160, Jobs: 1, Takes: 500})
+			s.MinPods, s.Scalers = 6, 2
+			undisturbed := writesAfter(t, 199, s)
+			s.Incidents = []incident{{Kind: restart, At: 200, Lasts: 3}}
+			if writes := writesAfter(t, 199, s); writes != undisturbed {
+				t.Errorf("%s: %d writes after the restart, and %d without one", name, writes, undisturbed)
+			}
+		}
+	})
+}

@@ -1,0 +1,204 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// A scenario is all that decides a run. Its times are in seconds.
+type scenario struct {
+	Seed     uint64 // breaks ties and spreads delays
+	Settings trigger.Settings
+
+	Broker    brokerKind
+	Tracing   tracing
+	Slots     int // jobs that a worker runs at once
+	Strangers int // workers of another workload on the same queue
+
+	NoKubernetes, StatefulSet bool
+	Pods, MinPods, MaxPods    int
+	// A pod takes up to SlowStart more than the least for each step of starting.
+	SlowStart, Grace int
+
+	Scalers int // replicas of busyhold
+	// ViewLag is how far busyhold's cache trails the API server, CacheLag how
+	// far the ReplicaSet's does, and ActLag how long that takes to see a new count.
+	ViewLag, CacheLag, ActLag, PatchLag int
+
+	Push           bool
+	Poll, Cooldown int
+	// Window is the HPA's scale-down stabilization.
+	Window   int
+	Behavior bool
+
+	Bursts    []burst
+	Incidents []incident
+}
+
+// A burst pushes Jobs at once, and again each second for Lasts more seconds.
+type burst struct {
+	At, Lasts, Jobs, Takes int
+	Mute                   bool // such a job stops its worker's heartbeat
+}
+
+type incident struct {
+	Kind      incidentKind
+	At, Lasts int
+}
+
+type incidentKind string
+
+const (
+	brokerDown  incidentKind = "the broker is down"
+	partition   incidentKind = "busyhold cannot reach the broker"
+	patchesFail incidentKind = "patches fail"
+	notReady    incidentKind = "a pod is not Ready"
+	rollout     incidentKind = "a rollout"
+	restart     incidentKind = "a replica of busyhold restarts"
+)
+
+// Hooks let a test watch the policy, or break it from the outside.
+type hooks struct {
+	before func(*world, scalers.Snapshot, policy.Target) (scalers.Snapshot, policy.Target)
+	after  func(*world, *reading)
+	second func(*world)
+}
+
+// horizon ends a run whose work never does.
+const horizon = 3600
+
+// long is a time before everything.
+const long = -1000
+
+func clock(second int) time.Time { return time.Unix(2e9+int64(second), 0) }
+
+func seconds(d time.Duration) int { return int(d / time.Second) }
+
+type world struct {
+	scenario
+	hooks
+	now  int
+	rand *rand.Rand
+
+	cluster    cluster
+	broker     broker
+	scalers    []*scaler
+	autoscaler autoscaler
+
+	// stirredAt is when anything last happened that the policy may react to.
+	stirredAt int
+	// recoveredAt is when the broker could last not be read.
+	recoveredAt int
+
+	outcome
+}
+
+// An outcome is what a run came to.
+type outcome struct {
+	broken *breach // the first
+	// interrupted counts the jobs that were running on a pod when it was scaled away.
+	interrupted, writes int
+	replicas            []int // for each second
+}
+
+func run(s scenario, h hooks) outcome {
+	w := &world{scenario: s, hooks: h, rand: rand.New(rand.NewPCG(s.Seed, 0)), recoveredAt: long}
+	w.startCluster()
+	w.autoscaler = autoscaler{activeAt: long, syncAt: w.upTo(hpaPeriod - 1)}
+	for range s.Scalers {
+		w.scalers = append(w.scalers, w.newScaler(0))
+	}
+
+	end := 0
+	for _, b := range s.Bursts {
+		end = max(end, b.At+b.Lasts)
+	}
+	for _, i := range s.Incidents {
+		end = max(end, i.At+i.Lasts)
+	}
+	for ; w.broken == nil && (w.now <= end || !w.atRest()); w.now++ {
+		if w.now == horizon {
+			w.breach(finishedMeansGone, "the workload never came to rest")
+		}
+		w.step()
+	}
+	return w.outcome
+}
+
+func (w *world) step() {
+	w.startIncidents()
+	w.runPods()
+	w.runJobs()
+	for _, s := range w.scalers {
+		w.landPatches(s)
+	}
+	w.publish()
+	for _, s := range w.scalers {
+		w.read(s)
+	}
+	w.runKEDA()
+	w.runHPA()
+	w.runDeployment()
+
+	w.replicas = append(w.replicas, w.cluster.replicas)
+	if w.second != nil {
+		w.second(w)
+	}
+}
+
+func (w *world) startIncidents() {
+	for _, i := range w.Incidents {
+		if w.now < i.At || w.now > i.At+i.Lasts {
+			continue
+		}
+		w.stirredAt = w.now
+		if w.now > i.At {
+			continue
+		}
+		switch i.Kind {
+		case rollout:
+			w.cluster.generation++
+		case notReady:
+			if pods := w.cluster.pods; len(pods) > 0 {
+				p := pods[w.upTo(len(pods)-1)]
+				p.sickAt, p.wellAt = w.now, w.now+i.Lasts
+			}
+		case restart:
+			w.scalers[w.upTo(len(w.scalers)-1)] = w.newScaler(w.now + i.Lasts)
+		default:
+		}
+	}
+}
+
+func (w *world) during(kind incidentKind) bool {
+	for _, i := range w.Incidents {
+		if i.Kind == kind && w.now >= i.At && w.now < i.At+i.Lasts {
+			return true
+		}
+	}
+	return false
+}
+
+// atRest reports whether the work is done and the pods have gone.
+func (w *world) atRest() bool {
+	return w.finished() && w.cluster.replicas <= w.MinPods
+}
+
+func (w *world) upTo(n int) int { return w.rand.IntN(n + 1) }
+
+// course gives the replica count wherever it changed.
+func (o outcome) course() string {
+	var b strings.Builder
+	for second, n := range o.replicas {
+		if second == 0 || n != o.replicas[second-1] {
+			fmt.Fprintf(&b, " %ds:%d", second, n)
+		}
+	}
+	return "replicas" + b.String()
+}
