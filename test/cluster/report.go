@@ -33,7 +33,7 @@ func (w *Workload) report() string {
 	for _, args := range [][]string{
 		{"get", "pods,scaledobjects,horizontalpodautoscalers"},
 		{"get", "events", "--field-selector=type=Warning"},
-		{"logs", "--selector=app=" + w.Name, "--tail=5", "--prefix"},
+		{"logs", "--selector=app=" + w.Name, "--tail=3", "--prefix"},
 	} {
 		out, err := w.ns.TryKubectl(args...)
 		if err != nil {

@@ -1,6 +1,8 @@
 # A Sidekiq job that keeps the ledger which ledger.go describes.
 require "sidekiq"
 
+Redis.silence_deprecations = true
+
 class Job
   include Sidekiq::Worker
 
