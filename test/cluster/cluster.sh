@@ -116,7 +116,18 @@ END
   load "$tools/workers/image.tar"
 }
 
+# All pods share one cgroup, which on a busy machine would get no more time than one process.
+weigh_pods() {
+  local cgroups=/sys/fs/cgroup
+  if [ -d $cgroups/cpu ]; then
+    mkdir -p $cgroups/cpu/k8s.io && echo 5120 >$cgroups/cpu/k8s.io/cpu.shares
+  elif grep -qw cpu $cgroups/cgroup.subtree_control; then
+    mkdir -p $cgroups/k8s.io && echo 500 >$cgroups/k8s.io/cpu.weight
+  fi
+}
+
 node() {
+  weigh_pods
   cat >"$state/kubelet.yaml" <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+
 	"github.com/busyhold/busyhold/test/cluster"
 )
 
@@ -19,6 +21,10 @@ func TestHoldLosesNoPodUntilTheLastJobEnds(t *testing.T) {
 			if scope == "none" {
 				scaling.Release = cluster.NewRelease(t)
 				scaling.Release.Install("--set", "rbac.scope=none,replicaCount=1")
+				// Without Kubernetes, nothing shows a pod that took a job before its first heartbeat.
+				scaling.Behavior = &autoscalingv2.HorizontalPodAutoscalerBehavior{
+					ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(10))},
+				}
 			}
 			ns := cluster.NewNamespace(t)
 			w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq})

@@ -38,5 +38,6 @@ spec:
             - {name: ERL_MAX_PORTS, value: "4096"}
             - {name: RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS, value: +S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none}
           volumeMounts: [{name: config, mountPath: /etc/rabbitmq}]
+          resources: {requests: {cpu: 100m}} # so that booting workers do not starve it
           startupProbe: {tcpSocket: {port: 5672}, periodSeconds: 1, failureThreshold: 300}
       volumes: [{name: config, configMap: {name: rabbitmq}}]

@@ -20,4 +20,5 @@ spec:
         - name: redis
           image: WORKER_IMAGE
           command: [redis-server, --protected-mode, "no", --save, ""]
+          resources: {requests: {cpu: 10m}}
           startupProbe: {tcpSocket: {port: 6379}, periodSeconds: 1, failureThreshold: 120}
