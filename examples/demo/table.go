@@ -32,6 +32,8 @@ func (r row) remark() string {
 	switch {
 	case r.waiting == 0 && r.running > 0:
 		return "  <- would interrupt jobs"
+	case r.waiting > 0 && !r.active:
+		return "  (until busyhold's next poll)"
 	case r.waiting == 0 && r.active:
 		return "  (until the workers report that they are idle)"
 	}
