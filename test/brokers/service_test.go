@@ -126,7 +126,7 @@ func TestWrongPasswordSaysSoAndNoSecretIsShown(t *testing.T) {
 	} {
 		shown = append(shown, busyhold.Trigger(t, app.Metadata(), c.metadata).AwaitWithin(0, c.want).String())
 	}
-	shown = append(shown, servicePage(t, busyhold, "/status"), busyhold.Output())
+	shown = append(shown, servicePage(t, busyhold, "/status"), servicePage(t, busyhold, "/metrics"), busyhold.Output())
 
 	for line := range strings.Lines(strings.Join(shown, "\n")) {
 		if strings.Contains(line, "s3cret") {
