@@ -54,7 +54,7 @@ func (w *world) checkVictim(p *pod, readAt int) {
 		return
 	}
 	w.interrupted += len(p.worker.jobs)
-	if w.Settings.ScaleIn == trigger.LeastBusy || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
+	if w.Settings.ScaleIn == trigger.LeastBusy || w.uncounted || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
 		return
 	}
 	for _, j := range p.worker.jobs {
@@ -62,6 +62,13 @@ func (w *world) checkVictim(p *pod, readAt int) {
 			w.breach(busyPodsAreSpared, "%s was removed with a job begun at %ds, on the reading of %ds", p.name, j.startedAt, readAt)
 		}
 	}
+}
+
+// noteReconnect excuses a scaler without Kubernetes that an outage or a
+// restart has kept from counting a pod while the HPA's window covered it.
+func (w *world) noteReconnect() {
+	unshown := func(p *pod) bool { return p.worker == nil || p.worker.reportedAt == long }
+	w.uncounted = w.uncounted || (w.NoKubernetes && w.cluster.count(unshown) > 0)
 }
 
 // young reports whether protectAfter excuses the loss of a job, which counts from when it is reported.
@@ -83,9 +90,13 @@ func (w *world) young(k *worker, j job, at int) bool {
 	return at-reportedAt < after
 }
 
-// overdue reports whether protectUntil excuses it. RabbitMQ can tell only how long a pod has held messages.
+// overdue reports whether protectUntil excuses it. RabbitMQ can tell only how long
+// a pod has held messages, and a silent Sidekiq only how long it has been silent.
 func (w *world) overdue(k *worker, j job) bool {
 	until, since := seconds(w.Settings.ProtectUntil), j.startedAt
+	if k.reportedAt > long {
+		since = min(since, k.reportedAt)
+	}
 	if w.Broker != sidekiq {
 		since = min(since, k.emptyAt)
 	}

@@ -53,6 +53,7 @@ func (w *world) read(s *scaler) {
 		return
 	}
 	if s.source == nil {
+		w.noteReconnect()
 		s.source = &source{connectedAt: w.now, holds: map[*worker]hold{}}
 	}
 

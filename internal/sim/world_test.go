@@ -95,6 +95,7 @@ type world struct {
 	stirredAt int
 	// recoveredAt is when the broker could last not be read.
 	recoveredAt int
+	uncounted   bool // see noteReconnect
 
 	outcome
 }
