@@ -67,6 +67,8 @@ func (g gap) explain() string {
 
 func (g gap) slowOut() string {
 	switch up := g.object.Up; {
+	case up.Paused:
+		return "The annotation autoscaling.keda.sh/paused-scale-out stops it."
 	case g.has == 0:
 		return "KEDA has yet to wake it."
 	case up.Disabled:
@@ -84,6 +86,8 @@ func (g gap) slowOut() string {
 func (g gap) slowIn(goal int) string {
 	down, fewer := g.object.Down, g.now.Sub(g.lastWanted(g.has))
 	switch {
+	case down.Paused:
+		return "The annotation autoscaling.keda.sh/paused-scale-in stops it."
 	case goal == 0:
 		return fmt.Sprintf("KEDA scales to zero once no trigger has been active for cooldownPeriod (%s)%s.",
 			span(g.object.Cooldown), toGo(g.object.Cooldown, g.now, g.lastWanted(1)))

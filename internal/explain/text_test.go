@@ -225,6 +225,8 @@ func TestGapIsPutDownToTheSettingThatCausesIt(t *testing.T) {
 		{4, 40, func(o *object) { o.Max = 10 }, "maxReplicaCount allows only 10. The HPA follows in steps, usually 15s apart."},
 		{20, 21, nil, "The HPA ignores a difference of up to 10%."},
 		{21, 20, nil, "The HPA ignores a difference of up to 10%."},
+		{2, 0, func(o *object) { o.Down.Paused = true }, "The annotation autoscaling.keda.sh/paused-scale-in stops it."},
+		{0, 3, func(o *object) { o.Up.Paused = true }, "The annotation autoscaling.keda.sh/paused-scale-out stops it."},
 		{0, 3, nil, "KEDA has yet to wake it."},
 		{1, 3, func(o *object) { o.Up.Window = time.Minute },
 			"The HPA scales out only once more have been wanted for its whole stabilization window (1m)."},

@@ -134,7 +134,8 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 	const ours = `{"type": "external", "metadata": {"scalerAddress": "bh:9090", "source": "sidekiq"}}`
 	c := apiServer(t, map[string]string{
 		base + "scaledobjects/plain": `{"kind": "ScaledObject", "metadata": {"name": "plain"}, "spec": {"minReplicaCount": 2, "triggers": [` + ours + `]}}`,
-		base + "scaledobjects/tuned": `{"kind": "ScaledObject", "metadata": {"name": "tuned", "annotations": {"autoscaling.keda.sh/paused": "true"}},
+		base + "scaledobjects/tuned": `{"kind": "ScaledObject", "metadata": {"name": "tuned", "annotations": {
+			"autoscaling.keda.sh/paused": "true", "autoscaling.keda.sh/paused-scale-in": "true", "autoscaling.keda.sh/paused-scale-out": "false"}},
 			"spec": {"minReplicaCount": 2, "idleReplicaCount": 0, "maxReplicaCount": 9, "cooldownPeriod": 0, "triggers": [{"type": "cpu"}],
 				"advanced": {"horizontalPodAutoscalerConfig": {"behavior": {
 					"scaleUp": {"stabilizationWindowSeconds": 60, "policies": [{"type": "Pods", "value": 1}]},
@@ -150,7 +151,7 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 		"missing": {},
 		"tuned": {{
 			Name: "tuned", OtherTriggers: []string{"cpu"}, Min: 2, Max: 9, Paused: true, Trouble: "no target",
-			Up: Pace{Window: time.Minute, Stepped: true}, Down: Pace{Disabled: true},
+			Up: Pace{Window: time.Minute, Stepped: true}, Down: Pace{Disabled: true, Paused: true},
 		}},
 	} {
 		got, err := c.Objects(t.Context(), Filter{"shop", name})

@@ -40,6 +40,8 @@ type Pace struct {
 	Window time.Duration
 	// Stepped means that it has policies of its own.
 	Stepped, Disabled bool
+	// Paused means that an annotation stops this direction alone.
+	Paused bool
 }
 
 // Objects returns the ScaledObjects and ScaledJobs of a namespace, or those of one name.
@@ -134,9 +136,8 @@ func (m *manifest) object() Object {
 		Cooldown: time.Duration(ptr.Deref(spec.Cooldown, defaultCooldown)) * time.Second,
 		Up:       behavior.Up.pace(0), Down: behavior.Down.pace(defaultDownWindow),
 	}
-	paused, _ := strconv.ParseBool(m.Metadata.Annotations["autoscaling.keda.sh/paused"])
 	_, pinned := m.Metadata.Annotations["autoscaling.keda.sh/paused-replicas"]
-	o.Paused = paused || pinned
+	o.Paused, o.Up.Paused, o.Down.Paused = pinned || m.says("paused"), m.says("paused-scale-out"), m.says("paused-scale-in")
 
 	for _, t := range spec.Triggers {
 		if trigger.IsOurs(t.Type, t.Metadata) {
@@ -151,6 +152,11 @@ func (m *manifest) object() Object {
 		}
 	}
 	return o
+}
+
+func (m *manifest) says(annotation string) bool {
+	set, _ := strconv.ParseBool(m.Metadata.Annotations["autoscaling.keda.sh/"+annotation])
+	return set
 }
 
 func (r scalingRules) pace(defaultWindow int) Pace {
