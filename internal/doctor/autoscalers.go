@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -62,6 +63,9 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 	}
 }
 
+// selectorDump is the Go value that the HPA prints after a metric's name.
+var selectorDump = regexp.MustCompile(`/&LabelSelector\{.*,\}`)
+
 func (e *exam) checkMetrics(hpa *autoscaler) {
 	// A metric that could not be read leaves an empty entry.
 	unknown := slices.ContainsFunc(hpa.Status.CurrentMetrics, func(m autoscalingv2.MetricStatus) bool { return m.Type == "" })
@@ -71,7 +75,7 @@ func (e *exam) checkMetrics(hpa *autoscaler) {
 			continue
 		}
 		// An HPA reads nothing at zero replicas, and that is as it should be.
-		unknown, detail = strings.HasPrefix(c.Reason, "FailedGet") || c.Reason == "InvalidMetricSourceType", redact(c.Message)
+		unknown, detail = strings.HasPrefix(c.Reason, "FailedGet") || c.Reason == "InvalidMetricSourceType", selectorDump.ReplaceAllString(redact(c.Message), "")
 	}
 	if !unknown {
 		return

@@ -66,7 +66,7 @@ func TestALiveNamespace(t *testing.T) {
 			"spec: {scaleTargetRef: {kind: Deployment, name: worker}}\nstatus: "+status)
 	}
 	inactive := func(reason string) edit {
-		return hpa("{conditions: [{type: ScalingActive, status: 'False', reason: " + reason + ", message: 'dial amqp://a:" + secret + "@rabbit'}]}")
+		return hpa("{conditions: [{type: ScalingActive, status: 'False', reason: " + reason + ", message: 'jobs/&LabelSelector{MatchLabels:map[string]string{a: b,},}: dial amqp://a:" + secret + "@rabbit'}]}")
 	}
 	fromSecret := replace("value: redis://redis:6379", "valueFrom: {secretKeyRef: {name: app, key: URL}}")
 	for _, tc := range []struct {
@@ -74,7 +74,7 @@ func TestALiveNamespace(t *testing.T) {
 		refused []string
 	}{
 		{scenario{"healthy", with(hpa("{currentMetrics: [{type: External}]}")), "", "nothing to fix"}, nil},
-		{scenario{"an HPA that cannot read", with(inactive("FailedGetExternalMetric")), "hpa-unknown", "amqp://***@rabbit"}, nil},
+		{scenario{"an HPA that cannot read", with(inactive("FailedGetExternalMetric")), "hpa-unknown", "jobs: dial amqp://***@rabbit"}, nil},
 		{scenario{"an HPA that reads one of two", with(hpa("{currentMetrics: [{type: Resource}, {type: ''}]}")), "hpa-unknown", ""}, nil},
 		{scenario{"an HPA at zero replicas", with(inactive("ScalingDisabled")), "", ""}, nil},
 		{scenario{"not ready", with(before("spec:\n  scaleTargetRef")("status: {conditions: [{type: Ready, status: 'False', reason: Why}]}")), "not-ready", "(Why)"}, nil},
