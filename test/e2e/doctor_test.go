@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/busyhold/busyhold/test/cluster"
 	"github.com/busyhold/busyhold/test/testbed"
@@ -61,9 +59,8 @@ func TestDoctorFindsWhatOnlyALiveNamespaceShows(t *testing.T) {
 		})
 	}
 
-	ns.Kubectl("create", "role", "reader", "--verb=list", "--resource=scaledobjects.keda.sh")
-	ns.Kubectl("create", "rolebinding", "reader", "--role=reader", "--user=reader")
-	reader := impersonating(t, admin, "reader")
+	grant(ns, "reader", "reader", "list", "scaledobjects.keda.sh")
+	reader := impersonate(t, "reader")
 	ns.Await("doctor to say what a user with one right could not check", func() error {
 		report, _ := runDoctor(t, reader, "-n", ns.Name)
 		unchecked := fmt.Sprint(report.Unchecked)
@@ -93,17 +90,4 @@ func runDoctor(t *testing.T, kubeconfig string, args ...string) (report doctorRe
 	}
 	report.Stderr = stderr.String()
 	return report, cmd.ProcessState.ExitCode()
-}
-
-func impersonating(t *testing.T, kubeconfig, user string) string {
-	t.Helper()
-	config, err := clientcmd.LoadFromFile(kubeconfig)
-	must(t, err)
-	must(t, clientcmd.ResolveLocalPaths(config))
-	for _, auth := range config.AuthInfos {
-		auth.Impersonate = user
-	}
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	must(t, clientcmd.WriteToFile(*config, path))
-	return path
 }
