@@ -3,6 +3,7 @@ package sidekiq
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,9 +23,7 @@ type index struct {
 }
 
 func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index, error) {
-	patterns := false
 	for _, q := range queries {
-		patterns = patterns || q.Pattern != nil
 		s.horizon = max(s.horizon, q.Lookahead)
 	}
 	idx := index{until: s.now().Add(s.horizon)}
@@ -32,7 +31,7 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 	pipe := s.link.conn.Pipeline()
 	processes := pipe.SMembers(ctx, s.key("processes"))
 	queues := redis.NewStringSliceResult(nil, nil)
-	if patterns {
+	if slices.ContainsFunc(queries, hasPattern) {
 		queues = pipe.SMembers(ctx, s.key("queues"))
 	}
 	paused := pipe.SMembersMap(ctx, s.key("paused"))

@@ -37,6 +37,9 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 	if err := send(ctx, pipe); err != nil {
 		return err
 	}
+	if len(asked) > 0 || len(next) != len(s.roster) {
+		s.directory = nil
+	}
 	for p, cmd := range asked {
 		values, found, err := fields(cmd)
 		if err != nil {

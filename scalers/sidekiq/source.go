@@ -24,11 +24,13 @@ type source struct {
 	config Config
 	now    func() time.Time
 
-	link    *link // nil until the first read, and after a failed one
-	roster  roster
-	queues  map[string]*queue
-	timed   []*timedSet
-	horizon time.Duration // the longest lookahead asked for
+	link      *link // nil until the first read, and after a failed one
+	roster    roster
+	directory *directory // of the roster, or nil if that has changed
+	matcher   *matcher
+	queues    map[string]*queue
+	timed     []*timedSet
+	horizon   time.Duration // the longest lookahead asked for
 }
 
 // New returns a source for one Redis database. It connects on the first read.
@@ -38,11 +40,12 @@ func New(config Config) scalers.Source {
 
 func newSource(config Config, now func() time.Time) *source {
 	return &source{
-		config: config,
-		now:    now,
-		roster: roster{},
-		queues: map[string]*queue{},
-		timed:  []*timedSet{{name: "schedule"}, {name: "retry"}},
+		config:  config,
+		now:     now,
+		roster:  roster{},
+		matcher: &matcher{results: map[patterns]*matches{}},
+		queues:  map[string]*queue{},
+		timed:   []*timedSet{{name: "schedule"}, {name: "retry"}},
 	}
 }
 

@@ -24,21 +24,20 @@ type view struct {
 func (s *source) plan(queries []scalers.Query, idx index) []view {
 	now := s.now()
 	maps.DeleteFunc(s.queues, func(_ string, q *queue) bool { return now.Sub(q.wantedAt) > forgetAfter })
+	s.matcher.forget(now.Add(-forgetAfter))
 
-	dir := newDirectory(s.roster)
-	var known []string
+	if s.directory == nil {
+		s.directory = newDirectory(s.roster)
+	}
+	dir := s.directory
+	if slices.ContainsFunc(queries, hasPattern) {
+		s.matcher.learn(s.knownQueues(idx))
+	}
 	views := make([]view, len(queries))
 	for i, query := range queries {
 		names := slices.Clone(query.Queues)
-		if query.Pattern != nil {
-			if known == nil {
-				known = s.knownQueues(idx, dir)
-			}
-			for _, name := range known {
-				if query.Selects(name) {
-					names = append(names, name)
-				}
-			}
+		if hasPattern(query) {
+			names = append(names, s.matcher.match(query, now)...)
 		}
 		slices.Sort(names)
 		names = slices.Compact(names)
@@ -59,16 +58,17 @@ func (s *source) plan(queries []scalers.Query, idx index) []view {
 	return views
 }
 
+func hasPattern(q scalers.Query) bool { return q.Pattern != nil }
+
 // knownQueues lists every queue that a pattern might match. The `queues` set
 // lacks those that have only scheduled jobs, or whose jobs are all running
 // since it was cleared.
-func (s *source) knownQueues(idx index, dir directory) []string {
-	names := slices.AppendSeq(slices.Clone(idx.queues), maps.Keys(dir.byQueue))
+func (s *source) knownQueues(idx index) []string {
+	names := slices.AppendSeq(slices.Clone(idx.queues), maps.Keys(s.directory.byQueue))
 	for _, set := range s.timed {
 		names = slices.AppendSeq(names, maps.Keys(set.times))
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }
 
 // find returns the position of a queue in the view.
@@ -96,8 +96,8 @@ type directory struct {
 	unspecific      []*process // those that do not say which queues they serve
 }
 
-func newDirectory(r roster) directory {
-	d := directory{byQueue: map[string][]*process{}, byHost: map[string][]*process{}}
+func newDirectory(r roster) *directory {
+	d := &directory{byQueue: map[string][]*process{}, byHost: map[string][]*process{}}
 	for _, p := range r.sorted() {
 		if !p.described {
 			continue
@@ -113,14 +113,14 @@ func newDirectory(r roster) directory {
 	return d
 }
 
-func (d directory) listenersOf(queue string) []*process {
+func (d *directory) listenersOf(queue string) []*process {
 	if len(d.unspecific) == 0 {
 		return d.byQueue[queue]
 	}
 	return slices.Concat(d.byQueue[queue], d.unspecific)
 }
 
-func (d directory) around(queues []*queue) (listeners, neighbours []*process) {
+func (d *directory) around(queues []*queue) (listeners, neighbours []*process) {
 	seen, hosts := map[*process]bool{}, map[string]bool{}
 	for _, q := range queues {
 		for _, p := range q.listeners {

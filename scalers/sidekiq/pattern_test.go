@@ -1,0 +1,50 @@
+package sidekiq
+
+import (
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func TestRememberedMatchesFollowQueuesThatComeAndGo(t *testing.T) {
+	startsWithA := regexp.MustCompile("^a")
+	queries := []scalers.Query{
+		{Pattern: startsWithA, Queues: []string{"bb"}},
+		{Pattern: startsWithA},
+		{Pattern: startsWithA, Exclude: regexp.MustCompile("b$")},
+	}
+	all := []string{"aa", "ab", "ac", "ba", "bb"}
+	random := rand.New(rand.NewPCG(1, 2))
+	m := newSource(Config{}, time.Now).matcher
+	for step := range 2000 {
+		var names []string
+		for range random.IntN(8) {
+			names = append(names, all[random.IntN(len(all))])
+		}
+		m.learn(names)
+
+		// Each query misses some of the changes.
+		query := queries[random.IntN(len(queries))]
+		byPattern := scalers.Query{Pattern: query.Pattern, Exclude: query.Exclude}
+		want := slices.DeleteFunc(slices.Clone(all), func(name string) bool {
+			return !slices.Contains(names, name) || !byPattern.Selects(name)
+		})
+		if got := m.match(query, time.Time{}); !slices.Equal(got, want) {
+			t.Fatalf("step %d: of %q, got %q, want %q", step, names, got, want)
+		}
+	}
+}
+
+func TestMatchesAreForgottenWithTheirQuery(t *testing.T) {
+	r := newRig(t)
+	r.read(scalers.Query{Pattern: regexp.MustCompile(".*")})
+	r.now = r.now.Add(forgetAfter)
+	r.read(queues("default"))
+	if n := len(r.source.matcher.results); n != 0 {
+		t.Fatalf("%d results are left", n)
+	}
+}
