@@ -1,7 +1,6 @@
 package sidekiq
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"sort"
@@ -73,8 +72,4 @@ func (m *matcher) match(query scalers.Query, now time.Time) []string {
 	slices.Sort(r.names)
 	r.names, r.version = slices.Compact(r.names), m.version
 	return r.names
-}
-
-func (m *matcher) forget(unwantedSince time.Time) {
-	maps.DeleteFunc(m.results, func(_ patterns, r *matches) bool { return r.wantedAt.Before(unwantedSince) })
 }

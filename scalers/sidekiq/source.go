@@ -31,6 +31,7 @@ type source struct {
 	queues    map[string]*queue
 	timed     []*timedSet
 	horizon   time.Duration // the longest lookahead asked for
+	sweptAt   time.Time
 }
 
 // New returns a source for one Redis database. It connects on the first read.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -23,8 +24,7 @@ type view struct {
 
 func (s *source) plan(queries []scalers.Query, idx index) []view {
 	now := s.now()
-	maps.DeleteFunc(s.queues, func(_ string, q *queue) bool { return now.Sub(q.wantedAt) > forgetAfter })
-	s.matcher.forget(now.Add(-forgetAfter))
+	s.forget(now)
 
 	if s.directory == nil {
 		s.directory = newDirectory(s.roster)
@@ -56,6 +56,17 @@ func (s *source) plan(queries []scalers.Query, idx index) []view {
 		v.listeners, v.neighbours = dir.around(v.queues)
 	}
 	return views
+}
+
+// forget drops what no query has wanted for a while. It looks only now and
+// then, so that a read of one queue does not pay for all the others.
+func (s *source) forget(now time.Time) {
+	if now.Sub(s.sweptAt) < time.Second {
+		return
+	}
+	s.sweptAt = now
+	maps.DeleteFunc(s.queues, func(_ string, q *queue) bool { return now.Sub(q.wantedAt) > forgetAfter })
+	maps.DeleteFunc(s.matcher.results, func(_ patterns, m *matches) bool { return now.Sub(m.wantedAt) > forgetAfter })
 }
 
 func hasPattern(q scalers.Query) bool { return q.Pattern != nil }
