@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,6 +44,7 @@ func newServeCommand() *cobra.Command {
 				return err
 			}
 			silenceLibraries()
+			collectSooner()
 			return f.serve(cmd.Context(), log)
 		},
 	}
@@ -57,6 +60,14 @@ func newServeCommand() *cobra.Command {
 	f.access.register(flags)
 	f.log.register(flags)
 	return cmd
+}
+
+// collectSooner trades a little CPU for memory. Go counts stacks towards the
+// next collection, and each of KEDA's streams holds one.
+func collectSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 }
 
 func (f *serveFlags) check() error {
