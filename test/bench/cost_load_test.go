@@ -1,0 +1,265 @@
+//go:build bench
+
+package bench
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	keda "github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+const (
+	kedaPoll, hpaPoll = 30 * time.Second, 15 * time.Second
+	// peerPoll is the shortest pollingInterval that KEDA has.
+	peerPoll = time.Second
+	// wakesPerRun is how many sleeping workloads get a job while a cost is measured.
+	wakesPerRun = 21
+)
+
+// A cost is what one run measured. Its counters are rates, and its times milliseconds.
+type cost struct {
+	counters
+	memory, mapped, rpcMedian, rpcTail, wakeMedian float64
+}
+
+// A site is a broker with a queue for each workload. The first workloads have four pods each.
+type site struct {
+	workloads int
+	metadata  func(workload int) testbed.Metadata
+	// push gives a sleeping workload a job. If nil, none is woken.
+	push func(workload int)
+	// read returns the broker's counters, and idle is their rate when nobody polls it.
+	read func() counters
+	idle counters
+	// settle is how long busyhold needs to be sure of the workers.
+	settle time.Duration
+
+	woken int // how many workloads, from the last one down, have had a job
+}
+
+const podsPerWorkload = 4
+
+// awake is how many of so many workloads have pods, which makes one pod for ten workloads.
+func awake(workloads int) int { return workloads / 10 / podsPerWorkload }
+
+// An activity is what the pods of a workload do.
+type activity int
+
+const (
+	coolingDown activity = iota // no job at all
+	longJobs                    // half of the pods are busy
+	steadyJobs                  // every pod is busy, and jobs keep coming
+)
+
+func activityOf(workload int) activity {
+	return [...]activity{longJobs, longJobs, steadyJobs, steadyJobs, coolingDown}[workload%5]
+}
+
+func isBusy(workload, pod int) bool {
+	return activityOf(workload) == steadyJobs || (activityOf(workload) == longJobs && pod%2 == 0)
+}
+
+func queueName(workload int) string { return fmt.Sprintf("app%05d-default", workload) }
+
+func workloadName(workload int) string { return fmt.Sprintf("app%05d", workload) }
+
+func podName(workload, pod int) string {
+	return fmt.Sprintf("%s-7d4b9c-%d", workloadName(workload), pod)
+}
+
+// A crowd is goroutines that end together.
+type crowd struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newCrowd(tb testing.TB) *crowd {
+	c := &crowd{}
+	c.ctx, c.cancel = context.WithCancel(tb.Context())
+	tb.Cleanup(c.stop)
+	return c
+}
+
+func (c *crowd) stop() {
+	c.cancel()
+	c.running.Wait()
+}
+
+// every calls f once a period, as the i-th of n callers who are spread evenly over it.
+func (c *crowd) every(period time.Duration, i, n int, f func()) {
+	c.running.Go(func() {
+		next := time.Now().Add(period * time.Duration(i) / time.Duration(n))
+		for {
+			select {
+			case <-c.ctx.Done():
+				return
+			case <-time.After(time.Until(next)):
+				next = time.Now().Add(period)
+				f()
+			}
+		}
+	})
+}
+
+// check fails the test on an error that the crowd's end does not explain, and ends the crowd.
+func (c *crowd) check(tb testing.TB, err error) {
+	if err != nil && c.ctx.Err() == nil {
+		c.cancel()
+		tb.Error(err)
+	}
+}
+
+// inBatches calls f for each number below n, from a few goroutines.
+func inBatches(tb testing.TB, n int, f func(i int) error) {
+	tb.Helper()
+	c := newCrowd(tb)
+	var next atomic.Int64
+	for range 16 {
+		c.running.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n && c.ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+				c.check(tb, f(i))
+			}
+		})
+	}
+	c.running.Wait()
+	if tb.Failed() {
+		tb.FailNow()
+	}
+}
+
+// alarms time how long a pushed job takes to be noticed.
+type alarms struct {
+	pushed sync.Map // workload -> time.Time
+	timings
+}
+
+func (a *alarms) ring(workload int) {
+	if at, ok := a.pushed.LoadAndDelete(workload); ok {
+		a.add(time.Since(at.(time.Time)))
+	}
+}
+
+// measure reads the counters over one window, in which it wakes some workloads.
+func (s *site) measure(t *testing.T, a *alarms, read func() counters) cost {
+	if s.push == nil {
+		return cost{counters: perSecond(*costWindow, read).above(s.idle)}
+	}
+	rates := make(chan counters, 1)
+	go func() { rates <- perSecond(*costWindow, read) }()
+	for range wakesPerRun {
+		s.woken++
+		workload := s.workloads - s.woken
+		a.pushed.Store(workload, time.Now())
+		s.push(workload)
+		time.Sleep(*costWindow / (wakesPerRun + 2))
+	}
+	c := cost{counters: (<-rates).above(s.idle)}
+	testbed.Eventually(t, 2*testbed.Patience, "the workloads to wake", func() error {
+		for workload := range a.pushed.Range {
+			return fmt.Errorf("workload %d sleeps", workload)
+		}
+		return nil
+	})
+	c.wakeMedian = percentileMs(a.take(), 50)
+	return c
+}
+
+// underBusyhold asks busyhold about every workload as KEDA would: with an open
+// stream, a poll for the operator, and another for the HPA of those with pods.
+func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
+	b := testbed.StartBusyhold(t, flags...)
+	client, asking := keda.NewExternalScalerClient(b.Conn), newCrowd(t)
+	defer func() {
+		asking.stop()
+		must(t, b.Stop())
+	}()
+
+	var rpcs timings
+	var wakes alarms
+	refs := make([]*keda.ScaledObjectRef, s.workloads)
+	poll := func(i int) error {
+		start := time.Now()
+		if _, err := client.GetMetrics(asking.ctx, &keda.GetMetricsRequest{ScaledObjectRef: refs[i]}); err != nil {
+			return err
+		}
+		between := time.Now()
+		active, err := client.IsActive(asking.ctx, refs[i])
+		rpcs.add(between.Sub(start))
+		rpcs.add(time.Since(between))
+		if err == nil && i < awake(s.workloads) && activityOf(i) != coolingDown && !active.GetResult() {
+			return fmt.Errorf("busy workload %d is inactive", i)
+		}
+		return err
+	}
+	inBatches(t, s.workloads, func(i int) error {
+		refs[i] = &keda.ScaledObjectRef{Namespace: "default", Name: workloadName(i), ScalerMetadata: s.metadata(i)}
+		stream, err := client.StreamIsActive(asking.ctx, refs[i])
+		if err != nil {
+			return err
+		}
+		asking.running.Go(func() {
+			for {
+				if _, err := stream.Recv(); err != nil {
+					asking.check(t, err)
+					return
+				}
+				wakes.ring(i)
+			}
+		})
+		// A first answer may take longer than busyhold waits, and KEDA asks again.
+		for start := time.Now(); ; time.Sleep(time.Second) {
+			if err := poll(i); status.Code(err) != codes.Unavailable || time.Since(start) > testbed.Patience {
+				return err
+			}
+		}
+	})
+	for i := range s.workloads {
+		// The stride spreads the workloads with pods among the others.
+		asking.every(kedaPoll, i*41%s.workloads, s.workloads, func() { asking.check(t, poll(i)) })
+	}
+	for i := range awake(s.workloads) {
+		asking.every(hpaPoll, i, awake(s.workloads), func() { asking.check(t, poll(i)) })
+	}
+
+	time.Sleep(s.settle)
+	rpcs.take()
+	c := s.measure(t, &wakes, func() counters {
+		c := s.read()
+		c.scalerCPU = cpuSeconds(t, b.Process)
+		return c
+	})
+	if took := rpcs.take(); len(took) >= 100 {
+		c.rpcMedian, c.rpcTail = percentileMs(took, 50), percentileMs(took, 99)
+	}
+	c.memory, c.mapped = peakMiB(t, b.Process), statusMiB(t, b.Process, "RssFile:")
+	return c
+}
+
+// underKEDA polls each workload's queue once a second, or as often as the broker answers.
+func (s *site) underKEDA(t *testing.T, scaler func(workload int) peerScaler) cost {
+	polling := newCrowd(t)
+	defer polling.stop()
+	var wakes alarms
+	for i := range s.workloads {
+		length := scaler(i)
+		polling.every(peerPoll, i, s.workloads, func() {
+			n, err := length(polling.ctx)
+			polling.check(t, err)
+			if n > 0 {
+				wakes.ring(i)
+			}
+		})
+	}
+	time.Sleep(2 * peerPoll)
+	return s.measure(t, &wakes, s.read)
+}

@@ -1,0 +1,109 @@
+//go:build bench
+
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+// A costFigure is one measurement, with what it is to be compared to.
+type costFigure struct {
+	Scenario string  `json:"scenario"`
+	Measure  string  `json:"measure"`
+	Value    float64 `json:"value"`
+	// Versus names the figure Other: KEDA's, or that of the plain scenario.
+	Versus string  `json:"versus,omitempty"`
+	Other  float64 `json:"other,omitempty"`
+	Ratio  float64 `json:"ratio,omitempty"`
+}
+
+// A costReport is printed and saved when its test ends.
+type costReport struct {
+	Go            string  `json:"go"`
+	Cores         int     `json:"cores"`
+	WindowSeconds float64 `json:"windowSeconds"`
+	// LoadAverage, over the last five minutes, says how far the times can be trusted.
+	LoadAverage float64      `json:"loadAverage"`
+	Figures     []costFigure `json:"figures"`
+}
+
+func newCostReport(t *testing.T, name string) *costReport {
+	r := &costReport{Go: runtime.Version(), Cores: runtime.NumCPU(), WindowSeconds: costWindow.Seconds()}
+	t.Cleanup(func() {
+		r.print()
+		if !t.Failed() {
+			r.save(t, filepath.Join(testbed.Root(t), "test", "bench", "results", name+".json"))
+		}
+	})
+	return r
+}
+
+func (r *costReport) add(scenario, measure string, value float64) {
+	r.Figures = append(r.Figures, costFigure{Scenario: scenario, Measure: measure, Value: threeDigits(value)})
+}
+
+func (r *costReport) compare(scenario, measure string, value float64, versus string, other float64) {
+	f := costFigure{Scenario: scenario, Measure: measure, Value: threeDigits(value)}
+	if other > 0 {
+		f.Versus, f.Other, f.Ratio = versus, threeDigits(other), threeDigits(value/other)
+	}
+	r.Figures = append(r.Figures, f)
+}
+
+// addCost adds all that a run measured, beside whatever the other run has of it.
+func (r *costReport) addCost(scenario string, c cost, versus string, other cost) {
+	add := func(measure string, value, otherValue float64) {
+		if value != 0 {
+			r.compare(scenario, measure, value, versus, otherValue)
+		}
+	}
+	add("RPC, median (ms)", c.rpcMedian, other.rpcMedian)
+	add("RPC, 99th percentile (ms)", c.rpcTail, other.rpcTail)
+	add("peak memory (MiB)", c.memory, other.memory)
+	add("of which the mapped binary (MiB)", c.mapped, 0)
+	add("CPU (% of a core)", 100*c.scalerCPU, 100*other.scalerCPU)
+	add("round trips a second", c.roundTrips, other.roundTrips)
+	add("broker's CPU (% of a core)", 100*c.brokerCPU, 100*other.brokerCPU)
+	add("push to wake, median (ms)", c.wakeMedian, other.wakeMedian)
+}
+
+func threeDigits(x float64) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
+	return rounded
+}
+
+func (r *costReport) print() {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, f := range r.Figures {
+		fmt.Fprintf(table, "%s\t%s\t%g\t", f.Scenario, f.Measure, f.Value)
+		if f.Versus != "" {
+			fmt.Fprintf(table, "%g x %s (%g)", f.Ratio, f.Versus, f.Other)
+		}
+		fmt.Fprintln(table)
+	}
+	_ = table.Flush()
+}
+
+func (r *costReport) save(t *testing.T, path string) {
+	load, err := os.ReadFile("/proc/loadavg")
+	must(t, err)
+	r.LoadAverage, err = strconv.ParseFloat(strings.Fields(string(load))[1], 64)
+	must(t, err)
+	text, err := json.MarshalIndent(r, "", "  ")
+	must(t, err)
+	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(t, os.WriteFile(path, append(text, '\n'), 0o644))
+}
+
+func msSince(start time.Time) float64 { return 1000 * time.Since(start).Seconds() }
