@@ -42,4 +42,5 @@ verify-generated: ## Fail if `make generate` would change anything
 	for module in $(MODULES); do go -C $$module mod tidy -diff; done
 
 -include deploy/deploy.mk
+-include test/bench/outcomes/outcomes.mk
 -include test/bench/bench.mk

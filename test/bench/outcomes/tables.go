@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func runTable(runs []run) string {
+	var b strings.Builder
+	b.WriteString("| Workload | Scaler | Jobs interrupted | Unfinished | Pod-seconds | Mean wait | p95 wait |\n|---|---|--:|--:|--:|--:|--:|\n")
+	for _, contenders := range byWorkload(runs) {
+		workload := contenders[0][0].Workload
+		for _, s := range contenders {
+			fmt.Fprintf(&b, "| %s | %s | %.0f of %.0f | %.0f | %s | %.1f s | %.1f s |\n", workload, s[0].Contender,
+				s.sum(interrupted), s.sum(jobs), s.sum(unfinished), s.cost(), s.mean(waitMean), s.mean(waitP95))
+			workload = ""
+		}
+	}
+	return b.String()
+}
+
+func (s series) cost() string {
+	if s.cutShort() {
+		return fmt.Sprintf("%.0f+", s.mean(podSeconds))
+	}
+	return fmt.Sprintf("%.0f", s.mean(podSeconds))
+}
+
+// A target is the most that a contender's figure should be, as a multiple of a peer's.
+type target struct {
+	figure          string
+	of              measure
+	contender, peer string
+	atMost          float64
+	workloads       []string
+}
+
+var targets = []target{
+	{"Pod-seconds", podSeconds, byDefault, hold, 0.8, []string{sidekiqBatch, rabbitMQJobs}},
+	{"p95 wait", waitP95, leastBusy, kedaLong, 0.7, []string{sidekiqBatch, sidekiqPeak}},
+	{"Pod-seconds", podSeconds, leastBusy, kedaLong, 1.1, []string{sidekiqBatch, sidekiqPeak}},
+	{"Pod-seconds", podSeconds, protectAfter, leastBusy, 1.2, []string{sidekiqPeak}},
+}
+
+// compare returns the ratio of the totals, and that of each seed which both ran.
+func (t target) compare(runs []run, workload string) (overall float64, seeds []float64) {
+	var ours, theirs float64
+	for _, r := range runs {
+		if r.Workload != workload || r.Contender != t.contender {
+			continue
+		}
+		i := slices.IndexFunc(runs, func(p run) bool { return p.Workload == workload && p.Contender == t.peer && p.Seed == r.Seed })
+		if i >= 0 {
+			ours, theirs = ours+t.of(r), theirs+t.of(runs[i])
+			seeds = append(seeds, t.of(r)/t.of(runs[i]))
+		}
+	}
+	return ours / theirs, seeds
+}
+
+func targetTable(runs []run) string {
+	var b strings.Builder
+	b.WriteString("| Ratio | Workload | Measured | Range of seeds | Aim | |\n|---|---|--:|--:|--:|---|\n")
+	for _, t := range targets {
+		for _, workload := range t.workloads {
+			overall, seeds := t.compare(runs, workload)
+			if len(seeds) == 0 {
+				continue
+			}
+			verdict := "met"
+			if overall > t.atMost {
+				verdict = "**missed**"
+			}
+			fmt.Fprintf(&b, "| %s: %s ÷ %s | %s | %.2f | %.2f to %.2f | ≤ %g | %s |\n",
+				t.figure, strings.TrimPrefix(t.contender, "busyhold "), strings.TrimPrefix(t.peer, "busyhold "),
+				workload, overall, slices.Min(seeds), slices.Max(seeds), t.atMost, verdict)
+		}
+	}
+	return b.String()
+}
+
+func wakeTable(wakes []wake) string {
+	var b strings.Builder
+	b.WriteString("| Broker | Scaler | Pushes | Median | Slowest | Median ÷ busyhold's |\n|---|---|--:|--:|--:|--:|\n")
+	for _, ofBroker := range groupBy(wakes, func(w wake) string { return w.Broker }) {
+		broker := ofBroker[0].Broker
+		var ours float64
+		for i, group := range groupBy(ofBroker, func(w wake) string { return w.Contender }) {
+			var times []float64
+			for _, w := range group {
+				times = append(times, w.Seconds)
+			}
+			median := quantile(times, 0.5)
+			if i == 0 {
+				ours = median
+			}
+			fmt.Fprintf(&b, "| %s | %s | %d | %.2f s | %.2f s | %.1f |\n", broker, group[0].Contender, len(times), median, slices.Max(times), median/ours)
+			broker = ""
+		}
+	}
+	return b.String()
+}
