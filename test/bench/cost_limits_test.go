@@ -24,7 +24,7 @@ func TestCostOfRefusal(t *testing.T) {
 	report := newCostReport(t, "cost-refusal")
 	redis := testbed.StartRedis(t)
 	sidekiq := testbed.Metadata{"source": "sidekiq", "url": redis.URL()}
-	refused := func(t *testing.T, what string, trigger *testbed.Trigger, want testbed.Condition) {
+	refused := func(what string, trigger *testbed.Trigger, want testbed.Condition) {
 		start := time.Now()
 		trigger.Stays(0, want)
 		report.add(what, "refused after (ms)", msSince(start))
@@ -44,18 +44,18 @@ func TestCostOfRefusal(t *testing.T) {
 			{"1,001 names in queues", "queues", strings.Join(queueNames(1001), ","), codes.InvalidArgument},
 			{"a pattern of 500,000 steps", "queuePattern", strings.Repeat("x{1000}", 500), codes.InvalidArgument},
 		} {
-			refused(t, c.what, b.Trigger(t, sidekiq, testbed.Metadata{c.key: c.value}), testbed.Fails(c.code))
+			refused(c.what, b.Trigger(t, sidekiq, testbed.Metadata{c.key: c.value}), testbed.Fails(c.code))
 		}
 	})
 	t.Run("matches", func(t *testing.T) {
 		must(t, redis.Client.SAdd(t.Context(), "crowded:queues", queueNames(maxMatches+1)).Err())
 		trigger := start(t).Trigger(t, sidekiq, testbed.Metadata{"keyPrefix": "crowded", "queuePattern": ".*"})
-		refused(t, "a pattern that matches 10,001 queues", trigger, testbed.Fails(codes.InvalidArgument, "narrow"))
+		refused("a pattern that matches 10,001 queues", trigger, testbed.Fails(codes.InvalidArgument, "narrow"))
 	})
 	t.Run("triggers", func(t *testing.T) {
 		b := start(t)
 		inBatches(t, maxTriggers, func(i int) error { return b.Trigger(t, sidekiq, testbed.Metadata{"queues": queueName(i)}).Read().Err })
-		refused(t, "trigger 20,001", b.Trigger(t, sidekiq), testbed.Fails(codes.ResourceExhausted, "triggers"))
+		refused("trigger 20,001", b.Trigger(t, sidekiq), testbed.Fails(codes.ResourceExhausted, "triggers"))
 		report.add("20,000 triggers without streams", "peak memory (MiB)", peakMiB(t, b.Process))
 	})
 	t.Run("brokers", func(t *testing.T) {
@@ -63,7 +63,7 @@ func TestCostOfRefusal(t *testing.T) {
 		inBatches(t, maxBrokers, func(i int) error {
 			return b.Trigger(t, sidekiq, testbed.Metadata{"keyPrefix": fmt.Sprint(i)}).Read().Err
 		})
-		refused(t, "broker 2,001", b.Trigger(t, sidekiq), testbed.Fails(codes.ResourceExhausted, "broker"))
+		refused("broker 2,001", b.Trigger(t, sidekiq), testbed.Fails(codes.ResourceExhausted, "broker"))
 		report.add("2,000 brokers", "peak memory (MiB)", peakMiB(t, b.Process))
 	})
 	t.Run("streams", func(t *testing.T) {
@@ -95,7 +95,7 @@ func TestCostOfRefusal(t *testing.T) {
 		t.Cleanup(management.Close)
 		b := start(t)
 		trigger := b.Trigger(t, testbed.Metadata{"source": "rabbitmq", "url": management.URL, "queues": "orders", "timeout": "1m"})
-		refused(t, "a reply of 1 GiB", trigger, testbed.Fails(codes.Unavailable, "64 MiB"))
+		refused("a reply of 1 GiB", trigger, testbed.Fails(codes.Unavailable, "64 MiB"))
 		report.add("a reply of 1 GiB", "peak memory (MiB)", peakMiB(t, b.Process))
 	})
 	t.Run("files", func(t *testing.T) {

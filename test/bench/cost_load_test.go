@@ -165,6 +165,9 @@ func (s *site) measure(t *testing.T, a *alarms, read func() counters) cost {
 	}
 	c := cost{counters: (<-rates).above(s.idle)}
 	testbed.Eventually(t, 2*testbed.Patience, "the workloads to wake", func() error {
+		if t.Failed() {
+			t.FailNow() // nobody is listening any more
+		}
 		for workload := range a.pushed.Range {
 			return fmt.Errorf("workload %d sleeps", workload)
 		}
