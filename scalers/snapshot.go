@@ -74,4 +74,7 @@ type Job struct {
 	// Earlier means that it was already running when first seen, so it may
 	// have begun any time before Started.
 	Earlier bool
+	// Renewed, if set, is when one of the jobs may last have been replaced by
+	// a new one, on a broker that cannot tell them apart.
+	Renewed time.Time
 }

@@ -69,7 +69,10 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	}
 	doubt := blind || (s.ProtectAfter == 0 && (unsure || a.Running > held.ours))
 	if t.known() {
-		h.weighPods(&a, snap.Silent, t, doubt, now)
+		h.silent = h.weighPods(&a, snap.Silent, t, doubt, now)
+	}
+	if h.silent {
+		a.protected, a.unseen = true, true
 	}
 	a.protecting = a.protecting || a.protected || doubt
 	return a

@@ -38,7 +38,9 @@ func takeCensus(snap scalers.Snapshot, owners []owner, pods []podWork) census {
 	seen := map[string]bool{}
 	for i, o := range owners {
 		w := &snap.Workers[i]
-		if o != stray || !w.Listening {
+		// A connection that polls never listens. A quiet process is on its way out.
+		polls := w.Host == "" && slices.ContainsFunc(w.Jobs, func(j scalers.Job) bool { return j.Selected })
+		if o != stray || (!w.Listening && !polls) {
 			continue
 		}
 		host := cmp.Or(w.Host, w.Address, w.ID)
@@ -90,7 +92,8 @@ func (f *fleet) update(a *Assessment, t Target, asked, runningPods int, now time
 	// A host that demand did not bring is a rollout's surge, or someone else's.
 	f.size = max(f.size, min(asked, c.most))
 	if c.partial {
-		f.size = max(f.size, min(runningPods, a.Running))
+		// With no workers to count, each running job may be on a pod of its own.
+		f.size = max(f.size, min(max(asked, runningPods), a.Running))
 	}
 	f.settled = a.protecting
 	return f.size

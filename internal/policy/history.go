@@ -16,6 +16,7 @@ type History struct {
 
 	active bool // the last decision
 	awake  bool // the workload has pods, or had when that could last be told
+	silent bool // a pod was silent when that could last be told
 	asked  int  // the pods that demand called for at the last decision
 
 	tracer   tracer

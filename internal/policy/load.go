@@ -92,7 +92,7 @@ func judge(job scalers.Job, s *trigger.Settings, now time.Time) (state State, un
 	switch age := now.Sub(job.Started); {
 	case job.Started.IsZero():
 		return Busy, false
-	case s.ProtectUntil > 0 && age > s.ProtectUntil:
+	case s.ProtectUntil > 0 && age > s.ProtectUntil && now.Sub(job.Renewed) > s.ProtectUntil:
 		return Overdue, false
 	case job.Earlier:
 		return Busy, s.ProtectUntil > 0 || age < s.ProtectAfter

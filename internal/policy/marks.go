@@ -41,7 +41,7 @@ func wantMarks(t Target, all []Assessment, verdicts []Verdict) {
 	for i := range verdicts {
 		v := &verdicts[i]
 		v.Want = v.Pod.Marks
-		if unread || t.leaving(v.Pod) || v.Pod.Phase < Stopped {
+		if t.leaving(v.Pod) || v.Pod.Phase < Stopped {
 			continue
 		}
 		switch {
@@ -56,6 +56,13 @@ func wantMarks(t Target, all []Assessment, verdicts []Verdict) {
 		busy := v.Load.State.protected() && !v.Load.undated
 		mayBeBusy := v.Load.undated || (blind && protecting)
 		v.Want.Pin = pin && (busy || (mayBeBusy && v.Pod.Marks.Pin))
+		if unread {
+			// What the other triggers know can protect a pod, but not release one.
+			v.Want = Marks{Cost: max(v.Want.Cost, v.Pod.Marks.Cost), Pin: v.Want.Pin || v.Pod.Marks.Pin}
+			if !v.Load.State.protected() {
+				v.Want.Cost = v.Pod.Marks.Cost
+			}
+		}
 	}
 }
 

@@ -46,8 +46,8 @@ type podMemory struct {
 	standing standing
 }
 
-// weighPods adds what the workers' reports leave unsaid.
-func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt bool, now time.Time) {
+// weighPods adds what the workers' reports leave unsaid, and reports whether a pod is silent.
+func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt bool, now time.Time) (anySilent bool) {
 	for i, p := range t.Pods {
 		work, memory := &a.pods[i], h.recall(p.UID)
 		memory.standing.update(p, now)
@@ -63,7 +63,7 @@ func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt
 			work.load.merge(Load{State: Overdue})
 		default:
 			work.load.merge(Load{State: Silent, undated: until > 0 && !memory.heard})
-			a.protected, a.unseen = true, true
+			anySilent = true
 		}
 	}
 	if len(h.pods) > len(t.Pods) {
@@ -71,6 +71,7 @@ func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt
 			return !slices.ContainsFunc(a.pods, func(p podWork) bool { return p.uid == uid })
 		})
 	}
+	return anySilent
 }
 
 // silent reports whether a running pod has a worker that stopped reporting.
@@ -81,8 +82,8 @@ func (m *podMemory) silent(p Pod, work *podWork, listed bool, t Target, now time
 	}
 	vanished := !work.matched && m.heard && m.restarts == p.Restarts
 	// The broker may mean a container that has since been restarted, or an
-	// earlier pod of the same name.
-	mistaken := p.Restarts > 0 || (t.NoReplicaSet != "" && work.matched)
+	// earlier pod of the same name. That takes a live worker, or our own memory, to tell.
+	mistaken := (m.heard && m.restarts != p.Restarts) || (work.matched && (p.Restarts > 0 || t.NoReplicaSet != ""))
 	if p.Phase < NotReady || (!vanished && (!listed || mistaken)) {
 		m.silentSince = time.Time{}
 		return false

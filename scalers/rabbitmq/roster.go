@@ -29,6 +29,8 @@ type connection struct {
 	// It is earlier if it held them already at the first reading.
 	since   time.Time
 	earlier bool
+	// fedAt is when it was last seen to have been delivered a message.
+	fedAt time.Time
 }
 
 type channel struct {
@@ -99,7 +101,10 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 		c := next.connections[name]
 		c.label, c.since, c.earlier = reply.labels[name], at, r.at.IsZero()
 		if before := r.connections[name]; before != nil && before.holds() && !c.turnedOver() {
-			c.since, c.earlier = before.since, before.earlier
+			c.since, c.earlier, c.fedAt = before.since, before.earlier, before.fedAt
+		}
+		if slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.fed }) {
+			c.fedAt = at
 		}
 		next.index(c)
 	}

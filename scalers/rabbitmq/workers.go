@@ -108,10 +108,10 @@ func (v *view) worker(c *connection, settled bool) scalers.Worker {
 		w.Slots = 0
 	}
 	if selected > 0 {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: selected, Selected: true, Started: c.since, Earlier: c.earlier})
+		w.Jobs = append(w.Jobs, scalers.Job{Count: selected, Selected: true, Started: c.since, Earlier: c.earlier, Renewed: c.fedAt})
 	}
 	if other > 0 {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: other, Started: c.since, Earlier: c.earlier})
+		w.Jobs = append(w.Jobs, scalers.Job{Count: other, Started: c.since, Earlier: c.earlier, Renewed: c.fedAt})
 	}
 	if len(w.Jobs) == 0 {
 		// This is a break, even if the statistics never show it.

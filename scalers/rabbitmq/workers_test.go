@@ -57,7 +57,7 @@ func TestCapturedChannelsBecomeWorkers(t *testing.T) {
 
 		start := time.Now().Add(pollInterval)
 		job := func(count int, selected bool) scalers.Job {
-			return scalers.Job{Count: count, Selected: selected, Started: start, Earlier: true}
+			return scalers.Job{Count: count, Selected: selected, Started: start, Earlier: true, Renewed: start}
 		}
 		want := []scalers.Worker{
 			{Label: "worker-7d9f-abcde", Listening: true, Slots: 2, Jobs: []scalers.Job{job(2, true), job(4, false)}},
@@ -183,7 +183,7 @@ func TestShortJobsDoNotHideALongOneOnTheSameConnection(t *testing.T) {
 			r.finish("w", "a")
 			r.poll(named("a"))
 		}
-		if job := worker(r.poll(named("a")), "w").Jobs[0]; time.Since(job.Started) < 15*time.Second {
+		if job := worker(r.poll(named("a")), "w").Jobs[0]; time.Since(job.Started) < 15*time.Second || time.Since(job.Renewed) > statsLag {
 			r.Errorf("at %v: %+v", time.Now(), job)
 		}
 	})
