@@ -42,6 +42,9 @@ type Query struct {
 	Missing Missing
 	// Ages asks for [Job.Started] even where that is costly to learn.
 	Ages bool
+	// Fresh means that pods are about to be removed on this answer, so a source
+	// that spreads its work over several calls should do this query's share now.
+	Fresh bool
 }
 
 // Selects reports whether the query covers the named queue.

@@ -51,7 +51,7 @@ func (s *scaler) GetMetrics(ctx context.Context, req *pb.GetMetricsRequest) (*pb
 		return nil, rpcError(err)
 	}
 	return &pb.GetMetricsResponse{MetricValues: []*pb.MetricValue{{
-		MetricName: metricName(answer.Source), MetricValue: roundUp(answer.Value), MetricValueFloat: answer.Value,
+		MetricName: metricName(answer.Source), MetricValue: wholeValue(answer), MetricValueFloat: answer.Value,
 	}}}, nil
 }
 
@@ -74,8 +74,16 @@ func request(ref *pb.ScaledObjectRef) engine.Request {
 
 func metricName(source trigger.Source) string { return string(source) + "-jobs" }
 
-// roundUp fills the integer fields, which are all that KEDA read before 2.17.
-func roundUp(f float64) int64 { return int64(math.Ceil(f)) }
+// wholeValue is for KEDA before 2.17, which reads only the integer fields. The
+// target is rounded up there, so the value grows with it to ask for as many pods.
+func wholeValue(a engine.Answer) int64 {
+	return roundUp(a.Value / a.JobsPerPod * math.Ceil(a.JobsPerPod))
+}
+
+func roundUp(f float64) int64 {
+	const roundingError = 1e-9
+	return int64(math.Ceil(f - roundingError))
+}
 
 // rpcError gives an error its code. Whatever is not known to be the caller's
 // fault is Unavailable, on which KEDA changes nothing.

@@ -60,7 +60,7 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 	reflection.Register(rpc)
 
 	web := &http.Server{
-		Handler:           routes(e, meters.Handler(), ctx.Done()),
+		Handler:           routes(e, meters.Handler()),
 		ReadHeaderTimeout: 10 * time.Second,
 		WriteTimeout:      time.Minute,
 		IdleTimeout:       2 * time.Minute,

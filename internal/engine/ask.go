@@ -26,14 +26,14 @@ const (
 
 // An Answer is a decision for KEDA.
 type Answer struct {
-	Active bool
-	Value  float64
+	Active            bool
+	Value, JobsPerPod float64
 
 	Source trigger.Source
 }
 
 // Ask returns the answer for a trigger. It waits for the broker only on the
-// first call, when a reading is overdue, and before it calls workers idle.
+// first call, when a reading is overdue, and before it lets workers go.
 func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 	t, err := e.track(r)
 	if err != nil {
@@ -55,7 +55,7 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 			case <-time.After(kubePoll):
 			}
 		default:
-			return Answer{Active: d.Active, Value: d.Value, Source: t.settings.Source}, err
+			return Answer{Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, Source: t.settings.Source}, err
 		}
 	}
 }
@@ -72,16 +72,21 @@ func (t *tracked) decide() (policy.Decision, *watch.Subscription, error) {
 	}
 
 	stale := t.err == nil && now.Sub(t.reading.At) > w.engine.PollInterval+overdue
-	// One wrong "inactive" ends a fleet, and a job may have arrived since the last poll.
-	decisive := t.err == nil && !t.decision.Active &&
-		(t.target.Replicas > 0 || (t.target.Unknown != "" && slices.ContainsFunc(t.reading.Workers, listening)))
-	if t.reading.At.IsZero() || stale || decisive {
+	if t.reading.At.IsZero() || stale || (t.err == nil && t.releasesPods()) {
 		return t.decision, t.subscription, t.err
 	}
 	return t.decision, nil, t.err
 }
 
-func listening(w scalers.Worker) bool { return w.Listening }
+// releasesPods reports whether the decision lets pods go that a job which
+// arrived since the last poll should keep.
+func (t *tracked) releasesPods() bool {
+	d := &t.decision
+	if t.target.Unknown != "" {
+		return !d.Active && slices.ContainsFunc(t.reading.Workers, func(w scalers.Worker) bool { return w.Listening })
+	}
+	return d.Replicas < t.target.Replicas && (!d.Active || d.Mode != trigger.LeastBusy)
+}
 
 // Stream calls push when the trigger becomes active, and now and then while it
 // stays so, until ctx ends or push fails. Trouble with the broker does not end

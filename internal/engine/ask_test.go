@@ -246,3 +246,16 @@ func TestTriggersPastTheLimitAreRefused(t *testing.T) {
 		mustAsk(t, e, requestTo("a", "0"))
 	})
 }
+
+func TestMetadataPastTheLimitIsRefusedUntilSomeIsForgotten(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
+		junk := map[string]string{"": strings.Repeat("x", maxMetadata/4)}
+		for i := range 5 {
+			if _, err := e.Ask(t.Context(), Request{Name: strconv.Itoa(i), Metadata: junk}); errors.Is(err, ErrLimit) != (i == 4) {
+				t.Errorf("request %d: %v", i, err)
+			}
+		}
+		advance(2 * time.Minute)
+		mustAsk(t, e, requestTo("a", "worker"))
+	})
+}

@@ -28,6 +28,8 @@ import (
 const (
 	MaxTriggers = 20_000
 	MaxStreams  = 20_000
+	// maxMetadata is for all triggers together, since each may bring a bundle of certificates.
+	maxMetadata = 32 << 20
 	// maxPerWorkload is how many versions of one workload's triggers are kept;
 	// past it, the one asked about longest ago makes room.
 	maxPerWorkload = 100
@@ -70,8 +72,24 @@ type Engine struct {
 
 	mu        sync.Mutex // taken before any workload's
 	workloads map[workloadKey]*workload
-	triggers  int
+	kept      usage
 	closed    bool
+}
+
+// usage is what the triggers count against the limits.
+type usage struct{ triggers, bytes int }
+
+func size(metadata map[string]string) (bytes int) {
+	for key, value := range metadata {
+		bytes += len(key) + len(value)
+	}
+	return bytes
+}
+
+// release is called with the engine's lock held.
+func (e *Engine) release(t *tracked) {
+	e.kept.triggers--
+	e.kept.bytes -= size(t.metadata)
 }
 
 type workloadKey struct{ namespace, name string }
@@ -128,17 +146,20 @@ func (e *Engine) track(r Request) (*tracked, error) {
 	t := w.find(id)
 	if t == nil {
 		if len(w.triggers) >= maxPerWorkload {
-			e.triggers -= w.evict()
+			w.evict()
 		}
+		bytes := e.kept.bytes + size(r.Metadata)
 		switch {
-		case e.triggers >= MaxTriggers:
+		case e.kept.triggers >= MaxTriggers:
 			return nil, fmt.Errorf("%w of %d triggers", ErrLimit, MaxTriggers)
+		case bytes > maxMetadata:
+			return nil, fmt.Errorf("%w of %d MiB of metadata; put certificates in a named connection", ErrLimit, maxMetadata>>20)
 		case len(w.triggers) >= maxPerWorkload:
 			return nil, fmt.Errorf("%w of %d triggers for one workload", ErrLimit, maxPerWorkload)
 		}
 		t = w.add(id, r.Metadata)
 		e.workloads[key] = w
-		e.triggers++
+		e.kept = usage{e.kept.triggers + 1, bytes}
 	}
 	t.askedAt = time.Now()
 	t.connect()
@@ -152,7 +173,7 @@ func (e *Engine) tidy(done func(*tracked) bool) {
 	defer e.mu.Unlock()
 	for key, w := range e.workloads {
 		w.mu.Lock()
-		e.triggers -= w.drop(done)
+		w.drop(done)
 		for _, t := range w.triggers {
 			t.connect()
 		}

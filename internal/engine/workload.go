@@ -57,32 +57,31 @@ func (w *workload) add(id triggerID, metadata map[string]string) *tracked {
 	return t
 }
 
-// drop removes the triggers that are done with, and returns how many it did.
-func (w *workload) drop(done func(*tracked) bool) int {
-	before := len(w.triggers)
+// drop removes the triggers that are done with. It needs the engine's lock too.
+func (w *workload) drop(done func(*tracked) bool) {
 	w.triggers = slices.DeleteFunc(w.triggers, func(t *tracked) bool {
 		if !done(t) {
 			return false
 		}
+		w.engine.release(t)
 		t.disconnect()
 		t.refused = errDropped
 		t.settle(policy.Assessment{}, policy.Decision{}, errDropped)
 		return true
 	})
-	return before - len(w.triggers)
 }
 
 var errDropped = errors.New("the trigger was dropped while it was being read")
 
 // evict drops the trigger that was asked about longest ago, of those with no stream.
-func (w *workload) evict() int {
+func (w *workload) evict() {
 	var oldest *tracked
 	for _, t := range w.triggers {
 		if len(t.streams) == 0 && (oldest == nil || t.askedAt.Before(oldest.askedAt)) {
 			oldest = t
 		}
 	}
-	return w.drop(func(t *tracked) bool { return t == oldest })
+	w.drop(func(t *tracked) bool { return t == oldest })
 }
 
 // evaluate decides afresh for one trigger, from memory.

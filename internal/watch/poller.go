@@ -73,9 +73,9 @@ func (p *poller) run(ctx context.Context) {
 		case <-p.requested:
 		}
 
-		subs, done := p.take(all)
+		subs, urgent := p.take(all)
 		if len(subs) > 0 && (all || failure.Err == nil) {
-			failure = p.read(ctx, subs)
+			failure = p.read(ctx, subs, urgent)
 			if failure.Err != nil {
 				subs = p.everyone()
 			}
@@ -85,7 +85,7 @@ func (p *poller) run(ctx context.Context) {
 				s.deliver(failure)
 			}
 		}
-		close(done)
+		close(urgent.done)
 
 		switch {
 		case all && failure.Err != nil:
@@ -99,10 +99,11 @@ func (p *poller) run(ctx context.Context) {
 }
 
 // read delivers a snapshot to each subscription, or returns the failure.
-func (p *poller) read(ctx context.Context, subs []*Subscription) (failure Reading) {
+func (p *poller) read(ctx context.Context, subs []*Subscription, urgent batch) (failure Reading) {
 	queries := make([]scalers.Query, len(subs))
 	for i, s := range subs {
 		queries[i] = s.query
+		_, queries[i].Fresh = urgent.subs[s]
 	}
 	start := time.Now()
 	readCtx, cancel := context.WithTimeout(ctx, p.connection.Timeout)
@@ -177,14 +178,13 @@ func (p *poller) request(s *Subscription) <-chan struct{} {
 	return p.urgent.done
 }
 
-// take returns the subscriptions to read now, and the channel to close afterwards.
-func (p *poller) take(all bool) ([]*Subscription, chan struct{}) {
+// take returns the subscriptions to read now, and those of them that are waited for.
+func (p *poller) take(all bool) (subs []*Subscription, urgent batch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next := p.urgent
-	p.urgent = newBatch()
+	urgent, p.urgent = p.urgent, newBatch()
 	if all {
-		maps.Copy(next.subs, p.subs)
+		return slices.Collect(maps.Keys(p.subs)), urgent
 	}
-	return slices.Collect(maps.Keys(next.subs)), next.done
+	return slices.Collect(maps.Keys(urgent.subs)), urgent
 }

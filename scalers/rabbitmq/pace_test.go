@@ -71,11 +71,13 @@ func TestLateStatisticsDoNotUndoTheList(t *testing.T) {
 	})
 }
 
-func TestReadOfOneQueryIsFreshAmongMany(t *testing.T) {
+func TestFreshQueryIsReadAheadOfItsTurn(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		r.after(2*time.Second, each(r.crowd(1000))...)
 		r.add("crowd-0", 0, 1)
-		if got, err := r.try(named("crowd-0")); err != nil || !shows(0, 1)(got[0]) {
+		query := named("crowd-0")
+		query.Fresh = true
+		if got, err := r.try(query); err != nil || !shows(0, 1)(got[0]) {
 			r.Errorf("got %+v, %v", got, err)
 		}
 	})

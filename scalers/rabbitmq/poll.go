@@ -45,6 +45,8 @@ type round struct {
 	start time.Time
 	// patience is the time until the Read's deadline.
 	patience time.Duration
+	// fresh is set if pods are about to be removed on some query's answer.
+	fresh bool
 	// wanted returns the queues of the Read's queries, as far as they are known by now.
 	wanted func() []*queue
 }
@@ -83,7 +85,7 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 		p.runList(ctx, r)
 	}
 	if p.failure == nil {
-		p.runSingles(ctx, r, pace, d)
+		p.runSingles(ctx, r, pace)
 	}
 
 	if p.failure == nil && p.answeredAt.Before(p.list.started) {

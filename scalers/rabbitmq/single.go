@@ -30,10 +30,9 @@ func (c *client) single(ctx context.Context, name string, live bool) (reply sing
 }
 
 // runSingles reads those of the wanted queues that the list has not just read, and that cannot wait for it.
-func (p *poller) runSingles(ctx context.Context, r round, pace plan, d demand) {
+func (p *poller) runSingles(ctx context.Context, r round, pace plan) {
 	wanted, trouble := r.wanted(), p.listTrouble()
-	// A Read of only a few of the queues comes before a decision that cannot be taken back.
-	decisive := len(wanted) < d.queues && len(wanted) <= spotRate
+	decisive := r.fresh && len(wanted) <= spotRate
 	var started []*queue
 	for _, q := range wanted {
 		live := !p.listOnly && q.kind == classic

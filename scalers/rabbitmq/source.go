@@ -66,6 +66,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	selections := make([]*selection, len(queries))
 	for i, query := range queries {
 		selections[i] = catalog.selection(query, r.start)
+		r.fresh = r.fresh || query.Fresh
 	}
 	r.wanted = func() (wanted []*queue) {
 		for i, query := range queries {

@@ -24,7 +24,9 @@ type index struct {
 
 func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index, error) {
 	for _, q := range queries {
-		s.horizon = max(s.horizon, q.Lookahead)
+		if now := s.now(); q.Lookahead >= s.horizon || now.Sub(s.horizonAt) > forgetAfter {
+			s.horizon, s.horizonAt = q.Lookahead, now
+		}
 	}
 	idx := index{until: s.now().Add(s.horizon)}
 

@@ -30,7 +30,8 @@ type source struct {
 	matcher   *matcher
 	queues    map[string]*queue
 	timed     []*timedSet
-	horizon   time.Duration // the longest lookahead asked for
+	horizon   time.Duration // the longest lookahead asked for lately
+	horizonAt time.Time
 	sweptAt   time.Time
 }
 

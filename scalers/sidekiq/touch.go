@@ -3,6 +3,7 @@ package sidekiq
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,8 +15,9 @@ const (
 	// maxWatches bounds the connections to one Redis. Queries past it fare as
 	// if the server had refused WATCH.
 	maxWatches = 256
-	// checksPerRead bounds the round trips of one read. A watch keeps what it
-	// saw, so those that have waited longest go first and none is lost.
+	// checksPerRead bounds the round trips of a read that nothing is about to
+	// be decided on. A watch keeps what it saw, so those that have waited
+	// longest go first and none is lost.
 	checksPerRead = 16
 )
 
@@ -34,8 +36,7 @@ func (s *source) readTouches(ctx context.Context, views []view) error {
 	now := s.now()
 	s.link.dropWatches(now.Add(-forgetAfter))
 
-	var wanted []*watch
-	seen := map[*watch]bool{}
+	fresh := map[*watch]bool{}
 	for i := range views {
 		keys := s.servedKeys(&views[i])
 		if len(keys) == 0 {
@@ -43,14 +44,16 @@ func (s *source) readTouches(ctx context.Context, views []view) error {
 		}
 		w := s.link.watch(keys, now)
 		views[i].watch = w
-		if w.conn != nil && !seen[w] {
-			seen[w] = true
-			wanted = append(wanted, w)
+		if w.conn != nil {
+			fresh[w] = fresh[w] || views[i].query.Fresh
 		}
 	}
 
-	slices.SortFunc(wanted, func(a, b *watch) int { return a.checkedAt.Compare(b.checkedAt) })
-	for _, w := range wanted[:min(len(wanted), checksPerRead)] {
+	longestWaiting := func(a, b *watch) int { return a.checkedAt.Compare(b.checkedAt) }
+	for i, w := range slices.SortedFunc(maps.Keys(fresh), longestWaiting) {
+		if i >= checksPerRead && !fresh[w] {
+			continue
+		}
 		touched, err := w.check(ctx)
 		if err != nil {
 			return err

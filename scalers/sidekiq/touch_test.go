@@ -110,9 +110,9 @@ func TestEveryWatchGetsItsTurn(t *testing.T) {
 		name := strconv.Itoa(i)
 		all, workers = append(all, queues(name)), append(workers, r.start(name, name))
 	}
-	unsure := func() (count int) {
+	unsure := func(reads int) (count int) {
 		var snapshots []scalers.Snapshot
-		for range n / checksPerRead {
+		for range reads {
 			var err error
 			r.now = r.now.Add(time.Second)
 			snapshots, err = r.source.Read(t.Context(), all)
@@ -125,20 +125,36 @@ func TestEveryWatchGetsItsTurn(t *testing.T) {
 		}
 		return count
 	}
-	for range 3 {
-		unsure()
-		for _, worker := range workers {
-			r.beat(worker)
+	settle := func() {
+		for range 3 {
+			unsure(n / checksPerRead)
+			for _, worker := range workers {
+				r.beat(worker)
+			}
+		}
+		if got := unsure(1); got != 0 {
+			t.Fatalf("%d idle workers are unsure", got)
 		}
 	}
-	if got := unsure(); got != 0 {
-		t.Fatalf("%d idle workers are unsure", got)
+	touchAll := func() {
+		for i := range n {
+			r.push(strconv.Itoa(i), 1)
+			r.take(strconv.Itoa(i), 1)
+		}
 	}
-	for i := range n {
-		r.push(strconv.Itoa(i), 1)
-		r.take(strconv.Itoa(i), 1)
-	}
-	if got := unsure(); got != n {
+
+	settle()
+	touchAll()
+	if got := unsure(n / checksPerRead); got != n {
 		t.Errorf("%d of %d touches were seen", got, n)
+	}
+
+	settle()
+	touchAll()
+	for i := range all {
+		all[i].Fresh = true
+	}
+	if got := unsure(1); got != n {
+		t.Errorf("%d of %d touches were seen by one fresh read", got, n)
 	}
 }
