@@ -83,7 +83,8 @@ func (g *Guard) sweep(ctx context.Context, namespace string, inUse func(string, 
 				continue
 			}
 			used, err := inUse(pod.Namespace, owner)
-			if err == nil && !used {
+			// A pod that was relabelled out of its workload has no trigger to unpin it.
+			if err == nil && (!used || metav1.GetControllerOfNoCopy(&pod) == nil) {
 				if err = g.restore(ctx, pod); err == nil {
 					restored++
 				}

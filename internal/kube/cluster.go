@@ -58,6 +58,8 @@ type scope struct{ objects, jobs *feed[*ScaledObject] }
 func Connect(config *rest.Config, namespaces []string, log *slog.Logger) (*Cluster, error) {
 	config = dynamic.ConfigFor(config)
 	config.GroupVersion = &schema.GroupVersion{}
+	// Reads are paced by scalePoll, and one that queued would repeat an old count.
+	config.QPS = -1
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)

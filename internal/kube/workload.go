@@ -72,10 +72,13 @@ var errNoObject = errors.New("no ScaledObject of this name has a busyhold trigge
 
 func (w *Workload) read(v *View) error {
 	s, err := w.cluster.scope(w.namespace)
+	if s.jobs != nil {
+		// However old the copy, a ScaledJob must not be mistaken for pods to hold.
+		v.Job, _ = s.jobs.get(w.namespace, w.name)
+	}
 	if err != nil {
 		return err
 	}
-	v.Job, _ = s.jobs.get(w.namespace, w.name)
 	object, ok := s.objects.get(w.namespace, w.name)
 	if !ok || !object.marksPods() {
 		w.Close()
