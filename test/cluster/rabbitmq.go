@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -62,12 +63,12 @@ func (n *Namespace) declareRabbitQueue(name string) *rabbitQueue {
 }
 
 func (q *rabbitQueue) url() string {
-	return fmt.Sprintf("amqp://guest:guest@%s:5672/%s", q.broker.host, q.ns.Name)
+	return fmt.Sprintf("amqp://guest:guest@%s/%s", net.JoinHostPort(q.broker.host, "5672"), q.ns.Name)
 }
 
 // Over AMQP, which is what KEDA chooses for the workers' URL, it cannot see unacknowledged messages.
 func (q *rabbitQueue) kedaTrigger(jobsPerPod string) (string, Metadata) {
-	host := fmt.Sprintf("http://guest:guest@%s:15672/%s", q.broker.host, q.ns.Name)
+	host := fmt.Sprintf("http://guest:guest@%s/%s", net.JoinHostPort(q.broker.host, "15672"), q.ns.Name)
 	return "rabbitmq", Metadata{"host": host, "protocol": "http", "queueName": q.name, "mode": "QueueLength", "value": jobsPerPod}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/busyhold/busyhold/internal/status"
 )
@@ -40,10 +41,8 @@ func (w *Workload) AwaitStatus(what string, wanted func(status.Trigger) bool) {
 		if err != nil {
 			return err
 		}
-		for _, trigger := range triggers {
-			if wanted(trigger) {
-				return nil
-			}
+		if slices.ContainsFunc(triggers, wanted) {
+			return nil
 		}
 		return fmt.Errorf("busyhold says %+v", triggers)
 	})
