@@ -10,6 +10,8 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // autoscaler is the part of an HPA that all its API versions share, and the status of v2.
@@ -75,7 +77,8 @@ func (e *exam) checkMetrics(hpa *autoscaler) {
 			continue
 		}
 		// An HPA reads nothing at zero replicas, and that is as it should be.
-		unknown, detail = strings.HasPrefix(c.Reason, "FailedGet") || c.Reason == "InvalidMetricSourceType", selectorDump.ReplaceAllString(redact(c.Message), "")
+		unknown = strings.HasPrefix(c.Reason, "FailedGet") || c.Reason == "InvalidMetricSourceType"
+		detail = selectorDump.ReplaceAllString(trigger.Redact(c.Message), "")
 	}
 	if !unknown {
 		return
@@ -94,7 +97,7 @@ func (e *exam) checkReady() {
 		if c.Type == "Ready" && c.Status == metav1.ConditionFalse {
 			e.add(Finding{
 				ID: notReady, Severity: Error,
-				Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s.", c.Reason, strings.TrimSuffix(redact(c.Message), ".")),
+				Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s.", c.Reason, strings.TrimSuffix(trigger.Redact(c.Message), ".")),
 				Consequence: "The workload does not wake or scale on its queues.",
 				Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.namespace, strings.ToLower(e.object.kind.Kind), e.Name),
 			})

@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // Options narrow and inform an examination.
@@ -180,7 +182,7 @@ func (e *exam) skip(what string, reason error) {
 		})
 		return
 	}
-	u := Unchecked{Object: e.object.String(), What: what, Reason: redact(reason.Error())}
+	u := Unchecked{Object: e.object.String(), What: what, Reason: trigger.Redact(reason.Error())}
 	if !slices.Contains(e.unchecked, u) {
 		e.unchecked = append(e.unchecked, u)
 	}

@@ -70,7 +70,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 		case v.Error != "":
 			e.add(Finding{
 				ID: triggerFailing, Severity: Error,
-				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s.", t.label, strings.TrimSuffix(redact(v.Error), ".")),
+				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s.", t.label, strings.TrimSuffix(trigger.Redact(v.Error), ".")),
 				Consequence: "While that lasts, the workload does not wake, scale in, or scale out on this trigger.",
 				Fix:         "Check that the broker is up, and the trigger's address, credentials and queues.",
 			})

@@ -3,7 +3,6 @@ package doctor
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -77,11 +76,6 @@ func printable(text string) string {
 		return unicode.ReplacementChar
 	}, text)
 }
-
-var userInfo = regexp.MustCompile(`://\S*@`)
-
-// redact cuts the credentials out of URLs in another program's message.
-func redact(message string) string { return userInfo.ReplaceAllString(message, "://***@") }
 
 func count(n int, noun string) string {
 	if n != 1 {

@@ -140,7 +140,7 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 				"advanced": {"horizontalPodAutoscalerConfig": {"behavior": {
 					"scaleUp": {"stabilizationWindowSeconds": 60, "policies": [{"type": "Pods", "value": 1}]},
 					"scaleDown": {"stabilizationWindowSeconds": 0, "selectPolicy": "Disabled"}}}}},
-			"status": {"conditions": [{"type": "Active", "status": "False", "message": "idle"}, {"type": "Ready", "status": "False", "message": "no target"}]}}`,
+			"status": {"conditions": [{"type": "Active", "status": "False", "message": "idle"}, {"type": "Ready", "status": "False", "message": "cannot dial amqp://app:hunter2@rabbit"}]}}`,
 		base + "scaledjobs/job":       `{"kind": "ScaledJob", "metadata": {"name": "job"}, "spec": {"triggers": [` + ours + `]}}`,
 		base + "scaledobjects/hidden": forbidden,
 	})
@@ -150,7 +150,7 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 		"job":     {{Name: "job", Addresses: []string{"bh:9090"}, Max: 100, Cooldown: usual, Down: Pace{Window: usual}}},
 		"missing": {},
 		"tuned": {{
-			Name: "tuned", OtherTriggers: []string{"cpu"}, Min: 2, Max: 9, Paused: true, Trouble: "no target",
+			Name: "tuned", OtherTriggers: []string{"cpu"}, Min: 2, Max: 9, Paused: true, Trouble: "cannot dial amqp://***@rabbit",
 			Up: Pace{Window: time.Minute, Stepped: true}, Down: Pace{Disabled: true, Paused: true},
 		}},
 	} {

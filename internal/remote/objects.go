@@ -148,7 +148,7 @@ func (m *manifest) object() Object {
 	}
 	for _, c := range m.Status.Conditions {
 		if c.Type == "Ready" && c.Status == string(metav1.ConditionFalse) {
-			o.Trouble = c.Message
+			o.Trouble = trigger.Redact(c.Message)
 		}
 	}
 	return o

@@ -1,6 +1,9 @@
 package trigger
 
-import "unique"
+import (
+	"regexp"
+	"unique"
+)
 
 // A Secret is a string that compares by value but cannot be printed. It holds
 // only a pointer, so not even fmt's walk through unexported fields shows the text.
@@ -21,3 +24,8 @@ func (s Secret) Reveal() string {
 	}
 	return s.text.Value()
 }
+
+var userInfo = regexp.MustCompile(`://\S*@`)
+
+// Redact cuts the credentials out of URLs in another program's message.
+func Redact(message string) string { return userInfo.ReplaceAllString(message, "://***@") }
