@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -98,11 +97,8 @@ func (e *exam) viewOf(t *queueTrigger, report status.Report) (view, bool) {
 }
 
 func (e *exam) checkSteadyTraffic(v view) {
-	if v.HoldingSince.IsZero() || v.now.Sub(v.HoldingSince) < status.LongHold || v.JobsPerPod <= 0 {
-		return
-	}
-	needed := max(int(math.Ceil(float64(v.Waiting+v.Due+v.Running)/v.JobsPerPod)), e.Spec.MinReplicaCount, 1)
-	if v.KeptPods <= needed {
+	needed, held := v.HeldLong(v.now, e.Spec.MinReplicaCount)
+	if !held {
 		return
 	}
 	fix := "Set protectAfter to a time that the grace period covers, so that shorter jobs do not keep their pods. " +

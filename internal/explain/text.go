@@ -3,7 +3,6 @@ package explain
 import (
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -114,11 +113,8 @@ func mode(t status.Trigger) string {
 }
 
 func (p *page) longHold(t status.Trigger, o remote.Object, now time.Time) {
-	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < status.LongHold || t.JobsPerPod <= 0 {
-		return
-	}
-	needed := max(int(math.Ceil(float64(t.Waiting+t.Due+t.Running)/t.JobsPerPod)), o.Min, 1)
-	if t.KeptPods <= needed {
+	needed, held := t.HeldLong(now, o.Min)
+	if !held {
 		return
 	}
 	p.gap()

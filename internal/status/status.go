@@ -5,6 +5,7 @@ package status
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"time"
 )
@@ -12,6 +13,15 @@ import (
 // LongHold is how old [Trigger.HoldingSince] must be to be worth a remark:
 // three of the HPA's default stabilization windows.
 const LongHold = 15 * time.Minute
+
+// HeldLong reports whether more pods than are needed have been kept for [LongHold].
+func (t Trigger) HeldLong(now time.Time, minReplicas int) (needed int, held bool) {
+	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < LongHold || t.JobsPerPod <= 0 {
+		return 0, false
+	}
+	needed = max(int(math.Ceil(float64(t.Waiting+t.Due+t.Running)/t.JobsPerPod)), minReplicas, 1)
+	return needed, t.KeptPods > needed
+}
 
 // A Report is what one replica of busyhold knows.
 type Report struct {
