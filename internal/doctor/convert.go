@@ -181,7 +181,7 @@ func (c *conversion) yaml(forJob bool) string {
 		fmt.Fprintf(&b, "  name: %s\n", quote(c.from.Name))
 	}
 	b.WriteString("  metadata:\n")
-	order := []string{"scalerAddress", "source", "url", "url" + fromEnv, "", "queues", "queueName", "useRegex", "jobsPerPod", "activationJobs"}
+	order := []string{"scalerAddress", "source", "url", "url" + fromEnv, "", "queues", "queueName", "useRegex", "jobsPerPod", "activationJobs", "scaleIn"}
 	rank := func(key string) int {
 		if i := slices.Index(order, key); i >= 0 {
 			return i

@@ -123,3 +123,23 @@ func TestKEDAsTriggerBesideOurs(t *testing.T) {
 		{"on a rate", with(onRabbitMQ, inTriggers("- {type: rabbitmq, metadata: {mode: MessageRate}}")), "", ""},
 	})
 }
+
+func TestTheTriggerSuggestedForAScaledJobKeepsNoPods(t *testing.T) {
+	const job = `{apiVersion: keda.sh/v1alpha1, kind: ScaledJob, metadata: {name: reports}, spec: {
+  jobTargetRef: {template: {spec: {containers: [{name: worker}]}}},
+  triggers: [{type: rabbitmq, metadata: {host: "amqp://rabbit", queueName: reports, value: "1"}}]}}`
+	report := examine(t, load(t, job), Options{})
+	expect(t, report, "keda-trigger", "Replace it")
+	want := `- type: external
+  metadata:
+    scalerAddress: busyhold.keda:9090
+    source: rabbitmq
+    url: amqp://rabbit
+    queues: reports
+    jobsPerPod: "1"
+    scaleIn: least-busy
+`
+	if diff := cmp.Diff(want, report.Findings[0].Snippet); diff != "" {
+		t.Error(diff)
+	}
+}

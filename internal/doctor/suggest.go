@@ -34,6 +34,10 @@ func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {
 		c.takeParameter(p, e.variableFor(p))
 	}
 	c.convert()
+	if e.isJob() {
+		// Without access to Kubernetes busyhold cannot tell a ScaledJob, and the pods that it kept would be empty Jobs.
+		c.keys["scaleIn"] = string(trigger.LeastBusy)
+	}
 
 	f := Finding{
 		ID: kedaTrigger, Severity: Warning,
