@@ -52,7 +52,7 @@ and 2 if it could not run.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			failures, err := f.run(cmd, args)
 			if err != nil {
-				return doctorExit{err, exitTrouble}
+				return doctorExit{printable(err), exitTrouble}
 			}
 			if failures > 0 {
 				return doctorExit{fmt.Errorf("findings at or above --fail-on %s: %d", f.failOn, failures), exitFindings}
@@ -79,8 +79,9 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err 
 	if err != nil {
 		return 0, fmt.Errorf("--fail-on: %w", err)
 	}
-	if f.output != "text" && f.output != "json" {
-		return 0, fmt.Errorf("--output: %q is not text or json", f.output)
+	asJSON, err := wantsJSON(f.output)
+	if err != nil {
+		return 0, err
 	}
 
 	var objects doctor.Objects
@@ -97,7 +98,7 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err 
 		return 0, err
 	}
 
-	if f.output == "text" {
+	if !asJSON {
 		return report.Count(failOn), report.WriteText(cmd.OutOrStdout())
 	}
 	encoder := json.NewEncoder(cmd.OutOrStdout())

@@ -15,6 +15,7 @@ func TestDoctorsExitStatusTellsFindingsFromTrouble(t *testing.T) {
 	}{
 		{healthy, 0, "nothing to fix"},
 		{healthy + " -o json", 0, `"findings": []`},
+		{healthy + " -o JSON", 0, `"findings": []`},
 		{faulty + " -o json", 1, `"id": "sidekiq-timeout"`},
 		{faulty + " --ignore sidekiq-timeout", 1, "1 warning"},
 		{faulty + " --ignore sidekiq-timeout --fail-on Error", 0, "1 warning"},
@@ -27,6 +28,7 @@ func TestDoctorsExitStatusTellsFindingsFromTrouble(t *testing.T) {
 		{"--file x", 2, "unknown flag"},
 		{"-f -", 2, "found no Kubernetes object"},
 		{"-f absent.yaml", 2, "absent.yaml"},
+		{"-f \x1b[2J.yaml", 2, `\x1b[2J.yaml`},
 		{"--kubeconfig absent", 2, "absent"},
 	} {
 		var out strings.Builder

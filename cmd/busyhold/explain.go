@@ -45,9 +45,9 @@ changes nothing.`,
 }
 
 func (f *explainFlags) run(cmd *cobra.Command, name string) error {
-	asJSON := strings.EqualFold(f.output, "json")
-	if !asJSON && !strings.EqualFold(f.output, "text") {
-		return fmt.Errorf("--output: %q is not text or json", f.output)
+	asJSON, err := wantsJSON(f.output)
+	if err != nil {
+		return err
 	}
 	filter, err := explain.ParseName(f.namespace, name)
 	if err != nil {
@@ -100,16 +100,4 @@ func (f *explainFlags) source(filter remote.Filter) (explain.Source, error) {
 		return nil, err
 	}
 	return explain.FromCluster(cluster, filter), nil
-}
-
-// printable keeps an error, which may quote a server, from steering the terminal.
-func printable(err error) error {
-	if err == nil {
-		return nil
-	}
-	lines := strings.Split(err.Error(), "\n")
-	for i, line := range lines {
-		lines[i] = explain.Printable(line)
-	}
-	return errors.New(strings.Join(lines, "\n"))
 }
