@@ -37,6 +37,25 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	}
 }
 
+func TestNoSecretIsStoredInTheConfigMap(t *testing.T) {
+	t.Parallel()
+	for keys, refused := range map[string]bool{
+		`url: "redis://hunter2@a"`:                 true,
+		`url: "amqp://me@shop:hunter2@a"`:          true,
+		`url: "amqp://me:hunter2/@a"`:              true,
+		`Password: hunter2`:                        true,
+		`brokerCert: "BEGIN PRIVATE KEY hunter2"`:  true,
+		`url: "redis://me@a:1", passwordFile: /p`:  false,
+		`url: "redis://me:@a:1", passwordFile: /p`: false,
+		`url: "amqp://guest@a:5672/shop"`:          false,
+	} {
+		_, err := helm(t, `config: {connections: {a: {namespaces: [a], `+keys+`}}}`, "template")
+		if (err != nil) != refused || refused && (!strings.Contains(err.Error(), "secretMounts") || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("%s: got %v, want refused: %t, and no secret", keys, err, refused)
+		}
+	}
+}
+
 func TestKubernetesWithoutAdmissionPoliciesIsToldWhatToSet(t *testing.T) {
 	t.Parallel()
 	const old = "--kube-version=v1.29.4-eks-036c24b"

@@ -1,11 +1,12 @@
+{{- /* busyhold reads keys in any letter case, and redis://WORD@host as a password unless one is given beside it. */}}
 {{- range $name, $connection := .Values.config.connections }}
-{{- range $key := list "password" "sentinelPassword" "brokerKey" }}
-{{- if hasKey $connection $key }}
+{{- $passwordInFile := has "passwordfile" (keys $connection | join " " | lower | splitList " ") }}
+{{- range $key, $value := $connection }}
+{{- $text := toString $value }}
+{{- if or (has (lower $key) (list "password" "sentinelpassword" "brokerkey")) (contains "PRIVATE KEY" $text) }}
 {{- fail (printf "config.connections.%s.%s would be stored in a ConfigMap: list a Secret in secretMounts, and set %sFile" $name $key $key) }}
 {{- end }}
-{{- end }}
-{{- range $key, $value := $connection }}
-{{- if regexMatch "://[^/@:]*:[^/]+@" (toString $value) }}
+{{- if or (regexMatch "://.*:.+@" $text) (and (not $passwordInFile) (regexMatch "(?i)rediss?://.+@" $text)) }}
 {{- fail (printf "config.connections.%s.%s holds a password, which would be stored in a ConfigMap: list a Secret in secretMounts, and set passwordFile or %sFile" $name $key $key) }}
 {{- end }}
 {{- end }}
