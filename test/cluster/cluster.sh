@@ -16,10 +16,11 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/busyhold/cluster
 name=${CLUSTER_NAME:-busyhold}
-state=${CLUSTER_STATE:-/tmp/cluster-$name}
+# Spelled as the kernel lists mounts, or down would not find those that it has to undo.
+state=$(realpath -m "${CLUSTER_STATE:-/tmp/cluster-$name}")
 pki=$state/pki
 node_ip=10.244.0.1
-PATH=$tools/kubernetes/env/bin:$tools/keda:$("$here/../tools.sh" path)/bin:$PATH
+PATH=$tools/kubernetes/env/bin:$tools/keda:$tools/busybox:$("$here/../tools.sh" path)/bin:$PATH
 export KUBECONFIG=$state/kubeconfig
 # What package cluster reads.
 export CLUSTER_KUBECONFIG=$KUBECONFIG CLUSTER_WORKER_IMAGE=localhost/busyhold-workers:test

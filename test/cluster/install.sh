@@ -6,7 +6,7 @@ set -euo pipefail
 tools=$1
 kubernetes=1.34.3
 keda=v2.21.0
-host_packages=(containerd runc containernetworking-plugins busybox-static iproute2 nftables openssl buildah)
+host_packages=(containerd runc containernetworking-plugins iproute2 kmod nftables openssl buildah)
 worker_packages=(base-files dash coreutils sed grep mawk hostname ruby-sidekiq redis-server rabbitmq-server python3-pika python3-celery)
 
 # once NAME WHAT MAKE runs MAKE in a fresh folder NAME, unless that holds WHAT already.
@@ -29,6 +29,10 @@ host() {
   [ ${#missing[@]} -gt 0 ] || return 0
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  # Debian starts containerd as a service, now and at every boot. The cluster runs its own.
+  if [[ " ${missing[*]} " = *" containerd "* && -d /run/systemd/system ]]; then
+    systemctl disable --now containerd.service
+  fi
 }
 
 fetch_kubernetes() {
@@ -63,8 +67,17 @@ pack() {
   rm -r rootfs
 }
 
+# Only unpacked: installing it would remove the host's busybox, and rebuild its initramfs.
+fetch_busybox() {
+  apt-get update -qq
+  apt-get download -qq -o APT::Sandbox::User=root busybox-static
+  dpkg-deb --extract busybox-static_*.deb package
+  install "$(find package -type f -path '*/bin/busybox')" busybox
+  rm -r package busybox-static_*.deb
+}
+
 build_pause_image() {
-  install -D "$(command -v busybox)" rootfs/busybox
+  install -D "$tools/busybox/busybox" rootfs/busybox
   pack localhost/pause:test '["/busybox","sleep","2147483647"]'
 }
 
@@ -91,6 +104,7 @@ exec 9>"$tools/.lock"
 flock 9
 host
 once kubernetes "Kubernetes $kubernetes" fetch_kubernetes
+once busybox "Debian's busybox-static" fetch_busybox
 once pause "the pause image" build_pause_image
 once workers "an image of ${worker_packages[*]}" build_worker_image
 once keda "KEDA $keda" build_keda
