@@ -19,6 +19,7 @@ demo: build ## Watch the scaler follow a batch of jobs (needs only Go)
 	@go run ./examples/demo
 
 test: ## Run the tests, with real brokers and workers, fetching those first
+	@command -v $$(go env CC) >/dev/null || { echo 'The race detector needs a C compiler: apt-get install gcc libc6-dev' >&2; exit 1; }
 	test/tools.sh test
 	go test -race ./...
 	@# Go's test cache cannot tell when the binary under test has changed.

@@ -14,18 +14,23 @@ STATIC := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
 comma := ,
 image_flags = --file deploy/Dockerfile --build-arg VERSION=$(VERSION) --platform $(subst $() ,$(comma),$(addprefix linux/,$(1)))
 
-.PHONY: image push dist cluster-image e2e FORCE
+.PHONY: engine image push dist cluster-image e2e FORCE
 
 $(STAGE)/%/busyhold: FORCE
 	$(STATIC) GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
 		go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/busyhold
+	@# The image's user does not own it, whatever the builder's umask.
+	chmod 755 $@
 
 $(STAGE)/ca-certificates.crt: FORCE
 	@[ -s '$(CA_ROOTS)' ] || { echo 'No CA roots were found: set CA_ROOTS to a PEM bundle.' >&2; exit 1; }
 	mkdir -p $(@D)
 	install -m 644 '$(CA_ROOTS)' $@
 
-image: $(ARCHS:%=$(STAGE)/linux-%/busyhold) $(STAGE)/ca-certificates.crt ## Build IMAGE for ARCHS, with Docker or buildah
+engine:
+	@command -v $(ENGINE) >/dev/null || { echo 'The image needs Docker running, or buildah: apt-get install buildah' >&2; exit 1; }
+
+image: engine $(ARCHS:%=$(STAGE)/linux-%/busyhold) $(STAGE)/ca-certificates.crt ## Build IMAGE for ARCHS, with Docker or buildah
 ifeq ($(ENGINE),docker)
 	docker buildx build $(call image_flags,$(ARCHS)) --tag $(IMAGE) --load $(STAGE)
 else
