@@ -61,7 +61,12 @@ func findSubjects(ctx context.Context, objects Objects, name string, report *Rep
 		if err != nil {
 			return nil, err
 		}
-		return []*object{o}, nil
+		if o.file == "" {
+			return []*object{o}, nil
+		}
+		// Manifests may have a namesake for each environment.
+		listed, err := objects.list(ctx, kind, &object{})
+		return slices.DeleteFunc(listed, func(o *object) bool { return o.name != name }), err
 	}
 	scaledObjects, err := find(scaledObjectKind)
 	if name != "" && err == nil {

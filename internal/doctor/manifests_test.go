@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 )
@@ -175,4 +177,15 @@ func FuzzNoManifestCrashesAnExamination(f *testing.F) {
 			t.Errorf("got %+v, %v", report, err)
 		}
 	})
+}
+
+func TestANamePicksEveryNamesakeInTheManifests(t *testing.T) {
+	healthy := edited(t)
+	manifests := strings.Join([]string{
+		healthy, strings.ReplaceAll(healthy, "billing", "staging"), strings.ReplaceAll(healthy, "worker", "other"),
+	}, "\n---\n")
+	report := examine(t, load(t, manifests), Options{Name: "worker"})
+	if diff := cmp.Diff([]string{"ScaledObject billing/worker", "ScaledObject staging/worker"}, report.Examined); diff != "" {
+		t.Error(diff)
+	}
 }
