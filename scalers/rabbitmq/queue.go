@@ -36,7 +36,7 @@ type queue struct {
 	wantedAt  time.Time // a query selected it
 	seenAt    time.Time // it was known to exist
 	readAt    time.Time // counts or err were learned
-	changedAt time.Time // its counts changed
+	takenAt   time.Time // its counts changed as they would if a message was taken
 	stirredAt time.Time // there was a sign of work, or a reason to have missed one
 	healedAt  time.Time // it answered again after a fault
 
@@ -126,8 +126,11 @@ func (q *queue) count(c counts, at time.Time, late bool) {
 		q.healedAt = at
 	}
 	if q.err != nil || c != q.counts {
-		q.changedAt = at
 		q.stir(at)
+		// An ack gives no idle worker a job. Late counts may be the sum of an ack and more.
+		if acked := q.err == nil && !late && !q.late && q.ready == 0 && c.ready == 0 && c.unacked < q.unacked; !acked {
+			q.takenAt = at
+		}
 	}
 	q.err, q.counts, q.late, q.readAt = nil, c, late, at
 }
@@ -140,7 +143,7 @@ func (q *queue) takeProbe(p probe) {
 	}
 	if p.ready > 0 && p.ready != q.ready || q.probed > q.ready && p.ready == 0 {
 		at := later(p.at, q.readAt)
-		q.changedAt = later(q.changedAt, at)
+		q.takenAt = later(q.takenAt, at)
 		q.stir(at)
 	}
 	q.probed = p.ready

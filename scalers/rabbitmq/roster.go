@@ -46,8 +46,9 @@ type channel struct {
 	unacked   int
 	delivered uint64
 	// fed is set if it has been delivered something since the reading before.
-	fed       bool
-	changedAt time.Time
+	fed bool
+	// takenAt is the last change that was not just an ack.
+	changedAt, takenAt time.Time
 }
 
 func (c *channel) roams() bool { return c.gets || c.unacked > 0 && len(c.queues) == 0 }
@@ -131,14 +132,17 @@ func (r *roster) channel(name, connectionName, peer string) *channel {
 
 // follow carries over what the reading before knew of the channel, if anything.
 func (c *channel) follow(before *channel, at time.Time) {
-	c.changedAt = at
+	c.changedAt, c.takenAt = at, at
 	if before == nil {
 		c.fed = c.delivered > 0
 		return
 	}
 	c.fed = c.delivered > before.delivered
-	if c.unacked == before.unacked && !c.fed && len(c.consumers) == len(before.consumers) {
-		c.changedAt = before.changedAt
+	if c.unacked <= before.unacked && !c.fed && len(c.consumers) == len(before.consumers) {
+		c.takenAt = before.takenAt
+		if c.unacked == before.unacked {
+			c.changedAt = before.changedAt
+		}
 	}
 	// A cancelled consumer leaves the statistics at once, and keeps its messages.
 	for name, seen := range before.queues {

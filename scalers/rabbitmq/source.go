@@ -102,7 +102,7 @@ func (s *source) succeeded(now time.Time) {
 	if s.failed {
 		s.failed, s.recoveredAt = false, now
 		for _, q := range s.poller.queues {
-			q.changedAt = now
+			q.takenAt = now
 			q.stir(now)
 		}
 	}
@@ -175,7 +175,7 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 		snap.Unsure = snap.Unsure || q.unsure()
 		snap.Recovering = snap.Recovering || recent(q.healedAt) || q.late && recent(s.connectedAt)
 		v.running += q.unacked
-		v.changedAt = later(v.changedAt, q.changedAt)
+		v.takenAt = later(v.takenAt, q.takenAt)
 	}
 	if failure != nil {
 		return scalers.Snapshot{Err: failure}

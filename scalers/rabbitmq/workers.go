@@ -18,8 +18,8 @@ type view struct {
 	running int
 	// empty means that the queues' own counts rule out a held message.
 	empty bool
-	// changedAt is the last change in the counts of the queues or of their channels.
-	changedAt time.Time
+	// takenAt is the last sign, from the queues or their channels, that a message was taken.
+	takenAt time.Time
 }
 
 // workers returns the connections that concern the selection, and how many of its messages they may hold.
@@ -28,14 +28,14 @@ func (v *view) workers() (workers []scalers.Worker, held int) {
 	for _, c := range connections {
 		for _, ch := range c.channels {
 			if v.on(ch) {
-				v.changedAt = later(v.changedAt, ch.changedAt)
+				v.takenAt = later(v.takenAt, ch.takenAt)
 			}
 			if v.on(ch) || ch.roams() {
 				held += ch.unacked
 			}
 		}
 	}
-	settled := v.at.Sub(v.changedAt) >= statsLag && held >= v.running
+	settled := v.at.Sub(v.takenAt) >= statsLag && held >= v.running
 	for _, c := range connections {
 		workers = append(workers, v.worker(c, settled))
 	}
@@ -96,7 +96,7 @@ func (v *view) worker(c *connection, settled bool) scalers.Worker {
 			}
 		}
 		mayHold := !v.empty && (v.on(ch) || ch.roams())
-		w.Unsure = w.Unsure || mayHold && (!settled || !ch.counted || v.at.Sub(ch.changedAt) < statsLag)
+		w.Unsure = w.Unsure || mayHold && (!settled || !ch.counted || v.at.Sub(ch.takenAt) < statsLag)
 		switch {
 		case mayHold:
 			selected += ch.unacked

@@ -92,6 +92,18 @@ func TestIdleWorkerIsRemovableOnceTheStatisticsHaveCaughtUp(t *testing.T) {
 	})
 }
 
+func TestJobThatEndsPutsNoIdleWorkerInDoubt(t *testing.T) {
+	eachVersion(t, func(r *rig) {
+		r.fleet(classic, 1, "long", "short", "idle")
+		r.take("long", "a")
+		r.take("short", "a")
+		r.after(30*time.Second, named("a"))
+		r.finish("short", "a")
+		r.throughout(time.Minute, removable("idle"), named("a"))
+		r.next(removable("short"), named("a"))
+	})
+}
+
 func TestQuorumQueueWithWorkersSleepsSoonAfterItsLastJob(t *testing.T) {
 	for _, takes := range []time.Duration{time.Second, 30 * time.Second} {
 		eachSize(t, func(r *rig) {
