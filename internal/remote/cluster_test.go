@@ -116,7 +116,7 @@ func TestErrorsSayOnceWhatToGrantOrCheck(t *testing.T) {
 
 func TestServiceIsReadFromAnyFormOfAddress(t *testing.T) {
 	for address, want := range map[string]string{
-		"bh.ops:9090": "ops/bh", "BH.ops.svc:9090 ": "ops/bh", "dns:///bh.ops.svc.cluster.local.:9090": "ops/bh", "bh": "keda/bh",
+		"bh.ops:9090": "ops/bh", "BH.ops.svc:9090\n": "ops/bh", "dns:///bh.ops.svc.cluster.local.:9090": "ops/bh", "bh": "keda/bh",
 		"10.0.0.1:9090": "", "[::1]:9090": "", "bh.example.com:9090": "", "": "",
 	} {
 		got := ""

@@ -68,14 +68,14 @@ func addressable(name string) bool { return name != "" && name != "." && name !=
 // get decodes the resource at the path that segments spell.
 func get[T any](ctx context.Context, c *client, query string, segments ...string) (T, error) {
 	var reply T
-	target := c.base
+	path := []string{c.base}
 	for _, segment := range segments {
 		if !addressable(segment) {
 			return reply, fmt.Errorf("the management API cannot address the name %q", segment)
 		}
-		target += "/" + url.PathEscape(segment)
+		path = append(path, url.PathEscape(segment))
 	}
-	body, err := c.fetch(ctx, target+"?"+query)
+	body, err := c.fetch(ctx, strings.Join(path, "/")+"?"+query)
 	if err != nil {
 		return reply, err
 	}

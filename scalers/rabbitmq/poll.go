@@ -57,10 +57,12 @@ func (r round) has(reason error) bool {
 }
 
 // by returns the time by which a step gives way to the next.
-func (r round) by(percent time.Duration) time.Time { return r.start.Add(r.patience * percent / 100) }
+func (r round) by(percent int) time.Time {
+	return r.start.Add(r.patience * time.Duration(percent) / 100)
+}
 
 // byUnless is by, but hardly waits for a request that got no answer last time.
-func (r round) byUnless(last error, percent time.Duration) time.Time {
+func (r round) byUnless(last error, percent int) time.Time {
 	if errors.Is(last, errNoAnswer) {
 		return r.by(percent / 10)
 	}
