@@ -168,10 +168,11 @@ type JSON = map[string]any
 // the reply. The body may be nil, and each segment of the path is escaped.
 func (r *RabbitMQ) API(tb testing.TB, method string, body JSON, segments ...string) []byte {
 	tb.Helper()
-	target := "http://guest:guest@" + r.Management + "/api"
+	parts := []string{"http://guest:guest@" + r.Management + "/api"}
 	for _, segment := range segments {
-		target += "/" + url.PathEscape(segment)
+		parts = append(parts, url.PathEscape(segment))
 	}
+	target := strings.Join(parts, "/")
 	var content []byte
 	if body != nil {
 		var err error
