@@ -75,6 +75,18 @@ func TestHooksRunWhereverTheScalerCan(t *testing.T) {
 	}
 }
 
+func TestImageIsTakenWithOrWithoutItsTag(t *testing.T) {
+	t.Parallel()
+	for image, want := range map[string]string{
+		`{repository: "registry:5000/busyhold", tag: v2}`: "registry:5000/busyhold:v2",
+		`{repository: "registry:5000/busyhold:v2"}`:       "registry:5000/busyhold:v2",
+		`{repository: "busyhold@sha256:abc"}`:             "busyhold@sha256:abc",
+		`{repository: "busyhold:v2@sha256", tag: abc}`:    "busyhold:v2@sha256:abc",
+	} {
+		same(t, image, one[appsv1.Deployment](t, render(t, "image: "+image)).Spec.Template.Spec.Containers[0].Image, want)
+	}
+}
+
 func TestTLSRequiresClientCertificatesUnlessToldNotTo(t *testing.T) {
 	t.Parallel()
 	pod := one[appsv1.Deployment](t, render(t, "tls: {secretName: own}")).Spec.Template.Spec

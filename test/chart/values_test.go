@@ -15,14 +15,15 @@ func TestChartPassesHelmLint(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		`image: {repository: ""}`:          "make image",
-		`image: {tag: 1.10}`:               "/image/tag",
-		`replicas: 3`:                      "replicas",
-		`rbac: {scope: all}`:               "/rbac/scope",
-		`rbac: {scope: namespaces}`:        "rbac.namespaces must list",
-		`rbac: {namespaces: [shop]}`:       "rbac.namespaces has no effect",
-		`rbac: {admissionPolicy: "false"}`: "/rbac/admissionPolicy",
-		`tls: {issuerRef: {name: ca}}`:     "needs tls.secretName",
+		`image: {repository: ""}`:            "make push",
+		`image: {repository: "a:1", tag: b}`: "leave image.tag empty",
+		`image: {tag: 1.10}`:                 "/image/tag",
+		`replicas: 3`:                        "replicas",
+		`rbac: {scope: all}`:                 "/rbac/scope",
+		`rbac: {scope: namespaces}`:          "rbac.namespaces must list",
+		`rbac: {namespaces: [shop]}`:         "rbac.namespaces has no effect",
+		`rbac: {admissionPolicy: "false"}`:   "/rbac/admissionPolicy",
+		`tls: {issuerRef: {name: ca}}`:       "needs tls.secretName",
 		// To Kubernetes, an empty list would admit everyone.
 		`networkPolicy: {grpcFrom: []}`:                                            "/networkPolicy/grpcFrom",
 		`networkPolicy: {grpcFrom: null}`:                                          "grpcFrom",

@@ -1,5 +1,5 @@
 image:
-  # Required: where you pushed the result of `make image`.
+  # Required: the IMAGE that you gave to `make push`, with or without its tag or digest.
   repository: ""
   # The chart's appVersion, unless set.
   tag: ""

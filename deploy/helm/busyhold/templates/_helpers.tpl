@@ -43,8 +43,13 @@ securityContext:
 {{- end }}
 
 {{- define "busyhold.container" -}}
-{{- $repository := required "image.repository is required: build the image with `make image`, and push it to your registry" .Values.image.repository -}}
-image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- $image := required "image.repository is required: build and push the image with `make push IMAGE=...`" .Values.image.repository -}}
+{{- if not (regexMatch ":[^/@]*$" $image) -}}
+{{- $image = printf "%s:%s" $image (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- else if .Values.image.tag -}}
+{{- fail "image.repository already ends in a tag or digest, so leave image.tag empty" -}}
+{{- end -}}
+image: {{ $image | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false
