@@ -19,7 +19,8 @@ func (e *Error) Error() string { return e.Key + ": " + e.Problem }
 
 var plausibleKey = regexp.MustCompile(`^[A-Za-z][\w. -]{0,39}$`)
 
-// UnknownKey is the error for a key that is not among known, and suggests the nearest.
+// UnknownKey is the error for a key that is not among known, and suggests
+// the nearest if at least half of it matches.
 func UnknownKey(typed string, known []string) *Error {
 	if !plausibleKey.MatchString(typed) {
 		// A slip in YAML can turn a URL, password and all, into a key.
@@ -31,6 +32,9 @@ func UnknownKey(typed string, known []string) *Error {
 		if nearest == "" || distance < least {
 			nearest, least = name, distance
 		}
+	}
+	if 2*least > max(len(typed), len(nearest)) {
+		return &Error{Key: typed, Problem: "unknown key, and no known one is spelled like it"}
 	}
 	return &Error{Key: typed, Problem: "unknown key; the nearest is " + nearest}
 }

@@ -35,6 +35,8 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{sidekiq(metadata{"queue": "x"}), "queue", "nearest is queues"},
 		{sidekiq(metadata{"jobs_per_pod": "1"}), "jobs_per_pod", "nearest is jobsPerPod"},
 		{sidekiq(metadata{"passwordfromenv": "REDIS_PASSWORD"}), "passwordfromenv", "nearest is passwordFromEnv"},
+		{sidekiq(metadata{"concurrency": "5"}), "concurrency", "no known one is spelled like it"},
+		{sidekiq(metadata{"cooldownPeriod": "5"}), "cooldownPeriod", "no known one is spelled like it"},
 		{sidekiq(metadata{"passwordFile": "/etc/hostname"}), "passwordFile", "unknown key"},
 		{sidekiq(metadata{"queuesFromEnv": "x"}), "queuesFromEnv", "unknown key"},
 		{sidekiq(metadata{"vhost": "x"}), "vhost", "only to source rabbitmq"},
