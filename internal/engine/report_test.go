@@ -57,6 +57,17 @@ func TestWorkersAreCalledKeptOnlyIfTheirPodsAre(t *testing.T) {
 	})
 }
 
+func TestSummaryOfACallWithNoNameStillHasASubject(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
+		request := requestTo("a", "")
+		request.Namespace = ""
+		mustAsk(t, e, request)
+		if got := e.Report(Filter{Detail: true}).Triggers[0].Summary; !strings.HasPrefix(got, "(unnamed) wants") {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
 func TestReportOfAFailingTriggerHasNoCountsAndNoPassword(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
 		a.setWaiting(4)

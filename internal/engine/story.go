@@ -10,6 +10,7 @@ import (
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -111,10 +112,7 @@ func (t *tracked) reason() string {
 }
 
 func (t *tracked) summary() string {
-	name := t.workload.name
-	if t.workload.namespace != "" {
-		name = t.workload.namespace + "/" + name
-	}
+	name := status.WorkloadName(t.workload.namespace, t.workload.name)
 	if t.err != nil {
 		return name + " keeps the replicas that it has: " + t.err.Error()
 	}

@@ -37,7 +37,7 @@ func FromServer(server *remote.Server, f remote.Filter) Source {
 		if all, err := server.Report(ctx, remote.Filter{}); err == nil && len(all.Triggers) > 0 {
 			var names []string
 			for triggers := range all.Workloads() {
-				names = append(names, workloadName(triggers[0].Namespace, triggers[0].Name))
+				names = append(names, status.WorkloadName(triggers[0].Namespace, triggers[0].Name))
 			}
 			advice = "It knows " + some(names) + "."
 		}
@@ -150,13 +150,9 @@ func find(objects []remote.Object, name string) (remote.Object, bool) {
 func subject(f remote.Filter) string {
 	switch {
 	case f.Name != "":
-		return workloadName(f.Namespace, f.Name)
+		return status.WorkloadName(f.Namespace, f.Name)
 	case f.Namespace != "":
 		return "anything in namespace " + f.Namespace
 	}
 	return "anything"
-}
-
-func workloadName(namespace, name string) string {
-	return strings.TrimPrefix(namespace+"/"+name, "/")
 }

@@ -23,6 +23,15 @@ func (t Trigger) HeldLong(now time.Time, minReplicas int) (needed int, held bool
 	return needed, t.KeptPods > needed
 }
 
+// WorkloadName is how sentences name a workload. A call made by hand may give no namespace or name.
+func WorkloadName(namespace, name string) string {
+	name = cmp.Or(name, "(unnamed)")
+	if namespace == "" {
+		return name
+	}
+	return namespace + "/" + name
+}
+
 // A Report is what one replica of busyhold knows.
 type Report struct {
 	// Now is the replica's clock, against which the other times are read.
