@@ -56,6 +56,9 @@ func TestTriggers(t *testing.T) {
 		{"a misspelt type", with(replace("external-push", "external_push")), "invalid-trigger", `its type is "external_push"`},
 		{"misspelt triggers", with(replace("triggers:", "trigger:")), "unchecked", "has no spec.triggers"},
 		{"no address", with(replace("        scalerAddress: busyhold.keda:9090\n", "")), "invalid-trigger", "scalerAddress is missing"},
+		{"an address without a port", with(replace("busyhold.keda:9090", "busyhold.keda")), "invalid-trigger", "has no port"},
+		{"a URL for an address", with(replace("busyhold.keda:9090", "http://busyhold.keda:9090")), "invalid-trigger", "is a URL"},
+		{"an address with gRPC's own scheme", with(replace("busyhold.keda:9090", "dns:///busyhold.keda:9090")), "", ""},
 		{"a number without quotes", with(inMetadata("jobsPerPod: 10")), "invalid-trigger", "jobsPerPod is not a string"},
 		{"a bad URL", with(replace("urlFromEnv: REDIS_URL", "url: http://:"+secret+"@redis")), "invalid-trigger", "url:"},
 		{"every connection key from a variable", with(inMetadata(
@@ -79,7 +82,7 @@ func TestTriggers(t *testing.T) {
 		{"a malformed ScaledObject", with(inSpec("cooldownPeriod: '30'")), "invalid-manifest", "cooldownPeriod"},
 		{"a ScaledJob", with(plus("keda.sh/v1alpha1", "ScaledJob", "once", `spec:
   jobTargetRef: {template: {spec: {containers: [{name: job}]}}}
-  triggers: [{type: external-push, metadata: {scalerAddress: b, source: sidekiq, urlFromEnv: URL, scaleIn: least-busy}}]`),
+  triggers: [{type: external-push, metadata: {scalerAddress: 'b:9090', source: sidekiq, urlFromEnv: URL, scaleIn: least-busy}}]`),
 		), "missing-env invalid-trigger", "a ScaledJob cannot use external-push"},
 	})
 }

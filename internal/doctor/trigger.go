@@ -132,8 +132,8 @@ func (e *exam) checkValid(t *queueTrigger) {
 	if t.invalid != nil {
 		refused(t.invalid.Error(), dead, "Correct that key; docs/trigger.md describes them all.")
 	}
-	if t.value("scalerAddress") == "" {
-		refused("scalerAddress is missing", dead, "Set it to busyhold's Service, such as "+usualAddress+".")
+	if problem := addressProblem(t.value("scalerAddress")); problem != "" {
+		refused("scalerAddress "+problem, dead, "Set it to busyhold's Service, such as "+usualAddress+".")
 	}
 	if t.Type != "external" && t.Type != "external-push" {
 		refused(fmt.Sprintf("its type is %q", t.Type), dead, "Use type: external-push, or external in a ScaledJob.")
@@ -146,6 +146,19 @@ func (e *exam) checkValid(t *queueTrigger) {
 			refused(key+" is not a string", "Kubernetes refuses the whole object.", "Put the value in quotes. Write a list as one string, with commas.")
 		}
 	}
+}
+
+// addressProblem says why KEDA's gRPC client would not reach busyhold at address, if it can tell.
+func addressProblem(address string) string {
+	switch lower := strings.ToLower(address); {
+	case address == "":
+		return "is missing"
+	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
+		return "is a URL, not host:port"
+	case !strings.Contains(strings.TrimPrefix(lower, "dns:"), ":"):
+		return "has no port, so KEDA dials 443"
+	}
+	return ""
 }
 
 // checkJobsPerPod allows a wide margin: a backlog of short jobs is no reason for a pod each.
