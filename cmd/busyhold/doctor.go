@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,7 +62,7 @@ and 2 if it could not run.`,
 			return nil
 		},
 	}
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return doctorExit{err, exitTrouble} })
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return doctorExit{flagError(cmd, err), exitTrouble} })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `file` or folder, or - for standard input, instead of a cluster (repeatable)")
 	f.register(flags, "the namespace (default: the context's); with -f, that of objects which name none")
@@ -114,6 +116,9 @@ func (f *doctorFlags) options(args []string) (doctor.Options, error) {
 	}
 	if len(args) == 1 {
 		opts.Name = args[0]
+		if ext := filepath.Ext(opts.Name); ext == ".yaml" || ext == ".yml" || ext == ".json" || strings.HasSuffix(opts.Name, "/") {
+			return opts, fmt.Errorf("%q looks like a file or folder, not a ScaledObject's name; put -f before it", opts.Name)
+		}
 	}
 	for _, text := range f.ignore {
 		id, err := doctor.ParseID(text)

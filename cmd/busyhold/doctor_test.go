@@ -25,6 +25,8 @@ func TestDoctorsExitStatusTellsFindingsFromTrouble(t *testing.T) {
 		{faulty + " -o yaml", 2, "not text or json"},
 		{faulty + " other", 2, "ScaledObject other is not among the manifests"},
 		{faulty + " b.yaml c.yaml", 2, "repeat -f"},
+		{faulty + " b.yaml", 2, "put -f before it"},
+		{faulty + " k8s/", 2, "put -f before it"},
 		{"--file x", 2, "unknown flag"},
 		{"-f -", 2, "found no Kubernetes object"},
 		{"-f absent.yaml", 2, "absent.yaml"},

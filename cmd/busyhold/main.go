@@ -35,9 +35,12 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "busyhold",
 		Short:         "A KEDA scaler for Sidekiq and RabbitMQ that keeps busy workers",
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
 		newServeCommand(),
 		newDoctorCommand(),
@@ -48,4 +51,8 @@ func newRootCommand() *cobra.Command {
 		newVersionCommand(),
 	)
 	return root
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }

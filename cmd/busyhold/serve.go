@@ -52,7 +52,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:9090", "`address` for KEDA's gRPC calls")
 	flags.StringVar(&f.httpListen, "http-listen", "127.0.0.1:8080", "`address` for /healthz, /readyz, /metrics and /status")
 	flags.StringVar(&f.config, "config", "", "`file` of named connections")
-	flags.DurationVar(&f.pollInterval, "poll-interval", 500*time.Millisecond, "how often each broker is read")
+	flags.DurationVar(&f.pollInterval, "poll-interval", 500*time.Millisecond, "how often each broker is read, from 10ms to 5s")
 	flags.DurationVar(&f.forgetAfter, "forget-after", 5*time.Minute, "how long a trigger is kept once KEDA stops asking about it")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "certificate `file` for gRPC, reloaded when it changes")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "`file` with the certificate's key")
