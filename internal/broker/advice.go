@@ -26,6 +26,8 @@ func (l *link) advice(failure string) string {
 		return "the broker's certificate is from an unknown CA; set brokerCA to that CA's certificate"
 	case mentions("x509: certificate is valid for", "x509: certificate is not valid for", "x509: cannot validate certificate for"):
 		return "the broker's certificate is for another host; use one of its names in url"
+	case mentions("redis: can't parse") && mentions(`"HTTP/`):
+		return "a web server answered, not Redis; check the host and port in url"
 	case mentions("NOAUTH") && mentions("asking the Sentinel") && c.SentinelPassword == trigger.Secret{}:
 		return "the Sentinels want a password of their own; set sentinelPassword"
 	case mentions("NOAUTH") && c.Password == trigger.Secret{}:

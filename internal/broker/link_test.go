@@ -139,6 +139,13 @@ func TestTroubleConnectingNamesTheKeyToSet(t *testing.T) {
 	}
 }
 
+func TestAWebServerInPlaceOfRedisIsCalledThat(t *testing.T) {
+	got := failure(t, open(t, "", "source=sidekiq", "url=redis://"+serveHTTP(t, nil)))
+	if !strings.HasPrefix(got, "a web server answered, not Redis") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSilenceIsBlamedOnTLSOnlyUntilTheServerHasAnswered(t *testing.T) {
 	const addr = "redis:6379"
 	for g, want := range map[greeting]string{hungUpOnPlain: "use rediss:// in url", unansweredTLS: "use redis:// in url"} {
