@@ -96,7 +96,8 @@ func follow(ctx context.Context, scaler *scaler, fleet *fleet) error {
 			return errors.New("busyhold said inactive while a job was running")
 		case pushed && r.waiting == 0:
 			fmt.Printf("\nFor %v the queue was empty while jobs ran. Its length alone would have sent the\n"+
-				"workers to zero then; busyhold let them go only after the last job.\n", unseen.Round(time.Second))
+				"workers to zero then; busyhold let them go only after the last job.\n\n"+
+				"With no cluster here, it held every pod. On Kubernetes the idle ones go first.\n", unseen.Round(time.Second))
 			return nil
 		}
 		if r.waiting == 0 && r.running > 0 {
