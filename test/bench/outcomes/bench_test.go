@@ -3,12 +3,16 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
+	"io/fs"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,26 +26,25 @@ var seeds = flag.Uint64("seeds", 3, "how many seeds to run")
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-// A journal replaces a results file, but only once it has something to put
-// there, and then writes at once: a run that is cut short keeps what it had.
-type journal[T run | wake] struct {
-	name string
+var saving sync.Mutex
 
-	mu    sync.Mutex
-	lines []byte
-}
-
-func (j *journal[T]) add(t *testing.T, records []T) {
+// save puts records in place of the outdated ones in a results file, so that a
+// run which is cut short or covers one workload loses nothing.
+func save[T run | wake](t *testing.T, name string, records []T, outdated func(T) bool) {
 	t.Helper()
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, record := range records {
-		line, err := json.Marshal(record)
+	saving.Lock()
+	defer saving.Unlock()
+	path := filepath.Join(*resultsDir, name)
+	earlier, err := readRecords[T](path)
+	if !errors.Is(err, fs.ErrNotExist) {
 		must(t, err)
-		j.lines = append(append(j.lines, line...), '\n')
+	}
+	var lines bytes.Buffer
+	for _, record := range append(slices.DeleteFunc(earlier, outdated), records...) {
+		must(t, json.NewEncoder(&lines).Encode(record))
 	}
 	must(t, os.MkdirAll(*resultsDir, 0o755))
-	must(t, os.WriteFile(filepath.Join(*resultsDir, j.name), j.lines, 0o644))
+	must(t, os.WriteFile(path, lines.Bytes(), 0o644))
 }
 
 // loadAverage is that of the last five minutes.

@@ -38,11 +38,11 @@ var columns = []column{
 		func(s series) float64 { return s.sum(interrupted) },
 		func(s series) string { return fmt.Sprintf("%.0f", s.sum(interrupted)) },
 	},
-	{"Pod-seconds", func(s series) float64 { return s.mean(podSeconds) }, series.cost},
+	{"Pod-seconds", func(s series) float64 { return s.median(podSeconds) }, series.cost},
 	{
 		"Wait, 95th percentile",
-		func(s series) float64 { return s.mean(waitP95) },
-		func(s series) string { return fmt.Sprintf("%.1f s", s.mean(waitP95)) },
+		func(s series) float64 { return s.median(waitP95) },
+		func(s series) string { return fmt.Sprintf("%.1f s", s.median(waitP95)) },
 	},
 }
 
@@ -90,7 +90,7 @@ func drawChart(runs []run) string {
 	y += 12 + rowHeight
 	c.text(margin, y, faint, "normal", "default and hold have the short grace period; least-busy and protectAfter have the long one, which outlasts any job.")
 	y += rowHeight
-	c.text(margin, y, faint, "normal", "Pod-seconds and waits are means of the runs. + means that the time limit ended a run.")
+	c.text(margin, y, faint, "normal", "Pod-seconds and waits are medians of the runs. + means that jobs or pods were left at the time limit.")
 
 	height := y + margin
 	return fmt.Sprintf(`<svg xmlns='http://www.w3.org/2000/svg' width='%[1]d' height='%[2]d' viewBox='0 0 %[1]d %[2]d' role='img' font-family='Helvetica, Arial, sans-serif' font-size='13'>

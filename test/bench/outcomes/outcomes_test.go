@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,7 +26,6 @@ const (
 
 func TestOutcomes(t *testing.T) {
 	release := cluster.SharedRelease(t)
-	results := &journal[run]{name: runsFile}
 	next := time.Now()
 	for seed := uint64(1); seed <= *seeds; seed++ {
 		for _, w := range workloads {
@@ -34,7 +34,7 @@ func TestOutcomes(t *testing.T) {
 				next = next.Add(stagger)
 				t.Parallel()
 				time.Sleep(time.Until(turn))
-				results.add(t, race(t, release, w, seed))
+				save(t, runsFile, race(t, release, w, seed), func(r run) bool { return r.Workload == w.name && r.Seed == seed })
 			})
 		}
 	}
@@ -46,6 +46,7 @@ type lane struct {
 	*cluster.Workload
 	// pushed is when each job was. A job's name is its index.
 	pushed []time.Time
+	lag    time.Duration
 }
 
 // race gives every contender the same jobs at the same moments.
@@ -59,16 +60,16 @@ func race(t *testing.T, release *cluster.Release, w workload, seed uint64) []run
 	}
 	time.Sleep(settle)
 
-	random := rand.New(rand.NewPCG(seed, 0))
-	arrivals := w.arrivals(random)
+	arrivals := w.arrivals(rand.New(rand.NewPCG(seed, 0)))
 	start := time.Now()
 	defer narrate(t, release, ns.Name, start)()
-	for i, a := range arrivals {
-		time.Sleep(time.Until(start.Add(a.at)))
-		for _, n := range random.Perm(len(lanes)) {
-			lanes[n].pushed = append(lanes[n].pushed, time.Now())
-			lanes[n].Push(cluster.Job{Name: strconv.Itoa(i), Takes: a.takes})
-		}
+	var feeding sync.WaitGroup
+	for _, l := range lanes {
+		feeding.Go(func() { l.feed(arrivals, start) })
+	}
+	feeding.Wait()
+	if t.Failed() {
+		t.FailNow()
 	}
 	for time.Since(start) < timeLimit && slices.ContainsFunc(lanes, (*lane).working) {
 		time.Sleep(time.Second)
@@ -88,6 +89,14 @@ func race(t *testing.T, release *cluster.Release, w workload, seed uint64) []run
 	return runs
 }
 
+func (l *lane) feed(arrivals []arrival, start time.Time) {
+	for i, a := range arrivals {
+		time.Sleep(time.Until(start.Add(a.at)))
+		l.pushed, l.lag = append(l.pushed, time.Now()), max(l.lag, time.Since(start)-a.at)
+		l.Push(cluster.Job{Name: strconv.Itoa(i), Takes: a.takes})
+	}
+}
+
 func (l *lane) podsLeft() int {
 	return len(slices.DeleteFunc(l.History().Pods, func(p cluster.Pod) bool { return !p.Gone.IsZero() }))
 }
@@ -97,7 +106,7 @@ func (l *lane) working() bool { return l.podsLeft() > 0 || l.outcome(time.Now())
 func (l *lane) outcome(start time.Time) run {
 	history := l.History()
 	r := run{
-		Contender: l.name, Jobs: len(l.pushed),
+		Contender: l.name, Jobs: len(l.pushed), PushLag: seconds(l.lag),
 		PodSeconds: seconds(history.PodTime()), PodsStarted: len(history.Pods), PodsLeft: l.podsLeft(),
 	}
 	for _, change := range history.Replicas[1:] {

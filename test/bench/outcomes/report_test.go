@@ -16,13 +16,13 @@ func TestQuantileInterpolates(t *testing.T) {
 
 func TestTargetsCompareRunsOfTheSameSeed(t *testing.T) {
 	table := targetTable([]run{
-		{Workload: sidekiqBatch, Seed: 1, Contender: byDefault, PodSeconds: 50},
-		{Workload: sidekiqBatch, Seed: 2, Contender: byDefault, PodSeconds: 290},
+		{Workload: sidekiqBatch, Seed: 1, Contender: byDefault, PodSeconds: 70},
+		{Workload: sidekiqBatch, Seed: 2, Contender: byDefault, PodSeconds: 300},
 		{Workload: sidekiqBatch, Seed: 3, Contender: byDefault, PodSeconds: 1},
 		{Workload: sidekiqBatch, Seed: 2, Contender: hold, PodSeconds: 300},
 		{Workload: sidekiqBatch, Seed: 1, Contender: hold, PodSeconds: 100},
 	})
-	if want := "| Sidekiq batch | 0.85 | 0.50 to 0.97 | ≤ 0.8 | **missed** |\n"; !strings.HasSuffix(table, want) {
+	if want := "| Sidekiq batch | 0.85 | 0.70 to 1.00 | ≤ 0.8 | **No** |\n"; !strings.HasSuffix(table, want) {
 		t.Errorf("the table does not end in %q:\n%s", want, table)
 	}
 }

@@ -51,6 +51,8 @@ type run struct {
 	PodsStarted int     `json:"podsStarted"`
 	LastFinish  float64 `json:"lastFinish"`
 	LoadAverage float64 `json:"loadAverage"`
+	// PushLag is the most that a push was late. Many seconds mean that the machine could not keep up.
+	PushLag float64 `json:"pushLag,omitempty"`
 	// Replicas holds a time and a number for each change.
 	Replicas [][2]float64 `json:"replicas"`
 }
@@ -130,7 +132,14 @@ func (s series) sum(of measure) (total float64) {
 	return total
 }
 
-func (s series) mean(of measure) float64 { return s.sum(of) / float64(len(s)) }
+// median is used rather than the mean, which one run on a starved machine would decide.
+func (s series) median(of measure) float64 {
+	var values []float64
+	for _, r := range s {
+		values = append(values, of(r))
+	}
+	return quantile(values, 0.5)
+}
 
 // cutShort reports whether the time limit ended a run, so that its cost is only a lower bound.
 func (s series) cutShort() bool {

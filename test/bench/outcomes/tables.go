@@ -13,7 +13,7 @@ func runTable(runs []run) string {
 		workload := contenders[0][0].Workload
 		for _, s := range contenders {
 			fmt.Fprintf(&b, "| %s | %s | %.0f of %.0f | %.0f | %s | %.1f s | %.1f s |\n", workload, s[0].Contender,
-				s.sum(interrupted), s.sum(jobs), s.sum(unfinished), s.cost(), s.mean(waitMean), s.mean(waitP95))
+				s.sum(interrupted), s.sum(jobs), s.sum(unfinished), s.cost(), s.median(waitMean), s.median(waitP95))
 			workload = ""
 		}
 	}
@@ -22,9 +22,9 @@ func runTable(runs []run) string {
 
 func (s series) cost() string {
 	if s.cutShort() {
-		return fmt.Sprintf("%.0f+", s.mean(podSeconds))
+		return fmt.Sprintf("%.0f+", s.median(podSeconds))
 	}
-	return fmt.Sprintf("%.0f", s.mean(podSeconds))
+	return fmt.Sprintf("%.0f", s.median(podSeconds))
 }
 
 // A target is the most that a contender's figure should be, as a multiple of a peer's.
@@ -43,38 +43,37 @@ var targets = []target{
 	{"Pod-seconds", podSeconds, protectAfter, leastBusy, 1.2, []string{sidekiqPeak}},
 }
 
-// compare returns the ratio of the totals, and that of each seed which both ran.
-func (t target) compare(runs []run, workload string) (overall float64, seeds []float64) {
-	var ours, theirs float64
+// ratios returns one for each seed that both ran.
+func (t target) ratios(runs []run, workload string) []float64 {
+	var ratios []float64
 	for _, r := range runs {
 		if r.Workload != workload || r.Contender != t.contender {
 			continue
 		}
 		i := slices.IndexFunc(runs, func(p run) bool { return p.Workload == workload && p.Contender == t.peer && p.Seed == r.Seed })
 		if i >= 0 {
-			ours, theirs = ours+t.of(r), theirs+t.of(runs[i])
-			seeds = append(seeds, t.of(r)/t.of(runs[i]))
+			ratios = append(ratios, t.of(r)/t.of(runs[i]))
 		}
 	}
-	return ours / theirs, seeds
+	return ratios
 }
 
 func targetTable(runs []run) string {
 	var b strings.Builder
-	b.WriteString("| Ratio | Workload | Measured | Range of seeds | Aim | |\n|---|---|--:|--:|--:|---|\n")
+	b.WriteString("| Ratio | Workload | Median | Range of seeds | Target | Met |\n|---|---|--:|--:|--:|---|\n")
 	for _, t := range targets {
 		for _, workload := range t.workloads {
-			overall, seeds := t.compare(runs, workload)
+			seeds := t.ratios(runs, workload)
 			if len(seeds) == 0 {
 				continue
 			}
-			verdict := "met"
-			if overall > t.atMost {
-				verdict = "**missed**"
+			median, verdict := quantile(seeds, 0.5), "Yes"
+			if median > t.atMost {
+				verdict = "**No**"
 			}
 			fmt.Fprintf(&b, "| %s: %s ÷ %s | %s | %.2f | %.2f to %.2f | ≤ %g | %s |\n",
 				t.figure, strings.TrimPrefix(t.contender, "busyhold "), strings.TrimPrefix(t.peer, "busyhold "),
-				workload, overall, slices.Min(seeds), slices.Max(seeds), t.atMost, verdict)
+				workload, median, slices.Min(seeds), slices.Max(seeds), t.atMost, verdict)
 		}
 	}
 	return b.String()

@@ -40,9 +40,10 @@ var wakers = []waker{
 }
 
 func TestWake(t *testing.T) {
-	results := &journal[wake]{name: wakesFile}
 	for seed := uint64(1); seed <= *seeds; seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { results.add(t, wakeAll(t, seed)) })
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			save(t, wakesFile, wakeAll(t, seed), func(w wake) bool { return w.Seed == seed })
+		})
 	}
 }
 
