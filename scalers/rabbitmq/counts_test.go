@@ -165,6 +165,16 @@ func TestStreamIsRefusedWithTheWayOut(t *testing.T) {
 	})
 }
 
+func TestFirstReadWaitsForASlowCensus(t *testing.T) {
+	eachVersion(t, func(r *rig) {
+		r.override("/api/queues/jobs?"+censusQuery, func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(readTimeout / 2)
+			_, _ = w.Write([]byte("[]"))
+		})
+		r.next(asleep, orEmpty("a"))
+	})
+}
+
 func TestMissingQueueIsWhatTheQuerySays(t *testing.T) {
 	eachSize(t, func(r *rig) {
 		wake := scalers.Query{Queues: []string{"a"}, Missing: scalers.MissingWakes}

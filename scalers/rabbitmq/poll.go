@@ -153,6 +153,11 @@ func (p *poller) runList(ctx context.Context, r round) {
 	if p.listTrouble() != nil || r.has(errVanished) {
 		p.runCensus(ctx, r.by(65))
 	}
+	// Only the census can answer for a new queue that the list lacks.
+	if p.census.running() && r.has(errUnread) {
+		p.census.await(ctx, r.by(65))
+		p.collect()
+	}
 }
 
 // collect applies every call that has ended.

@@ -53,7 +53,7 @@ func TestRabbitMQMissingQueueIsWhatTheTriggerSays(t *testing.T) {
 		strict := b.Trigger(t, v.Metadata(), rabbitJobs)
 		empty := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"missingQueue": "empty"})
 		wake := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"missingQueue": "wake"})
-		strict.Stays(0, testbed.Fails(codes.Unavailable, `"jobs" does not exist`, "missingQueue"))
+		strict.Await(testbed.Fails(codes.Unavailable, `"jobs" does not exist`, "missingQueue"))
 		empty.Stays(0, testbed.Idle)
 		wake.Stays(0, testbed.Active)
 

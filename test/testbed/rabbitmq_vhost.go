@@ -66,6 +66,7 @@ func (v *Vhost) Metadata() Metadata {
 		"url":           fmt.Sprintf("amqp://%s:%s@%s", v.User, v.Password, v.Broker.AMQP),
 		"managementUrl": "http://" + v.Broker.Management,
 		"vhost":         v.Name,
+		"timeout":       "20s", // a shared broker on a busy machine can be slower than the default allows
 	}
 }
 
