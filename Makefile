@@ -7,7 +7,7 @@ MODULES := . test
 # Tests of real brokers mostly wait for heartbeats, so far more of them than there are cores can run at once.
 PARALLEL ?= 32
 
-.PHONY: help build demo test lint generate verify-generated
+.PHONY: help build demo test faults lint generate verify-generated
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,10 @@ test: ## Run the tests, with real brokers and workers, fetching those first
 	go test -race ./...
 	@# Go's test cache cannot tell when the binary under test has changed.
 	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 15m ./...
+
+faults: ## Break a three-node RabbitMQ cluster under running jobs, which is too slow for `make test`
+	test/tools.sh rabbitmq-3.10 rabbitmq-4.2
+	go -C test test -tags faults -count=1 -timeout 20m -run '^TestRabbitMQCluster' ./brokers
 
 lint: ## Check format, vet and lint the Go and the proto
 	test/tools.sh lint

@@ -37,8 +37,9 @@ func TestRabbitMQClusterLosesItsLeaderAndThenItsMajority(t *testing.T) {
 			}
 
 			v := survivor.Vhost(t, there.Name)
-			worker := v.Consume("quorum", testbed.ConsumerOptions{Prefetch: 2})
-			first, last := worker.Take(), worker.Take()
+			// Two workers, because while a new leader says zero, only their number keeps the value up.
+			first := v.Consume("quorum", testbed.ConsumerOptions{Prefetch: 1}).Take()
+			last := v.Consume("quorum", testbed.ConsumerOptions{Prefetch: 1}).Take()
 			b := testbed.StartBusyhold(t)
 			quorum := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "quorum", "missingQueue": "empty"})
 			classic := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "classic", "missingQueue": "empty"})
