@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/test/cluster"
@@ -17,15 +18,16 @@ type fleet struct {
 	jobs           []cluster.Attempt
 }
 
-func deployFleet(ns *cluster.Namespace, release *cluster.Release) fleet {
+func deployFleet(ns *cluster.Namespace, release *cluster.Release, cooldown time.Duration) fleet {
 	f := fleet{
 		busy:     ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "busy", Replicas: 2}),
 		sleeping: ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "sleeping"}),
 	}
 	f.jobs = occupy(f.busy, 2)
 	scaling := cluster.Scaling{Release: release, Metadata: cluster.Metadata{"jobsPerPod": "5"}}
-	f.busy.Autoscale(scaling)
 	f.sleeping.Autoscale(scaling)
+	scaling.Cooldown = cooldown
+	f.busy.Autoscale(scaling)
 	awaitHPA(ns, f.busy)
 	return f
 }
@@ -51,7 +53,7 @@ func (f fleet) recovers(t *testing.T) {
 func TestBrokerOutageLongerThanTheCooldownChangesNothing(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
-	f := deployFleet(ns, cluster.SharedRelease(t))
+	f := deployFleet(ns, cluster.SharedRelease(t), cluster.ShortCooldown)
 
 	ns.Redis().Stop()
 	f.busy.AwaitStatus("the outage to be seen", func(s status.Trigger) bool { return s.Error != "" })
@@ -66,7 +68,9 @@ func TestUpgradeAndRestartOfBusyholdChangeNothing(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease()
-	f := deployFleet(ns, release)
+	// The cooldown outlasts the restart. Once it is used up, KEDA 2.21 can take a
+	// poll that races with the rebuilding of its scalers for "inactive".
+	f := deployFleet(ns, release, 90*time.Second)
 
 	release.Install("--set", "logFormat=text")
 	f.awaitReadings()
