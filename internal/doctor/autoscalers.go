@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -19,10 +20,10 @@ type autoscaler struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
-		ScaleTargetRef targetRef `json:"scaleTargetRef"`
+		ScaleTargetRef keda.TargetRef `json:"scaleTargetRef"`
 	} `json:"spec"`
 	Status struct {
-		Conditions     []condition                  `json:"conditions"`
+		Conditions     []keda.Condition             `json:"conditions"`
 		CurrentMetrics []autoscalingv2.MetricStatus `json:"currentMetrics"`
 	} `json:"status"`
 }
@@ -47,17 +48,17 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 			Fix:         fmt.Sprintf("Delete %s %s, and add what it scales on to this ScaledObject's triggers.", kind, name),
 		})
 	}
-	others, _ := all[scaled](ctx, e, scaledObjectKind, "other ScaledObjects on the target")
+	others, _ := all[keda.Object](ctx, e, scaledObjectKind, "other ScaledObjects on the target")
 	for _, other := range others {
-		if other.Name != e.Name && other.Spec.ScaleTargetRef.is(target) {
+		if other.Name != e.Name && other.Spec.ScaleTargetRef.Is(target) {
 			rival(scaledObjectKind.Kind, other.Name)
 		}
 	}
 	hpas, _ := all[autoscaler](ctx, e, hpaKind, "the HPA's state, and other HPAs on the target")
 	for _, hpa := range hpas {
 		switch {
-		case !hpa.Spec.ScaleTargetRef.is(target):
-		case hpa.owner() == e.Name || hpa.Name == e.hpaName():
+		case !hpa.Spec.ScaleTargetRef.Is(target):
+		case hpa.owner() == e.Name || hpa.Name == e.HPAName():
 			e.checkMetrics(hpa)
 		case hpa.owner() == "":
 			rival(hpaKind.Kind, hpa.Name)
@@ -93,15 +94,13 @@ func (e *exam) checkMetrics(hpa *autoscaler) {
 }
 
 func (e *exam) checkReady() {
-	for _, c := range e.Status.Conditions {
-		if c.Type == "Ready" && c.Status == metav1.ConditionFalse {
-			e.add(Finding{
-				ID: notReady, Severity: Error,
-				Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s.", c.Reason, strings.TrimSuffix(trigger.Redact(c.Message), ".")),
-				Consequence: "The workload does not wake or scale on its queues.",
-				Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.namespace, strings.ToLower(e.object.kind.Kind), e.Name),
-			})
-		}
+	if c, found := e.NotReady(); found {
+		e.add(Finding{
+			ID: notReady, Severity: Error,
+			Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s.", c.Reason, strings.TrimSuffix(trigger.Redact(c.Message), ".")),
+			Consequence: "The workload does not wake or scale on its queues.",
+			Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.namespace, strings.ToLower(e.object.kind.Kind), e.Name),
+		})
 	}
 }
 
@@ -111,7 +110,7 @@ func (e *exam) checkRequests(ctx context.Context) {
 		if resource != corev1.ResourceCPU && resource != corev1.ResourceMemory {
 			continue
 		}
-		lacking := lackingRequest(e.pod.Spec, resource, t.value("containerName"))
+		lacking := lackingRequest(e.pod.Spec, resource, strings.TrimSpace(t.Metadata()["containerName"]))
 		if len(lacking) == 0 || e.mayHaveDefault(ctx, resource) {
 			continue
 		}

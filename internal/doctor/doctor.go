@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -88,7 +89,7 @@ func findSubjects(ctx context.Context, objects Objects, name string, report *Rep
 type exam struct {
 	objects Objects
 	object  *object
-	*scaled
+	*keda.Object
 	// triggers are those that scale on Sidekiq or RabbitMQ.
 	triggers []*queueTrigger
 	// pod is nil if the target could not be read.
@@ -101,7 +102,7 @@ type exam struct {
 // run reports false if the object is none of busyhold's business.
 func (e *exam) run(ctx context.Context) bool {
 	var err error
-	if e.scaled, err = decode[scaled](e.object); err != nil {
+	if e.Object, err = decode[keda.Object](e.object); err != nil {
 		e.skip("anything", err)
 		return true
 	}
@@ -139,34 +140,46 @@ func (e *exam) run(ctx context.Context) bool {
 
 func (e *exam) isJob() bool { return e.object.kind == scaledJobKind.GroupKind() }
 
+// sleeps reports whether the workload scales to zero.
+func (e *exam) sleeps() bool { return e.IdleReplicas() == 0 }
+
 func (e *exam) loadPod(ctx context.Context) {
 	const purpose = "the worker's command, environment, grace period and disruption budgets"
-	ref, template := e.Spec.ScaleTargetRef, &e.Spec.JobTargetRef.Template
-	if !e.isJob() {
-		target, err := &workload{}, errAbsent
-		if ref.Name != "" {
-			target, err = get[workload](ctx, e, ref.kind(), ref.Name)
-		}
-		if errors.Is(err, errAbsent) {
-			e.add(Finding{
-				ID: missingTarget, Severity: Error,
-				Problem:     fmt.Sprintf("scaleTargetRef names %s %q, which does not exist.", ref.kind().Kind, ref.Name),
-				Consequence: "KEDA scales nothing.",
-				Fix:         "Set scaleTargetRef's name, and its kind unless that is Deployment, to a workload of this namespace.",
-			})
-			return
-		}
-		if err != nil {
-			e.skip(purpose, err)
-			return
-		}
-		template = &target.Spec.Template
-	}
-	if len(template.Spec.Containers) == 0 {
+	switch template, err := e.podTemplate(ctx); {
+	case errors.Is(err, errAbsent):
+		ref := e.Spec.ScaleTargetRef
+		e.add(Finding{
+			ID: missingTarget, Severity: Error,
+			Problem:     fmt.Sprintf("scaleTargetRef names %s %q, which does not exist.", ref.GroupVersionKind().Kind, ref.Name),
+			Consequence: "KEDA scales nothing.",
+			Fix:         "Set scaleTargetRef's name, and its kind unless that is Deployment, to a workload of this namespace.",
+		})
+	case err != nil:
+		e.skip(purpose, err)
+	case len(template.Spec.Containers) == 0:
 		e.skip(purpose, errors.New("the target has no pod template"))
-		return
+	default:
+		e.pod = template
 	}
-	e.pod = template
+}
+
+func (e *exam) podTemplate(ctx context.Context) (*corev1.PodTemplateSpec, error) {
+	if e.isJob() {
+		job, err := decode[scaledJob](e.object)
+		if err != nil {
+			return nil, err
+		}
+		return &job.Spec.JobTargetRef.Template, nil
+	}
+	ref := e.Spec.ScaleTargetRef
+	if ref.Name == "" {
+		return nil, errAbsent
+	}
+	target, err := get[workload](ctx, e, ref.GroupVersionKind(), ref.Name)
+	if err != nil {
+		return nil, err
+	}
+	return &target.Spec.Template, nil
 }
 
 func (e *exam) add(f Finding) {

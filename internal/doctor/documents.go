@@ -107,12 +107,3 @@ func jsonValues(text []byte, line int) (docs []document, ok bool) {
 		docs = append(docs, document{line, value})
 	}
 }
-
-// scalar is a JSON string's content, or any other value as it is written.
-func scalar(raw json.RawMessage) string {
-	var text string
-	if json.Unmarshal(raw, &text) != nil {
-		return string(raw)
-	}
-	return text
-}

@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/busyhold/busyhold/internal/keda"
 )
 
 // The limits on what one run reads. Parsing takes many times a document's size
@@ -123,7 +125,7 @@ func (m *Manifests) add(o object, implied schema.GroupVersionKind) error {
 	} else {
 		err = json.Unmarshal(o.json, &head)
 	}
-	kind := schema.FromAPIVersionAndKind(scalar(head.APIVersion), scalar(head.Kind))
+	kind := schema.FromAPIVersionAndKind(keda.Scalar(head.APIVersion), keda.Scalar(head.Kind))
 	if kind.Kind == "" {
 		kind = implied
 	}
@@ -136,16 +138,16 @@ func (m *Manifests) add(o object, implied schema.GroupVersionKind) error {
 				return err
 			}
 		}
-	case kind.Group == keda.Group && !slices.Contains(kedaKinds, kind.Kind):
+	case kind.Group == keda.GroupVersion.Group && !slices.Contains(kedaKinds, kind.Kind):
 		return fmt.Errorf("kind is %q, and KEDA has only %s", kind.Kind, list(kedaKinds))
-	case kind.Group != keda.Group && slices.Contains(kedaKinds, kind.Kind):
-		return fmt.Errorf("this %s needs apiVersion: %s", kind.Kind, keda)
+	case kind.Group != keda.GroupVersion.Group && slices.Contains(kedaKinds, kind.Kind):
+		return fmt.Errorf("this %s needs apiVersion: %s", kind.Kind, keda.GroupVersion)
 	case kind.Kind == "" || kind.Version == "":
-	case err != nil && kind.Group == keda.Group:
+	case err != nil && kind.Group == keda.GroupVersion.Group:
 		return errors.New("metadata must be a mapping")
 	default:
-		o.kind, o.name = kind.GroupKind(), scalar(head.Metadata.Name)
-		o.namespace = cmp.Or(scalar(head.Metadata.Namespace), m.namespace)
+		o.kind, o.name = kind.GroupKind(), keda.Scalar(head.Metadata.Name)
+		o.namespace = cmp.Or(keda.Scalar(head.Metadata.Namespace), m.namespace)
 		m.byKind[o.kind] = append(m.byKind[o.kind], &o)
 	}
 	return nil

@@ -10,14 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/marks"
 )
 
 const useProtectNodes = `protectNodes: "true" on the trigger keeps a node only while a pod on it is busy.`
 
 func (e *exam) checkNodeAnnotations() {
 	for _, pin := range []struct{ key, value string }{
-		{"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
-		{"karpenter.sh/do-not-disrupt", "true"},
+		{marks.SafeToEvict, "false"},
+		{marks.DoNotDisrupt, "true"},
 		{"karpenter.sh/do-not-evict", "true"},
 	} {
 		if strings.EqualFold(e.pod.Annotations[pin.key], pin.value) {
@@ -74,7 +77,7 @@ func (e *exam) sharesBudget(ctx context.Context, selector labels.Selector) bool 
 	for _, kind := range []schema.GroupVersionKind{deploymentKind, statefulSetKind} {
 		workloads, _ := all[workload](ctx, e, kind, "whether other workloads share the PodDisruptionBudget")
 		for _, w := range workloads {
-			if !e.Spec.ScaleTargetRef.is(targetRef{Kind: kind.Kind, Name: w.Name}) && selector.Matches(labels.Set(w.Spec.Template.Labels)) {
+			if !e.Spec.ScaleTargetRef.Is(keda.TargetRef{Kind: kind.Kind, Name: w.Name}) && selector.Matches(labels.Set(w.Spec.Template.Labels)) {
 				return true
 			}
 		}

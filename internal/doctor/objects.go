@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/busyhold/busyhold/internal/keda"
 )
 
 // Objects is where an examination looks things up: [Manifests] or a [Cluster].
@@ -24,14 +26,13 @@ var (
 )
 
 var (
-	keda = schema.GroupVersion{Group: "keda.sh", Version: "v1alpha1"}
 	apps = schema.GroupVersion{Group: "apps", Version: "v1"}
 	core = schema.GroupVersion{Version: "v1"}
 
-	scaledObjectKind = keda.WithKind("ScaledObject")
-	scaledJobKind    = keda.WithKind("ScaledJob")
-	authKind         = keda.WithKind("TriggerAuthentication")
-	clusterAuthKind  = keda.WithKind("ClusterTriggerAuthentication")
+	scaledObjectKind = keda.GroupVersion.WithKind("ScaledObject")
+	scaledJobKind    = keda.GroupVersion.WithKind("ScaledJob")
+	authKind         = keda.GroupVersion.WithKind("TriggerAuthentication")
+	clusterAuthKind  = keda.GroupVersion.WithKind("ClusterTriggerAuthentication")
 	deploymentKind   = apps.WithKind("Deployment")
 	statefulSetKind  = apps.WithKind("StatefulSet")
 	secretKind       = core.WithKind("Secret")

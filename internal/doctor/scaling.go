@@ -13,14 +13,14 @@ import (
 var blindWindow = map[trigger.Source]time.Duration{trigger.Sidekiq: 10 * time.Second, trigger.RabbitMQ: 12 * time.Second}
 
 func (e *exam) checkBehavior() {
-	if e.Spec.Advanced.HPA.Behavior != nil || e.maxReplicas() <= 1 {
+	if e.Spec.Advanced.HPA.Behavior != nil || e.MaxReplicas() <= 1 {
 		return
 	}
 	e.add(Finding{
 		ID: noBehavior, Severity: Warning,
 		Problem: "The HPA has no behavior.",
 		Consequence: fmt.Sprintf("Without one it keeps acting on its highest reading of the last 5 minutes, so a brief "+
-			"backlog can take the workload to %d replicas after the queue has emptied.", e.maxReplicas()),
+			"backlog can take the workload to %d replicas after the queue has emptied.", e.MaxReplicas()),
 		Fix: "Set any behavior under spec. This one only spells out the default:",
 		Snippet: "advanced:\n  horizontalPodAutoscalerConfig:\n    behavior:\n" +
 			"      scaleDown:\n        stabilizationWindowSeconds: 300\n",
@@ -35,7 +35,7 @@ func (e *exam) checkFallback() {
 	const remove = "Remove spec.fallback: without one, KEDA leaves the replicas as they are while the broker is down."
 	behavior := cmp.Or(fallback.Behavior, "static")
 	keepsPods := behavior == "currentReplicas" || behavior == "currentReplicasIfHigher" ||
-		behavior != "scalingModifiers" && fallback.Replicas >= e.maxReplicas()
+		behavior != "scalingModifiers" && fallback.Replicas >= e.MaxReplicas()
 	if !keepsPods || fallback.Replicas == 0 && e.sleeps() {
 		e.add(Finding{
 			ID: fallbackScalesDown, Severity: Error,
@@ -67,19 +67,19 @@ func (e *exam) checkModifiers() {
 }
 
 func (e *exam) checkCooldown() {
-	if e.Spec.CooldownPeriod == nil || !e.sleeps() {
+	if !e.sleeps() {
 		return
 	}
 	var window time.Duration
 	for _, t := range e.triggers {
 		window = max(window, blindWindow[t.source])
 	}
-	if *e.Spec.CooldownPeriod >= int(window.Seconds()) {
+	if e.Cooldown() >= window {
 		return
 	}
 	e.add(Finding{
 		ID: shortCooldown, Severity: Warning,
-		Problem:     fmt.Sprintf("cooldownPeriod is %ds, and the broker can report a running job %s late.", *e.Spec.CooldownPeriod, secs(window)),
+		Problem:     fmt.Sprintf("cooldownPeriod is %s, and the broker can report a running job %s late.", secs(e.Cooldown()), secs(window)),
 		Consequence: "Going to zero removes every pod in one step, and nothing is left to absorb one reading that missed a job.",
 		Fix:         "Set cooldownPeriod to 30 or more.",
 	})

@@ -10,16 +10,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-const fromEnv = "FromEnv"
+const fromEnv = trigger.EnvSuffix
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 
 // A queueTrigger is busyhold's, or one of KEDA's that busyhold replaces.
 type queueTrigger struct {
-	triggerSpec
+	keda.Trigger
 
 	index    int
 	label    string
@@ -31,13 +32,12 @@ type queueTrigger struct {
 	invalid  error
 }
 
-func queueTriggers(specs []triggerSpec) []*queueTrigger {
+func (t *queueTrigger) value(key string) string { return strings.TrimSpace(t.metadata[key]) }
+
+func queueTriggers(specs []keda.Trigger) []*queueTrigger {
 	var triggers []*queueTrigger
 	for i, spec := range specs {
-		t := &queueTrigger{triggerSpec: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: map[string]string{}}
-		for key, raw := range spec.Metadata {
-			t.metadata[key] = scalar(raw)
-		}
+		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata()}
 		switch {
 		case t.Type == "rabbitmq":
 			t.source = trigger.RabbitMQ
@@ -96,7 +96,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 		e.add(Finding{
 			ID: valueMetric, Severity: Error,
 			Problem:     t.label + " has metricType: Value.",
-			Consequence: fmt.Sprintf("The HPA multiplies the current replicas by the backlog every 15s, up to %d, and can fall below the busy pods.", e.maxReplicas()),
+			Consequence: fmt.Sprintf("The HPA multiplies the current replicas by the backlog every 15s, up to %d, and can fall below the busy pods.", e.MaxReplicas()),
 			Fix:         "Remove metricType. The default, AverageValue, asks for one pod for each jobsPerPod jobs.",
 		})
 	}
@@ -141,8 +141,8 @@ func (e *exam) checkValid(t *queueTrigger) {
 	if t.Type == "external-push" && e.isJob() {
 		refused("a ScaledJob cannot use external-push", dead, "Use type: external.")
 	}
-	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
-		if raw := string(t.Metadata[key]); raw != "null" && !strings.HasPrefix(raw, `"`) && variableName.MatchString(key) {
+	for _, key := range slices.Sorted(maps.Keys(t.RawMetadata)) {
+		if raw := string(t.RawMetadata[key]); raw != "null" && !strings.HasPrefix(raw, `"`) && variableName.MatchString(key) {
 			refused(key+" is not a string", "Kubernetes refuses the whole object.", "Put the value in quotes. Write a list as one string, with commas.")
 		}
 	}
@@ -224,7 +224,7 @@ func (e *exam) authParameters(ctx context.Context, t *queueTrigger) ([]authParam
 	if ref == nil {
 		return nil, nil
 	}
-	auth, err := get[authentication](ctx, e, keda.WithKind(cmp.Or(ref.Kind, authKind.Kind)), ref.Name)
+	auth, err := get[authentication](ctx, e, keda.GroupVersion.WithKind(cmp.Or(ref.Kind, authKind.Kind)), ref.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/kube"
 )
 
@@ -30,7 +31,7 @@ func (g *Guard) Record(o *kube.ScaledObject, e Event) {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, GenerateName: o.Name + "-"},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: "keda.sh/v1alpha1", Kind: "ScaledObject", Namespace: o.Namespace, Name: o.Name, UID: o.UID,
+			APIVersion: keda.GroupVersion.String(), Kind: "ScaledObject", Namespace: o.Namespace, Name: o.Name, UID: o.UID,
 		},
 		Type: corev1.EventTypeNormal, Reason: e.Reason,
 		Message: strings.ToValidUTF8(e.Message[:min(len(e.Message), maxEventMessage)], ""),
@@ -46,15 +47,15 @@ func (g *Guard) Record(o *kube.ScaledObject, e Event) {
 	}
 }
 
-func (g *Guard) sendEvents(ctx context.Context) {
+func (g *Guard) sendEvents() {
 	failing := false
 	for {
 		select {
-		case <-ctx.Done():
+		case <-g.ctx.Done():
 			return
 		case event := <-g.eventQueue:
-			err := g.sendEvent(ctx, event)
-			if err != nil && !failing && ctx.Err() == nil {
+			err := g.sendEvent(event)
+			if err != nil && !failing && g.ctx.Err() == nil {
 				g.log.Warn("cannot record an event", "namespace", event.Namespace, "err", err)
 			}
 			failing = err != nil
@@ -62,12 +63,12 @@ func (g *Guard) sendEvents(ctx context.Context) {
 	}
 }
 
-func (g *Guard) sendEvent(ctx context.Context, event *corev1.Event) error {
+func (g *Guard) sendEvent(event *corev1.Event) error {
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(event)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(g.ctx, writeTimeout)
 	defer cancel()
 	_, err = g.events.Namespace(event.Namespace).Create(ctx, &unstructured.Unstructured{Object: object}, metav1.CreateOptions{})
 	return err

@@ -23,14 +23,15 @@ const writeTimeout = 10 * time.Second
 
 // A Guard makes its writes in the background, so that none delays an answer to KEDA.
 type Guard struct {
-	pods   metadata.Getter
-	events dynamic.NamespaceableResourceInterface
-	log    *slog.Logger
-
-	// spawn runs a function until Close.
-	spawn      func(func(context.Context))
-	close      func()
+	pods       metadata.Getter
+	events     dynamic.NamespaceableResourceInterface
+	log        *slog.Logger
 	eventQueue chan *corev1.Event
+
+	// ctx ends with Close, which waits for all that is running.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
 // New returns a guard, which must be closed.
@@ -45,23 +46,23 @@ func New(config *rest.Config, log *slog.Logger) (*Guard, error) {
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
 	g := &Guard{
 		pods:       pods.Resource(corev1.SchemeGroupVersion.WithResource("pods")),
 		events:     events.Resource(corev1.SchemeGroupVersion.WithResource("events")),
 		log:        log,
-		spawn:      func(run func(context.Context)) { running.Go(func() { run(ctx) }) },
-		close:      func() { cancel(); running.Wait() },
 		eventQueue: make(chan *corev1.Event, maxQueuedEvents),
 	}
-	g.spawn(g.sendEvents)
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.running.Go(g.sendEvents)
 	return g, nil
 }
 
 // Close abandons the writes that are still waiting. Marks stay, since another
 // replica may be relying on them.
-func (g *Guard) Close() { g.close() }
+func (g *Guard) Close() {
+	g.cancel()
+	g.running.Wait()
+}
 
 // patch changes a pod's annotations, provided that it is still as it was read.
 func (g *Guard) patch(ctx context.Context, pod metav1.ObjectMeta, annotations map[string]*string) error {
@@ -89,10 +90,10 @@ func (g *Guard) patch(ctx context.Context, pod metav1.ObjectMeta, annotations ma
 	return nil
 }
 
-// pause waits for d, and reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
+// pause waits for d, and reports whether the guard is still open.
+func (g *Guard) pause(d time.Duration) bool {
 	select {
-	case <-ctx.Done():
+	case <-g.ctx.Done():
 		return false
 	case <-time.After(d):
 		return true

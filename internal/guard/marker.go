@@ -55,7 +55,7 @@ func (m *Marker) Set(changes []Change) {
 		m.err = nil
 	} else if !m.running {
 		m.running = true
-		m.guard.spawn(m.run)
+		m.guard.running.Go(m.run)
 	}
 }
 
@@ -66,13 +66,13 @@ func (m *Marker) Err() error {
 	return m.err
 }
 
-func (m *Marker) run(ctx context.Context) {
+func (m *Marker) run() {
 	for {
 		delay := roundEvery
-		if !m.round(ctx) {
+		if !m.round(m.guard.ctx) {
 			delay = retryAfter
 		}
-		if !pause(ctx, delay) || m.finish() {
+		if !m.guard.pause(delay) || m.finish() {
 			return
 		}
 	}

@@ -28,21 +28,21 @@ const (
 // use for, in the given namespaces or in all.
 func (g *Guard) SweepReleased(cluster *kube.Cluster, namespaces []string) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](sweepDelay, time.Minute))
-	g.spawn(func(ctx context.Context) {
+	g.running.Go(func() {
 		defer queue.ShutDown()
-		for delay := sweepDelay; pause(ctx, delay); delay = sweepEvery {
+		for delay := sweepDelay; g.pause(delay); delay = sweepEvery {
 			for _, namespace := range kube.Scopes(namespaces) {
 				queue.Add(namespace)
 			}
 		}
 	})
-	g.spawn(func(ctx context.Context) {
+	g.running.Go(func() {
 		for {
 			namespace, closed := queue.Get()
 			if closed {
 				return
 			}
-			if _, err := g.sweep(ctx, namespace, cluster.InUse); err == nil || ctx.Err() != nil {
+			if _, err := g.sweep(g.ctx, namespace, cluster.InUse); err == nil || g.ctx.Err() != nil {
 				queue.Forget(namespace)
 			} else {
 				if queue.NumRequeues(namespace) == 0 {

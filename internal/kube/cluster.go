@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/marks"
 )
 
@@ -44,8 +45,10 @@ type Cluster struct {
 	scopes map[string]scope
 	away   atomic.Pointer[error]
 
-	spawn func(func(context.Context)) context.CancelFunc
-	close func()
+	// ctx ends with Close, which waits for all that is running.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	mu     sync.Mutex
 	scales map[scaleFeedKey]*scaleFeed
@@ -65,22 +68,11 @@ func Connect(config *rest.Config, namespaces []string, log *slog.Logger) (*Clust
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	c := &Cluster{
-		client: dynamic.New(client), log: log,
-		scopes: map[string]scope{}, scales: map[scaleFeedKey]*scaleFeed{},
-		spawn: func(run func(context.Context)) context.CancelFunc {
-			ctx, stop := context.WithCancel(ctx)
-			running.Go(func() { run(ctx) })
-			return stop
-		},
-		close: func() { cancel(); running.Wait() },
-	}
+	c := &Cluster{client: dynamic.New(client), log: log, scopes: map[string]scope{}, scales: map[scaleFeedKey]*scaleFeed{}}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for _, namespace := range Scopes(namespaces) {
 		watch := func(resource string) *feed[*ScaledObject] {
-			keda := schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: resource}
-			return newFeed(c.client.Resource(keda).Namespace(namespace), "", trimScaledObject, log).start(c)
+			return startFeed(c, keda.GroupVersion.WithResource(resource), namespace, "", trimScaledObject)
 		}
 		c.scopes[namespace] = scope{objects: watch("scaledobjects"), jobs: watch("scaledjobs")}
 	}
@@ -99,7 +91,17 @@ func Scopes(namespaces []string) []string {
 }
 
 // Close ends every watch.
-func (c *Cluster) Close() { c.close() }
+func (c *Cluster) Close() {
+	c.cancel()
+	c.running.Wait()
+}
+
+// spawn runs a function until stop is called, or the cluster is closed.
+func (c *Cluster) spawn(run func(context.Context)) (stop context.CancelFunc) {
+	ctx, stop := context.WithCancel(c.ctx)
+	c.running.Go(func() { run(ctx) })
+	return stop
+}
 
 func (c *Cluster) probe(ctx context.Context, client rest.Interface) {
 	err := client.Get().AbsPath("/version").Timeout(probeTimeout).MaxRetries(0).Do(ctx).Error()

@@ -17,7 +17,7 @@ func Config(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig != "" {
 		config, err = clientcmd.BuildConfigFromFlags("", kubeconfig)
 	} else if errors.Is(err, rest.ErrNotInCluster) || errors.Is(err, fs.ErrNotExist) {
-		return nil, nil //nolint:nilnil // having no access is not a fault
+		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the Kubernetes configuration: %w", err)

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -23,9 +23,10 @@ type feed[T metav1.Object] struct {
 	log      *slog.Logger
 }
 
-// newFeed decodes each object as a Full, and stores what trim makes of it.
-func newFeed[Full any, T metav1.Object](client dynamic.ResourceInterface, selector string, trim func(*Full) T, log *slog.Logger) *feed[T] {
-	f := &feed[T]{log: log}
+// startFeed decodes each object as a Full, and stores what trim makes of it.
+func startFeed[Full any, T metav1.Object](c *Cluster, resource schema.GroupVersionResource, namespace, selector string, trim func(*Full) T) *feed[T] {
+	client := c.client.Resource(resource).Namespace(namespace)
+	f := &feed[T]{log: c.log}
 	f.informer = cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = selector
@@ -57,10 +58,6 @@ func newFeed[Full any, T metav1.Object](client dynamic.ResourceInterface, select
 		}
 		return trim(&full), nil
 	})
-	return f
-}
-
-func (f *feed[T]) start(c *Cluster) *feed[T] {
 	f.stop = c.spawn(f.informer.RunWithContext)
 	return f
 }

@@ -78,10 +78,10 @@ func phase(pod *corev1.Pod) policy.Phase {
 // belongsTo tells the target's pods from others that its selector matches too.
 func (p *Pod) belongsTo(target targetRef) bool {
 	switch target.resource {
-	case deployments():
+	case deployments:
 		hash, ok := strings.CutPrefix(p.ownerName, target.name+"-")
 		return p.ownerKind == "ReplicaSet" && ok && !strings.Contains(hash, "-")
-	case statefulSets():
+	case statefulSets:
 		return p.ownerKind == target.kind && p.ownerName == target.name
 	}
 	return true

@@ -16,13 +16,10 @@ import (
 // scalePoll is how often a custom resource's scale is read. It cannot be watched.
 const scalePoll = 2 * time.Second
 
-func deployments() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
-}
-
-func statefulSets() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
-}
+var (
+	deployments  = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	statefulSets = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
+)
 
 // A scale is what busyhold keeps of a scale target.
 type scale struct {
@@ -74,7 +71,7 @@ type scaleFeed struct {
 }
 
 func (c *Cluster) followScale(namespace string, ref targetRef) scaleReader {
-	if ref.resource != deployments() && ref.resource != statefulSets() {
+	if ref.resource != deployments && ref.resource != statefulSets {
 		return c.pollScale(namespace, ref)
 	}
 
@@ -84,7 +81,7 @@ func (c *Cluster) followScale(namespace string, ref targetRef) scaleReader {
 	key := scaleFeedKey{namespace, ref.resource}
 	f := c.scales[key]
 	if f == nil {
-		f = &scaleFeed{feed: newFeed(c.client.Resource(ref.resource).Namespace(namespace), "", trimScale, c.log).start(c)}
+		f = &scaleFeed{feed: startFeed(c, ref.resource, namespace, "", trimScale)}
 		c.scales[key] = f
 	}
 	f.readers++

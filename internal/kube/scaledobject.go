@@ -4,36 +4,15 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
-
-// kedaObject is the part of a ScaledObject or a ScaledJob that is read.
-type kedaObject struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     struct {
-		ScaleTargetRef struct {
-			APIVersion string `json:"apiVersion"`
-			Kind       string `json:"kind"`
-			Name       string `json:"name"`
-		} `json:"scaleTargetRef"`
-		Triggers []struct {
-			Type     string            `json:"type"`
-			Metadata map[string]string `json:"metadata"`
-		} `json:"triggers"`
-	} `json:"spec"`
-	Status struct {
-		Resolved struct {
-			Resource string `json:"resource"`
-		} `json:"scaleTargetGVKR"`
-	} `json:"status"`
-}
 
 // A ScaledObject is what busyhold keeps of a ScaledObject or a ScaledJob.
 type ScaledObject struct {
@@ -58,26 +37,23 @@ type targetRef struct {
 	kind, name string
 }
 
-func trimScaledObject(full *kedaObject) *ScaledObject {
-	paused, _ := strconv.ParseBool(full.Metadata.Annotations["autoscaling.keda.sh/paused"])
-	_, pinned := full.Metadata.Annotations["autoscaling.keda.sh/paused-replicas"]
-	ref := full.Spec.ScaleTargetRef
-	kind := cmp.Or(ref.Kind, "Deployment")
-	groupVersion, _ := schema.ParseGroupVersion(cmp.Or(ref.APIVersion, "apps/v1"))
-	resource := strings.ToLower(kind) + "s"
-	if groupVersion.Group != "apps" {
-		resource = cmp.Or(full.Status.Resolved.Resource, resource)
+func trimScaledObject(full *keda.Object) *ScaledObject {
+	kind := full.Spec.ScaleTargetRef.GroupVersionKind()
+	resource := strings.ToLower(kind.Kind) + "s"
+	if kind.Group != "apps" {
+		resource = cmp.Or(full.Status.Target.Resource, resource)
 	}
 
 	o := &ScaledObject{
-		ObjectMeta: identity(full.Metadata),
-		target:     targetRef{groupVersion.WithResource(resource), kind, ref.Name},
-		dormant:    paused || pinned || full.Metadata.DeletionTimestamp != nil,
+		ObjectMeta: identity(full.ObjectMeta),
+		target:     targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
+		dormant:    full.Paused() || full.DeletionTimestamp != nil,
 	}
 	for i, t := range full.Spec.Triggers {
-		repeats := slices.ContainsFunc(o.Triggers, func(other Trigger) bool { return maps.Equal(other.metadata, t.Metadata) })
-		if trigger.IsOurs(t.Type, t.Metadata) && !repeats {
-			o.Triggers = append(o.Triggers, Trigger{Index: i, metadata: t.Metadata})
+		metadata := t.Metadata()
+		repeats := slices.ContainsFunc(o.Triggers, func(other Trigger) bool { return maps.Equal(other.metadata, metadata) })
+		if trigger.IsOurs(t.Type, metadata) && !repeats {
+			o.Triggers = append(o.Triggers, Trigger{Index: i, metadata: metadata})
 		}
 	}
 	return o
@@ -99,7 +75,7 @@ func (t Trigger) Sends(metadata map[string]string) bool {
 		if sent {
 			shared++
 		}
-		if !strings.HasSuffix(key, "FromEnv") && (!sent || got != want) {
+		if !strings.HasSuffix(key, trigger.EnvSuffix) && (!sent || got != want) {
 			return false
 		}
 	}

@@ -58,7 +58,7 @@ func TestPodIsSeenAsItsBrokerAndItsReplicaSetSeeIt(t *testing.T) {
 }
 
 func TestPodsOfANamesakeAreNotTheTargets(t *testing.T) {
-	target := targetRef{resource: deployments(), kind: "Deployment", name: "worker"}
+	target := targetRef{resource: deployments, kind: "Deployment", name: "worker"}
 	for owner, want := range map[[2]string]bool{
 		{"ReplicaSet", "worker-7d9f"}:     true,
 		{"ReplicaSet", "worker-low-7d9f"}: false,
@@ -99,6 +99,7 @@ func TestPausedOrDeletedScaledObjectHasNoUseForMarks(t *testing.T) {
 	for metadata, want := range map[string]bool{
 		`{annotations: {autoscaling.keda.sh/paused: "false"}}`:      true,
 		`{annotations: {autoscaling.keda.sh/paused: "true"}}`:       false,
+		`{annotations: {autoscaling.keda.sh/paused: "yes"}}`:        false,
 		`{annotations: {autoscaling.keda.sh/paused-replicas: "2"}}`: false,
 		`{deletionTimestamp: "2026-01-01T00:00:00Z"}`:               false,
 	} {

@@ -116,9 +116,7 @@ func (w *Workload) readPods(s *scale) ([]*Pod, error) {
 		if s.wanted == 0 && s.existing == 0 {
 			return nil, nil
 		}
-		c := w.cluster
-		client := c.client.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(w.namespace)
-		w.pods = newFeed(client, s.selector, trimPod, c.log).start(c)
+		w.pods = startFeed(w.cluster, corev1.SchemeGroupVersion.WithResource("pods"), w.namespace, s.selector, trimPod)
 	}
 	if err := w.pods.err(); err != nil {
 		return nil, err
@@ -130,7 +128,7 @@ func (w *Workload) readPods(s *scale) ([]*Pod, error) {
 
 func describe(ref targetRef, s *scale, pods []*Pod) policy.Target {
 	t := policy.Target{Replicas: s.wanted, Rollout: s.rollout, Pods: make([]policy.Pod, len(pods))}
-	if ref.resource != deployments() {
+	if ref.resource != deployments {
 		t.NoReplicaSet = "the target is a " + ref.kind + ", and only a Deployment chooses pods by their deletion cost"
 	}
 	owner := ""

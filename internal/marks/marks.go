@@ -8,6 +8,7 @@ package marks
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/busyhold/busyhold/internal/policy"
@@ -23,7 +24,7 @@ const (
 
 const version = 1
 
-func shared() [3]string { return [...]string{DeletionCost, SafeToEvict, DoNotDisrupt} }
+var shared = []string{DeletionCost, SafeToEvict, DoNotDisrupt}
 
 // An Owner is on whose behalf a pod was marked.
 type Owner struct {
@@ -49,9 +50,8 @@ type Annotations map[string]string
 // Of picks them from all of a pod's annotations.
 func Of(all map[string]string) Annotations {
 	var a Annotations
-	keys := shared()
-	for _, key := range append(keys[:], Key) {
-		if value, ok := all[key]; ok {
+	for key, value := range all {
+		if key == Key || slices.Contains(shared, key) {
 			if a == nil {
 				a = Annotations{}
 			}
@@ -117,7 +117,7 @@ func (a Annotations) Changes(owner Owner, want policy.Marks) map[string]*string 
 
 	next := record{Version: version, Owner: owner, Set: map[string]entry{}}
 	final := map[string]*string{Key: nil}
-	for _, key := range shared() {
+	for _, key := range shared {
 		users := a.lookup(key)
 		if e, ours := old.Set[key]; ours {
 			users = e.Was
@@ -128,7 +128,7 @@ func (a Annotations) Changes(owner Owner, want policy.Marks) map[string]*string 
 		}
 	}
 	if len(next.Set) > 0 {
-		text, _ := json.Marshal(next) //nolint:errchkjson // strings and numbers always encode
+		text, _ := json.Marshal(next) // strings and numbers always encode
 		final[Key] = new(string(text))
 	}
 	maps.DeleteFunc(final, func(key string, value *string) bool {

@@ -4,16 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -58,7 +57,7 @@ func (c *Cluster) Objects(ctx context.Context, f Filter) ([]Object, error) {
 }
 
 func (c *Cluster) read(ctx context.Context, resource string, f Filter) ([]Object, error) {
-	client := c.objects.Resource(schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: resource}).Namespace(f.Namespace)
+	client := c.objects.Resource(keda.GroupVersion.WithResource(resource)).Namespace(f.Namespace)
 	var items []unstructured.Unstructured
 	var err error
 	if f.Name == "" {
@@ -78,88 +77,38 @@ func (c *Cluster) read(ctx context.Context, resource string, f Filter) ([]Object
 
 	objects := make([]Object, len(items))
 	for i, item := range items {
-		var m manifest
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &m); err != nil {
+		var full keda.Object
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &full); err != nil {
 			return nil, fmt.Errorf("reading %s %s: %w", item.GetKind(), item.GetName(), err)
 		}
-		objects[i] = m.object()
+		objects[i] = summarize(&full)
 	}
 	return objects, nil
 }
 
-type manifest struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     struct {
-		Min      int  `json:"minReplicaCount"`
-		Max      *int `json:"maxReplicaCount"`
-		Idle     *int `json:"idleReplicaCount"`
-		Cooldown *int `json:"cooldownPeriod"`
-		Advanced struct {
-			HPA struct {
-				Behavior struct {
-					Up   scalingRules `json:"scaleUp"`
-					Down scalingRules `json:"scaleDown"`
-				} `json:"behavior"`
-			} `json:"horizontalPodAutoscalerConfig"`
-		} `json:"advanced"`
-		Triggers []struct {
-			Type     string            `json:"type"`
-			Metadata map[string]string `json:"metadata"`
-		} `json:"triggers"`
-	} `json:"spec"`
-	Status struct {
-		Conditions []struct {
-			Type    string `json:"type"`
-			Status  string `json:"status"`
-			Message string `json:"message"`
-		} `json:"conditions"`
-	} `json:"status"`
-}
-
-type scalingRules struct {
-	Window   *int       `json:"stabilizationWindowSeconds"`
-	Select   string     `json:"selectPolicy"`
-	Policies []struct{} `json:"policies"`
-}
-
-const (
-	defaultMax        = 100
-	defaultCooldown   = 300
-	defaultDownWindow = 300
-)
-
-func (m *manifest) object() Object {
-	spec, behavior := m.Spec, m.Spec.Advanced.HPA.Behavior
+func summarize(full *keda.Object) Object {
+	behavior := ptr.Deref(full.Spec.Advanced.HPA.Behavior, keda.Behavior{})
+	trouble, _ := full.NotReady()
 	o := Object{
-		Name: m.Metadata.Name,
-		Min:  spec.Min, Max: ptr.Deref(spec.Max, defaultMax), Idle: ptr.Deref(spec.Idle, spec.Min),
-		Cooldown: time.Duration(ptr.Deref(spec.Cooldown, defaultCooldown)) * time.Second,
-		Up:       behavior.Up.pace(0), Down: behavior.Down.pace(defaultDownWindow),
+		Name: full.Name,
+		Min:  full.Spec.MinReplicaCount, Max: full.MaxReplicas(), Idle: full.IdleReplicas(), Cooldown: full.Cooldown(),
+		Up:     pace(behavior.ScaleUp, 0, full.Says("paused-scale-out")),
+		Down:   pace(behavior.ScaleDown, 300, full.Says("paused-scale-in")),
+		Paused: full.Paused(), Trouble: trigger.Redact(trouble.Message),
 	}
-	_, pinned := m.Metadata.Annotations["autoscaling.keda.sh/paused-replicas"]
-	o.Paused, o.Up.Paused, o.Down.Paused = pinned || m.says("paused"), m.says("paused-scale-out"), m.says("paused-scale-in")
-
-	for _, t := range spec.Triggers {
-		if trigger.IsOurs(t.Type, t.Metadata) {
-			o.Addresses = append(o.Addresses, t.Metadata["scalerAddress"])
+	for _, t := range full.Spec.Triggers {
+		if metadata := t.Metadata(); trigger.IsOurs(t.Type, metadata) {
+			o.Addresses = append(o.Addresses, metadata["scalerAddress"])
 		} else if !slices.Contains(o.OtherTriggers, t.Type) {
 			o.OtherTriggers = append(o.OtherTriggers, t.Type)
-		}
-	}
-	for _, c := range m.Status.Conditions {
-		if c.Type == "Ready" && c.Status == string(metav1.ConditionFalse) {
-			o.Trouble = trigger.Redact(c.Message)
 		}
 	}
 	return o
 }
 
-func (m *manifest) says(annotation string) bool {
-	set, _ := strconv.ParseBool(m.Metadata.Annotations["autoscaling.keda.sh/"+annotation])
-	return set
-}
-
-func (r scalingRules) pace(defaultWindow int) Pace {
-	window := time.Duration(ptr.Deref(r.Window, defaultWindow)) * time.Second
-	return Pace{Window: window, Stepped: len(r.Policies) > 0, Disabled: r.Select == "Disabled"}
+func pace(r keda.Rules, defaultWindow int32, paused bool) Pace {
+	return Pace{
+		Window:  time.Duration(ptr.Deref(r.WindowSeconds, defaultWindow)) * time.Second,
+		Stepped: len(r.Policies) > 0, Disabled: r.SelectPolicy == "Disabled", Paused: paused,
+	}
 }

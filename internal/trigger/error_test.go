@@ -132,7 +132,7 @@ func TestANamedConnectionTakesNoAddressOrCredentialFromTheTrigger(t *testing.T) 
 		if !k.connection || k.canonical() == "vhost" || k.name == "keyPrefix" {
 			continue
 		}
-		for _, typed := range []string{k.name, k.name + envSuffix} {
+		for _, typed := range []string{k.name, k.name + EnvSuffix} {
 			base := sidekiq(nil)
 			if k.only == RabbitMQ {
 				base = rabbit(nil)

@@ -13,7 +13,8 @@ import (
 // The suffixes of a connection key whose value was fetched from elsewhere.
 // In both cases the key arrives here holding the fetched value.
 const (
-	envSuffix = "FromEnv"
+	// EnvSuffix marks a key of a trigger whose value KEDA takes from a variable.
+	EnvSuffix = "FromEnv"
 	// FileSuffix marks a key of the config file whose value is in a file.
 	FileSuffix = "File"
 )
@@ -51,7 +52,7 @@ type dialect struct {
 
 var (
 	inTrigger = dialect{
-		suffix:  envSuffix,
+		suffix:  EnvSuffix,
 		missing: "has no value (KEDA drops a FromEnv key whose variable is unset or empty in the worker's container, and never passes on a TriggerAuthentication)",
 	}
 	inConfig = dialect{suffix: FileSuffix, connectionOnly: true, missing: "is missing"}
