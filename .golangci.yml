@@ -14,12 +14,13 @@ linters:
     - errorlint # Errors are wrapped, so they must be matched through wrapping.
     - exhaustive # A new mode or source must be handled wherever the others are.
     - gocritic # Small mistakes that vet does not look for.
+    - godox # No work is left in a comment, and no exception: those stand in this file.
     - govet # Go's own checks.
     - ineffassign # A value that is never read is usually a lost error.
     - misspell # Messages and comments are read by users.
     - modernize # One way to write a thing: the current one.
     - nilerr # Returning nil after checking an error hides it.
-    - nolintlint # An exception names its linter and gives its reason.
+    - nolintlint # A bare nolint would silence godox too.
     - nosprintfhostport # "host:port" by hand breaks on IPv6.
     - revive # Exported names are documented, and names follow Go's habits.
     - sloglint # Log calls pair their keys and values.
@@ -42,8 +43,9 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     exhaustive:
       default-signifies-exhaustive: true
+    godox:
+      keywords: [TODO, FIXME, nolint]
     nolintlint:
-      require-explanation: true
       require-specific: true
   exclusions:
     presets: [std-error-handling]

@@ -20,7 +20,7 @@ import (
 type scaler struct {
 	pb.UnimplementedExternalScalerServer
 	engine  *engine.Engine
-	serving context.Context //nolint:containedctx // ends the streams when the server stops
+	serving context.Context // ends the streams when the server stops
 }
 
 func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsActiveResponse, error) {

@@ -2,17 +2,16 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/busyhold/busyhold/internal/doctor"
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/remote"
 	"github.com/busyhold/busyhold/internal/status"
 )
@@ -20,9 +19,10 @@ import (
 type doctorFlags struct {
 	kubectlFlags
 
-	files          []string
-	output, failOn string
-	ignore         []string
+	files  []string
+	output format
+	failOn string
+	ignore []string
 }
 
 // The exit statuses of doctor, which tell a bad setup from a bad run.
@@ -30,13 +30,6 @@ const (
 	exitFindings = 1
 	exitTrouble  = 2
 )
-
-type doctorExit struct {
-	error
-	code int
-}
-
-func (e doctorExit) ExitCode() int { return e.code }
 
 func newDoctorCommand() *cobra.Command {
 	var f doctorFlags
@@ -54,19 +47,19 @@ and 2 if it could not run.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			failures, err := f.run(cmd, args)
 			if err != nil {
-				return doctorExit{printable(err), exitTrouble}
+				return exitError{err, exitTrouble}
 			}
 			if failures > 0 {
-				return doctorExit{fmt.Errorf("findings at or above --fail-on %s: %d", f.failOn, failures), exitFindings}
+				return exitError{fmt.Errorf("findings at or above --fail-on %s: %d", f.failOn, failures), exitFindings}
 			}
 			return nil
 		},
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return doctorExit{flagError(cmd, err), exitTrouble} })
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exitError{flagError(cmd, err), exitTrouble} })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `file` or folder, or - for standard input, instead of a cluster (repeatable)")
 	f.register(flags, "the namespace (default: the context's); with -f, that of objects which name none")
-	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
+	flags.VarP(&f.output, "output", "o", "text or json")
 	flags.StringVar(&f.failOn, "fail-on", string(doctor.Warning), "the least `severity` that fails the run: error, warning or note")
 	flags.StringSliceVar(&f.ignore, "ignore", nil, "leave out the findings with these `IDs`")
 	return cmd
@@ -80,10 +73,6 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err 
 	failOn, err := doctor.ParseSeverity(f.failOn)
 	if err != nil {
 		return 0, fmt.Errorf("--fail-on: %w", err)
-	}
-	asJSON, err := wantsJSON(f.output)
-	if err != nil {
-		return 0, err
 	}
 
 	var objects doctor.Objects
@@ -100,13 +89,10 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err 
 		return 0, err
 	}
 
-	if !asJSON {
-		return report.Count(failOn), report.WriteText(cmd.OutOrStdout())
+	if f.output.json {
+		return report.Count(failOn), prose.WriteJSON(cmd.OutOrStdout(), report, "  ")
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return report.Count(failOn), encoder.Encode(report)
+	return report.Count(failOn), report.WriteText(cmd.OutOrStdout())
 }
 
 func (f *doctorFlags) options(args []string) (doctor.Options, error) {
@@ -131,13 +117,10 @@ func (f *doctorFlags) options(args []string) (doctor.Options, error) {
 }
 
 func (f *doctorFlags) connect() (doctor.Objects, doctor.StatusFunc, error) {
-	config, namespace, err := f.load()
-	if errors.Is(err, errNoKubeconfig) {
-		return nil, nil, fmt.Errorf("%w, or check manifests with -f", err)
-	} else if err != nil {
+	config, namespace, err := f.load("check manifests with -f")
+	if err != nil {
 		return nil, nil, err
 	}
-	config.Timeout, config.QPS, config.Burst = 20*time.Second, 50, 100
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, nil, err

@@ -1,7 +1,8 @@
 package main
 
 import (
-	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -33,21 +34,33 @@ func TestDoctorsExitStatusTellsFindingsFromTrouble(t *testing.T) {
 		{"-f \x1b[2J.yaml", 2, `\x1b[2J.yaml`},
 		{"--kubeconfig absent", 2, "absent"},
 	} {
-		var out strings.Builder
-		root := newRootCommand()
-		root.SetArgs(strings.Fields("doctor " + tc.args))
-		root.SetIn(strings.NewReader(""))
-		root.SetOut(&out)
-		status := 0
-		if err := root.ExecuteContext(t.Context()); err != nil {
-			out.WriteString(err.Error())
-			status = 1
-			if exit, ok := errors.AsType[exitError](err); ok {
-				status = exit.ExitCode()
-			}
+		if out, status := execute(t, "doctor "+tc.args); status != tc.status || !strings.Contains(out, tc.says) {
+			t.Errorf("doctor %s: status %d, want %d and %q in:\n%s", tc.args, status, tc.status, tc.says, out)
 		}
-		if status != tc.status || !strings.Contains(out.String(), tc.says) {
-			t.Errorf("doctor %s: status %d, want %d and %q in:\n%s", tc.args, status, tc.status, tc.says, &out)
+	}
+}
+
+func TestDoctorsJSONCannotSteerATerminal(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "worker.yaml")
+	if err := os.WriteFile(file, []byte(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: "\u009b2J"}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, _ := execute(t, "doctor -o json -f "+file); !strings.Contains(out, `ScaledObject \u009b2J`) {
+		t.Errorf("got %q", out)
+	}
+}
+
+func TestEveryExamplePassesDoctor(t *testing.T) {
+	files, err := filepath.Glob("../../examples/*/*.yaml")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found no examples: %v", err)
+	}
+	for _, file := range files {
+		if filepath.Base(file) == "values.yaml" {
+			continue
+		}
+		if out, status := execute(t, "doctor -f "+file); status != 0 || !strings.Contains(out, "1 workload: nothing to fix") {
+			t.Errorf("%s: status %d\n%s", file, status, out)
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 func newDrainCommand() *cobra.Command {
 	var (
-		timeout seconds
+		timeout duration
 		dir     string
 	)
 	cmd := &cobra.Command{
@@ -32,7 +32,7 @@ only in a pod that is about to stop.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An empty --install must not fall through to a drain, which cannot be undone.
 			if !cmd.Flags().Changed("install") {
-				return runDrain(cmd, time.Duration(timeout))
+				return runDrain(cmd, timeout.Duration)
 			}
 			if dir == "" {
 				return errors.New("--install: name the folder to copy busyhold into")
@@ -45,7 +45,7 @@ only in a pod that is about to stop.`,
 			return err
 		},
 	}
-	cmd.Flags().Var(&timeout, "timeout", "give up after this long, such as 90 or 55m (default: wait for the kubelet's grace period)")
+	cmd.Flags().Var(&timeout, "timeout", "give up after this long, such as 90 or 55m; 0 leaves that to the kubelet's grace period")
 	cmd.Flags().StringVar(&dir, "install", "", "copy this program into `DIR` and exit, for an init container")
 	cmd.MarkFlagsMutuallyExclusive("timeout", "install")
 	return cmd
@@ -79,22 +79,3 @@ func runDrain(cmd *cobra.Command, timeout time.Duration) error {
 	}
 	return err
 }
-
-// seconds is a duration flag that also takes a bare number, as
-// terminationGracePeriodSeconds and sidekiq -t do.
-type seconds time.Duration
-
-func (s *seconds) Set(text string) error {
-	d, err := drain.ParseTimeout(text)
-	*s = seconds(d)
-	return err
-}
-
-func (s *seconds) String() string {
-	if *s == 0 {
-		return ""
-	}
-	return time.Duration(*s).String()
-}
-
-func (*seconds) Type() string { return "duration" }

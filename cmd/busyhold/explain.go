@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -13,8 +12,9 @@ import (
 
 type explainFlags struct {
 	kubectlFlags
-	server, output string
-	watch          bool
+	server string
+	output format
+	watch  bool
 }
 
 func newExplainCommand() *cobra.Command {
@@ -30,25 +30,20 @@ changes nothing.`,
   busyhold explain --server http://127.0.0.1:8080 -o json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			silenceLibraries()
-			return printable(f.run(cmd, strings.Join(args, "")))
+			return f.run(cmd, strings.Join(args, ""))
 		},
 	}
 	flags := cmd.Flags()
 	f.register(flags, "the namespace (default: the context's; with --server, all)")
 	flags.StringVar(&f.server, "server", "", "ask the busyhold at this `URL` instead of a cluster")
 	flags.BoolVarP(&f.watch, "watch", "w", false, "keep it up to date, with recent history")
-	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
+	flags.VarP(&f.output, "output", "o", "text or json")
 	cmd.MarkFlagsMutuallyExclusive("server", "kubeconfig")
 	cmd.MarkFlagsMutuallyExclusive("server", "context")
 	return cmd
 }
 
 func (f *explainFlags) run(cmd *cobra.Command, name string) error {
-	asJSON, err := wantsJSON(f.output)
-	if err != nil {
-		return err
-	}
 	filter, err := explain.ParseName(f.namespace, name)
 	if err != nil {
 		return err
@@ -61,7 +56,7 @@ func (f *explainFlags) run(cmd *cobra.Command, name string) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	screen := func() explain.Screen { return explain.ScreenOf(out) }
 	switch {
-	case f.watch && asJSON:
+	case f.watch && f.output.json:
 		return explain.Watch(ctx, source, explain.Stream(out))
 	case f.watch && screen().Height > 0:
 		return explain.Watch(ctx, source, explain.Redraw(out, screen))
@@ -72,7 +67,7 @@ func (f *explainFlags) run(cmd *cobra.Command, name string) error {
 	switch {
 	case err != nil:
 		return err
-	case asJSON:
+	case f.output.json:
 		return explain.WriteJSON(out, facts, "  ")
 	}
 	return explain.WriteText(out, facts, screen())
@@ -86,10 +81,8 @@ func (f *explainFlags) source(filter remote.Filter) (explain.Source, error) {
 		}
 		return explain.FromServer(server, filter), nil
 	}
-	config, namespace, err := f.load()
-	if errors.Is(err, errNoKubeconfig) {
-		return nil, fmt.Errorf("%w, or ask busyhold directly with --server", err)
-	} else if err != nil {
+	config, namespace, err := f.load("ask busyhold directly with --server")
+	if err != nil {
 		return nil, err
 	}
 	if filter.Namespace == "" {

@@ -3,13 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
-
-var errNoKubeconfig = errors.New("found no kubeconfig; name one with --kubeconfig")
 
 // kubectlFlags choose a cluster and a namespace as kubectl does, for the
 // commands that act with the user's own rights.
@@ -21,7 +20,8 @@ func (k *kubectlFlags) register(flags *pflag.FlagSet, namespaceUsage string) {
 	flags.StringVar(&k.context, "context", "", "the kubeconfig's context")
 }
 
-func (k *kubectlFlags) load() (config *rest.Config, namespace string, err error) {
+// load takes what the user can do without a kubeconfig, for its error.
+func (k *kubectlFlags) load(instead string) (config *rest.Config, namespace string, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = k.kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: k.context}
@@ -32,9 +32,10 @@ func (k *kubectlFlags) load() (config *rest.Config, namespace string, err error)
 		namespace, _, err = loader.Namespace()
 	}
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", errNoKubeconfig
+		return nil, "", errors.New("found no kubeconfig; name one with --kubeconfig, or " + instead)
 	} else if err != nil {
 		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
 	}
+	config.Timeout, config.QPS, config.Burst = 20*time.Second, 50, 100
 	return config, namespace, nil
 }

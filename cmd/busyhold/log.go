@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/redis/go-redis/v9"
@@ -13,11 +12,14 @@ import (
 	"k8s.io/klog/v2"
 )
 
-type logFlags struct{ level, format string }
+type logFlags struct {
+	level  string
+	format format
+}
 
 func (l *logFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&l.level, "log-level", "info", "debug, info, warn or error")
-	flags.StringVar(&l.format, "log-format", "text", "text or json")
+	flags.Var(&l.format, "log-format", "text or json")
 }
 
 func (l *logFlags) logger(w io.Writer) (*slog.Logger, error) {
@@ -26,13 +28,10 @@ func (l *logFlags) logger(w io.Writer) (*slog.Logger, error) {
 		return nil, fmt.Errorf("--log-level: %q is not debug, info, warn or error", l.level)
 	}
 	options := &slog.HandlerOptions{Level: level}
-	switch strings.ToLower(l.format) {
-	case "text":
-		return slog.New(slog.NewTextHandler(w, options)), nil
-	case "json":
+	if l.format.json {
 		return slog.New(slog.NewJSONHandler(w, options)), nil
 	}
-	return nil, fmt.Errorf("--log-format: %q is not text or json", l.format)
+	return slog.New(slog.NewTextHandler(w, options)), nil
 }
 
 // silenceLibraries turns off the logs that go-redis and client-go write at

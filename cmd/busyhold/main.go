@@ -8,27 +8,43 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "busyhold:", err)
-		if exit, ok := errors.AsType[exitError](err); ok {
-			os.Exit(exit.ExitCode())
-		}
-		os.Exit(1)
+	silenceLibraries()
+	os.Exit(run(ctx, newRootCommand()))
+}
+
+// run executes a command, and returns the exit status.
+func run(ctx context.Context, cmd *cobra.Command) int {
+	err := cmd.ExecuteContext(ctx)
+	if err == nil {
+		return 0
 	}
+	// An error may quote a server, or a file's name.
+	prefix := "busyhold: "
+	for line := range strings.Lines(err.Error()) {
+		cmd.PrintErrln(prefix + prose.Printable(strings.TrimSpace(line)))
+		prefix = ""
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.status
+	}
+	return 1
 }
 
 // An exitError chooses the exit status.
-type exitError interface {
+type exitError struct {
 	error
-	ExitCode() int
+	status int
 }
 
 func newRootCommand() *cobra.Command {

@@ -6,29 +6,32 @@ import (
 	"testing"
 )
 
-func execute(t *testing.T, args string) (string, error) {
+// execute returns all that a command line prints, and its exit status.
+func execute(t *testing.T, args string) (string, int) {
 	t.Helper()
 	var out strings.Builder
 	root := newRootCommand()
 	root.SetArgs(strings.Fields(args))
+	root.SetIn(strings.NewReader(""))
 	root.SetOut(&out)
-	err := root.ExecuteContext(t.Context())
-	return out.String(), err
+	root.SetErr(&out)
+	status := run(t.Context(), root)
+	return out.String(), status
 }
 
 func TestVersionIsACommandAndAFlag(t *testing.T) {
 	want := "busyhold " + buildVersion() + " " + runtime.Version()
 	for _, args := range []string{"version", "--version"} {
-		if got, err := execute(t, args); err != nil || !strings.HasPrefix(got, want) {
-			t.Errorf("%s: got %q and %v, want %q", args, got, err, want)
+		if got, status := execute(t, args); status != 0 || !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %q and status %d, want %q", args, got, status, want)
 		}
 	}
 }
 
 func TestABadFlagPointsToItsCommandsHelp(t *testing.T) {
 	for _, command := range []string{"serve", "doctor"} {
-		if _, err := execute(t, command+" --port 1"); err == nil || !strings.HasSuffix(err.Error(), "see busyhold "+command+" --help") {
-			t.Errorf("%s: got %v", command, err)
+		if got, status := execute(t, command+" --port 1"); status == 0 || !strings.HasSuffix(got, "see busyhold "+command+" --help\n") {
+			t.Errorf("%s: got %q and status %d", command, got, status)
 		}
 	}
 }

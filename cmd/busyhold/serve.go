@@ -25,13 +25,13 @@ type serveFlags struct {
 	listen, httpListen           string
 	config                       string
 	tlsCert, tlsKey, tlsClientCA string
-	pollInterval, forgetAfter    time.Duration
+	pollInterval, forgetAfter    duration
 	access                       accessFlags
 	log                          logFlags
 }
 
 func newServeCommand() *cobra.Command {
-	var f serveFlags
+	f := serveFlags{pollInterval: duration{500 * time.Millisecond}, forgetAfter: duration{5 * time.Minute}}
 	cmd := &cobra.Command{
 		Use:     "serve",
 		Short:   "Run the scaler",
@@ -43,7 +43,6 @@ func newServeCommand() *cobra.Command {
 			if err := errors.Join(err, f.check()); err != nil {
 				return err
 			}
-			silenceLibraries()
 			collectSooner()
 			return f.serve(cmd.Context(), log)
 		},
@@ -52,8 +51,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:9090", "`address` for KEDA's gRPC calls")
 	flags.StringVar(&f.httpListen, "http-listen", "127.0.0.1:8080", "`address` for /healthz, /readyz, /metrics and /status")
 	flags.StringVar(&f.config, "config", "", "`file` of named connections")
-	flags.DurationVar(&f.pollInterval, "poll-interval", 500*time.Millisecond, "how often each broker is read, from 10ms to 5s")
-	flags.DurationVar(&f.forgetAfter, "forget-after", 5*time.Minute, "how long a trigger is kept once KEDA stops asking about it")
+	flags.Var(&f.pollInterval, "poll-interval", "how often each broker is read, from 10ms to 5s")
+	flags.Var(&f.forgetAfter, "forget-after", "how long a trigger is kept once KEDA stops asking about it")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "certificate `file` for gRPC, reloaded when it changes")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "`file` with the certificate's key")
 	flags.StringVar(&f.tlsClientCA, "tls-client-ca", "", "require client certificates signed by the CA in this `file`")
@@ -73,9 +72,9 @@ func collectSooner() {
 func (f *serveFlags) check() error {
 	switch {
 	// Any slower, and a heartbeat could pass unseen.
-	case f.pollInterval < 10*time.Millisecond || f.pollInterval > 5*time.Second:
+	case f.pollInterval.Duration < 10*time.Millisecond || f.pollInterval.Duration > 5*time.Second:
 		return fmt.Errorf("--poll-interval: %s is not between 10ms and 5s", f.pollInterval)
-	case f.forgetAfter < time.Second:
+	case f.forgetAfter.Duration < time.Second:
 		return fmt.Errorf("--forget-after: %s is less than 1s", f.forgetAfter)
 	case (f.tlsCert == "") != (f.tlsKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
@@ -88,7 +87,7 @@ func (f *serveFlags) check() error {
 func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	parts := engine.Options{Open: broker.Open, PollInterval: f.pollInterval, ForgetAfter: f.forgetAfter, Log: log}
+	parts := engine.Options{Open: broker.Open, PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration, Log: log}
 	options := server.Options{Log: log, Version: buildVersion()}
 
 	var err error

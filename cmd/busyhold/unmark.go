@@ -21,7 +21,6 @@ func newUnmarkCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		PreRunE: flagsFromEnv,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			silenceLibraries()
 			config, err := kube.Config(access.kubeconfig)
 			if err != nil {
 				return err

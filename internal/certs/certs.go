@@ -20,9 +20,6 @@ import (
 // The files are read again for each new connection, which is cheap beside the
 // handshake and needs no watcher. While they are unusable, the last good ones serve.
 func Server(certFile, keyFile, clientCAFile string, log *slog.Logger) (credentials.TransportCredentials, error) {
-	if certFile == "" || keyFile == "" {
-		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
-	}
 	pair := &rotating[tls.Certificate]{what: "--tls-cert and --tls-key", paths: []string{certFile, keyFile}, parse: parsePair, log: log}
 	if err := pair.load(); err != nil {
 		return nil, err
@@ -90,7 +87,7 @@ func (r *rotating[T]) current() T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.load(); err != nil {
-		r.log.Error("keeping the previous certificates", "error", err)
+		r.log.Error("keeping the previous certificates", "err", err)
 	}
 	return r.value
 }

@@ -160,8 +160,6 @@ func TestUnusableFilesStopTheStart(t *testing.T) {
 	l, pair := &listener{t: t, dir: t.TempDir()}, ca.Issue(t)
 	cert, key := l.write("cert", pair.Cert), l.write("key", pair.Key)
 	for _, tc := range []struct{ cert, key, clientCA, want string }{
-		{cert, "", "", "both --tls-cert and --tls-key"},
-		{"", "", cert, "both --tls-cert and --tls-key"},
 		{cert, filepath.Join(l.dir, "absent"), "", "absent: no such file"},
 		{cert, l.write("other", ca.Key), "", "does not match"},
 		{cert, key, key, "--tls-client-ca: the file holds no PEM certificate"},

@@ -38,7 +38,7 @@ func explainRefusals(inner credentials.TransportCredentials, log *slog.Logger) e
 func (e explained) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := e.TransportCredentials.ServerHandshake(raw)
 	if reason := reasonFor(err); reason != "" {
-		e.limits[reason].Do(func() { e.log.Warn(reason, "client", raw.RemoteAddr().String(), "error", err) })
+		e.limits[reason].Do(func() { e.log.Warn(reason, "client", raw.RemoteAddr().String(), "err", err) })
 	}
 	return conn, info, err
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -37,10 +39,9 @@ const (
 	maxConnections = 1000
 )
 
-var (
-	connectionName = regexp.MustCompile(`^[\w.-]{1,253}$`)
-	dnsLabel       = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-)
+var connectionName = regexp.MustCompile(`^[\w.-]{1,253}$`)
+
+func isNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 
 // parse reads the text of the config file at path, and its secret files through disk.
 func parse(text, path string, disk files) (*config, error) {
@@ -75,13 +76,11 @@ func parse(text, path string, disk files) (*config, error) {
 }
 
 func parseFlag(e entry) (bool, error) {
-	switch strings.ToLower(e.value.Value) {
-	case "true", "yes", "on":
-		return true, nil
-	case "false", "no", "off":
-		return false, nil
+	set, ok := trigger.ParseBool(e.value.Value)
+	if !ok {
+		return false, e.fail("must be true or false")
 	}
-	return false, e.fail("must be true or false")
+	return set, nil
 }
 
 func parseConnections(parent entry, dir string, disk files) (map[string]named, error) {
@@ -147,7 +146,7 @@ func parseNamespaces(e entry) ([]string, error) {
 	namespaces, err := e.list()
 	for i, namespace := range namespaces {
 		namespaces[i] = strings.ToLower(namespace)
-		if namespace != everyNamespace && !dnsLabel.MatchString(namespaces[i]) {
+		if namespace != everyNamespace && !isNamespace(namespaces[i]) {
 			return nil, e.fail(`item %d is neither the name of a namespace nor "*"`, i+1)
 		}
 	}

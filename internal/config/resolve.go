@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -39,7 +39,7 @@ func inline(namespace string, c trigger.Connection) (trigger.Connection, error) 
 	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" || !slices.ContainsFunc(c.Hosts(), trigger.IsShortHost) {
 		return c, nil
 	}
-	if !dnsLabel.MatchString(namespace) {
+	if !isNamespace(namespace) {
 		return refuse("url", "has a host with no dot, which is looked up in the request's namespace, and the request names no valid namespace")
 	}
 	c.Namespace = namespace
@@ -76,7 +76,6 @@ func (n named) admits(namespace string) bool {
 
 // offer names the connections that the namespace may use, and gives away no others.
 func (c *config) offer(namespace string) string {
-	const most = 10
 	var names []string
 	for name, n := range c.connections {
 		if n.admits(namespace) {
@@ -87,8 +86,5 @@ func (c *config) offer(namespace string) string {
 		return "none is open to this namespace"
 	}
 	slices.Sort(names)
-	if len(names) > most {
-		names = append(names[:most], "...")
-	}
-	return "this namespace may use " + strings.Join(names, ", ")
+	return "this namespace may use " + prose.Some(names)
 }

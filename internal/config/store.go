@@ -36,11 +36,8 @@ func Load(path string, log *slog.Logger) (*Store, error) {
 
 // Run reloads the files whenever their content changes, until ctx ends. It
 // polls, because Kubernetes updates a mount by swapping a symbolic link that a
-// watch on the file would miss. On a nil Store it returns at once.
+// watch on the file would miss.
 func (s *Store) Run(ctx context.Context) {
-	if s == nil {
-		return
-	}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -60,7 +57,7 @@ func (s *Store) reload() {
 	next, err := s.load()
 	if err != nil {
 		s.current.Store(s.current.Load().withFreshSecrets(s.seen))
-		s.log.Error("keeping the previous config", "error", err)
+		s.log.Error("keeping the previous config", "err", err)
 		return
 	}
 	s.current.Store(next)

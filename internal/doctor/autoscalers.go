@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -86,7 +87,7 @@ func (e *exam) checkMetrics(hpa *autoscaler) {
 	}
 	e.add(Finding{
 		ID: hpaUnknown, Severity: Error,
-		Problem:     fmt.Sprintf("HPA %s shows <unknown>: %s.", hpa.Name, strings.TrimSuffix(detail, ".")),
+		Problem:     fmt.Sprintf("HPA %s shows <unknown>: %s", hpa.Name, prose.Sentence(detail)),
 		Consequence: "It does not scale in until every metric is back, nor out on the one that is missing.",
 		Fix: fmt.Sprintf("Run `busyhold explain -n %s %s` for the broker's error. If busyhold has not been asked, "+
 			"check scalerAddress, and the log of keda-operator.", e.object.namespace, e.Name),
@@ -97,7 +98,7 @@ func (e *exam) checkReady() {
 	if c, found := e.NotReady(); found {
 		e.add(Finding{
 			ID: notReady, Severity: Error,
-			Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s.", c.Reason, strings.TrimSuffix(trigger.Redact(c.Message), ".")),
+			Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s", c.Reason, prose.Sentence(trigger.Redact(c.Message))),
 			Consequence: "The workload does not wake or scale on its queues.",
 			Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.namespace, strings.ToLower(e.object.kind.Kind), e.Name),
 		})
@@ -116,7 +117,7 @@ func (e *exam) checkRequests(ctx context.Context) {
 		}
 		e.add(Finding{
 			ID: missingRequests, Severity: Error,
-			Problem:     fmt.Sprintf("There is a %s trigger, but no %[1]s request on container %s.", resource, list(lacking)),
+			Problem:     fmt.Sprintf("There is a %s trigger, but no %[1]s request on container %s.", resource, prose.And(lacking)),
 			Consequence: "KEDA's webhook refuses the ScaledObject. Without the webhook the metric stays <unknown>, and the HPA never scales in.",
 			Fix:         fmt.Sprintf("Set resources.requests.%s on each container, or name one that has it in the trigger's containerName.", resource),
 		})

@@ -75,7 +75,7 @@ func TestTriggers(t *testing.T) {
 		{"far more threads than jobsPerPod", with(runs("[sidekiq, -c, '25']")), "jobs-per-pod", `Set jobsPerPod: "25"`},
 		{"far fewer threads than jobsPerPod", with(runs("[sidekiq, --concurrency=1]")), "jobs-per-pod", "takes 1 job at once"},
 		{"threads near jobsPerPod", with(runs("[sidekiq, -c10]")), "", ""},
-		{"jobs that may outlast consumer_timeout", with(onRabbitMQ, inMetadata("protectUntil: 2h")), "consumer-timeout", "120 minutes"},
+		{"jobs that may outlast consumer_timeout", with(onRabbitMQ, inMetadata("protectUntil: 2h")), "consumer-timeout", "jobs of 2h"},
 		{"a target that is elsewhere", with(replace("  name: worker\n  advanced", "  name: other\n  advanced")), "unchecked", "Deployment other is not among"},
 		{"no target", with(replace("  scaleTargetRef:\n    name: worker\n", "")), "missing-target", ""},
 		{"a malformed target", with(runs("[sidekiq, -t, 25]")), "invalid-manifest", "Deployment billing/worker is malformed"},

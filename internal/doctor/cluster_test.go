@@ -123,14 +123,14 @@ func TestTheScalersView(t *testing.T) {
 		seen status.Trigger
 	}{
 		{scenario{"nothing amiss", nil, "", ""}, status.Trigger{Pods: []status.Pod{{Slots: 5}, {Slots: 5}, {Slots: 50}, {}}}},
-		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40 minutes, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Running: 6}},
+		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40m, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Running: 6}},
 		{scenario{"a hold in place of idle-first", nil, "steady-traffic", "(no right to patch)"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Fallback: "no right to patch"}},
 		{scenario{"a short hold", nil, "", ""}, status.Trigger{HoldingSince: ago(5), KeptPods: 9}},
 		{scenario{"a hold at the minimum", with(inSpec("minReplicaCount: 9")), "", ""}, status.Trigger{HoldingSince: ago(40), KeptPods: 9}},
 		{scenario{"many threads", with(runs("[sidekiq, -c25]")), "jobs-per-pod", "takes 50 jobs"}, status.Trigger{Pods: []status.Pod{{Slots: 50}}}},
 		{scenario{"processes that share a host", nil, "jobs-per-pod", "takes 20 jobs"}, status.Trigger{Workers: []status.Worker{{Name: "a", Slots: 10}, {Name: "a", Slots: 10}}}},
 		{scenario{"auto-ack", with(onRabbitMQ), "auto-ack", "on 1 connection"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{AutoAck: true}, {}}}},
-		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "25 minutes"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
+		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "for 25m"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
 		{scenario{"a young message", with(onRabbitMQ), "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(5)}}}},
 		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
 		{scenario{"a broker that is down", nil, "trigger-failing unchecked", "connection refused"}, status.Trigger{Error: "connection refused"}},

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 // The limits on what one run reads. Parsing takes many times a document's size
@@ -139,7 +140,7 @@ func (m *Manifests) add(o object, implied schema.GroupVersionKind) error {
 			}
 		}
 	case kind.Group == keda.GroupVersion.Group && !slices.Contains(kedaKinds, kind.Kind):
-		return fmt.Errorf("kind is %q, and KEDA has only %s", kind.Kind, list(kedaKinds))
+		return fmt.Errorf("kind is %q, and KEDA has only %s", kind.Kind, prose.And(kedaKinds))
 	case kind.Group != keda.GroupVersion.Group && slices.Contains(kedaKinds, kind.Kind):
 		return fmt.Errorf("this %s needs apiVersion: %s", kind.Kind, keda.GroupVersion)
 	case kind.Kind == "" || kind.Version == "":

@@ -13,6 +13,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 const useProtectNodes = `protectNodes: "true" on the trigger keeps a node only while a pod on it is busy.`
@@ -52,7 +53,7 @@ func (e *exam) checkBudgets(ctx context.Context) {
 			if e.sharesBudget(ctx, selector) {
 				continue
 			}
-			when = "at " + count(fewest, "replica")
+			when = "at " + prose.Count(fewest, "replica")
 		}
 		e.add(Finding{
 			ID: blockingBudget, Severity: Warning,

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 // Report is the result of one examination. Its JSON form is `doctor -o json`.
@@ -117,15 +119,7 @@ var ids = []ID{
 func ParseID(text string) (ID, error) {
 	id := ID(strings.ToLower(strings.TrimSpace(text)))
 	if !slices.Contains(ids, id) {
-		return "", fmt.Errorf("no check is called %q; there are %s", text, list(ids))
+		return "", fmt.Errorf("no check is called %q; there are %s", text, prose.And(ids))
 	}
 	return id, nil
-}
-
-func list[S ~string](items []S) string {
-	words := make([]string, len(items))
-	for i, item := range items {
-		words[i] = string(item)
-	}
-	return strings.Join(words, ", ")
 }

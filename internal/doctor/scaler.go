@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -69,7 +70,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 		case v.Error != "":
 			e.add(Finding{
 				ID: triggerFailing, Severity: Error,
-				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s.", t.label, strings.TrimSuffix(trigger.Redact(v.Error), ".")),
+				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s", t.label, prose.Sentence(trigger.Redact(v.Error))),
 				Consequence: "While that lasts, the workload does not wake, scale in, or scale out on this trigger.",
 				Fix:         "Check that the broker is up, and the trigger's address, credentials and queues.",
 			})
@@ -109,7 +110,7 @@ func (e *exam) checkSteadyTraffic(v view) {
 	e.add(Finding{
 		ID: steadyTraffic, Severity: Warning,
 		Problem: fmt.Sprintf("All %d pods have been kept for %s, although the work calls for %d.",
-			v.KeptPods, minutes(v.now.Sub(v.HoldingSince)), needed),
+			v.KeptPods, prose.Span(v.now.Sub(v.HoldingSince)), needed),
 		Consequence: "Under steady traffic any pod may just have taken a job, so the workload stays at its peak size.",
 		Fix:         fix,
 	})
@@ -154,7 +155,7 @@ func (e *exam) checkConsumers(label string, v view) {
 	if autoAcking > 0 {
 		e.add(Finding{
 			ID: autoAck, Severity: Error,
-			Problem:     fmt.Sprintf("%s: messages are consumed with auto-ack, on %s.", label, count(autoAcking, "connection")),
+			Problem:     fmt.Sprintf("%s: messages are consumed with auto-ack, on %s.", label, prose.Count(autoAcking, "connection")),
 			Consequence: "RabbitMQ forgets a message on delivery. Running jobs cannot be seen, and are lost with their pod.",
 			Fix:         "Consume with manual acknowledgement and a small prefetch, and acknowledge after the work.",
 		})
@@ -163,7 +164,7 @@ func (e *exam) checkConsumers(label string, v view) {
 		e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == consumerTimeout && f.Severity == Note })
 		e.add(Finding{
 			ID: consumerTimeout, Severity: Warning,
-			Problem:     fmt.Sprintf("%s: a consumer has held messages for %s without a break.", label, minutes(oldest)),
+			Problem:     fmt.Sprintf("%s: a consumer has held messages for %s without a break.", label, prose.Span(oldest)),
 			Consequence: closesChannel,
 			Fix:         raiseConsumerTimeout,
 		})
@@ -179,11 +180,9 @@ func (e *exam) checkExpectedJobLength(t *queueTrigger) {
 	if t.source == trigger.RabbitMQ && longest > usualConsumerTimeout {
 		e.add(Finding{
 			ID: consumerTimeout, Severity: Note,
-			Problem:     fmt.Sprintf("%s: %s allows for jobs of %s.", t.label, setting, minutes(longest)),
+			Problem:     fmt.Sprintf("%s: %s allows for jobs of %s.", t.label, setting, prose.Span(longest)),
 			Consequence: closesChannel,
 			Fix:         raiseConsumerTimeout,
 		})
 	}
 }
-
-func minutes(d time.Duration) string { return count(int(d.Minutes()), "minute") }

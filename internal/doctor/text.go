@@ -5,7 +5,8 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 const lineWidth = 100
@@ -21,13 +22,13 @@ func (r Report) WriteText(w io.Writer) error {
 		}
 		if next != heading {
 			heading = next
-			fmt.Fprintf(&b, "%s\n\n", printable(heading))
+			fmt.Fprintf(&b, "%s\n\n", prose.Printable(heading))
 		}
 		wrap(&b, fmt.Sprintf("  %s [%s] ", f.Severity, f.ID), "    ", f.Problem)
 		wrap(&b, "    Effect: ", "            ", f.Consequence)
 		wrap(&b, "    Fix:    ", "            ", f.Fix)
 		for line := range strings.Lines(f.Snippet) {
-			fmt.Fprintf(&b, "              %s\n", printable(strings.TrimSuffix(line, "\n")))
+			fmt.Fprintf(&b, "              %s\n", prose.Printable(strings.TrimSuffix(line, "\n")))
 		}
 		b.WriteString("\n")
 	}
@@ -47,41 +48,19 @@ func (r Report) summary() string {
 	if len(r.Examined) == 0 {
 		return "Found no ScaledObject or ScaledJob that scales on Sidekiq or RabbitMQ."
 	}
-	examined := "Examined " + count(len(r.Examined), "workload")
+	examined := "Examined " + prose.Count(len(r.Examined), "workload")
 	if len(r.Findings) == 0 {
 		return examined + ": nothing to fix."
 	}
-	return fmt.Sprintf("%s: %s, %s, %s.", examined, count(r.Count(Error), "error"),
-		count(r.Count(Warning)-r.Count(Error), "warning"), count(r.Count(Note)-r.Count(Warning), "note"))
+	return fmt.Sprintf("%s: %s, %s, %s.", examined, prose.Count(r.Count(Error), "error"),
+		prose.Count(r.Count(Warning)-r.Count(Error), "warning"), prose.Count(r.Count(Note)-r.Count(Warning), "note"))
 }
 
 func wrap(b *strings.Builder, first, rest, text string) {
-	line, empty := first, true
-	for word := range strings.FieldsSeq(text) {
-		if !empty && len(line)+len(word) > lineWidth {
-			b.WriteString(strings.TrimRight(line, " ") + "\n")
-			line = rest
-		}
-		line, empty = line+printable(word)+" ", false
+	for _, line := range prose.Wrap(strings.ReplaceAll(text, "\n", " "), lineWidth-len(first), lineWidth-len(rest)) {
+		b.WriteString(first + line + "\n")
+		first = rest
 	}
-	b.WriteString(strings.TrimRight(line, " ") + "\n")
-}
-
-// printable keeps what a manifest holds from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // secs writes a duration the way that manifests give it.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -178,7 +179,7 @@ func (e *exam) checkJobsPerPod(label string, perPod float64, slots int) {
 	}
 	e.add(Finding{
 		ID: jobsPerPod, Severity: Warning,
-		Problem:     fmt.Sprintf("%s: jobsPerPod is %g, and a pod takes %s at once.", label, perPod, count(slots, "job")),
+		Problem:     fmt.Sprintf("%s: jobsPerPod is %g, and a pod takes %s at once.", label, perPod, prose.Count(slots, "job")),
 		Consequence: consequence,
 		Fix:         fmt.Sprintf("Set jobsPerPod: \"%d\", or change the workers' concurrency (for RabbitMQ, their prefetch).", slots),
 	})
@@ -202,7 +203,7 @@ func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 	if len(ignored) > 0 {
 		e.add(Finding{
 			ID: ignoredAuth, Severity: Error,
-			Problem:     fmt.Sprintf("%s takes %s from %s.", t.label, list(ignored), t.AuthenticationRef.Name),
+			Problem:     fmt.Sprintf("%s takes %s from %s.", t.label, prose.And(ignored), t.AuthenticationRef.Name),
 			Consequence: "KEDA never passes a TriggerAuthentication's values to an external scaler, so busyhold connects without them.",
 			Fix: "Give the worker each value as a variable, and name that in urlFromEnv or passwordFromEnv. " +
 				"Or use a named connection in busyhold's config file.",

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/busyhold/busyhold/internal/drain"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -112,9 +111,9 @@ func (w *worker) readHook(hook *corev1.LifecycleHandler, env []corev1.EnvVar) {
 	if args, _ := cmd.argsOf("busyhold"); slices.Contains(args, "drain") {
 		text, _ := option(args, "", "--timeout")
 		w.drains = true
-		w.hookTakes, _ = drain.ParseTimeout(text)
+		w.hookTakes, _ = trigger.ParseDuration(text)
 	} else if args, _ := cmd.argsOf("sleep"); len(args) > 0 {
-		w.hookTakes, _ = drain.ParseTimeout(args[0])
+		w.hookTakes, _ = trigger.ParseDuration(args[0])
 	}
 }
 

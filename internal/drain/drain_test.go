@@ -247,16 +247,3 @@ func TestAProcOfAnotherNamespaceIsRefused(t *testing.T) {
 		t.Errorf("without /proc: got %v", err)
 	}
 }
-
-func TestATimeoutIsSecondsOrADuration(t *testing.T) {
-	for _, text := range []string{"90", " 90s ", "1m30s", "90.0"} {
-		if got, err := ParseTimeout(text); got != 90*time.Second || err != nil {
-			t.Errorf("%q: got %v, %v", text, got, err)
-		}
-	}
-	for _, text := range []string{"", "-1", "soon", "NaN", "1m30"} {
-		if got, err := ParseTimeout(text); err == nil {
-			t.Errorf("%q: got %v, want an error", text, got)
-		}
-	}
-}

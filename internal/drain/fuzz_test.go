@@ -27,18 +27,3 @@ func FuzzOnlyAQuietTitleLooksDrained(f *testing.F) {
 		}
 	})
 }
-
-func FuzzTimeoutIsNeverNegativeAndReadsBack(f *testing.F) {
-	for _, text := range []string{"90", " 1h30m\n", "-1", "1e400", "NaN", ".5"} {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		d, err := ParseTimeout(text)
-		if err != nil {
-			return
-		}
-		if again, err := ParseTimeout(d.String()); d < 0 || err != nil || again != d {
-			t.Errorf("%q gave %v, and that gave %v, %v", text, d, again, err)
-		}
-	})
-}

@@ -23,9 +23,8 @@ func Install(dir string) (string, error) {
 }
 
 // copyProgram replaces target in one step, so that an init container can run
-// again over a copy that is half written or in use.
-//
-//nolint:gosec // The worker may run as any user, and has to execute the copy.
+// again over a copy that is half written or in use. The worker may run as any
+// user, so anyone may execute the copy.
 func copyProgram(source, target string) error {
 	in, err := os.Open(source)
 	if err != nil {

@@ -30,7 +30,7 @@ func openLog(name string, own *os.File) (io.WriteCloser, error) {
 	if theirErr == nil && ourErr == nil && os.SameFile(theirs, ours) {
 		name = os.DevNull
 	}
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) //nolint:gosec // The name is made of a process id.
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/remote"
 	"github.com/busyhold/busyhold/internal/status"
 )
@@ -20,7 +21,7 @@ const (
 )
 
 func trouble(o remote.Object) string {
-	return "KEDA says: " + sentence(o.Trouble)
+	return "KEDA says: " + prose.Sentence(o.Trouble)
 }
 
 // A gap lies between the replicas that a workload has and those that its triggers want.
@@ -60,7 +61,7 @@ func (g gap) explain() string {
 		why = append(why, g.slowIn(goal))
 	}
 	if g.has > goal && len(o.OtherTriggers) > 0 {
-		why = append(why, "Another trigger ("+some(o.OtherTriggers)+") may want more, and the highest wins.")
+		why = append(why, "Another trigger ("+prose.Some(o.OtherTriggers)+") may want more, and the highest wins.")
 	}
 	return strings.Join(why, " ")
 }
@@ -76,7 +77,7 @@ func (g gap) slowOut() string {
 	case g.tolerated():
 		return "The HPA ignores a difference of up to 10%."
 	case up.Window > 0:
-		return fmt.Sprintf("The HPA scales out only once more have been wanted for its whole stabilization window (%s).", span(up.Window))
+		return fmt.Sprintf("The HPA scales out only once more have been wanted for its whole stabilization window (%s).", prose.Span(up.Window))
 	case up.Stepped:
 		return "The HPA's behavior policies limit each step."
 	}
@@ -90,14 +91,14 @@ func (g gap) slowIn(goal int) string {
 		return "The annotation autoscaling.keda.sh/paused-scale-in stops it."
 	case goal == 0:
 		return fmt.Sprintf("KEDA scales to zero once no trigger has been active for cooldownPeriod (%s)%s.",
-			span(g.object.Cooldown), toGo(g.object.Cooldown, g.now, g.lastWanted(1)))
+			prose.Span(g.object.Cooldown), toGo(g.object.Cooldown, g.now, g.lastWanted(1)))
 	case down.Disabled:
 		return "The HPA's behavior disables scaling in."
 	case g.tolerated():
 		return "The HPA ignores a difference of up to 10%."
 	case down.Window > 0 && min(fewer, g.watched()) < down.Window+hpaLag:
 		return fmt.Sprintf("The HPA scales in only once fewer have been wanted for its whole stabilization window (%s)%s.",
-			span(down.Window), toGo(down.Window, g.now, g.lastWanted(g.has)))
+			prose.Span(down.Window), toGo(down.Window, g.now, g.lastWanted(g.has)))
 	case down.Stepped:
 		return "The HPA's behavior policies limit each step."
 	case min(fewer, g.watched()) < hpaLag:
@@ -152,5 +153,5 @@ func toGo(wait time.Duration, now, since time.Time) string {
 	if since.IsZero() || left < time.Second {
 		return ""
 	}
-	return ": about " + span(left) + " to go"
+	return ": about " + prose.Span(left) + " to go"
 }

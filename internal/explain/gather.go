@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/remote"
 	"github.com/busyhold/busyhold/internal/status"
 )
@@ -39,7 +40,7 @@ func FromServer(server *remote.Server, f remote.Filter) Source {
 			for triggers := range all.Workloads() {
 				names = append(names, status.WorkloadName(triggers[0].Namespace, triggers[0].Name))
 			}
-			advice = "It knows " + some(names) + "."
+			advice = "It knows " + prose.Some(names) + "."
 		}
 		return Facts{}, fmt.Errorf("KEDA has not asked this busyhold about %s. %s", subject(f), advice)
 	}
@@ -109,7 +110,7 @@ func notOurs(ctx context.Context, cluster Cluster, f remote.Filter, found []remo
 		return fmt.Errorf("nothing in namespace %s has a busyhold trigger; choose another with -n", f.Namespace)
 	case len(found) > 0:
 		return fmt.Errorf("%s has no busyhold trigger, only %s; busyhold doctor -n %s %s shows how to move one over",
-			subject(f), some(found[0].OtherTriggers), f.Namespace, f.Name)
+			subject(f), prose.Some(found[0].OtherTriggers), f.Namespace, f.Name)
 	}
 	advice := "NAME is that of the ScaledObject, not of its Deployment; choose another namespace with -n"
 	others, _ := cluster.Objects(ctx, remote.Filter{Namespace: f.Namespace}) // only for the hint
@@ -120,7 +121,7 @@ func notOurs(ctx context.Context, cluster Cluster, f remote.Filter, found []remo
 		}
 	}
 	if len(names) > 0 {
-		advice = "busyhold scales " + some(names) + " there"
+		advice = "busyhold scales " + prose.Some(names) + " there"
 	}
 	return fmt.Errorf("namespace %s has no ScaledObject or ScaledJob called %s; %s", f.Namespace, f.Name, advice)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 const (
@@ -84,15 +86,10 @@ func (p *page) hanging(label string, s style, text string) {
 	if label != "" {
 		label = p.paint(dim, label)
 	}
-	line := ""
-	for word := range strings.FieldsSeq(Printable(text)) {
-		if line != "" && cells(line)+1+cells(word) > room {
-			p.lines = append(p.lines, label+p.paint(s, line))
-			label, line = indent, ""
-		}
-		line = strings.TrimPrefix(line+" "+word, " ")
+	for _, line := range prose.Wrap(text, room, room) {
+		p.lines = append(p.lines, label+p.paint(s, line))
+		label = indent
 	}
-	p.lines = append(p.lines, label+p.paint(s, line))
 }
 
 type alignment bool
@@ -125,17 +122,17 @@ func (p *page) table(columns []column, body []row) {
 	for i := range rows {
 		rows[i].cells = slices.Clone(rows[i].cells)
 		for j, text := range rows[i].cells {
-			if text = Printable(text); j == 0 {
+			if text = prose.Printable(text); j == 0 {
 				text = shorten(text, maxCell)
 			}
-			rows[i].cells[j], widths[j] = text, max(widths[j], cells(text))
+			rows[i].cells[j], widths[j] = text, max(widths[j], prose.Cells(text))
 		}
 	}
 
 	p.gap()
 	for _, r := range rows {
 		for j, text := range r.cells {
-			padding := strings.Repeat(" ", widths[j]-cells(text))
+			padding := strings.Repeat(" ", widths[j]-prose.Cells(text))
 			if r.cells[j] = text + padding; columns[j].align == right {
 				r.cells[j] = padding + text
 			}
@@ -145,4 +142,14 @@ func (p *page) table(columns []column, body []row) {
 	if more := len(body) - maxRows; more > 0 {
 		p.paragraph(dim, fmt.Sprintf("and %d more, which -o json lists", more))
 	}
+}
+
+// shorten cuts out the middle, since names tend to differ at their ends.
+func shorten(text string, most int) string {
+	runes := []rune(text)
+	if len(runes) <= most {
+		return text
+	}
+	half := (most - 1) / 2
+	return string(runes[:half]) + "…" + string(runes[len(runes)-half:])
 }

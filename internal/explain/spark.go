@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -25,7 +26,7 @@ func (p *page) sparklines(t status.Trigger, now time.Time) {
 	p.sparkline("Backlog", samples, func(s *status.Sample) int { return s.Backlog })
 	p.sparkline("Running", samples, func(s *status.Sample) int { return s.Running })
 	p.sparkline("Wanted", samples, func(s *status.Sample) int { return s.WantedReplicas })
-	axis := fmt.Sprintf("%*s%-*snow", labelWidth, "", steps-len("now"), span(time.Duration(steps)*sparkStep)+" ago")
+	axis := fmt.Sprintf("%*s%-*snow", labelWidth, "", steps-len("now"), prose.Span(time.Duration(steps)*sparkStep)+" ago")
 	p.lines = append(p.lines, p.paint(dim, axis))
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -134,5 +135,5 @@ func age(since, now time.Time) string {
 	if since.IsZero() {
 		return "-"
 	}
-	return span(now.Sub(since))
+	return prose.Span(now.Sub(since))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/remote"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -20,6 +21,15 @@ func WriteText(w io.Writer, facts Facts, screen Screen) error {
 	return err
 }
 
+// WriteJSON writes the facts in the form of /status, with any warnings added.
+// With no indent, they take one line.
+func WriteJSON(w io.Writer, facts Facts, indent string) error {
+	return prose.WriteJSON(w, struct {
+		status.Report
+		Warnings []string `json:"warnings,omitempty"`
+	}{facts.Report, facts.Warnings}, indent)
+}
+
 func (p *page) facts(f Facts) {
 	for _, warning := range f.Warnings {
 		p.paragraph(yellow, "Warning: "+warning)
@@ -29,7 +39,7 @@ func (p *page) facts(f Facts) {
 		object, _ := find(f.Objects, triggers[0].Name)
 		for i, t := range triggers {
 			p.gap()
-			p.paragraph(bold, sentence(t.Summary))
+			p.paragraph(bold, prose.Sentence(t.Summary))
 			p.gap()
 			if len(triggers) > 1 {
 				p.field("Trigger", plain, fmt.Sprintf("triggers[%d], one of %d that busyhold answers; the highest wins", t.Index, len(triggers)))
@@ -65,7 +75,7 @@ func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Tim
 		p.field("Not ready", yellow, trouble(o))
 	}
 	if first.RemovedBusy > 0 {
-		p.field("Removed", yellow, count(first.RemovedBusy, "pod")+" while busy, by anyone: rollouts and evictions count too")
+		p.field("Removed", yellow, prose.Count(first.RemovedBusy, "pod")+" while busy, by anyone: rollouts and evictions count too")
 	}
 }
 
@@ -76,11 +86,11 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if t.Broker != "" {
 		age := "not read yet"
 		if !t.ReadAt.IsZero() {
-			age = span(now.Sub(t.ReadAt)) + " old"
+			age = prose.Span(now.Sub(t.ReadAt)) + " old"
 		}
 		p.field("Reading", plain, fmt.Sprintf("%s, from %s at %s", age, t.Source, t.Broker))
 	}
-	asked := span(now.Sub(t.AskedAt)) + " ago"
+	asked := prose.Span(now.Sub(t.AskedAt)) + " ago"
 	if t.Replica != "" {
 		asked += ", at replica " + t.Replica
 	}
@@ -119,7 +129,7 @@ func (p *page) longHold(t status.Trigger, o remote.Object, now time.Time) {
 	}
 	p.gap()
 	p.paragraph(yellow, fmt.Sprintf("All %d pods have been kept for %s, although %d would do. "+
-		"Under steady traffic any pod may just have taken a job. There are two ways out:", t.KeptPods, span(now.Sub(t.HoldingSince)), needed))
+		"Under steady traffic any pod may just have taken a job. There are two ways out:", t.KeptPods, prose.Span(now.Sub(t.HoldingSince)), needed))
 	p.hanging("  - ", plain, "protectAfter: only jobs older than this keep their pod, and the grace period covers the rest.")
 	p.hanging("  - ", plain, "scaleIn: least-busy, with a grace period longer than any job.")
 }

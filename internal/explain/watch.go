@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -19,20 +20,19 @@ type Display func(Facts, error) error
 // Watch shows the facts again and again until ctx ends. It outlasts trouble
 // with the source, such as a restart of busyhold, but not with the display.
 func Watch(ctx context.Context, source Source, show Display) error {
-	for {
-		facts, err := source(ctx)
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // an interrupt is how a watch ends
-		}
-		if err := show(facts, err); err != nil {
-			return err
+	for ctx.Err() == nil {
+		// What an interrupt cut short is not worth showing.
+		if facts, trouble := source(ctx); ctx.Err() == nil {
+			if err := show(facts, trouble); err != nil {
+				return err
+			}
 		}
 		select {
 		case <-ctx.Done():
-			return nil
 		case <-time.After(watchEvery):
 		}
 	}
+	return nil
 }
 
 // Redraw paints over the last frame, measuring the screen each time. It
@@ -68,7 +68,7 @@ func Log(w io.Writer) Display {
 		}
 		for triggers := range facts.Report.Workloads() {
 			for _, t := range triggers {
-				line := sentence(t.Summary)
+				line := prose.Sentence(t.Summary)
 				if t.Replicas != nil {
 					line += fmt.Sprintf(" It has %d.", *t.Replicas)
 				}
@@ -79,7 +79,7 @@ func Log(w io.Writer) Display {
 			if slices.Contains(last, line) {
 				continue
 			}
-			if _, err := fmt.Fprintln(w, time.Now().UTC().Format(time.RFC3339), Printable(line)); err != nil {
+			if _, err := fmt.Fprintln(w, time.Now().UTC().Format(time.RFC3339), prose.Printable(line)); err != nil {
 				return err
 			}
 		}

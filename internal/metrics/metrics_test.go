@@ -83,10 +83,10 @@ func TestWorkloadIsServedOnceAndWithoutWhatAnEditLeftBehind(t *testing.T) {
 
 func TestPollersThatShareANameAreAddedUp(t *testing.T) {
 	m := reporting(status.Report{Brokers: []status.Broker{
-		{Name: "r\xff", Source: "sidekiq", Reads: 3, ReadErrors: 3, ReadSeconds: 1, Error: "wrong password"},
-		{Name: "r\xfe", Source: "sidekiq", Reads: 5, ReadSeconds: 2},
+		{Name: "r", Source: "sidekiq", Reads: 3, ReadErrors: 3, ReadSeconds: 1, Error: "wrong password"},
+		{Name: "r", Source: "sidekiq", Reads: 5, ReadSeconds: 2},
 	}})
-	const labels = "{broker=\"r\uFFFD\",source=\"sidekiq\"} "
+	const labels = `{broker="r",source="sidekiq"} `
 	wantSeries(t, m, "busyhold_broker",
 		"busyhold_broker_read_errors_total"+labels+"3", "busyhold_broker_read_seconds_total"+labels+"3",
 		"busyhold_broker_reads_total"+labels+"8", "busyhold_broker_up"+labels+"0")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -89,7 +88,7 @@ func (c *reportCollector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Time) {
-	s.with(t.Source, validText(t.Broker), t.Mode, t.Reason).gauge(c.info, 1)
+	s.with(t.Source, t.Broker, t.Mode, t.Reason).gauge(c.info, 1)
 	s.gauge(c.up, oneIf(t.Error == ""))
 	if !t.ReadAt.IsZero() {
 		s.gauge(c.readingAge, now.Sub(t.ReadAt).Seconds())
@@ -116,7 +115,6 @@ func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Ti
 func byName(brokers []status.Broker) map[string]status.Broker {
 	sums := map[string]status.Broker{}
 	for _, b := range brokers {
-		b.Name = validText(b.Name)
 		sum := sums[b.Name]
 		b.Error = cmp.Or(b.Error, sum.Error)
 		b.Reads += sum.Reads
@@ -126,10 +124,6 @@ func byName(brokers []status.Broker) map[string]status.Broker {
 	}
 	return sums
 }
-
-// validText is for a broker's name, which a URL's escapes can fill with any
-// bytes. gRPC has checked the other labels.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 type series struct {
 	out    chan<- prometheus.Metric

@@ -28,8 +28,6 @@ type Cluster struct {
 
 // NewCluster does not connect yet.
 func NewCluster(config *rest.Config) (*Cluster, error) {
-	config = rest.CopyConfig(config)
-	config.Timeout, config.QPS, config.Burst = timeout, 50, 100
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("reading the API server's address: %w", err)

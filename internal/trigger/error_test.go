@@ -179,6 +179,8 @@ func FuzzParse(f *testing.F) {
 		"source=sidekiq\nhosts=a,b\nports=1,2\nsentinelMaster=m\nlistName=p:queue:x\nlistLength=0.5",
 		"source=rabbitmq\nhost=https://u:p@h/a/%2f\nqueueName=^x\nuseRegex=true\ntimeout=500",
 		"source=rabbitmq\nurl=amqp://h//\nmanagementUrl=http://h/api\nqueues=a,b\nmissingQueue=wake",
+		"source=rabbitmq\nurl=http://h/%C3%A9/é%20\nqueues=a",
+		"source=sidekiq\nurl=redis://h\nkeyPrefix=é \nsentinelMaster=é",
 		"source=rabbitmq\nconnection=shop\nvhost=v\nqueuePattern=.*\nexcludePattern=x",
 	} {
 		f.Add(seed)
@@ -206,7 +208,8 @@ func FuzzParse(f *testing.F) {
 		if named, hosts := s.ConnectionName != "", s.Connection.Hosts(); named == (len(hosts) > 0) {
 			t.Errorf("connection %q has the hosts %q", s.ConnectionName, hosts)
 		}
-		if label := s.Connection.String(); strings.ContainsAny(label, " \n\x1b") {
+		// It goes into logs as it is, and Prometheus's client panics on a label that is not UTF-8.
+		if label := s.Connection.String(); strings.ContainsFunc(label, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			t.Errorf("the label is %q", label)
 		}
 	})

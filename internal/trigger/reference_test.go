@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/trigger.md")
@@ -120,7 +122,7 @@ func referenceRow(k key) string {
 		if len(quoted) == 1 {
 			meaning = append(meaning, "Only "+quoted[0]+".", sentence(k.refusal))
 		} else {
-			meaning = append(meaning, either(quoted)+".")
+			meaning = append(meaning, prose.Or(quoted)+".")
 		}
 	}
 	if k.doc != "" {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")
@@ -20,29 +22,29 @@ func (f *fields) choice(name string) string {
 		}
 	}
 	if k.refusal != "" && f.has(name) {
-		f.fail(name, "must be %s; %s", either(k.choices), k.refusal)
+		f.fail(name, "must be %s; %s", prose.Or(k.choices), k.refusal)
 	}
-	f.fail(name, "must be %s", either(k.choices))
+	f.fail(name, "must be %s", prose.Or(k.choices))
 	return ""
 }
 
-func either(words []string) string {
-	last := len(words) - 1
-	if last == 0 {
-		return words[0]
-	}
-	return strings.Join(words[:last], ", ") + " or " + words[last]
-}
-
 func (f *fields) flag(name string) bool {
-	switch strings.ToLower(f.text(name)) {
-	case "true", "t", "yes", "on", "1":
-		return true
-	case "false", "f", "no", "off", "0":
-	default:
+	set, ok := ParseBool(f.text(name))
+	if !ok {
 		f.fail(name, "must be true or false")
 	}
-	return false
+	return set
+}
+
+// ParseBool reads a boolean as people type it.
+func ParseBool(text string) (value, ok bool) {
+	switch strings.ToLower(text) {
+	case "true", "t", "yes", "on", "1":
+		return true, true
+	case "false", "f", "no", "off", "0":
+		return false, true
+	}
+	return false, false
 }
 
 func (f *fields) jobs(name string, least float64) float64 {
@@ -54,9 +56,11 @@ func (f *fields) jobs(name string, least float64) float64 {
 	return n
 }
 
-// duration reads a time in which a bare number is seconds, and zero is off.
+// ParseDuration reads a time as people type it. A bare number is seconds, and off is zero.
+func ParseDuration(text string) (d time.Duration, ok bool) { return parseDuration(text, "s") }
+
 func (f *fields) duration(name string, most time.Duration) time.Duration {
-	d, ok := parseDuration(f.text(name), "s")
+	d, ok := ParseDuration(f.text(name))
 	if !ok || d > most {
 		f.fail(name, "must be a time from 0 to %.0fh, such as 90, 90s or 1h30m", most.Hours())
 		return 0
@@ -79,7 +83,7 @@ func (f *fields) timeout() time.Duration {
 var spaceByUnit = regexp.MustCompile(` *([a-z]+) *`)
 
 func parseDuration(text, bareUnit string) (time.Duration, bool) {
-	text = spaceByUnit.ReplaceAllString(strings.ToLower(text), "$1")
+	text = spaceByUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "$1")
 	if text == "off" || text == "none" {
 		return 0, true
 	}
@@ -87,7 +91,7 @@ func parseDuration(text, bareUnit string) (time.Duration, bool) {
 		text += bareUnit
 	}
 	d, err := time.ParseDuration(text)
-	return d, err == nil && d >= 0
+	return max(d, 0), err == nil && d >= 0
 }
 
 // pattern compiles the key's value between before and after. It is nil if the key is not set.

@@ -90,7 +90,7 @@ func (p *poller) run(ctx context.Context) {
 		switch {
 		case all && failure.Err != nil:
 			delay = min(2*delay, max(maxBackoff, p.interval))
-			timer.Reset(delay - rand.N(delay/4+1)) //nolint:gosec // jitter needs no secrecy
+			timer.Reset(delay - rand.N(delay/4+1))
 		case all:
 			delay = p.interval
 			timer.Reset(delay)

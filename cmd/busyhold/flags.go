@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// flagsFromEnv fills each flag that was not given from BUSYHOLD_<FLAG>.
+func flagsFromEnv(cmd *cobra.Command, _ []string) error {
+	var errs []error
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		name := "BUSYHOLD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		value := strings.TrimSpace(os.Getenv(name))
+		if f.Changed || value == "" {
+			return
+		}
+		if err := f.Value.Set(value); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// A duration is a flag that is read as a trigger's times are, so a bare number is seconds.
+type duration struct{ time.Duration }
+
+func (*duration) Type() string { return "duration" }
+
+func (d *duration) Set(text string) error {
+	var ok bool
+	if d.Duration, ok = trigger.ParseDuration(text); !ok {
+		return errors.New("want seconds or a duration, such as 90 or 55m")
+	}
+	return nil
+}
+
+// A format is a flag that chooses between text, its zero value, and JSON.
+type format struct{ json bool }
+
+func (*format) Type() string { return "format" }
+
+func (f *format) String() string {
+	if f.json {
+		return "json"
+	}
+	return "text"
+}
+
+func (f *format) Set(text string) error {
+	if f.json = strings.EqualFold(text, "json"); !f.json && !strings.EqualFold(text, "text") {
+		return errors.New("not text or json")
+	}
+	return nil
+}
