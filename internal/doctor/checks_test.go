@@ -87,6 +87,22 @@ func TestTriggers(t *testing.T) {
 	})
 }
 
+func TestQueues(t *testing.T) {
+	weighted := runs("[sidekiq, -q, 'critical,2', --queue=default, -qmail, -q, mail]")
+	runScenarios(t, []scenario{
+		{"queues that the trigger lacks", with(weighted), "unlisted-queue", "from critical and mail, which"},
+		{"all by name or pattern", with(weighted, inMetadata("queues: critical, default", "queuePattern: m.*")), "", ""},
+		{"one on a second trigger", with(
+			runs("[sidekiq, -q, mail]"), inTriggers("- {type: external, metadata: {scalerAddress: 'b:9090', source: sidekiq, connection: c, queues: mail}}"),
+		), "", ""},
+		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "keda-trigger", ""},
+		{"a queue from an unknown variable", with(runs("[sidekiq, -q, $(QUEUE)]")), "", ""},
+		{"spaces for commas on Sidekiq", with(weighted, inMetadata("queues: critical default mail")), "invalid-trigger", "separate names with commas"},
+		{"spaces for commas on RabbitMQ", with(onRabbitMQ, replace("queues: orders", "queues: orders invoices")), "space-in-queue", `"orders invoices" is the name of one queue`},
+		{"a space in KEDA's queueName", with(onRabbitMQ, replace("queues: orders", "queueName: new orders")), "", ""},
+	})
+}
+
 func TestVariables(t *testing.T) {
 	wants := func(name string) edit { return inMetadata("passwordFromEnv: " + name) }
 	from := func(source string) edit { return replace("value: redis://redis:6379", "valueFrom: "+source) }
@@ -116,8 +132,8 @@ func TestStopping(t *testing.T) {
 		{"-t equal to the grace period", with(runs("[sidekiq, -t, '30']")), "sidekiq-timeout", "to 35 or more"},
 		{"-t just below it", with(runs("[sidekiq, -t, '29']")), "", ""},
 		{"--timeout=", with(runs("[bin/sidekiq, --timeout=600]")), "sidekiq-timeout", "(600s)"},
-		{"-t in args", with(inContainer("args: [-q, sidekiq, -t60]")), "sidekiq-timeout", "(60s)"},
-		{"-t before a queue called sidekiq", with(inContainer("args: [-t60, -q, sidekiq]")), "sidekiq-timeout", "(60s)"},
+		{"-t in args", with(inContainer("args: [-q, sidekiq, -t60]"), inMetadata("queues: sidekiq")), "sidekiq-timeout", "(60s)"},
+		{"-t before a queue called sidekiq", with(inContainer("args: [-t60, -q, sidekiq]"), inMetadata("queues: sidekiq")), "sidekiq-timeout", "(60s)"},
 		{"-t for the image's entrypoint", with(replace("command: [bundle, exec, sidekiq]", "args: [-t, '60']")), "sidekiq-timeout", ""},
 		{"-t from a variable", with(runs("[sidekiq, -t, $(T)]"), before("            - name: REDIS_URL")("- {name: T, value: '90'}")), "sidekiq-timeout", "(90s)"},
 		{"-t from a shell's default", with(runs(`[sh, -c, 'exec sidekiq -t "${T:-80}"']`)), "sidekiq-timeout", "(80s)"},

@@ -83,16 +83,25 @@ func (c command) argsOf(programs ...string) (args []string, found bool) {
 
 func (c command) sidekiqArgs() ([]string, bool) { return c.argsOf("sidekiq", "sidekiqswarm") }
 
-// option returns the last value given as -t 5, -t5, --timeout 5 or --timeout=5.
-func option(args []string, short, long string) (value string, found bool) {
+// options returns each value given as -t 5, -t5, --timeout 5 or --timeout=5.
+func options(args []string, short, long string) (values []string) {
 	for i, arg := range args {
 		if (arg == short || arg == long) && i+1 < len(args) {
-			value, found = args[i+1], true
+			values = append(values, args[i+1])
 		} else if rest, ok := strings.CutPrefix(arg, long+"="); ok {
-			value, found = rest, true
+			values = append(values, rest)
 		} else if rest, ok := strings.CutPrefix(arg, short); ok && short != "" {
-			value, found = rest, true
+			values = append(values, rest)
 		}
 	}
-	return value, found
+	return values
+}
+
+// option returns the value that wins, which is the last.
+func option(args []string, short, long string) (value string, found bool) {
+	values := options(args, short, long)
+	if len(values) == 0 {
+		return "", false
+	}
+	return values[len(values)-1], true
 }

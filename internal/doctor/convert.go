@@ -100,7 +100,11 @@ func (c *conversion) takeAddress() (found bool) {
 
 func (c *conversion) convertRedis() {
 	prefix, queue, _ := strings.Cut(":"+c.get("listName"), ":queue:")
-	c.keys["queues"], c.keys["keyPrefix"] = queue, strings.TrimPrefix(prefix, ":")
+	if strings.ContainsAny(queue, ", *") {
+		c.keys["listName"] = c.get("listName") // queues would split or refuse it
+	} else {
+		c.keys["queues"], c.keys["keyPrefix"] = queue, strings.TrimPrefix(prefix, ":")
+	}
 	c.keys["jobsPerPod"], c.keys["activationJobs"] = cmp.Or(c.get("listLength"), "5"), c.get("activationListLength")
 
 	tls, scheme := isTrue(c.get("enableTLS")), "redis://"
@@ -143,7 +147,7 @@ func (c *conversion) convertRabbitMQ() {
 	case isTrue(c.get("useRegex")):
 		// KEDA's pattern matches any part of a name in any case, and these keys keep that meaning.
 		c.keys["queueName"], c.keys["useRegex"] = name, "true"
-	case strings.Contains(name, ","):
+	case strings.ContainsAny(name, ", "):
 		c.keys["queueName"] = name
 	default:
 		c.keys["queues"] = name
@@ -181,7 +185,7 @@ func (c *conversion) yaml(forJob bool) string {
 		fmt.Fprintf(&b, "  name: %s\n", quote(c.from.Name))
 	}
 	b.WriteString("  metadata:\n")
-	order := []string{"scalerAddress", "source", "url", "url" + fromEnv, "", "queues", "queueName", "useRegex", "jobsPerPod", "activationJobs", "scaleIn"}
+	order := []string{"scalerAddress", "source", "url", "url" + fromEnv, "", "queues", "listName", "queueName", "useRegex", "jobsPerPod", "activationJobs", "scaleIn"}
 	rank := func(key string) int {
 		if i := slices.Index(order, key); i >= 0 {
 			return i

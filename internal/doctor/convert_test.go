@@ -37,6 +37,11 @@ func TestTheSuggestedTriggerParsesAndMeansTheSame(t *testing.T) {
 			says: "a variable REDIS_PASSWORD, holding what is now written in password",
 		},
 		{
+			name: "a name that queues would split",
+			old:  `{type: redis, metadata: {address: "redis:6379", listName: "queue:a, b"}}`,
+			want: `{url: "redis://redis:6379", listName: "queue:a, b", jobsPerPod: "5"}`,
+		},
+		{
 			name: "TLS to an address in a variable",
 			old:  `{type: redis, metadata: {addressFromEnv: REDIS_URL, listName: "queue:a", enableTLS: "true"}}`,
 			want: `{urlFromEnv: REDIS_URL, queues: a, jobsPerPod: "5"}`,

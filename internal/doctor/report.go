@@ -102,8 +102,10 @@ const (
 	shellWrapper       ID = "shell-wrapper"
 	shortCooldown      ID = "short-cooldown"
 	sidekiqTimeout     ID = "sidekiq-timeout"
+	spaceInQueue       ID = "space-in-queue"
 	steadyTraffic      ID = "steady-traffic"
 	triggerFailing     ID = "trigger-failing"
+	unlistedQueue      ID = "unlisted-queue"
 	unusedGrace        ID = "unused-grace"
 	valueMetric        ID = "value-metric"
 )
@@ -112,7 +114,8 @@ var ids = []ID{
 	autoAck, blockingBudget, cachedMetrics, consumerTimeout, drainTimeout, fallbackScalesDown, fallbackWakes,
 	hpaUnknown, ignoredAuth, invalidManifest, invalidTrigger, jobsPerPod, kedaTrigger, leastBusyGrace, leftoverTLS,
 	missingEnv, missingRequests, missingTarget, noBehavior, notReady, pinnedNode, scalingModifiers,
-	secondAutoscaler, shellWrapper, shortCooldown, sidekiqTimeout, steadyTraffic, triggerFailing, unusedGrace, valueMetric,
+	secondAutoscaler, shellWrapper, shortCooldown, sidekiqTimeout, spaceInQueue, steadyTraffic, triggerFailing,
+	unlistedQueue, unusedGrace, valueMetric,
 }
 
 // ParseID reads a check's name.

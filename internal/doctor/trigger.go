@@ -106,6 +106,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 		return
 	}
 	e.checkValid(t)
+	e.checkQueueNames(t)
 	e.checkAuthentication(ctx, t)
 	e.checkExpectedJobLength(t)
 	if t.UseCachedMetrics {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,8 @@ type worker struct {
 	timeoutGiven, timeoutUnknown bool
 	// concurrency is sidekiq -c, or 0.
 	concurrency int
+	// queues are those of sidekiq -q that the manifest spells out.
+	queues []string
 
 	// hooked is set for any preStop hook, and drains for ours. hookTakes is the
 	// longest that the hook is known to run: 0 for a drain without --timeout.
@@ -92,6 +95,12 @@ func (e *exam) newWorker(c corev1.Container, sidekiq bool) worker {
 	}
 	text, _ := option(args, "-c", "--concurrency")
 	w.concurrency, _ = strconv.Atoi(text)
+	for _, text := range options(args, "-q", "--queue") {
+		// A weight may follow the name.
+		if name, _, _ := strings.Cut(text, ","); name != "" && !strings.ContainsAny(text, "$`") && !slices.Contains(w.queues, name) {
+			w.queues = append(w.queues, name)
+		}
+	}
 
 	if c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
 		w.readHook(c.Lifecycle.PreStop, c.Env)
@@ -135,6 +144,7 @@ func (e *exam) checkWorker() {
 	for _, w := range e.workers() {
 		e.checkShell(w)
 		e.checkLeastBusy(w)
+		e.checkWorkerQueues(w)
 		if w.sidekiq && !w.timeoutUnknown {
 			e.checkSidekiqTimeout(w)
 		}

@@ -94,6 +94,7 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{sidekiq(metadata{"queues": `["a", "b"]`}), "queues", "separated by commas"},
 		{sidekiq(metadata{"queues": "- a\n- b"}), "queues", "separated by commas"},
 		{sidekiq(metadata{"queues": "queue:default"}), "queues", "leave out queue:"},
+		{sidekiq(metadata{"queues": "critical default"}), "queues", "separate names with commas"},
 		{sidekiq(metadata{"queues": "mail_*"}), "queues", "queuePattern"},
 		{sidekiq(metadata{"queues": "a\x1b[2J"}), "queues", "control character"},
 		{rabbit(metadata{"queues": ""}), "queues", "queues or queuePattern"},

@@ -67,7 +67,7 @@ var sections = []section{
 		title: "Queues",
 		intro: "RabbitMQ needs `queues` or `queuePattern`. With neither, Sidekiq reads the queue `default`.",
 		keys: []key{
-			{name: "queues", doc: "Names, separated by commas or line breaks."},
+			{name: "queues", doc: "Names, separated by commas or line breaks. A space inside a name is part of it on RabbitMQ, and is refused for Sidekiq."},
 			{name: "queuePattern", holds: freeText, doc: "A [regular expression](https://pkg.go.dev/regexp/syntax) that selects further queues. It must match the whole name: `mail_.*`, not `mail_*`."},
 			{name: "excludePattern", holds: freeText, doc: "Takes queues out of those that the pattern selected. It must match the whole name too."},
 			{name: "lookahead", only: Sidekiq, preset: "30s", doc: "Scheduled jobs and retries count as due this long before their time."},

@@ -157,6 +157,9 @@ func TestWhichQueuesAreSelected(t *testing.T) {
 		"queueName is one name, whatever is in it": {
 			rabbit(metadata{"queues": "", "queueName": "a,b.*"}), []string{"a,b.*"}, []string{"a", "a,bc"},
 		},
+		"a name on RabbitMQ may hold a space": {
+			rabbit(metadata{"queues": "new orders, mail"}), []string{"new orders", "mail"}, []string{"new", "orders"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			q := mustParse(t, tc.metadata).Query

@@ -3,6 +3,7 @@ package trigger
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -77,6 +78,8 @@ func (f *fields) queues(source Source) []string {
 			f.fail("queues", "takes the names of queues, not their Redis keys; leave out queue:")
 		case strings.Contains(name, "*"):
 			f.fail("queues", "takes no wildcards; use queuePattern")
+		case strings.ContainsFunc(name, unicode.IsSpace):
+			f.fail("queues", "has a space inside a name; separate names with commas, and use queuePattern for one that really has a space")
 		}
 	}
 	slices.Sort(names)
