@@ -17,7 +17,7 @@ const (
 		{apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]},
 		{apiGroups: ["*"], resources: ["*/scale"], verbs: [get]},
 		{apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [list, watch]},
-		{apiGroups: [""], resources: [events], verbs: [create, patch]}]`
+		{apiGroups: [""], resources: [events], verbs: [create]}]`
 	unmarkRules = `[{apiGroups: [""], resources: [pods], verbs: [get, list, patch]}]`
 )
 

@@ -14,7 +14,7 @@
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create, patch]
+  verbs: [create]
 {{- end }}
 {{- $rbac := .Values.rbac }}
 {{- if and (eq $rbac.scope "namespaces") (not $rbac.namespaces) }}
