@@ -2,7 +2,8 @@
 #
 #   ./certificates.sh keda keda
 #   helm upgrade busyhold ../../deploy/helm/busyhold -n keda --reuse-values -f values.yaml
-# Its Secret is in KEDA's namespace, so the workloads' owners never hold the key.
+#
+# The client's Secret is in KEDA's namespace, so the workloads' owners never hold the key.
 apiVersion: keda.sh/v1alpha1
 kind: ClusterTriggerAuthentication
 metadata:
