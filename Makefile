@@ -25,9 +25,9 @@ test: ## Run the tests, with real brokers and workers, fetching those first
 	@# Go's test cache cannot tell when the binary under test has changed.
 	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 15m ./...
 
-faults: ## Break a three-node RabbitMQ cluster under running jobs, which is too slow for `make test`
-	test/tools.sh rabbitmq-3.10 rabbitmq-4.2
-	go -C test test -tags faults -count=1 -timeout 20m -run '^TestRabbitMQCluster' ./brokers
+faults: ## Break brokers, workers and networks under running jobs, in the slow ways too
+	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8}
+	go -C test test -tags faults -count=1 -parallel $(PARALLEL) -timeout 20m -run JobsOutlive ./brokers
 
 lint: ## Check format, vet and lint the Go and the proto
 	test/tools.sh lint

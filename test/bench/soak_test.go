@@ -6,9 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net/http"
 	"testing"
 	"time"
 
@@ -42,7 +40,7 @@ func TestSoakLeaksNothing(t *testing.T) {
 	proxies := []*testbed.Proxy{toRedis, toAMQP, toHTTP}
 	sidekiq := testbed.Metadata{"source": "sidekiq", "url": "redis://" + toRedis.Addr, "queues": queueName(0)}
 	rabbitmq := testbed.Metadata{
-		"source": "rabbitmq", "url": fmt.Sprintf("amqp://%s:%s@%s", vhost.User, vhost.Password, toAMQP.Addr),
+		"source": "rabbitmq", "url": vhost.URL(toAMQP.Addr),
 		"managementUrl": "http://" + toHTTP.Addr, "vhost": vhost.Name, "queues": queueName(0), "missingQueue": "empty",
 	}
 	visitor := func(n int) []testbed.Metadata {
@@ -149,7 +147,7 @@ func (f footprint) within(limit footprint) error {
 func footprintOf(t *testing.T, b *testbed.Busyhold) footprint {
 	var least footprint
 	for first := -1.0; ; time.Sleep(20 * time.Millisecond) {
-		text := scrape(t, b)
+		text := b.Page(t, "/metrics")
 		f := footprint{
 			numberAfter(t, "go_goroutines ", text), numberAfter(t, "process_open_fds ", text),
 			numberAfter(t, "go_memstats_heap_alloc_bytes ", text),
@@ -163,13 +161,4 @@ func footprintOf(t *testing.T, b *testbed.Busyhold) footprint {
 			return least
 		}
 	}
-}
-
-func scrape(t *testing.T, b *testbed.Busyhold) string {
-	resp, err := http.Get("http://" + b.HTTP + "/metrics")
-	must(t, err)
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	must(t, err)
-	return string(text)
 }

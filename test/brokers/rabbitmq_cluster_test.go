@@ -15,7 +15,7 @@ import (
 )
 
 // The versions take turns, to keep to three nodes at a time.
-func TestRabbitMQClusterLosesItsLeaderAndThenItsMajority(t *testing.T) {
+func TestRabbitMQJobsOutliveAClustersLeaderAndThenItsMajority(t *testing.T) {
 	for _, version := range testbed.RabbitMQVersions {
 		t.Run(version, func(t *testing.T) {
 			nodes := testbed.StartRabbitMQCluster(t, version, 3)
@@ -38,13 +38,12 @@ func TestRabbitMQClusterLosesItsLeaderAndThenItsMajority(t *testing.T) {
 
 			v := survivor.Vhost(t, there.Name)
 			// Two workers, because while a new leader says zero, only their number keeps the value up.
-			first := v.Consume("quorum", testbed.ConsumerOptions{Prefetch: 1}).Take()
-			last := v.Consume("quorum", testbed.ConsumerOptions{Prefetch: 1}).Take()
+			first := v.Consume("quorum", testbed.ConsumerOptions{}).Take()
+			last := v.Consume("quorum", testbed.ConsumerOptions{}).Take()
 			b := testbed.StartBusyhold(t)
 			quorum := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "quorum", "missingQueue": "empty"})
 			classic := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "classic", "missingQueue": "empty"})
 			pattern := b.Trigger(t, v.Metadata(), testbed.Metadata{"queuePattern": "class.*"})
-			unavailable := testbed.Fails(codes.Unavailable)
 
 			quorum.Await(testbed.Value(2))
 			classic.Await(testbed.Value(1))

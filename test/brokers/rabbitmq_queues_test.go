@@ -103,9 +103,7 @@ func TestRabbitMQTakesTheKeysOfKEDAsTrigger(t *testing.T) {
 		}
 		b.Trigger(t, keda).Stays(0, testbed.Value(3))
 		b.Trigger(t, keda, testbed.Metadata{"useRegex": "true", "operation": "sum"}).Stays(0, testbed.Value(6))
-		b.Trigger(t, keda, testbed.Metadata{"activationValue": "3"}).Stays(0, testbed.Condition{
-			Name: "inactive", Met: func(r testbed.Reading) bool { return r.Err == nil && !r.Active },
-		})
+		b.Trigger(t, keda, testbed.Metadata{"activationValue": "3"}).Stays(0, testbed.Inactive)
 	})
 }
 

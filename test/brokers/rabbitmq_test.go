@@ -3,11 +3,8 @@ package brokers
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
-
-	"google.golang.org/grpc/codes"
 
 	"github.com/busyhold/busyhold/test/testbed"
 )
@@ -75,7 +72,7 @@ func TestRabbitMQHoldKeepsItsValueWhileOneJobRemains(t *testing.T) {
 	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
 		var workers []*testbed.Consumer
 		for i := range 3 {
-			workers = append(workers, v.Consume("jobs", testbed.ConsumerOptions{Address: fmt.Sprint("127.0.0.", i+2)}))
+			workers = append(workers, v.Consume("jobs", rabbitPod(i)))
 		}
 		v.AwaitConsumers(3)
 		b := testbed.StartBusyhold(t)
@@ -114,44 +111,6 @@ func TestRabbitMQJobThatAnIdleWorkerTookAtOnceIsSeenAtOnce(t *testing.T) {
 	})
 }
 
-// The two troubles share a node, because starting one is dear.
-func TestRabbitMQWithoutItsCollectorIsCountedKilledAndRecovers(t *testing.T) {
-	t.Parallel()
-	for _, version := range testbed.RabbitMQVersions {
-		t.Run(version, func(t *testing.T) {
-			t.Parallel()
-			broker := testbed.StartRabbitMQ(t, version, "management_agent.disable_metrics_collector = true")
-			v, b := broker.NewVhost(t), testbed.StartBusyhold(t)
-			var triggers []*testbed.Trigger
-			for _, kind := range rabbitKinds {
-				v.Declare(kind, kind)
-				v.Publish(kind, 3)
-				v.Consume(kind, testbed.ConsumerOptions{Prefetch: 3}).Take()
-				triggers = append(triggers, b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": kind, "missingQueue": "empty"}))
-			}
-			var stops []func()
-			for _, trigger := range triggers {
-				trigger.Await(testbed.Value(3))
-				stops = append(stops, trigger.Keep(testbed.Active.Or(testbed.Fails(codes.Unavailable))))
-			}
-
-			broker.Kill()
-			for _, trigger := range triggers {
-				trigger.Await(testbed.Fails(codes.Unavailable))
-			}
-			broker.Restart(t)
-			for i, trigger := range triggers {
-				trigger.Await(testbed.Value(3))
-				stops[i]()
-				v.Purge(rabbitKinds[i])
-			}
-			for _, trigger := range triggers {
-				trigger.Await(testbed.Idle)
-			}
-		})
-	}
-}
-
 // BenchmarkRabbitMQPushToStream measures how long a pushed job takes to wake a sleeping workload.
 func BenchmarkRabbitMQPushToStream(b *testing.B) {
 	for _, version := range testbed.RabbitMQVersions {
@@ -172,10 +131,7 @@ func BenchmarkRabbitMQPushToStream(b *testing.B) {
 					v.Publish(queue, 1)
 					waits = append(waits, stream.AwaitWake(pushed))
 				}
-				slices.Sort(waits)
-				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(waits[len(waits)/2].Seconds(), "median-s")
-				b.ReportMetric(waits[len(waits)-1].Seconds(), "worst-s")
+				reportWaits(b, waits)
 			})
 		}
 	}

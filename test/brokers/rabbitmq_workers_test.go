@@ -46,7 +46,7 @@ func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 			var report struct {
 				Triggers []struct{ Workers []rabbitWorker }
 			}
-			if err := json.Unmarshal([]byte(servicePage(t, b, "/status")), &report); err != nil {
+			if err := json.Unmarshal([]byte(b.Page(t, "/status")), &report); err != nil {
 				return err
 			}
 			got := map[string]rabbitWorker{}

@@ -2,8 +2,6 @@ package brokers
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -19,7 +17,7 @@ func TestServiceIsHealthyWhileItsBrokerIsDown(t *testing.T) {
 	t.Parallel()
 	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t)
 	app.Redis.Kill()
-	busyhold.Trigger(t, app.Metadata()).Stays(0, redisUnavailable)
+	busyhold.Trigger(t, app.Metadata()).Stays(0, unavailable)
 
 	for _, service := range []string{"", "externalscaler.ExternalScaler"} {
 		got, err := health.NewHealthClient(busyhold.Conn).Check(t.Context(), &health.HealthCheckRequest{Service: service})
@@ -27,8 +25,8 @@ func TestServiceIsHealthyWhileItsBrokerIsDown(t *testing.T) {
 			t.Errorf("health of %q: got %v, %v; want SERVING", service, got, err)
 		}
 	}
-	servicePage(t, busyhold, "/healthz")
-	servicePage(t, busyhold, "/readyz")
+	busyhold.Page(t, "/healthz")
+	busyhold.Page(t, "/readyz")
 }
 
 func TestBrokerThatHangsDelaysNoOther(t *testing.T) {
@@ -44,7 +42,7 @@ func TestBrokerThatHangsDelaysNoOther(t *testing.T) {
 		trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": fmt.Sprintf("redis://%s/%d", hole.Addr, i)})
 		go func() { hung <- trigger.Read() }()
 	}
-	testbed.Eventually(t, testbed.Patience, "a read to hang", proxyHas(hole, func(open int) bool { return open > 0 }))
+	awaitConnections(t, hole, "a read to hang", func(open, _ int) bool { return open > 0 })
 
 	busyhold.Trigger(t, app.Metadata()).Stays(0, testbed.Value(1))
 	if len(hung) == brokers {
@@ -52,7 +50,7 @@ func TestBrokerThatHangsDelaysNoOther(t *testing.T) {
 	}
 	// KEDA sets no deadline, so these end by busyhold's own.
 	for range brokers {
-		if got := <-hung; !redisUnavailable.Met(got) {
+		if got := <-hung; !unavailable.Met(got) {
 			t.Errorf("got %v, want Unavailable", got)
 		}
 	}
@@ -82,7 +80,7 @@ func TestTriggerThatKEDAStopsAskingAboutIsDroppedWithItsConnections(t *testing.T
 	trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr})
 	trigger.Stays(0, testbed.Active)
 
-	testbed.Eventually(t, testbed.Patience, "the connections to close", proxyHas(proxy, func(open int) bool { return open == 0 }))
+	awaitConnections(t, proxy, "the connections to close", func(open, _ int) bool { return open == 0 })
 
 	pushed := time.Now()
 	app.Push(testbed.JobOptions{Queue: "mail"})
@@ -96,7 +94,7 @@ func TestDeadBrokerIsRetriedWithBackoff(t *testing.T) {
 	proxy := testbed.StartProxy(t, app.Redis.Addr)
 	busyhold := testbed.StartBusyhold(t, "--poll-interval=100ms")
 
-	busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr}).Stays(10*time.Second, redisUnavailable)
+	busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr}).Stays(10*time.Second, unavailable)
 	if _, attempts := proxy.Connections(); attempts > 25 {
 		t.Errorf("%d attempts in the time of 100 polls, want at most 25", attempts)
 	}
@@ -126,26 +124,11 @@ func TestWrongPasswordSaysSoAndNoSecretIsShown(t *testing.T) {
 	} {
 		shown = append(shown, busyhold.Trigger(t, app.Metadata(), c.metadata).AwaitWithin(0, c.want).String())
 	}
-	shown = append(shown, servicePage(t, busyhold, "/status"), servicePage(t, busyhold, "/metrics"), busyhold.Output())
+	shown = append(shown, busyhold.Page(t, "/status"), busyhold.Page(t, "/metrics"), busyhold.Output())
 
 	for line := range strings.Lines(strings.Join(shown, "\n")) {
 		if strings.Contains(line, "s3cret") {
 			t.Errorf("a secret is shown in: %s", line)
 		}
 	}
-}
-
-// servicePage returns a page of the HTTP port, which has to answer with 200.
-func servicePage(t *testing.T, busyhold *testbed.Busyhold, path string) string {
-	t.Helper()
-	response, err := http.Get("http://" + busyhold.HTTP + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatalf("GET %s: %s, %v", path, response.Status, err)
-	}
-	return string(body)
 }

@@ -2,6 +2,7 @@ package brokers
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,56 +13,68 @@ import (
 	"github.com/busyhold/busyhold/test/testbed"
 )
 
-var redisUnavailable = testbed.Fails(codes.Unavailable)
+// A sidekiqFleet is two pods, each with a worker that runs the job at its index.
+type sidekiqFleet struct {
+	trigger *testbed.Trigger
+	workers [2]*testbed.Worker
+	jobs    [2]*testbed.Job
+}
 
-// survive calls fault while a job runs. From then until the job ends, no
-// reading may let the job's pod go; afterwards the workload must go to sleep.
-func survive(t *testing.T, app *testbed.Sidekiq, metadata testbed.Metadata, fault func(*testbed.Trigger)) {
-	worker := app.StartWorker(testbed.WorkerOptions{})
-	trigger := testbed.StartBusyhold(t).Trigger(t, app.Metadata(), metadata)
+// outliveSidekiq is [outlive] for a new fleet. Afterwards the workload must go to sleep.
+func outliveSidekiq(t *testing.T, app *testbed.Sidekiq, metadata testbed.Metadata, fault func(*sidekiqFleet)) {
+	f := &sidekiqFleet{}
+	for i := range f.workers {
+		f.workers[i] = app.StartWorker(testbed.WorkerOptions{})
+	}
+	f.trigger = testbed.StartBusyhold(t).Trigger(t, app.Metadata(), fiveJobsAPod, metadata)
 	// The doubt that follows a start would hide a wrong answer.
-	trigger.Await(testbed.Idle)
-	job := app.Push(testbed.JobOptions{})
-	trigger.Await(testbed.Active)
-	stop := trigger.Keep(testbed.AtLeast(1).Or(redisUnavailable))
-	worker.AwaitReport("busy", "1")
+	f.trigger.Await(testbed.Idle)
+	for range f.jobs {
+		job := app.Push(testbed.JobOptions{})
+		host := job.AwaitStart()
+		f.jobs[slices.IndexFunc(f.workers[:], func(w *testbed.Worker) bool { return w.Host == host })] = job
+	}
 
-	fault(trigger)
-	trigger.Await(testbed.Active)
-	worker.AwaitReport("busy", "1")
-	stop()
+	outlive(f.trigger, sidekiqSettles, func() {
+		for _, worker := range f.workers {
+			worker.AwaitReport("busy", "1")
+		}
+		fault(f)
+	})
 
-	job.Finish()
-	trigger.Await(testbed.Idle)
+	for _, job := range f.jobs {
+		job.Finish()
+	}
+	f.trigger.Await(testbed.Idle)
 }
 
 // Redis comes back empty, so it shows no workers until their next heartbeat.
-func TestSidekiqJobOutlivesAKilledRedis(t *testing.T) {
+func TestSidekiqJobsOutliveAKilledRedis(t *testing.T) {
 	t.Parallel()
 	for _, version := range testbed.SidekiqVersions {
 		t.Run(fmt.Sprint("sidekiq", version), func(t *testing.T) {
 			t.Parallel()
 			app := testbed.NewSidekiq(t, version)
-			survive(t, app, nil, func(trigger *testbed.Trigger) {
+			outliveSidekiq(t, app, nil, func(f *sidekiqFleet) {
 				app.Redis.Kill()
-				trigger.Await(redisUnavailable)
+				f.trigger.Await(unavailable)
 				app.Redis.Restart(t)
 			})
 		})
 	}
 }
 
-func TestSidekiqJobOutlivesARedisRestartBetweenTwoPolls(t *testing.T) {
+func TestSidekiqJobsOutliveARedisRestartBetweenTwoPolls(t *testing.T) {
 	t.Parallel()
 	app := testbed.NewSidekiq(t, 8)
-	survive(t, app, nil, func(*testbed.Trigger) { app.Redis.Restart(t) })
+	outliveSidekiq(t, app, nil, func(*sidekiqFleet) { app.Redis.Restart(t) })
 }
 
-func TestSidekiqJobOutlivesALoadingRedis(t *testing.T) {
+func TestSidekiqJobsOutliveALoadingRedis(t *testing.T) {
 	t.Parallel()
 	// Loading takes 0.1 s a key, and Redis answers between keys.
 	app := testbed.NewSidekiq(t, 8, "key-load-delay 100000", "loading-process-events-interval-bytes 1024", "rdbcompression no")
-	survive(t, app, nil, func(trigger *testbed.Trigger) {
+	outliveSidekiq(t, app, nil, func(f *sidekiqFleet) {
 		ballast := []any{"mset"}
 		for i := range 1000 {
 			ballast = append(ballast, i, strings.Repeat("x", 1024))
@@ -69,47 +82,44 @@ func TestSidekiqJobOutlivesALoadingRedis(t *testing.T) {
 		app.Redis.Do(t, ballast...)
 		app.Redis.Do(t, "save")
 		app.Redis.Restart(t)
-		trigger.Await(testbed.Fails(codes.Unavailable, "LOADING"))
+		f.trigger.Await(testbed.Fails(codes.Unavailable, "LOADING"))
 		app.Redis.Do(t, "config", "set", "key-load-delay", 0)
 	})
 }
 
-func TestSidekiqJobOutlivesAPausedRedis(t *testing.T) {
+func TestSidekiqJobsOutliveAPausedRedis(t *testing.T) {
 	t.Parallel()
 	app := testbed.NewSidekiq(t, 7)
-	survive(t, app, nil, func(trigger *testbed.Trigger) {
+	outliveSidekiq(t, app, nil, func(f *sidekiqFleet) {
 		// Heartbeats stall, and reads go on.
 		app.Redis.Do(t, "client", "pause", testbed.Patience.Milliseconds(), "write")
-		trigger.Stays(app.Heartbeat(), testbed.Active)
+		f.trigger.Stays(app.Heartbeat(), bothPodsKept)
 		app.Redis.Do(t, "client", "unpause")
 
 		app.Redis.Signal(syscall.SIGSTOP)
-		trigger.Await(redisUnavailable)
+		f.trigger.Await(unavailable)
 		app.Redis.Signal(syscall.SIGCONT)
 	})
 }
 
-func TestSidekiqJobOutlivesABadNetwork(t *testing.T) {
+func TestSidekiqJobsOutliveABadNetwork(t *testing.T) {
 	t.Parallel()
 	app := testbed.NewSidekiq(t, 6)
 	proxy := testbed.StartProxy(t, app.Redis.Addr)
-	survive(t, app, testbed.Metadata{"url": "redis://" + proxy.Addr}, func(trigger *testbed.Trigger) {
+	outliveSidekiq(t, app, testbed.Metadata{"url": "redis://" + proxy.Addr}, func(f *sidekiqFleet) {
 		proxy.Delay(50 * time.Millisecond)
-		trigger.Stays(3*time.Second, testbed.Active)
+		f.trigger.Stays(3*time.Second, bothPodsKept)
 		proxy.Delay(0)
 
-		for range 3 {
-			proxy.Reset()
-			testbed.Eventually(t, testbed.Patience, "busyhold to reconnect", proxyHas(proxy, func(open int) bool { return open > 1 }))
-		}
+		resetThrice(t, proxy)
 
 		proxy.BlackHole(true)
-		trigger.Await(redisUnavailable)
+		f.trigger.Await(unavailable)
 		proxy.BlackHole(false)
 	})
 }
 
-func TestSidekiqJobOutlivesASentinelFailover(t *testing.T) {
+func TestSidekiqJobsOutliveASentinelFailover(t *testing.T) {
 	t.Parallel()
 	for name, failOver := range map[string]func(*testing.T, *testbed.Sidekiq){
 		"master killed": func(_ *testing.T, app *testbed.Sidekiq) { app.Redis.Kill() },
@@ -126,40 +136,50 @@ func TestSidekiqJobOutlivesASentinelFailover(t *testing.T) {
 			replica := app.Redis.StartReplica(t)
 			app.Sentinel = testbed.StartSentinel(t, app.Redis)
 			metadata := testbed.Metadata{"url": app.Sentinel.URL(), "sentinelMaster": testbed.SentinelMaster, "queues": "default,mail"}
-			survive(t, app, metadata, func(trigger *testbed.Trigger) {
+			outliveSidekiq(t, app, metadata, func(f *sidekiqFleet) {
 				failOver(t, app)
 				app.Sentinel.AwaitOutput(t, `\+switch-master`)
 				app.Redis = replica
 
 				// Only the new master has these.
-				for range 9 {
+				for range 20 {
 					app.Push(testbed.JobOptions{Queue: "mail"})
 				}
-				trigger.Await(testbed.AtLeast(10))
+				f.trigger.Await(testbed.AtLeast(20))
 				replica.Do(t, "del", "queue:mail")
 			})
 		})
 	}
 }
 
-func TestSidekiqJobOutlivesARotatedPassword(t *testing.T) {
+func TestSidekiqJobsOutliveARotatedPassword(t *testing.T) {
 	t.Parallel()
 	app := testbed.NewSidekiq(t, 8, "user scaler on >before ~* +@all")
-	busyhold := testbed.StartBusyhold(t)
-	app.Push(testbed.JobOptions{})
-	app.StartWorker(testbed.WorkerOptions{}).AwaitReport("busy", "1")
-	trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"username": "scaler", "passwordFromEnv": "before"})
-	trigger.Stays(0, testbed.Active)
+	outliveSidekiq(t, app, testbed.Metadata{"username": "scaler", "passwordFromEnv": "before"}, func(f *sidekiqFleet) {
+		app.Redis.Do(t, "acl", "setuser", "scaler", "<before", ">after")
+		app.Redis.Do(t, "client", "kill", "user", "scaler")
+		f.trigger.Await(testbed.Fails(codes.Unavailable, "password"))
+		// After an error, KEDA reads the Secret again.
+		f.trigger.Set("passwordFromEnv", "after")
+	})
+}
 
-	app.Redis.Do(t, "acl", "setuser", "scaler", "<before", ">after")
-	app.Redis.Do(t, "client", "kill", "user", "scaler")
-	stop := trigger.Keep(testbed.Active.Or(redisUnavailable))
-	trigger.Await(testbed.Fails(codes.Unavailable, "password"))
-	stop()
-
-	// After an error, KEDA reads the Secret again.
-	trigger.Ref.ScalerMetadata["passwordFromEnv"] = "after"
-	trigger.Stays(2*time.Second, testbed.Active)
+// Believing a slow clock would make a new job overdue, and a fast one would keep it young.
+func TestSidekiqJobsOutliveAClockThatIsTenMinutesOff(t *testing.T) {
+	t.Parallel()
+	for name, clockError := range map[string]time.Duration{"ahead": 10 * time.Minute, "behind": -10 * time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			app := testbed.NewSidekiq(t, 8)
+			app.ClockError = clockError
+			outliveSidekiq(t, app, testbed.Metadata{"protectAfter": "1s", "protectUntil": "5m"}, func(f *sidekiqFleet) {
+				beat, err := app.Redis.Client.HGet(t.Context(), f.workers[0].Identity, "beat").Float64()
+				if off := time.Until(time.Unix(int64(beat), 0)); err != nil || (off-clockError).Abs() > testbed.Patience {
+					t.Fatalf("the worker's clock is off by %v, want %v: %v", off, clockError, err)
+				}
+			})
+		})
+	}
 }
 
 func TestSidekiqIsFollowedOnARedisThatRefusesWatch(t *testing.T) {
@@ -184,10 +204,10 @@ func TestSidekiqOutageLeavesASleepingWorkloadAsleep(t *testing.T) {
 	trigger := testbed.StartBusyhold(t).Trigger(t, app.Metadata())
 	stream := trigger.Stream()
 	trigger.Stays(0, testbed.Idle)
-	stop := trigger.Keep(testbed.Idle.Or(redisUnavailable))
+	stop := trigger.Keep(testbed.Idle.Or(unavailable))
 
 	app.Redis.Kill()
-	trigger.Await(redisUnavailable)
+	trigger.Await(unavailable)
 	app.Redis.Restart(t)
 	trigger.Await(testbed.Idle)
 	stop()
@@ -199,14 +219,4 @@ func TestSidekiqOutageLeavesASleepingWorkloadAsleep(t *testing.T) {
 	pushed := time.Now()
 	app.Push(testbed.JobOptions{})
 	stream.AwaitWake(pushed)
-}
-
-// proxyHas checks the number of connections that are open through a proxy.
-func proxyHas(proxy *testbed.Proxy, want func(open int) bool) func() error {
-	return func() error {
-		if open, _ := proxy.Connections(); !want(open) {
-			return fmt.Errorf("%d connections are open", open)
-		}
-		return nil
-	}
 }

@@ -23,7 +23,6 @@ func TestSidekiqTriggerKeysChooseWhatCounts(t *testing.T) {
 		app.Push(testbed.JobOptions{Queue: "only_scheduled", At: time.Now()})
 	}
 	app.Redis.Do(t, "sadd", "paused", "held")
-	asleep := testbed.Condition{Name: "inactive", Met: func(r testbed.Reading) bool { return r.Err == nil && !r.Active }}
 
 	for name, c := range map[string]struct {
 		metadata testbed.Metadata
@@ -38,7 +37,7 @@ func TestSidekiqTriggerKeysChooseWhatCounts(t *testing.T) {
 		"a pattern finds scheduled jobs": {testbed.Metadata{"queuePattern": "only_.*"}, testbed.Value(16)},
 		"a paused queue":                 {testbed.Metadata{"queues": "held"}, testbed.Idle},
 		"a paused queue among others":    {testbed.Metadata{"queuePattern": ".*"}, testbed.Value(23)},
-		"at the activation threshold":    {testbed.Metadata{"queues": "mail", "activationJobs": "2"}, asleep},
+		"at the activation threshold":    {testbed.Metadata{"queues": "mail", "activationJobs": "2"}, testbed.Inactive},
 		"past the activation threshold":  {testbed.Metadata{"queues": "mail", "activationJobs": "1"}, testbed.Value(2)},
 	} {
 		t.Run(name, func(t *testing.T) {

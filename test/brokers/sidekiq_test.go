@@ -234,6 +234,10 @@ func BenchmarkSidekiqPushToStream(b *testing.B) {
 		waits = append(waits, stream.AwaitWake(pushed))
 		app.Redis.Do(b, "del", "queue:default")
 	}
+	reportWaits(b, waits)
+}
+
+func reportWaits(b *testing.B, waits []time.Duration) {
 	slices.Sort(waits)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "median-ms")

@@ -34,7 +34,7 @@ func TestTLSFromKEDASurvivesRotation(t *testing.T) {
 	early := connect(first.client(t))
 	early.Await(testbed.Value(3))
 
-	connect(nil).Stays(0, testbed.Fails(codes.Unavailable))
+	connect(nil).Stays(0, unavailable)
 	b.AwaitOutput(t, "spoke plain text to the TLS port")
 
 	files.update(tlsIdentity{cert: second.cert, key: first.key}.files())
@@ -54,14 +54,14 @@ func TestMutualTLSAdmitsOnlyClientsOfTheCurrentCA(t *testing.T) {
 	b, connect := tlsListener(t, mountVolume(t, server.files()), "--tls-client-ca", clientCA.path("ca.crt"))
 	connect(server.client(t, first)).Await(testbed.Value(3))
 
-	connect(server.client(t)).Stays(0, testbed.Fails(codes.Unavailable))
+	connect(server.client(t)).Stays(0, unavailable)
 	b.AwaitOutput(t, "a client showed no certificate")
-	connect(server.client(t, second)).Stays(0, testbed.Fails(codes.Unavailable))
+	connect(server.client(t, second)).Stays(0, unavailable)
 	b.AwaitOutput(t, "did not pass --tls-client-ca")
 
 	clientCA.update(second.files())
 	connect(server.client(t, second)).Await(testbed.Value(3))
-	connect(server.client(t, first)).Stays(0, testbed.Fails(codes.Unavailable))
+	connect(server.client(t, first)).Stays(0, unavailable)
 }
 
 // connectionCheckNoStart requires `busyhold serve` with the flags to exit with the message.

@@ -2,6 +2,8 @@ package testbed
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -103,6 +105,19 @@ func StartBusyhold(tb testing.TB, flags ...string) *Busyhold {
 	b.GRPC, b.HTTP = match[1], match[2]
 	b.Conn = b.Dial(tb, insecure.NewCredentials())
 	return b
+}
+
+// Page returns a page of the HTTP port, which has to answer with 200.
+func (b *Busyhold) Page(tb testing.TB, path string) string {
+	tb.Helper()
+	response, err := http.Get("http://" + b.HTTP + path)
+	must(tb, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		tb.Fatalf("GET %s: %s, %v", path, response.Status, err)
+	}
+	return string(body)
 }
 
 // Dial returns a new connection to the gRPC port.

@@ -50,10 +50,10 @@ func (s *Sidekiq) Push(options JobOptions) *Job {
 
 	ctx, tx := s.tb.Context(), s.client().TxPipeline()
 	if options.At.IsZero() {
-		tx.SAdd(ctx, s.Key("queues"), queue)
-		tx.LPush(ctx, s.Key("queue:"+queue), payload)
+		tx.SAdd(ctx, s.key("queues"), queue)
+		tx.LPush(ctx, s.key("queue:"+queue), payload)
 	} else {
-		tx.ZAdd(ctx, s.Key("schedule"), redis.Z{Score: float64(options.At.UnixMilli()) / 1000, Member: payload})
+		tx.ZAdd(ctx, s.key("schedule"), redis.Z{Score: float64(options.At.UnixMilli()) / 1000, Member: payload})
 	}
 	_, err = tx.Exec(ctx)
 	must(s.tb, err)

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 	"testing"
 )
 
@@ -48,6 +49,9 @@ func reserve(tb testing.TB, port int) bool {
 		return false
 	}
 	closeAtEnd(tb, lock)
+	// A child forked now would hold the listener until its exec, when the server may want the port.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	listener, err := net.Listen("tcp", Loopback(port))
 	return err == nil && listener.Close() == nil
 }

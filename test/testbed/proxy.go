@@ -1,27 +1,34 @@
 package testbed
 
 import (
+	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/Shopify/toxiproxy/v2/stream"
+	"github.com/rs/zerolog"
 )
 
-// A Proxy passes TCP connections on to a server, and can spoil them.
+// A Proxy passes TCP connections on to a server through toxiproxy's toxics.
+//
+// The listener is ours because toxiproxy's own does not count connections,
+// resets only those opened after the toxic, and hangs up on every one when a
+// black hole ends, which would rescue a client that has no deadline.
 type Proxy struct {
 	Addr string
 
-	mu       sync.Mutex
-	links    map[*link]struct{}
-	accepted int
-	delay    time.Duration
-	dropping bool
-}
+	tb     testing.TB
+	server *toxiproxy.ApiServer
 
-type link struct {
-	client *net.TCPConn
-	// lost is for ever: a stream with a gap in it must not carry on.
-	lost bool
+	mu sync.Mutex
+	// toxics take each new connection, which stays with them for life.
+	toxics   *toxiproxy.ToxicCollection
+	open     map[*net.TCPConn]struct{}
+	accepted int
 }
 
 // StartProxy listens on a free port, for the server at target.
@@ -29,90 +36,100 @@ func StartProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(tb, err)
-	p := &Proxy{Addr: listener.Addr().String(), links: map[*link]struct{}{}}
-	tb.Cleanup(p.Reset)
 	closeAtEnd(tb, listener)
+	p := &Proxy{
+		Addr: listener.Addr().String(), tb: tb, open: map[*net.TCPConn]struct{}{},
+		server: toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()),
+	}
+	p.renew()
 	go func() {
 		for {
 			client, err := listener.AcceptTCP()
 			if err != nil {
 				return
 			}
-			go p.serve(&link{client: client}, target)
+			go p.link(client, target)
 		}
 	}()
 	return p
 }
 
-// Delay holds back everything that passes, in each direction.
+// Delay holds back everything that passes, in each direction, until it is called with 0.
 func (p *Proxy) Delay(d time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.delay = d
+	p.toxics.ResetToxics(p.tb.Context())
+	if d > 0 {
+		p.add("latency", fmt.Sprintf(`{"latency": %d}`, d.Milliseconds()))
+	}
 }
 
-// BlackHole starts or stops dropping all data in silence. A connection that has
-// lost data stays open and dead, as it does behind a firewall that forgot it.
+// BlackHole starts or stops dropping all data in silence. The connections that
+// it caught stay open and dead, as they do behind a firewall that forgot them.
 func (p *Proxy) BlackHole(on bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.dropping = on
+	if on {
+		p.add("timeout", `{"timeout": 0}`)
+	} else {
+		p.renew()
+	}
 }
 
-// Reset breaks every open connection with a TCP reset.
+// Reset answers the next byte on each open connection with a TCP reset. New connections are sound.
 func (p *Proxy) Reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for l := range p.links {
-		_ = l.client.SetLinger(0)
-		_ = l.client.Close()
+	for client := range p.open {
+		_ = client.SetLinger(0) // it fails only if closed already
 	}
+	p.add("reset_peer", `{"timeout": 0}`)
+	p.renew()
 }
 
 // Connections returns how many connections are open, and how many there have ever been.
 func (p *Proxy) Connections() (open, ever int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.links), p.accepted
+	return len(p.open), p.accepted
 }
 
-func (p *Proxy) serve(l *link, target string) {
-	defer l.client.Close()
+func (p *Proxy) renew() {
+	p.toxics = toxiproxy.NewProxy(p.server, "", "", "").Toxics
+}
+
+func (p *Proxy) add(toxic, attributes string) {
+	for _, direction := range []stream.Direction{stream.Upstream, stream.Downstream} {
+		text := fmt.Sprintf(`{"type": %q, "stream": %q, "attributes": %s}`, toxic, direction, attributes)
+		if _, err := p.toxics.AddToxicJson(strings.NewReader(text)); err != nil {
+			p.tb.Errorf("adding the toxic %s: %v", text, err)
+		}
+	}
+}
+
+func (p *Proxy) link(client *net.TCPConn, target string) {
 	server, err := net.Dial("tcp", target)
 	if err != nil {
+		_ = client.Close()
 		return
 	}
 	p.mu.Lock()
-	p.links[l] = struct{}{}
+	defer p.mu.Unlock()
+	p.open[client] = struct{}{}
 	p.accepted++
-	p.mu.Unlock()
-
-	go p.pass(l, l.client, server)
-	p.pass(l, server, l.client)
-
-	p.mu.Lock()
-	delete(p.links, l)
-	p.mu.Unlock()
+	p.toxics.StartLink(p.server, fmt.Sprint("up", p.accepted), client, server, stream.Upstream)
+	p.toxics.StartLink(p.server, fmt.Sprint("down", p.accepted), server, countedConn{client, p}, stream.Downstream)
 }
 
-func (p *Proxy) pass(l *link, to, from net.Conn) {
-	defer to.Close()
-	buf := make([]byte, 32<<10)
-	for {
-		n, err := from.Read(buf)
-		if err != nil {
-			return
-		}
-		p.mu.Lock()
-		l.lost = l.lost || p.dropping
-		lost, delay := l.lost, p.delay
-		p.mu.Unlock()
-		if lost {
-			continue
-		}
-		time.Sleep(delay)
-		if _, err := to.Write(buf[:n]); err != nil {
-			return
-		}
-	}
+// A countedConn leaves the proxy's count when toxiproxy closes it.
+type countedConn struct {
+	*net.TCPConn
+	proxy *Proxy
+}
+
+func (c countedConn) Close() error {
+	c.proxy.mu.Lock()
+	defer c.proxy.mu.Unlock()
+	delete(c.proxy.open, c.TCPConn)
+	return c.TCPConn.Close()
 }

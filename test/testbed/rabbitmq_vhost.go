@@ -63,11 +63,16 @@ func (v *Vhost) permit(user, pattern string) {
 func (v *Vhost) Metadata() Metadata {
 	return Metadata{
 		"source":        "rabbitmq",
-		"url":           fmt.Sprintf("amqp://%s:%s@%s", v.User, v.Password, v.Broker.AMQP),
+		"url":           v.URL(v.Broker.AMQP),
 		"managementUrl": "http://" + v.Broker.Management,
 		"vhost":         v.Name,
 		"timeout":       "20s", // a shared broker on a busy machine can be slower than the default allows
 	}
+}
+
+// URL returns an AMQP URL with the vhost's login, for the broker's address or a proxy's.
+func (v *Vhost) URL(addr string) string {
+	return fmt.Sprintf("amqp://%s:%s@%s", v.User, v.Password, addr)
 }
 
 // Declare creates a durable queue of the type classic, quorum or stream.
@@ -122,10 +127,7 @@ func (v *Vhost) channel() *amqp.Channel {
 
 func (v *Vhost) open(opts ConsumerOptions) *amqp.Channel {
 	v.tb.Helper()
-	dialer := net.Dialer{Timeout: Patience, LocalAddr: &net.TCPAddr{IP: net.ParseIP(cmp.Or(opts.Address, "127.0.0.1"))}}
-	conn, err := amqp.DialConfig("amqp://guest:guest@"+v.Broker.AMQP, amqp.Config{
-		Vhost: v.Name, Properties: amqp.Table{"connection_name": opts.Name}, Dial: dialer.Dial,
-	})
+	conn, err := opts.dial(v.Broker.AMQP, v.Name)
 	must(v.tb, err)
 	closeAtEnd(v.tb, conn)
 	channel, err := conn.Channel()
@@ -142,6 +144,20 @@ type ConsumerOptions struct {
 	AutoAck  bool
 }
 
+func (o ConsumerOptions) dial(broker, vhost string) (*amqp.Connection, error) {
+	dialer := net.Dialer{Timeout: Patience, LocalAddr: &net.TCPAddr{IP: net.ParseIP(cmp.Or(o.Address, "127.0.0.1"))}}
+	return amqp.DialConfig("amqp://guest:guest@"+broker, amqp.Config{
+		Vhost: vhost, Properties: amqp.Table{"connection_name": o.Name}, Dial: dialer.Dial,
+	})
+}
+
+func (o ConsumerOptions) consume(channel *amqp.Channel, queue string) (<-chan amqp.Delivery, error) {
+	if err := channel.Qos(cmp.Or(o.Prefetch, 1), 0, false); err != nil {
+		return nil, err
+	}
+	return channel.Consume(queue, consumerTag, o.AutoAck, false, false, false, nil)
+}
+
 // A Consumer is a worker with a connection of its own. It holds each message until the test acks it.
 type Consumer struct {
 	tb         testing.TB
@@ -155,8 +171,7 @@ const consumerTag = "worker"
 func (v *Vhost) Consume(queue string, opts ConsumerOptions) *Consumer {
 	v.tb.Helper()
 	channel := v.open(opts)
-	must(v.tb, channel.Qos(cmp.Or(opts.Prefetch, 1), 0, false))
-	deliveries, err := channel.Consume(queue, consumerTag, opts.AutoAck, false, false, false, nil)
+	deliveries, err := opts.consume(channel, queue)
 	must(v.tb, err)
 	return &Consumer{v.tb, channel, deliveries}
 }

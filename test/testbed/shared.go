@@ -16,8 +16,11 @@ var suite struct {
 	cleanups        []func()
 }
 
-// Main is the TestMain of a package that uses [Shared].
+// Main is the TestMain of a package that uses [Shared] or [Vhost.StartWorker].
 func Main(m *testing.M) {
+	if order := os.Getenv(workerEnv); order != "" {
+		log.Fatal(work(order))
+	}
 	suite.running = true
 	code := m.Run()
 	for _, cleanup := range slices.Backward(suite.cleanups) {

@@ -30,6 +30,8 @@ type Sidekiq struct {
 	Namespace string
 	// Sentinel, if set, is where workers look for the master.
 	Sentinel *Redis
+	// ClockError is how far the workers' wall clocks are ahead.
+	ClockError time.Duration
 
 	tb      testing.TB
 	records string
@@ -92,14 +94,14 @@ func (s *Sidekiq) StartWorker(options WorkerOptions) *Worker {
 	cmd := exec.Command(Tool(s.tb, name, "bin", "sidekiq"), append(args, options.Args...)...)
 	cmd.Dir = s.records
 	// Sidekiq prefers DYNO to the machine's hostname.
-	cmd.Env = append(os.Environ(), "DYNO="+w.Host, "REDIS_OPTIONS="+s.redisOptions())
+	cmd.Env = append(os.Environ(), "DYNO="+w.Host, "REDIS_OPTIONS="+s.redisOptions(), fmt.Sprint("CLOCK_ERROR=", s.ClockError.Seconds()))
 	w.Process = Start(s.tb, name+" on "+w.Host, cmd)
 
 	Eventually(s.tb, 2*Patience, "the first heartbeat of "+w.Host, func() error {
 		if w.Exited() {
 			s.tb.Fatalf("%s ended while starting: %v", name, w.Wait())
 		}
-		identities, err := s.client().SMembers(s.tb.Context(), s.Key("processes")).Result()
+		identities, err := s.client().SMembers(s.tb.Context(), s.key("processes")).Result()
 		for _, identity := range identities {
 			if strings.HasPrefix(identity, fmt.Sprintf("%s:%d:", w.Host, w.PID())) {
 				w.Identity = identity
@@ -117,7 +119,7 @@ func (w *Worker) AwaitReport(field, want string) {
 	s := w.app
 	s.tb.Helper()
 	Eventually(s.tb, Patience, fmt.Sprintf("%s to report %s=%s", w.Host, field, want), func() error {
-		got, err := s.client().HGet(s.tb.Context(), s.Key(w.Identity), field).Result()
+		got, err := s.client().HGet(s.tb.Context(), s.key(w.Identity), field).Result()
 		if err == nil && got != want {
 			return fmt.Errorf("it reports %s", got)
 		}
@@ -125,8 +127,8 @@ func (w *Worker) AwaitReport(field, want string) {
 	})
 }
 
-// Key returns the name in Redis of one of Sidekiq's keys.
-func (s *Sidekiq) Key(name string) string {
+// key returns the name in Redis of one of Sidekiq's keys.
+func (s *Sidekiq) key(name string) string {
 	if s.Namespace == "" {
 		return name
 	}

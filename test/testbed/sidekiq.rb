@@ -3,6 +3,21 @@ require "json"
 
 Sidekiq.configure_server { |config| config.redis = JSON.parse(ENV.fetch("REDIS_OPTIONS"), symbolize_names: true) }
 
+# The two ways in which Sidekiq reads the wall clock.
+CLOCK_ERROR = Float(ENV.fetch("CLOCK_ERROR"))
+Time.singleton_class.prepend(Module.new do
+  def now(...) = super(...) + CLOCK_ERROR
+end)
+Process.singleton_class.prepend(Module.new do
+  def clock_gettime(clock, unit = :float_second)
+    return super unless clock == Process::CLOCK_REALTIME
+
+    time = super
+    error = CLOCK_ERROR * {float_second: 1, second: 1, millisecond: 1000}.fetch(unit)
+    time + (time.integer? ? error.round : error)
+  end
+end)
+
 # Keeps its records in files, which outlast any trouble with Redis.
 class TestJob
   include Sidekiq::Worker

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,6 +25,8 @@ type Trigger struct {
 	Ref    *keda.ScaledObjectRef
 
 	tb testing.TB
+	// polling keeps [Trigger.Set] apart from the polls of [Trigger.Keep].
+	polling sync.RWMutex
 }
 
 var scaledObjects atomic.Int64
@@ -43,6 +46,13 @@ func (b *Busyhold) Trigger(tb testing.TB, metadata ...Metadata) *Trigger {
 	}
 }
 
+// Set changes a key of the metadata between two polls.
+func (t *Trigger) Set(key, value string) {
+	t.polling.Lock()
+	defer t.polling.Unlock()
+	t.Ref.ScalerMetadata[key] = value
+}
+
 // A Reading is the outcome of one of KEDA's polls.
 type Reading struct {
 	Value  float64
@@ -59,6 +69,8 @@ func (r Reading) String() string {
 
 // Read polls as KEDA does: GetMetrics, then IsActive.
 func (t *Trigger) Read() Reading {
+	t.polling.RLock()
+	defer t.polling.RUnlock()
 	ctx, cancel := context.WithTimeout(t.tb.Context(), Patience)
 	defer cancel()
 	name := t.Ref.GetScalerMetadata()["source"] + "-jobs"
@@ -128,6 +140,8 @@ type Condition struct {
 // Conditions without parameters.
 var (
 	Active = Condition{"active", func(r Reading) bool { return r.Err == nil && r.Active }}
+	// Inactive may have any value, as it does below the activation threshold.
+	Inactive = Condition{"inactive", func(r Reading) bool { return r.Err == nil && !r.Active }}
 	// Idle is inactive with a value of 0.
 	Idle = Condition{"inactive with value 0", func(r Reading) bool { return r == Reading{} }}
 )
