@@ -181,6 +181,10 @@ func (w *workload) mark(t *tracked, view kube.View) {
 	if w.marker == nil || (t.slot < 0 && view.Err == nil) {
 		return
 	}
+	// The marks are the workload's, so one broker's outage leaves them to the other triggers.
+	if t.err != nil && slices.ContainsFunc(w.triggers, func(other *tracked) bool { return other.slot >= 0 && other.err == nil }) {
+		return
+	}
 	var changes []guard.Change
 	for i, v := range t.decision.Pods {
 		if v.Want != v.Pod.Marks {

@@ -57,13 +57,20 @@ func wantMarks(t Target, all []Assessment, verdicts []Verdict) {
 		mayBeBusy := v.Load.undated || (blind && protecting)
 		v.Want.Pin = pin && (busy || (mayBeBusy && v.Pod.Marks.Pin))
 		if unread {
-			// What the other triggers know can protect a pod, but not release one.
-			v.Want = Marks{Cost: max(v.Want.Cost, v.Pod.Marks.Cost), Pin: v.Want.Pin || v.Pod.Marks.Pin}
-			if !v.Load.State.protected() {
-				v.Want.Cost = v.Pod.Marks.Cost
-			}
+			v.Want = onlySafer(v)
 		}
 	}
+}
+
+// onlySafer is for when some trigger has no reading: what the others know can
+// protect a pod, but not release one.
+func onlySafer(v *Verdict) Marks {
+	marks := v.Pod.Marks
+	marks.Pin = marks.Pin || v.Want.Pin
+	if v.Load.State.protected() {
+		marks.Cost = max(marks.Cost, v.Want.Cost)
+	}
+	return marks
 }
 
 // idleFirstCost marks the pods that may go, but only once there is a busy one
