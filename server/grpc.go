@@ -23,8 +23,11 @@ type scaler struct {
 	serving context.Context // ends the streams when the server stops
 }
 
+// IsActive is what KEDA calls right after GetMetrics.
 func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsActiveResponse, error) {
-	answer, err := s.engine.Ask(ctx, request(ref))
+	r := request(ref)
+	r.Again = true
+	answer, err := s.engine.Ask(ctx, r)
 	if err != nil {
 		return nil, rpcError(err)
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	// overdue is how far past its interval a reading may be before a caller waits for a new one.
 	overdue = time.Second
+	// pairGap is how soon after KEDA's GetMetrics an IsActive is part of the same poll.
+	pairGap = 20 * time.Millisecond
 	// A new watch on Kubernetes is waited for this long, looking this often.
 	kubePatience, kubePoll = 6 * time.Second, 20 * time.Millisecond
 	// KEDA ignores a push that comes too early, and does real work for each
@@ -39,15 +41,16 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	start, refreshed := time.Now(), false
-	for {
+	for start, refreshed := time.Now(), r.Again && t.takeRefresh(); ; {
 		d, refresh, err := t.decide()
 		switch {
 		case refresh != nil && !refreshed:
 			if err := refresh.Refresh(ctx); err != nil && ctx.Err() != nil {
 				return Answer{}, err
 			}
-			refreshed = true
+			if refreshed = true; !r.Again {
+				t.refreshedAt.Store(new(time.Now()))
+			}
 		case errors.Is(err, kube.ErrPending) && time.Since(start) < kubePatience:
 			select {
 			case <-ctx.Done():
@@ -58,6 +61,12 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 			return Answer{Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, Source: t.settings.Source}, err
 		}
 	}
+}
+
+// takeRefresh reports, once, that the first call of a poll has just waited for the broker.
+func (t *tracked) takeRefresh() bool {
+	at := t.refreshedAt.Swap(nil)
+	return at != nil && time.Since(*at) < pairGap
 }
 
 // decide evaluates the trigger, and returns its subscription too if the

@@ -128,6 +128,30 @@ func TestWorkersAreNotCalledIdleOnAnOldReading(t *testing.T) {
 	})
 }
 
+func TestTwoCallsOfOnePollShareOneFreshReading(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true}}
+		for i, call := range []struct {
+			after       time.Duration
+			again, read bool
+		}{
+			{read: true}, {again: true},
+			{again: true, read: true}, {again: true, read: true},
+			{read: true}, {read: true},
+			{after: pairGap, again: true, read: true},
+		} {
+			advance(call.after)
+			r := requestTo("a", "worker")
+			r.Again = call.again
+			before, _ := a.counts()
+			mustAsk(t, e, r)
+			if after, _ := a.counts(); (after > before) != call.read {
+				t.Errorf("call %d, %+v, made %d reads", i, call, after-before)
+			}
+		}
+	})
+}
+
 func TestHungBrokerFailsItsOwnTriggersAndDelaysNoOthers(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, b *stubBroker) {
 		mustAsk(t, e, requestTo("a", "slow"))

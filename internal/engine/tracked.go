@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/policy"
@@ -26,6 +27,7 @@ type tracked struct {
 	subscription *watch.Subscription
 	refused      error // why there is no subscription
 	reading      watch.Reading
+	refreshedAt  atomic.Pointer[time.Time] // for the call that follows; needs no lock
 
 	// slot is the position in the ScaledObject's Triggers of the one that this is, or -1.
 	slot int
