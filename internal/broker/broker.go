@@ -5,7 +5,6 @@ package broker
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -63,7 +62,6 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err != nil {
 		return nil, s.rewrite(err)
 	}
-	snapshots = slices.Clone(snapshots) // the source may keep what it returned
 	for i := range snapshots {
 		if snapshots[i].Err == nil {
 			s.link.worked.Store(true)

@@ -26,28 +26,35 @@ type poller struct {
 	stop       context.CancelFunc
 	stopped    chan struct{}
 	requested  chan struct{}
+	queries    []scalers.Query // reused, since garbage from polls is what delays calls
 
 	mu     sync.Mutex
-	subs   map[*Subscription]struct{}
+	subs   set
 	urgent batch
 	health Health
 }
 
+type set map[*Subscription]struct{}
+
+func (s set) list() []*Subscription {
+	return slices.AppendSeq(make([]*Subscription, 0, len(s)), maps.Keys(s))
+}
+
 // A batch is the subscriptions that wait for the next read.
 type batch struct {
-	subs map[*Subscription]struct{}
+	subs set
 	done chan struct{}
 }
 
 func newBatch() batch {
-	return batch{subs: map[*Subscription]struct{}{}, done: make(chan struct{})}
+	return batch{subs: set{}, done: make(chan struct{})}
 }
 
 func newPoller(c trigger.Connection, source scalers.Source, interval time.Duration, log *slog.Logger, stop context.CancelFunc) *poller {
 	return &poller{
 		connection: c, source: source, interval: interval, log: log.With("broker", c.String()), stop: stop,
 		stopped: make(chan struct{}), requested: make(chan struct{}, 1),
-		subs: map[*Subscription]struct{}{}, urgent: newBatch(), health: Health{Connection: c},
+		subs: set{}, urgent: newBatch(), health: Health{Connection: c},
 	}
 }
 
@@ -100,15 +107,16 @@ func (p *poller) run(ctx context.Context) {
 
 // read delivers a snapshot to each subscription, or returns the failure.
 func (p *poller) read(ctx context.Context, subs []*Subscription, urgent batch) (failure Reading) {
-	queries := make([]scalers.Query, len(subs))
-	for i, s := range subs {
-		queries[i] = s.query
-		_, queries[i].Fresh = urgent.subs[s]
+	p.queries = p.queries[:0]
+	for _, s := range subs {
+		query := s.query
+		_, query.Fresh = urgent.subs[s]
+		p.queries = append(p.queries, query)
 	}
 	start := time.Now()
 	readCtx, cancel := context.WithTimeout(ctx, p.connection.Timeout)
 	defer cancel()
-	snapshots, err := p.source.Read(readCtx, queries)
+	snapshots, err := p.source.Read(readCtx, p.queries)
 	if ctx.Err() == nil {
 		p.record(err, time.Since(start))
 	}
@@ -163,7 +171,7 @@ func (p *poller) remove(s *Subscription) int {
 func (p *poller) everyone() []*Subscription {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Collect(maps.Keys(p.subs))
+	return p.subs.list()
 }
 
 // request puts s in the next read, and returns a channel that is closed after it.
@@ -184,7 +192,7 @@ func (p *poller) take(all bool) (subs []*Subscription, urgent batch) {
 	defer p.mu.Unlock()
 	urgent, p.urgent = p.urgent, newBatch()
 	if all {
-		return slices.Collect(maps.Keys(p.subs)), urgent
+		return p.subs.list(), urgent
 	}
-	return slices.Collect(maps.Keys(urgent.subs)), urgent
+	return urgent.subs.list(), urgent
 }

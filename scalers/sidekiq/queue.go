@@ -18,6 +18,9 @@ type queue struct {
 	name      string
 	wantedAt  time.Time
 	listeners []*process
+	// llen is sent again at each read: with many queues, new ones would be most of the garbage.
+	llen   *redis.IntCmd
+	listed bool // scratch for distinctQueues
 
 	length    int
 	err       error
@@ -28,7 +31,7 @@ type queue struct {
 
 func (s *source) queue(name string) *queue {
 	if s.queues[name] == nil {
-		s.queues[name] = &queue{name: name}
+		s.queues[name] = &queue{name: name, llen: redis.NewIntCmd(context.Background(), "llen", s.key("queue:"+name))}
 	}
 	return s.queues[name]
 }
@@ -38,16 +41,17 @@ func (q *queue) compare(name string) int { return strings.Compare(q.name, name) 
 // readCounts reads the length of each queue in view, and then the heartbeat of
 // each process.
 func (s *source) readCounts(ctx context.Context, views []view) error {
-	lengths := make(map[*queue]*redis.IntCmd, len(views))
-	beats := map[*process]*redis.SliceCmd{}
-	pipe := s.link.conn.Pipeline()
-	for _, v := range views {
-		for _, q := range v.queues {
-			if lengths[q] == nil {
-				lengths[q] = pipe.LLen(ctx, s.key("queue:"+q.name))
-			}
-		}
+	queues := distinctQueues(views)
+	lengths := make([]redis.Cmder, len(queues))
+	for i, q := range queues {
+		q.llen.SetErr(nil)
+		lengths[i] = q.llen
 	}
+	pipe := s.link.conn.Pipeline()
+	if err := pipe.BatchProcess(ctx, lengths...); err != nil {
+		return err
+	}
+	beats := map[*process]*redis.SliceCmd{}
 	for _, v := range views {
 		for _, p := range slices.Concat(v.listeners, v.neighbours) {
 			if beats[p] == nil {
@@ -73,12 +77,28 @@ func (s *source) readCounts(ctx context.Context, views []view) error {
 		p.observe(h, alive, asked)
 	}
 	now := s.now()
-	for q, cmd := range lengths {
-		if q.err = cmd.Err(); q.err == nil {
-			q.observe(int(cmd.Val()), now)
+	for _, q := range queues {
+		if q.err = q.llen.Err(); q.err == nil {
+			q.observe(int(q.llen.Val()), now)
 		}
 	}
 	return nil
+}
+
+func distinctQueues(views []view) []*queue {
+	queues := make([]*queue, 0, len(views))
+	for i := range views {
+		for _, q := range views[i].queues {
+			if !q.listed {
+				q.listed = true
+				queues = append(queues, q)
+			}
+		}
+	}
+	for _, q := range queues {
+		q.listed = false
+	}
+	return queues
 }
 
 func (q *queue) observe(length int, now time.Time) {

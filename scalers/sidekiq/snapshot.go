@@ -75,7 +75,9 @@ func (v *view) addWorkers(snap *scalers.Snapshot, now time.Time) {
 // worker describes p, and adds its jobs to the running counts of queues.
 func (v *view) worker(p *process, listener bool, queues []scalers.Queue) scalers.Worker {
 	w := scalers.Worker{ID: p.identity, Host: p.host, Listening: listener && !p.quiet, Slots: p.concurrency}
-	for _, j := range p.jobs() {
+	jobs := p.jobs()
+	w.Jobs = slices.Grow(w.Jobs, len(jobs))
+	for _, j := range jobs {
 		i, selected := v.find(j.queue)
 		if j.queue == "" && listener {
 			i, _ = v.served(p)

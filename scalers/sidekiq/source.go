@@ -29,6 +29,7 @@ type source struct {
 	directory *directory // of the roster, or nil if that has changed
 	matcher   *matcher
 	queues    map[string]*queue
+	views     []view
 	timed     []*timedSet
 	horizon   time.Duration // the longest lookahead asked for lately
 	horizonAt time.Time

@@ -22,6 +22,7 @@ type view struct {
 	watch                 *watch // nil if no listener is alive
 }
 
+// plan returns a view for each query, which is good until the next read.
 func (s *source) plan(queries []scalers.Query, idx index) []view {
 	now := s.now()
 	s.forget(now)
@@ -33,17 +34,18 @@ func (s *source) plan(queries []scalers.Query, idx index) []view {
 	if slices.ContainsFunc(queries, hasPattern) {
 		s.matcher.learn(s.knownQueues(idx))
 	}
-	views := make([]view, len(queries))
+	s.views = slices.Grow(s.views[:0], len(queries))[:len(queries)]
+	var names []string
 	for i, query := range queries {
-		names := slices.Clone(query.Queues)
+		names = append(names[:0], query.Queues...)
 		if hasPattern(query) {
 			names = append(names, s.matcher.match(query, now)...)
 		}
 		slices.Sort(names)
 		names = slices.Compact(names)
 
-		v := &views[i]
-		v.query = query
+		v := &s.views[i]
+		*v = view{query: query, queues: v.queues[:0]}
 		if len(names) > maxQueues {
 			v.err = fmt.Errorf("more than %d queues %w; narrow the pattern", maxQueues, scalers.ErrUnsuitable)
 			continue
@@ -55,7 +57,7 @@ func (s *source) plan(queries []scalers.Query, idx index) []view {
 		}
 		v.listeners, v.neighbours = dir.around(v.queues)
 	}
-	return views
+	return s.views
 }
 
 // forget drops what no query has wanted for a while. It looks only now and

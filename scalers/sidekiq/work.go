@@ -107,7 +107,7 @@ func (p *process) setWork(entries []string) {
 
 // jobs returns everything that the process is known or thought to be running.
 func (p *process) jobs() []job {
-	jobs := slices.Concat(p.work.jobs, p.taken)
+	jobs := append(slices.Clip(p.work.jobs), p.taken...) // copies only if there is something to add
 	if unlisted := p.busy - len(p.work.jobs); unlisted > 0 {
 		jobs = append(jobs, job{count: unlisted})
 	}
