@@ -3,9 +3,9 @@ package rabbitmq
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -19,8 +19,10 @@ type catalog struct {
 	queues map[string]*queue
 	// version changes with the set of names.
 	version    int
-	selections map[string]*selection
+	selections map[selectionKey]*selection
 }
+
+type selectionKey struct{ names, pattern, exclude string }
 
 // A selection is the queues of one query, kept so that patterns are matched
 // only when the vhost's names change.
@@ -37,7 +39,7 @@ func (s *selection) has(name string) bool {
 }
 
 func newCatalog() *catalog {
-	return &catalog{queues: map[string]*queue{}, selections: map[string]*selection{}, version: 1}
+	return &catalog{queues: map[string]*queue{}, selections: map[selectionKey]*selection{}, version: 1}
 }
 
 func (c *catalog) queue(name string) *queue {
@@ -52,7 +54,7 @@ func (c *catalog) queue(name string) *queue {
 
 // selection returns the query's state, with queues that are not yet resolved.
 func (c *catalog) selection(query scalers.Query, now time.Time) *selection {
-	key := fmt.Sprintf("%q %q %q", query.Queues, expression(query.Pattern), expression(query.Exclude))
+	key := selectionKey{strings.Join(query.Queues, "\x00"), expression(query.Pattern), expression(query.Exclude)}
 	s := c.selections[key]
 	if s == nil {
 		s = &selection{}

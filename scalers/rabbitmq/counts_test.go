@@ -195,6 +195,8 @@ func TestVanishedQueueIsAnErrorUntilItIsDeleted(t *testing.T) {
 		pattern := matching(`^job\.`)
 		r.after(15*time.Second, pattern)
 		r.with(func() { r.queues["job.a"].down = true })
+		// The statistics of 3.10 repeat the last counts, which will do until pods are to go.
+		pattern.Fresh = r.old
 		r.within(7*time.Second, fails(`"job.a"`), pattern)
 		r.throughout(time.Minute, fails(`"job.a"`), pattern)
 		r.next(fails(`"job.a"`), orEmpty("job.a"))

@@ -16,6 +16,9 @@ const (
 	plainLag   = 9 * time.Second
 	channelLag = 10 * time.Second
 	rowCost    = 50 * time.Microsecond
+	// A list wakes the queues that have hibernated, who pay for it after it has been answered.
+	wakeCost       = 75 * time.Microsecond
+	hibernateAfter = 3 * time.Second
 )
 
 type object = map[string]any
@@ -67,6 +70,7 @@ type fake struct {
 
 	requests int
 	busy     time.Duration
+	listedAt time.Time
 }
 
 func (f *fake) routes() http.Handler {
@@ -113,6 +117,12 @@ func (q *fakeQueue) row(name string, counted bool, lag time.Duration) object {
 
 func (f *fake) list(r *http.Request) (any, time.Duration) {
 	totals := r.URL.Query().Has("enable_queue_totals")
+	if totals {
+		if time.Since(f.listedAt) > hibernateAfter {
+			f.busy += time.Duration(len(f.queues)) * wakeCost
+		}
+		f.listedAt = time.Now()
+	}
 	rows := []object{}
 	for name, q := range f.queues {
 		switch {

@@ -1,15 +1,21 @@
 package rabbitmq
 
 import (
+	"math"
 	"slices"
 	"time"
 )
 
 // Polling is paced so that it takes a bounded share of one of the broker's cores.
 const (
-	// sharePerQuery, up to maxShare, goes to the counts.
+	// sharePerQuery, up to fullShare, goes to the counts.
 	sharePerQuery = 0.01
-	maxShare      = 0.07
+	fullShare     = 0.05
+	// Past manyQueries the share grows again, so that the broker and the
+	// counts' freshness bear a larger vhost in equal parts.
+	manyQueries = 1000
+	// spareShare goes to a list that only confirms what the queues say one by one.
+	spareShare = 0.001
 	// singleCost is what the broker spends on a request for one queue.
 	singleCost = time.Millisecond
 	// maxRowCost bounds what a row of a list is taken to cost, so that a slow
@@ -52,25 +58,42 @@ type demand struct {
 	queries, queues int
 	// live means that each of the queues gives live counts when asked alone.
 	live bool
+	// served means that each gives counts, live or late, that can do without the list.
+	served bool
+	// patterns means that a new queue may be wanted.
+	patterns bool
 }
 
-// A plan says how often to read the list, and the wanted queues one by one.
+// A plan says how often to read the list, the names, and the wanted queues one by one.
 type plan struct {
-	list, singles time.Duration
+	list, census, singles time.Duration
 	// live is set when queues that give live counts alone are better read that
 	// way, and late when the others are too.
 	live, late bool
 }
 
 func makePlan(d demand, listCost time.Duration) plan {
-	share := min(sharePerQuery*float64(max(d.queries, 1)), maxShare)
+	queries := float64(max(d.queries, 1))
+	share := min(sharePerQuery*queries, fullShare) * math.Sqrt(max(1, queries/manyQueries))
 	singlesCost := time.Duration(d.queues) * singleCost
 	p := plan{list: period(listCost, share), singles: period(singlesCost, share*0.6)}
 	p.live = p.list > max(p.singles, everyPoll)
 	p.late = p.live && (d.live || p.list > lateList)
 	if p.late {
-		// The list is left to find new queues, and those whose node is down.
 		p.list = period(listCost, sharePerQuery)
+	}
+	// The list shows all names but those of the queues that are down.
+	p.census = max(10*p.list, 30*time.Second)
+
+	// A rare list wakes every hibernating queue, which costs the broker over twice the time that it takes.
+	switch {
+	case p.late && d.served:
+		if d.patterns {
+			p.census = p.list
+		}
+		p.list = period(listCost, spareShare)
+	case !p.late && p.list > lateList && share < fullShare:
+		p.list *= 2
 	}
 	return p
 }

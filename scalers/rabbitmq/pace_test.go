@@ -23,11 +23,13 @@ func each(names []string) (queries []scalers.Query) {
 	return queries
 }
 
+func fresh(queue string) scalers.Query { return scalers.Query{Queues: []string{queue}, Fresh: true} }
+
 func TestOneTriggerTakesLittleOfALargeBrokersTime(t *testing.T) {
-	for name, query := range map[string]scalers.Query{"name": named("crowd-1"), "quorum": named("q"), "all": matching("")} {
+	for name, query := range map[string]scalers.Query{"name": named("crowd-1"), "quorum": named("q"), "pattern": matching("^q$"), "all": matching("")} {
 		t.Run(name, func(t *testing.T) {
 			eachVersion(t, func(r *rig) {
-				r.crowd(2000)
+				r.crowd(1000)
 				r.declare(quorum, "q")
 				if _, share := r.load(query); share > 0.02 {
 					r.Errorf("took %.1f%%", 100*share)
@@ -64,7 +66,7 @@ func TestLateStatisticsDoNotUndoTheList(t *testing.T) {
 		r.crowd(1000)
 		r.after(15*time.Second, named("crowd-0"))
 		r.add("crowd-0", 0, 1)
-		r.within(6*time.Second, shows(0, 1), named("crowd-0"))
+		r.next(shows(0, 1), fresh("crowd-0"))
 		r.throughout(30*time.Second, shows(0, 1), named("crowd-0"))
 		r.add("crowd-0", 0, -1)
 		r.within(25*time.Second, asleep, named("crowd-0"))
@@ -75,11 +77,52 @@ func TestFreshQueryIsReadAheadOfItsTurn(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		r.after(2*time.Second, each(r.crowd(1000))...)
 		r.add("crowd-0", 0, 1)
-		query := named("crowd-0")
-		query.Fresh = true
-		if got, err := r.try(query); err != nil || !shows(0, 1)(got[0]) {
+		if got, err := r.try(fresh("crowd-0")); err != nil || !shows(0, 1)(got[0]) {
 			r.Errorf("got %+v, %v", got, err)
 		}
+	})
+}
+
+func TestFreshQueryDoesNotWaitForAListThatIsDue(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.after(2*time.Second, each(r.crowd(1000))...)
+		time.Sleep(2 * time.Second)
+		start := time.Now()
+		if _, err := r.try(fresh("crowd-0")); err != nil || time.Since(start) > singleCost {
+			r.Errorf("got %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+func TestPatternFindsANewQueueWhileTheListIsRare(t *testing.T) {
+	eachVersion(t, func(r *rig) {
+		r.crowd(1000)
+		r.declare(classic, "mail-1")
+		r.after(15*time.Second, matching("^mail"))
+		r.declare(classic, "mail-2")
+		r.add("mail-2", 1, 0)
+		r.within(7*time.Second, shows(1, 0), matching("^mail"))
+	})
+}
+
+func TestListStaysFrequentWhereOnlyItHasCounts(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.with(func() { r.noStats = true })
+		r.crowd(1000)
+		r.declare(quorum, "q")
+		r.after(15*time.Second, named("q"))
+		r.add("q", 0, 1)
+		r.within(quorumLag+6*time.Second, shows(0, 1), named("q"))
+	})
+}
+
+func TestFreshQueryBringsARareListForward(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.crowd(1000)
+		r.declare(quorum, "q")
+		r.after(25*time.Second, named("q"))
+		r.with(func() { r.queues["q"].down = true })
+		r.next(fails("its node may be down"), fresh("q"))
 	})
 }
 

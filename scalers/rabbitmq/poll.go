@@ -47,7 +47,8 @@ type round struct {
 	patience time.Duration
 	// fresh is set if pods are about to be removed on some query's answer.
 	fresh bool
-	// wanted returns the queues of the Read's queries, as far as they are known by now.
+	// wanted returns the queues of the Read's queries, as far as they are known
+	// by now. Its next call reuses the slice.
 	wanted func() []*queue
 }
 
@@ -76,14 +77,15 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 	p.failure = nil
 
 	wanted := r.wanted()
-	d := p.demand(r.start)
-	pace := makePlan(d, p.listCost.cost())
+	pace := makePlan(p.demand(r), p.listCost.cost())
 
 	unknown := slices.ContainsFunc(wanted, func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
-	if unknown || p.recount || p.census.due(p.censusPeriod(pace)) {
+	// A caller who waits for a few queues does not wait for the whole vhost's turn as well.
+	hurry := pace.list > everyPoll && p.spotCovers(r)
+	if unknown || p.recount || !hurry && p.census.due(p.censusPeriod(pace)) {
 		p.runCensus(ctx, r.by(25))
 	}
-	if r.has(errUnread) || p.relist || p.list.due(pace.list) {
+	if r.has(errUnread) || p.relist || !hurry && p.list.due(pace.list) {
 		p.runList(ctx, r)
 	}
 	if p.failure == nil {
@@ -100,28 +102,30 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 	return pace, p.failure
 }
 
-func (p *poller) demand(now time.Time) demand {
-	d := demand{live: !p.listOnly}
-	for _, s := range p.selections {
-		if now.Sub(s.usedAt) < inUse {
+func (p *poller) demand(r round) demand {
+	// Only the list shows that late counts are of a queue that is down, which matters before pods go.
+	d := demand{live: !p.listOnly, served: !r.fresh}
+	for key, s := range p.selections {
+		if r.start.Sub(s.usedAt) < inUse {
 			d.queries++
+			d.patterns = d.patterns || key.pattern != ""
 		}
 	}
 	for _, q := range p.queues {
-		if now.Sub(q.wantedAt) < inUse {
+		if r.start.Sub(q.wantedAt) < inUse {
 			d.queues++
 			d.live = d.live && q.kind != quorum
+			d.served = d.served && q.served && q.err == nil
 		}
 	}
 	return d
 }
 
-// censusPeriod is long while the list works, which shows all but the queues that are down.
 func (p *poller) censusPeriod(pace plan) time.Duration {
 	if p.listTrouble() != nil {
 		return max(pace.list, 2*time.Second)
 	}
-	return max(10*pace.list, 30*time.Second)
+	return pace.census
 }
 
 func (p *poller) listTrouble() error {

@@ -41,6 +41,8 @@ type queue struct {
 	healedAt  time.Time // it answered again after a fault
 
 	single call[singleReply]
+	// served is set if its last single reply had counts.
+	served bool
 }
 
 func (q *queue) exists() bool { return !errors.Is(q.err, errMissing) }

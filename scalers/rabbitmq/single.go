@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // spotRate is how many queues a second may be read ahead of their turn.
@@ -29,13 +30,25 @@ func (c *client) single(ctx context.Context, name string, live bool) (reply sing
 	return reply, err
 }
 
+// liveAlone reports whether asking for the queue by itself gives its counts of this moment.
+func (p *poller) liveAlone(q *queue) bool {
+	return !p.listOnly && q.kind == classic && addressable(q.name)
+}
+
+// spotCovers reports whether runSingles will read all of a fresh round's queues live.
+func (p *poller) spotCovers(r round) bool {
+	wanted := r.wanted()
+	return r.fresh && len(wanted) > 0 && float64(len(wanted)) <= p.spot.Tokens() &&
+		!slices.ContainsFunc(wanted, func(q *queue) bool { return !p.liveAlone(q) })
+}
+
 // runSingles reads those of the wanted queues that the list has not just read, and that cannot wait for it.
 func (p *poller) runSingles(ctx context.Context, r round, pace plan) {
 	wanted, trouble := r.wanted(), p.listTrouble()
 	decisive := r.fresh && len(wanted) <= spotRate
 	var started []*queue
 	for _, q := range wanted {
-		live := !p.listOnly && q.kind == classic
+		live := p.liveAlone(q)
 		switch {
 		case !q.readAt.Before(r.start) || q.single.running():
 		case !addressable(q.name):
@@ -56,7 +69,7 @@ func (p *poller) runSingles(ctx context.Context, r round, pace plan) {
 func (p *poller) takeSingle(q *queue, got outcome[singleReply]) {
 	at, reply := q.single.started, got.value
 	_, counted := reply.row.counts()
-	p.listOnly = p.listOnly || reply.refused
+	p.listOnly, q.served = p.listOnly || reply.refused, counted
 	switch {
 	case at.Before(q.readAt):
 		// A list has overtaken it.

@@ -68,7 +68,9 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 		selections[i] = catalog.selection(query, r.start)
 		r.fresh = r.fresh || query.Fresh
 	}
-	r.wanted = func() (wanted []*queue) {
+	wanted := make([]*queue, 0, len(queries))
+	r.wanted = func() []*queue {
+		wanted = wanted[:0]
 		for i, query := range queries {
 			catalog.resolve(selections[i], query)
 			wanted = append(wanted, selections[i].queues...)
