@@ -1,5 +1,5 @@
 # Benchmarks report figures, in a table and in test/bench/results. They want a machine that does nothing else.
-BENCH = go -C test test -tags bench -count=1 -v -timeout 60m ./bench
+BENCH = go -C test test -tags bench -count=1 -v -timeout 90m ./bench
 FUZZ_TIME ?= 5s
 
 .PHONY: bench bench-cost soak fuzz

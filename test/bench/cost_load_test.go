@@ -3,8 +3,11 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,6 +32,8 @@ const (
 type cost struct {
 	counters
 	memory, mapped, rpcMedian, rpcTail, wakeMedian float64
+	// The calls that let pods go wait for the broker, and the others read memory.
+	waitingShare, waitingMedian, otherTail float64
 }
 
 // A site is a broker with a queue for each workload. The first workloads have four pods each.
@@ -42,6 +47,8 @@ type site struct {
 	idle counters
 	// settle is how long busyhold needs to be sure of the workers.
 	settle time.Duration
+	// window, if set, is measured in place of the usual one.
+	window time.Duration
 
 	woken int // how many workloads, from the last one down, have had a job
 }
@@ -152,7 +159,7 @@ func (a *alarms) ring(workload int) {
 // measure reads the counters over one window, in which it wakes some workloads.
 func (s *site) measure(t *testing.T, a *alarms, read func() counters) cost {
 	if s.push == nil {
-		return cost{counters: perSecond(*costWindow, read).above(s.idle)}
+		return cost{counters: perSecond(cmp.Or(s.window, *costWindow), read).above(s.idle)}
 	}
 	rates := make(chan counters, 1)
 	go func() { rates <- perSecond(*costWindow, read) }()
@@ -180,6 +187,8 @@ func (s *site) measure(t *testing.T, a *alarms, read func() counters) cost {
 // underBusyhold asks busyhold about every workload as KEDA would: with an open
 // stream, a poll for the operator, and another for the HPA of those with pods.
 func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
+	// The client's own collections would be timed as the server's delays.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	b := testbed.StartBusyhold(t, flags...)
 	client, asking := keda.NewExternalScalerClient(b.Conn), newCrowd(t)
 	defer func() {
@@ -187,7 +196,7 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 		must(t, b.Stop())
 	}()
 
-	var rpcs timings
+	var waiting, others timings
 	var wakes alarms
 	refs := make([]*keda.ScaledObjectRef, s.workloads)
 	poll := func(i int) error {
@@ -197,8 +206,12 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 		}
 		between := time.Now()
 		active, err := client.IsActive(asking.ctx, refs[i])
-		rpcs.add(between.Sub(start))
-		rpcs.add(time.Since(between))
+		others.add(time.Since(between))
+		if i < awake(s.workloads) && activityOf(i) == coolingDown {
+			waiting.add(between.Sub(start))
+		} else {
+			others.add(between.Sub(start))
+		}
 		if err == nil && i < awake(s.workloads) && activityOf(i) != coolingDown && !active.GetResult() {
 			return fmt.Errorf("busy workload %d is inactive", i)
 		}
@@ -235,14 +248,17 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 	}
 
 	time.Sleep(s.settle)
-	rpcs.take()
+	waiting.take()
+	others.take()
 	c := s.measure(t, &wakes, func() counters {
 		c := s.read()
 		c.scalerCPU = cpuSeconds(t, b.Process)
 		return c
 	})
-	if took := rpcs.take(); len(took) >= 100 {
-		c.rpcMedian, c.rpcTail = percentileMs(took, 50), percentileMs(took, 99)
+	if slow, fast := waiting.take(), others.take(); len(slow) > 0 {
+		all := slices.Sorted(slices.Values(slices.Concat(slow, fast)))
+		c.rpcMedian, c.rpcTail = percentileMs(all, 50), percentileMs(all, 99)
+		c.waitingShare, c.waitingMedian, c.otherTail = float64(len(slow))/float64(len(all)), percentileMs(slow, 50), percentileMs(fast, 99)
 	}
 	c.memory, c.mapped = peakMiB(t, b.Process), statusMiB(t, b.Process, "RssFile:")
 	return c

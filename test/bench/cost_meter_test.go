@@ -23,8 +23,8 @@ import (
 	"github.com/busyhold/busyhold/test/testbed"
 )
 
-// The default is a whole number of Sidekiq's heartbeats and of RabbitMQ's statistics.
-var costWindow = flag.Duration("cost.window", 20*time.Second, "how long each cost is measured for")
+// The default is a whole number of KEDA's polls, Sidekiq's heartbeats and RabbitMQ's statistics.
+var costWindow = flag.Duration("cost.window", 30*time.Second, "how long each cost is measured for")
 
 func must(tb testing.TB, err error) {
 	tb.Helper()

@@ -88,13 +88,14 @@ func (s *rabbitSite) grow(t *testing.T, workloads int) {
 	}
 	s.workloads, s.woken = workloads, 0
 	time.Sleep(2 * statisticsPeriod) // for the new queues to report and hibernate
-	s.idle = perSecond(2*statisticsPeriod, s.read)
+	s.idle = perSecond(*costWindow, s.read)
 	t.Logf("with %d queues, the broker takes %.1f%% of a core by itself", workloads, 100*s.idle.brokerCPU)
 }
 
 // alone is the site with a trigger on its first queue only.
 func (s *rabbitSite) alone() *site {
 	one := s.site
-	one.workloads, one.push = 1, nil
+	// So small a cost needs a long look, and one that takes in the rare list of all queues.
+	one.workloads, one.push, one.window = 1, nil, 100*time.Second
 	return &one
 }

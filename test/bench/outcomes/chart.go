@@ -88,7 +88,7 @@ func drawChart(runs []run) string {
 
 	c.box(margin, y+12, chartWidth-2*margin, 1, rule)
 	y += 12 + rowHeight
-	c.text(margin, y, faint, "normal", "default and hold have the short grace period; least-busy and protectAfter have the long one, which outlasts any job.")
+	c.text(margin, y, faint, "normal", "default and hold have the short grace period; least-busy, protectAfter and the tuned have the long one, which outlasts any job.")
 	y += rowHeight
 	c.text(margin, y, faint, "normal", "Pod-seconds and waits are medians of the runs. + means that jobs or pods were left at the time limit.")
 

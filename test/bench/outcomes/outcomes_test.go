@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 const (
 	// stagger lets races overlap, but not the booting of their pods.
-	stagger = 100 * time.Second
+	stagger = 70 * time.Second
 	// settle lets busyhold get over its first sight of a broker, and RabbitMQ count a new queue.
 	settle = 22 * time.Second
 	// timeLimit ends a race, since a job that is always interrupted never finishes.
@@ -29,13 +30,19 @@ func TestOutcomes(t *testing.T) {
 	next := time.Now()
 	for seed := uint64(1); seed <= *seeds; seed++ {
 		for _, w := range workloads {
-			t.Run(fmt.Sprint(w.name, " ", seed), func(t *testing.T) {
-				turn := next
-				next = next.Add(stagger)
-				t.Parallel()
-				time.Sleep(time.Until(turn))
-				save(t, runsFile, race(t, release, w, seed), func(r run) bool { return r.Workload == w.name && r.Seed == seed })
-			})
+			// All at once would be more pods than a small machine can start.
+			for _, heat := range groupBy(w.contenders, func(c contender) string { return c.grace.String() }) {
+				t.Run(fmt.Sprint(w.name, " ", seed, " ", heat[0].grace), func(t *testing.T) {
+					turn := next
+					next = next.Add(stagger)
+					t.Parallel()
+					time.Sleep(time.Until(turn))
+					runs := race(t, release, w, heat, seed)
+					save(t, runsFile, runs, func(old run) bool {
+						return slices.ContainsFunc(runs, func(r run) bool { return inOrder(old, r) == 0 })
+					})
+				})
+			}
 		}
 	}
 }
@@ -50,10 +57,10 @@ type lane struct {
 }
 
 // race gives every contender the same jobs at the same moments.
-func race(t *testing.T, release *cluster.Release, w workload, seed uint64) []run {
+func race(t *testing.T, release *cluster.Release, w workload, heat []contender, seed uint64) []run {
 	ns := cluster.NewNamespace(t)
 	var lanes []*lane
-	for _, c := range w.contenders {
+	for _, c := range heat {
 		l := &lane{contender: c, Workload: ns.Deploy(cluster.Spec{Worker: w.worker, Name: c.id, Concurrency: w.concurrency, Grace: c.grace})}
 		l.Autoscale(c.scaling())
 		lanes = append(lanes, l)
@@ -107,7 +114,8 @@ func (l *lane) outcome(start time.Time) run {
 	history := l.History()
 	r := run{
 		Contender: l.name, Jobs: len(l.pushed), PushLag: seconds(l.lag),
-		PodSeconds: seconds(history.PodTime()), PodsStarted: len(history.Pods), PodsLeft: l.podsLeft(),
+		PodSeconds: seconds(history.PodTime()), IdleSeconds: seconds(history.PodTime() - l.busyTime()),
+		PodsStarted: len(history.Pods), PodsLeft: l.podsLeft(),
 	}
 	for _, change := range history.Replicas[1:] {
 		r.Replicas = append(r.Replicas, [2]float64{seconds(change.At.Sub(start).Round(100 * time.Millisecond)), float64(change.To)})
@@ -135,6 +143,23 @@ func (l *lane) outcome(start time.Time) run {
 	}
 	r.WaitMean, r.WaitP95 = seconds(total/time.Duration(r.Jobs)), seconds(time.Duration(quantile(waits, 0.95)))
 	return r
+}
+
+// busyTime adds up the time in which each pod ran at least one job.
+func (l *lane) busyTime() (total time.Duration) {
+	for _, attempts := range groupBy(l.Attempts(), func(a cluster.Attempt) string { return a.Pod }) {
+		slices.SortFunc(attempts, func(a, b cluster.Attempt) int { return a.Started.Compare(b.Started) })
+		var counted time.Time
+		for _, a := range attempts {
+			if a.Started.After(counted) {
+				counted = a.Started
+			}
+			if end := cmp.Or(a.Finished, l.History().Pod(a.Pod).Gone, time.Now()); end.After(counted) {
+				total, counted = total+end.Sub(counted), end
+			}
+		}
+	}
+	return total
 }
 
 // narrate logs busyhold's reasons as they change, which is what explains a poor result.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -29,7 +30,20 @@ const (
 	leastBusy    = "busyhold least-busy"
 	protectAfter = "busyhold protectAfter"
 	kedaLong     = "KEDA, long grace"
+	// These two depart from the settings that the others share.
+	tuned     = "busyhold tuned"
+	kedaTuned = "KEDA tuned"
 )
+
+// inOrder sorts runs as the tables and the chart show them.
+func inOrder(a, b run) int {
+	order := []string{sidekiqBatch, sidekiqPeak, rabbitMQJobs, byDefault, hold, kedaShort, leastBusy, protectAfter, kedaLong, tuned, kedaTuned}
+	return cmp.Or(
+		slices.Index(order, a.Workload)-slices.Index(order, b.Workload),
+		slices.Index(order, a.Contender)-slices.Index(order, b.Contender),
+		cmp.Compare(a.Seed, b.Seed),
+	)
+}
 
 // A run is what one contender made of one seed of a workload. Times are in seconds.
 type run struct {
@@ -44,6 +58,8 @@ type run struct {
 	Unfinished int     `json:"unfinished"`
 	PodsLeft   int     `json:"podsLeft"`
 	PodSeconds float64 `json:"podSeconds"`
+	// IdleSeconds is the part of them in which a pod ran no job.
+	IdleSeconds float64 `json:"idleSeconds"`
 	// A wait lasts from the push to the job's first start.
 	WaitMean float64 `json:"waitMean"`
 	WaitP95  float64 `json:"waitP95"`
@@ -105,7 +121,7 @@ type series []run
 // byWorkload returns the series of each workload.
 func byWorkload(runs []run) [][]series {
 	var all [][]series
-	for _, workload := range groupBy(runs, func(r run) string { return r.Workload }) {
+	for _, workload := range groupBy(slices.SortedFunc(slices.Values(runs), inOrder), func(r run) string { return r.Workload }) {
 		var contenders []series
 		for _, s := range groupBy(workload, func(r run) string { return r.Contender }) {
 			contenders = append(contenders, s)
@@ -122,6 +138,7 @@ func jobs(r run) float64        { return float64(r.Jobs) }
 func interrupted(r run) float64 { return float64(r.Interrupted) }
 func unfinished(r run) float64  { return float64(r.Unfinished) }
 func podSeconds(r run) float64  { return r.PodSeconds }
+func idleSeconds(r run) float64 { return r.IdleSeconds }
 func waitMean(r run) float64    { return r.WaitMean }
 func waitP95(r run) float64     { return r.WaitP95 }
 

@@ -8,12 +8,12 @@ import (
 
 func runTable(runs []run) string {
 	var b strings.Builder
-	b.WriteString("| Workload | Scaler | Jobs interrupted | Unfinished | Pod-seconds | Mean wait | p95 wait |\n|---|---|--:|--:|--:|--:|--:|\n")
+	b.WriteString("| Workload | Scaler | Jobs interrupted | Unfinished | Pod-seconds | Of those, idle | Mean wait | p95 wait |\n|---|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, contenders := range byWorkload(runs) {
 		workload := contenders[0][0].Workload
 		for _, s := range contenders {
-			fmt.Fprintf(&b, "| %s | %s | %.0f of %.0f | %.0f | %s | %.1f s | %.1f s |\n", workload, s[0].Contender,
-				s.sum(interrupted), s.sum(jobs), s.sum(unfinished), s.cost(), s.median(waitMean), s.median(waitP95))
+			fmt.Fprintf(&b, "| %s | %s | %.0f of %.0f | %.0f | %s | %.0f | %.1f s | %.1f s |\n", workload, s[0].Contender,
+				s.sum(interrupted), s.sum(jobs), s.sum(unfinished), s.cost(), s.median(idleSeconds), s.median(waitMean), s.median(waitP95))
 			workload = ""
 		}
 	}
@@ -41,6 +41,8 @@ var targets = []target{
 	{"p95 wait", waitP95, leastBusy, kedaLong, 0.7, []string{sidekiqBatch, sidekiqPeak}},
 	{"Pod-seconds", podSeconds, leastBusy, kedaLong, 1.1, []string{sidekiqBatch, sidekiqPeak}},
 	{"Pod-seconds", podSeconds, protectAfter, leastBusy, 1.2, []string{sidekiqPeak}},
+	{"p95 wait", waitP95, tuned, kedaLong, 0.7, []string{sidekiqBatch, sidekiqPeak}},
+	{"Pod-seconds", podSeconds, tuned, kedaLong, 1.1, []string{sidekiqBatch, sidekiqPeak}},
 }
 
 // ratios returns one for each seed that both ran.

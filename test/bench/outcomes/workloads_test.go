@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -36,6 +37,8 @@ type contender struct {
 	grace    time.Duration
 	keda     bool
 	metadata cluster.Metadata
+	// patience, if set, replaces the stabilization window and the cooldown.
+	patience time.Duration
 }
 
 var contenders = []contender{
@@ -46,17 +49,24 @@ var contenders = []contender{
 	{name: leastBusy, id: "least-busy", grace: longGrace, metadata: cluster.Metadata{"scaleIn": "least-busy"}},
 }
 
-// scaling is the same for all but the trigger, whose target is the workers' concurrency.
+// sidekiqContenders add what each side can make of its settings: busyhold gives up
+// some of its lead in waiting to save pods, and KEDA spends pods to shorten its waits.
+var sidekiqContenders = append(slices.Clone(contenders),
+	contender{name: tuned, id: "tuned", grace: longGrace, patience: 10 * time.Second, metadata: cluster.Metadata{"scaleIn": "least-busy", "jobsPerPod": "6"}},
+	contender{name: kedaTuned, id: "keda-tuned", grace: longGrace, keda: true, metadata: cluster.Metadata{"listLength": "2"}},
+)
+
+// scaling has the workers' concurrency as its target, unless the metadata says otherwise.
 func (c contender) scaling() cluster.Scaling {
 	period := int32(scaleUpPeriod.Seconds())
 	return cluster.Scaling{
-		KEDA: c.keda, Metadata: c.metadata, Max: maxPods, Polling: polling, Cooldown: cooldown,
+		KEDA: c.keda, Metadata: c.metadata, Max: maxPods, Polling: polling, Cooldown: cmp.Or(c.patience, cooldown),
 		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{
 			ScaleUp: &autoscalingv2.HPAScalingRules{Policies: []autoscalingv2.HPAScalingPolicy{
 				{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: period},
 				{Type: autoscalingv2.PercentScalingPolicy, Value: 100, PeriodSeconds: period},
 			}},
-			ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(stabilization.Seconds()))},
+			ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(cmp.Or(c.patience, stabilization).Seconds()))},
 		},
 	}
 }
@@ -73,8 +83,8 @@ type workload struct {
 type arrival struct{ at, takes time.Duration }
 
 var workloads = []workload{
-	{sidekiqBatch, cluster.Sidekiq, 5, contenders, batch},
-	{sidekiqPeak, cluster.Sidekiq, 5, append(slices.Clone(contenders),
+	{sidekiqBatch, cluster.Sidekiq, 5, sidekiqContenders, batch},
+	{sidekiqPeak, cluster.Sidekiq, 5, append(slices.Clone(sidekiqContenders),
 		contender{name: protectAfter, id: "protect-after", grace: longGrace, metadata: cluster.Metadata{"protectAfter": "15s"}},
 	), peak},
 	{rabbitMQJobs, cluster.RabbitMQ, 1, contenders, longJobs},
