@@ -4,6 +4,8 @@ SHELL := bash
 
 TOOLS := $(shell test/tools.sh path)/bin
 MODULES := . test
+# gRPC's trace pages are never served, and their templates would make the binary half as large again.
+TAGS := grpcnotrace
 # Tests of real brokers mostly wait for heartbeats, so far more of them than there are cores can run at once.
 PARALLEL ?= 32
 
@@ -13,7 +15,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/busyhold
-	go build -o bin/busyhold ./cmd/busyhold
+	go build -tags $(TAGS) -o bin/busyhold ./cmd/busyhold
 
 demo: build ## Watch the scaler follow a batch of jobs (needs only Go)
 	@go run ./examples/demo

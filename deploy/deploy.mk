@@ -18,7 +18,7 @@ image_flags = --file deploy/Dockerfile --build-arg VERSION=$(VERSION) --platform
 
 $(STAGE)/%/busyhold: FORCE
 	$(STATIC) GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
-		go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/busyhold
+		go build -tags $(TAGS) -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/busyhold
 	@# The image's user does not own it, whatever the builder's umask.
 	chmod 755 $@
 

@@ -47,6 +47,8 @@ type exitError struct {
 	status int
 }
 
+// newRootCommand sets none of cobra's templates: with text/template the linker
+// keeps every method of every library, and the binary grows by half.
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "busyhold",
@@ -55,7 +57,6 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
 		newServeCommand(),

@@ -20,7 +20,7 @@ func execute(t *testing.T, args string) (string, int) {
 }
 
 func TestVersionIsACommandAndAFlag(t *testing.T) {
-	want := "busyhold " + buildVersion() + " " + runtime.Version()
+	want := "busyhold version " + buildVersion() + " " + runtime.Version()
 	for _, args := range []string{"version", "--version"} {
 		if got, status := execute(t, args); status != 0 || !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %q and status %d, want %q", args, got, status, want)

@@ -58,7 +58,7 @@ func build(root string) (string, error) {
 	}
 
 	path := filepath.Join(dir, "busyhold")
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", path, "./cmd/busyhold")
+	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-tags=grpcnotrace", "-o", path, "./cmd/busyhold")
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building busyhold: %w\n%s", err, output)
