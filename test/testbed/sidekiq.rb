@@ -4,7 +4,7 @@ require "json"
 Sidekiq.configure_server { |config| config.redis = JSON.parse(ENV.fetch("REDIS_OPTIONS"), symbolize_names: true) }
 
 # The two ways in which Sidekiq reads the wall clock.
-CLOCK_ERROR = Float(ENV.fetch("CLOCK_ERROR"))
+CLOCK_ERROR = Float(ENV.fetch("CLOCK_ERROR", 0))
 Time.singleton_class.prepend(Module.new do
   def now(...) = super(...) + CLOCK_ERROR
 end)
