@@ -48,14 +48,15 @@ var slips = []struct {
 	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
 }
 
-func syntaxError(text string, err error) error {
-	message := quotedAnchor.ReplaceAllString(err.Error(), "anchor; quote a value that starts with *")
+// Slip is a clause to add to a syntax error in YAML that starts at the given
+// line. It names the likely cause, or is empty.
+func Slip(text string, line int) string {
 	for _, slip := range slips {
 		if at := slip.pattern.FindStringIndex(text); at != nil {
-			return fmt.Errorf("%s; line %d %s", message, 1+strings.Count(text[:at[0]], "\n"), slip.name)
+			return fmt.Sprintf("; line %d %s", line+strings.Count(text[:at[0]], "\n"), slip.name)
 		}
 	}
-	return errors.New(message)
+	return ""
 }
 
 // document returns the file's one YAML document.
@@ -70,7 +71,7 @@ func document(text string) (entry, error) {
 		case errors.Is(err, io.EOF):
 			return entry{key: "the file", line: root.Line, value: root}, nil
 		case err != nil:
-			return entry{}, syntaxError(text, err)
+			return entry{}, errors.New(quotedAnchor.ReplaceAllString(err.Error(), "anchor; quote a value that starts with *") + Slip(text, 1))
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return entry{}, &lineError{doc.Line, errors.New("a second YAML document starts here, and the file takes only one")}

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
+
+	"github.com/busyhold/busyhold/internal/config"
 )
 
 // A document is one YAML document or JSON value, as JSON.
@@ -91,7 +93,7 @@ func describeYAMLError(err error, text []byte, line int) error {
 	if bytes.Contains(text, []byte("{{")) {
 		message += "; if this is a template, render it first: helm template . | busyhold doctor -f -"
 	}
-	return errors.New(message)
+	return errors.New(message + config.Slip(string(text), line))
 }
 
 // jsonValues reads JSON values that follow each other, as jq prints them.

@@ -189,3 +189,10 @@ func TestANamePicksEveryNamesakeInTheManifests(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestASlipInPastingIsNamedWithItsLine(t *testing.T) {
+	_, err := ReadManifests([]string{"-"}, strings.NewReader("a: b\n---\nspec:\n\tc: d\n"), "")
+	if err == nil || !strings.Contains(err.Error(), "line 4 is indented with a tab") {
+		t.Errorf("got %v", err)
+	}
+}

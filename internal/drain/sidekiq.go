@@ -1,12 +1,13 @@
 package drain
 
 import (
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 var (
@@ -40,10 +41,8 @@ func (w worker) state() string {
 		return "is still booting"
 	case !w.stopping:
 		return "has not reported since it was told to be quiet"
-	case w.busy == 1:
-		return "is running 1 job"
 	default:
-		return fmt.Sprintf("is running %d jobs", w.busy)
+		return "is running " + prose.Count(w.busy, "job")
 	}
 }
 

@@ -10,19 +10,6 @@ import (
 	"time"
 )
 
-// LongHold is how old [Trigger.HoldingSince] must be to be worth a remark:
-// three of the HPA's default stabilization windows.
-const LongHold = 15 * time.Minute
-
-// HeldLong reports whether more pods than are needed have been kept for [LongHold].
-func (t Trigger) HeldLong(now time.Time, minReplicas int) (needed int, held bool) {
-	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < LongHold || t.JobsPerPod <= 0 {
-		return 0, false
-	}
-	needed = max(int(math.Ceil(float64(t.Waiting+t.Due+t.Running)/t.JobsPerPod)), minReplicas, 1)
-	return needed, t.KeptPods > needed
-}
-
 // WorkloadName is how sentences name a workload. A call made by hand may give no namespace or name.
 func WorkloadName(namespace, name string) string {
 	name = cmp.Or(name, "(unnamed)")
@@ -126,6 +113,19 @@ type Trigger struct {
 	// RemovedBusy counts the workload's pods that were removed while busy,
 	// by anyone. It is the same for all triggers of a workload.
 	RemovedBusy int `json:"removedBusy"`
+}
+
+// LongHold is how old [Trigger.HoldingSince] must be to be worth a remark:
+// three of the HPA's default stabilization windows.
+const LongHold = 15 * time.Minute
+
+// HeldLong reports whether more pods than are needed have been kept for [LongHold].
+func (t Trigger) HeldLong(now time.Time, minReplicas int) (needed int, held bool) {
+	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < LongHold || t.JobsPerPod <= 0 {
+		return 0, false
+	}
+	needed = max(int(math.Ceil(float64(t.Waiting+t.Due+t.Running)/t.JobsPerPod)), minReplicas, 1)
+	return needed, t.KeptPods > needed
 }
 
 // A Queue holds the broker's counts, including work that is not the workload's.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"log/slog"
 	"net"
 	"net/netip"
 	"net/url"
@@ -66,15 +65,6 @@ func (c Connection) String() string {
 	}
 	return label
 }
-
-// GoString gives %#v the label.
-func (c Connection) GoString() string { return c.String() }
-
-// LogValue gives slog the label.
-func (c Connection) LogValue() slog.Value { return slog.StringValue(c.String()) }
-
-// MarshalText gives JSON the label.
-func (c Connection) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // WithDefaults fills in the vhost if nobody chose one.
 func (c Connection) WithDefaults() Connection {
