@@ -21,7 +21,7 @@ const bufferSize = 8 << 10
 type link struct {
 	client  *redis.Client
 	conn    *redis.Conn
-	since   time.Time
+	since   time.Time // when it was made, or Redis was last seen to lose a heartbeat
 	watches map[string]*watch
 }
 

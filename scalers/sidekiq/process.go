@@ -66,6 +66,10 @@ func (p *process) observe(h heartbeat, alive bool, asked time.Time) {
 
 func (p *process) reportedSince(t time.Time) bool { return !p.prevAfter.Before(t) }
 
+// beating reports whether the hash is too fresh to expire. Sidekiq never
+// deletes it, not even at a clean exit, so if it is gone Redis has lost it.
+func (p *process) beating(now time.Time) bool { return p.alive && now.Sub(p.beatAt) < twoBeats }
+
 func (p *process) fetching() bool { return p.alive && !p.quiet }
 
 // load is how many threads are known or thought to be in use.

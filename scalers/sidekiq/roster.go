@@ -51,7 +51,34 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 			p.alive = true
 		}
 	}
+	previous := s.roster
 	s.roster = next
+	return s.readLeavers(ctx, previous)
+}
+
+// readLeavers tells processes that have signed off from those that Redis has
+// lost, by a flush or by a restart behind a proxy that kept our connection.
+func (s *source) readLeavers(ctx context.Context, previous roster) error {
+	now := s.now()
+	asked := map[string]*redis.SliceCmd{}
+	pipe := s.link.conn.Pipeline()
+	for identity, p := range previous {
+		if s.roster[identity] == nil && p.beating(now) {
+			asked[identity] = pipe.HMGet(ctx, s.key(identity), "beat", "busy")
+		}
+	}
+	if err := send(ctx, pipe); err != nil {
+		return err
+	}
+	for identity, cmd := range asked {
+		_, found, err := fields(cmd)
+		if err != nil {
+			return s.keyError(identity, err)
+		}
+		if !found {
+			s.link.since = now
+		}
+	}
 	return nil
 }
 

@@ -78,6 +78,39 @@ func TestReconnectPutsEverythingInDoubt(t *testing.T) {
 	}
 }
 
+func TestHeartbeatThatRedisLosesPutsEverythingInDoubt(t *testing.T) {
+	for name, c := range map[string]struct {
+		event func(r *rig, worker string)
+		doubt bool
+	}{
+		"flushed": {func(r *rig, _ string) { r.redis.FlushAll() }, true},
+		"evicted": {func(r *rig, worker string) { r.redis.Del(worker) }, true},
+		"expired": {func(r *rig, worker string) {
+			r.now = r.now.Add(time.Minute)
+			r.redis.Del(worker)
+		}, false},
+		"signed off": {func(r *rig, worker string) {
+			_, err := r.redis.SRem("processes", worker)
+			r.must(err)
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, q := newRig(t), queues("default")
+			worker := r.start("a", "default")
+			r.settle(q, worker)
+
+			c.event(r, worker)
+			if got := r.read(q).Recovering; got != c.doubt {
+				t.Errorf("recovering = %v, want %v", got, c.doubt)
+			}
+			r.now = r.now.Add(twoBeats)
+			if r.read(q).Recovering {
+				t.Error("the doubt outlasts two beats")
+			}
+		})
+	}
+}
+
 func TestWithoutWatchZeroHasToLastTwoBeats(t *testing.T) {
 	r, q := newRig(t), queues("default")
 	r.redis.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {

@@ -70,6 +70,17 @@ func TestSidekiqJobsOutliveARedisRestartBetweenTwoPolls(t *testing.T) {
 	outliveSidekiq(t, app, nil, func(*sidekiqFleet) { app.Redis.Restart(t) })
 }
 
+// Behind a proxy that keeps its clients connected, a restart looks the same.
+func TestSidekiqJobsOutliveAFlushedRedis(t *testing.T) {
+	t.Parallel()
+	app := testbed.NewSidekiq(t, 8)
+	outliveSidekiq(t, app, nil, func(f *sidekiqFleet) {
+		// The doubt that follows a touch of the queue would hide a wrong answer.
+		f.trigger.Stays(app.Heartbeat(), bothPodsKept)
+		app.Redis.Do(t, "flushall")
+	})
+}
+
 func TestSidekiqJobsOutliveALoadingRedis(t *testing.T) {
 	t.Parallel()
 	// Loading takes 0.1 s a key, and Redis answers between keys.

@@ -18,9 +18,8 @@ func TestSidekiqJobsOutliveAKilledWorker(t *testing.T) {
 	outliveSidekiq(t, app, nil, func(f *sidekiqFleet) {
 		victim := f.workers[0]
 		victim.Kill()
-		// Spares the test the rest of the minute.
-		app.Redis.Do(t, "pexpire", victim.Identity, 1)
-		f.trigger.Stays(3*time.Second, bothPodsKept)
+		// Until its heartbeat has expired.
+		f.trigger.Stays(65*time.Second, bothPodsKept.Or(unavailable))
 
 		// The container restarts. Sidekiq has lost its job, so it gets another.
 		f.workers[0] = app.StartWorker(testbed.WorkerOptions{Host: victim.Host})
