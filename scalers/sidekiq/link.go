@@ -83,8 +83,11 @@ func (c Config) dial(ctx context.Context, network, addr string) (net.Conn, error
 		dial = new(net.Dialer).DialContext
 	}
 	conn, err := dial(ctx, network, addr)
-	if err != nil || c.TLS == nil {
-		return conn, err
+	if err != nil {
+		return nil, err
+	}
+	if c.TLS == nil {
+		return &limitedConn{Conn: conn}, nil
 	}
 	config := c.TLS.Clone()
 	if config.ServerName == "" {
@@ -94,7 +97,7 @@ func (c Config) dial(ctx context.Context, network, addr string) (net.Conn, error
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return secure, nil
+	return &limitedConn{Conn: secure}, nil
 }
 
 // send runs a pipeline. It fails if Redis could not be talked to, and leaves

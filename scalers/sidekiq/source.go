@@ -8,6 +8,7 @@ package sidekiq
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -55,7 +56,7 @@ func newSource(config Config, now func() time.Time) *source {
 func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	reused := s.link != nil
 	snapshots, err := s.attempt(ctx, queries)
-	if err != nil && reused && ctx.Err() == nil {
+	if err != nil && reused && ctx.Err() == nil && !errors.Is(err, errLongReply) {
 		// A connection that a proxy or a failover closed is not yet an outage.
 		snapshots, err = s.attempt(ctx, queries)
 	}

@@ -98,6 +98,16 @@ func TestCostOfRefusal(t *testing.T) {
 		refused("a reply of 1 GiB", trigger, testbed.Fails(codes.Unavailable, "64 MiB"))
 		report.add("a reply of 1 GiB", "peak memory (MiB)", peakMiB(t, b.Process))
 	})
+	t.Run("Redis reply", func(t *testing.T) {
+		server := testbed.StartRedis(t)
+		for i := range 256 {
+			server.Do(t, "sadd", "processes", fmt.Sprint(i, strings.Repeat("x", 1<<20)))
+		}
+		b := start(t)
+		trigger := b.Trigger(t, testbed.Metadata{"source": "sidekiq", "url": server.URL()})
+		refused("a reply of 256 MiB from Redis", trigger, testbed.Fails(codes.Unavailable, "128 MiB"))
+		report.add("a reply of 256 MiB from Redis", "peak memory (MiB)", peakMiB(t, b.Process))
+	})
 	t.Run("files", func(t *testing.T) {
 		huge := filepath.Join(t.TempDir(), "huge.yaml")
 		must(t, os.WriteFile(huge, []byte(strings.Repeat("- a long list\n", 100<<20/14)), 0o600))
