@@ -4,12 +4,10 @@ package bench
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"runtime/debug"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +32,8 @@ type cost struct {
 	memory, mapped, rpcMedian, rpcTail, wakeMedian float64
 	// The calls that let pods go wait for the broker, and the others read memory.
 	waitingShare, waitingMedian, otherTail float64
+	// emptyTail is the machine's own part in the 99th percentile.
+	emptyTail float64
 }
 
 // A site is a broker with a queue for each workload. The first workloads have four pods each.
@@ -81,67 +81,6 @@ func workloadName(workload int) string { return fmt.Sprintf("app%05d", workload)
 
 func podName(workload, pod int) string {
 	return fmt.Sprintf("%s-7d4b9c-%d", workloadName(workload), pod)
-}
-
-// A crowd is goroutines that end together.
-type crowd struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-}
-
-func newCrowd(tb testing.TB) *crowd {
-	c := &crowd{}
-	c.ctx, c.cancel = context.WithCancel(tb.Context())
-	tb.Cleanup(c.stop)
-	return c
-}
-
-func (c *crowd) stop() {
-	c.cancel()
-	c.running.Wait()
-}
-
-// every calls f once a period, as the i-th of n callers who are spread evenly over it.
-func (c *crowd) every(period time.Duration, i, n int, f func()) {
-	c.running.Go(func() {
-		next := time.Now().Add(period * time.Duration(i) / time.Duration(n))
-		for {
-			select {
-			case <-c.ctx.Done():
-				return
-			case <-time.After(time.Until(next)):
-				next = time.Now().Add(period)
-				f()
-			}
-		}
-	})
-}
-
-// check fails the test on an error that the crowd's end does not explain, and ends the crowd.
-func (c *crowd) check(tb testing.TB, err error) {
-	if err != nil && c.ctx.Err() == nil {
-		c.cancel()
-		tb.Error(err)
-	}
-}
-
-// inBatches calls f for each number below n, from a few goroutines.
-func inBatches(tb testing.TB, n int, f func(i int) error) {
-	tb.Helper()
-	c := newCrowd(tb)
-	var next atomic.Int64
-	for range 16 {
-		c.running.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n && c.ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				c.check(tb, f(i))
-			}
-		})
-	}
-	c.running.Wait()
-	if tb.Failed() {
-		tb.FailNow()
-	}
 }
 
 // alarms time how long a pushed job takes to be noticed.
@@ -247,9 +186,15 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 		asking.every(hpaPoll, i, awake(s.workloads), func() { asking.check(t, poll(i)) })
 	}
 
+	var empty timings
+	if awake(s.workloads) > 0 {
+		defer timeEmptyCalls(t, &empty)()
+	}
+
 	time.Sleep(s.settle)
 	waiting.take()
 	others.take()
+	empty.take()
 	c := s.measure(t, &wakes, func() counters {
 		c := s.read()
 		c.scalerCPU = cpuSeconds(t, b.Process)
@@ -259,6 +204,7 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 		all := slices.Sorted(slices.Values(slices.Concat(slow, fast)))
 		c.rpcMedian, c.rpcTail = percentileMs(all, 50), percentileMs(all, 99)
 		c.waitingShare, c.waitingMedian, c.otherTail = float64(len(slow))/float64(len(all)), percentileMs(slow, 50), percentileMs(fast, 99)
+		c.emptyTail = percentileMs(empty.take(), 99)
 	}
 	c.memory, c.mapped = peakMiB(t, b.Process), statusMiB(t, b.Process, "RssFile:")
 	return c

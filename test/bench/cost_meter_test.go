@@ -13,12 +13,14 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/busyhold/busyhold/test/testbed"
 )
@@ -59,6 +61,16 @@ func cpuSeconds(tb testing.TB, p *testbed.Process) float64 {
 	var used unix.Timespec
 	must(tb, unix.ClockGettime(int32(^p.PID()<<3|2), &used))
 	return time.Duration(used.Nano()).Seconds()
+}
+
+// stolenSeconds is the eighth of the times in /proc/stat, which are in hundredths of a second.
+func stolenSeconds(tb testing.TB) float64 {
+	tb.Helper()
+	stat, err := os.ReadFile("/proc/stat")
+	must(tb, err)
+	ticks, err := strconv.ParseFloat(strings.Fields(string(stat))[8], 64)
+	must(tb, err)
+	return ticks / 100
 }
 
 // peakMiB is the most resident memory that the process has ever had, its mapped code included.
@@ -107,6 +119,22 @@ func (t *timings) take() []time.Duration {
 
 func percentileMs(sorted []time.Duration, percent int) float64 {
 	return 1000 * sorted[(len(sorted)*percent+99)/100-1].Seconds()
+}
+
+// timeEmptyCalls times health checks of a second busyhold, which has nothing else to do.
+func timeEmptyCalls(t *testing.T, took *timings) (stop func()) {
+	idle, calling := testbed.StartBusyhold(t), newCrowd(t)
+	health := grpc_health_v1.NewHealthClient(idle.Conn)
+	calling.every(37*time.Millisecond, 0, 1, func() {
+		start := time.Now()
+		_, err := health.Check(calling.ctx, &grpc_health_v1.HealthCheckRequest{})
+		took.add(time.Since(start))
+		calling.check(t, err)
+	})
+	return func() {
+		calling.stop()
+		must(t, idle.Stop())
+	}
 }
 
 // countTrips returns an address that leads to target, and counts each time that

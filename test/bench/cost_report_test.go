@@ -33,14 +33,18 @@ type costReport struct {
 	Go            string  `json:"go"`
 	Cores         int     `json:"cores"`
 	WindowSeconds float64 `json:"windowSeconds"`
-	// LoadAverage, over the last five minutes, says how far the times can be trusted.
-	LoadAverage float64      `json:"loadAverage"`
-	Figures     []costFigure `json:"figures"`
+	// LoadAverage, over the last five minutes, and the percentage of the cores'
+	// time that a virtual machine's host took away, say how far the times can be trusted.
+	LoadAverage   float64      `json:"loadAverage"`
+	StolenPercent float64      `json:"stolenPercent"`
+	Figures       []costFigure `json:"figures"`
 }
 
 func newCostReport(t *testing.T, name string) *costReport {
 	r := &costReport{Go: runtime.Version(), Cores: runtime.NumCPU(), WindowSeconds: costWindow.Seconds()}
+	start, stolen := time.Now(), stolenSeconds(t)
 	t.Cleanup(func() {
+		r.StolenPercent = threeDigits(100 * (stolenSeconds(t) - stolen) / time.Since(start).Seconds() / float64(r.Cores))
 		r.print()
 		if !t.Failed() {
 			r.save(t, filepath.Join(testbed.Root(t), "test", "bench", "results", name+".json"))
@@ -73,6 +77,7 @@ func (r *costReport) addCost(scenario string, c cost, versus string, other cost)
 	add("RPCs that wait for the broker (%)", 100*c.waitingShare, 0)
 	add("their median (ms)", c.waitingMedian, 0)
 	add("the others' 99th percentile (ms)", c.otherTail, 0)
+	add("an idle server's 99th percentile (ms)", c.emptyTail, 0)
 	add("peak memory (MiB)", c.memory, other.memory)
 	add("of which the mapped binary (MiB)", c.mapped, 0)
 	add("CPU (% of a core)", 100*c.scalerCPU, 100*other.scalerCPU)
