@@ -1,5 +1,7 @@
 // Package server speaks KEDA's external scaler protocol over gRPC, and serves
 // health, status and metrics over HTTP. It translates requests and errors, and decides nothing.
+//
+// It is for the busyhold command: the engine that it serves cannot be made outside this module.
 package server
 
 import (

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -55,7 +56,7 @@ func (d Decision) quietReason(a Assessment) Reason {
 
 // Summary explains the decision in words that follow the workload's name.
 func (d Decision) Summary() string {
-	return fmt.Sprintf("wants %s: %s.", quantity(d.Replicas, "replica", "replicas"), d.cause())
+	return fmt.Sprintf("wants %s: %s.", prose.Count(d.Replicas, "replica"), d.cause())
 }
 
 func (d Decision) cause() string {
@@ -95,7 +96,7 @@ func (d Decision) jobs() string {
 	if len(c) == 0 {
 		return "no job of its queues is reported"
 	}
-	return list(c)
+	return prose.And(c)
 }
 
 func (d Decision) keptPods() string {
@@ -128,22 +129,10 @@ func (c *clauses) add(n int, noun, one, many string) {
 	if len(*c) == 0 {
 		one, many = noun+" "+one, noun+"s "+many
 	}
-	*c = append(*c, quantity(n, one, many))
-}
-
-func list(parts []string) string {
-	last := len(parts) - 1
-	if last == 0 {
-		return parts[0]
-	}
-	return strings.Join(parts[:last], ", ") + " and " + parts[last]
-}
-
-func quantity(n int, one, many string) string {
 	if n == 1 {
-		return "1 " + one
+		many = one
 	}
-	return strconv.Itoa(n) + " " + many
+	*c = append(*c, strconv.Itoa(n)+" "+many)
 }
 
 func number(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
