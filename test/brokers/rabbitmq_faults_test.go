@@ -66,6 +66,8 @@ func TestRabbitMQJobsOutliveAKilledWorker(t *testing.T) {
 		outlive(trigger, rabbitDoubt, func() {
 			victim.Kill()
 			v.AwaitConsumers(1)
+			// Long enough for busyhold to see only one pod.
+			trigger.Stays(rabbitDoubt, bothPodsKept.Or(unavailable))
 			// The container restarts, and gets the message again.
 			second = v.Consume("jobs", rabbitPod(1)).Take()
 		})
