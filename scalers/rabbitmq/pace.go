@@ -67,9 +67,11 @@ type demand struct {
 // A plan says how often to read the list, the names, and the wanted queues one by one.
 type plan struct {
 	list, census, singles time.Duration
-	// live is set when queues that give live counts alone are better read that
-	// way, and late when the others are too.
-	live, late bool
+	// calmList takes the place of list while no pods are about to go.
+	calmList time.Duration
+	// alone is set when queues that give live counts alone are better read that
+	// way, and allAlone when the others are too.
+	alone, allAlone bool
 }
 
 func makePlan(d demand, listCost time.Duration) plan {
@@ -77,23 +79,27 @@ func makePlan(d demand, listCost time.Duration) plan {
 	share := min(sharePerQuery*queries, fullShare) * math.Sqrt(max(1, queries/manyQueries))
 	singlesCost := time.Duration(d.queues) * singleCost
 	p := plan{list: period(listCost, share), singles: period(singlesCost, share*0.6)}
-	p.live = p.list > max(p.singles, everyPoll)
-	p.late = p.live && (d.live || p.list > lateList)
-	if p.late {
+	p.alone = p.list > max(p.singles, everyPoll)
+	p.allAlone = p.alone && (d.live || p.list > lateList)
+	if p.allAlone {
 		p.list = period(listCost, sharePerQuery)
 	}
-	// The list shows all names but those of the queues that are down.
-	p.census = max(10*p.list, 30*time.Second)
 
 	// A rare list wakes every hibernating queue, which costs the broker over twice the time that it takes.
+	spare := p.allAlone && d.served
 	switch {
-	case p.late && d.served:
-		if d.patterns {
-			p.census = p.list
-		}
-		p.list = period(listCost, spareShare)
-	case !p.late && p.list > lateList && share < fullShare:
-		p.list *= 2
+	case spare:
+		p.calmList = period(listCost, spareShare)
+	case !p.allAlone && p.list > lateList && share < fullShare:
+		p.calmList = 2 * p.list
+	default:
+		p.calmList = p.list
+	}
+
+	// The list shows all names but those of the queues that are down.
+	p.census = max(10*p.list, 30*time.Second)
+	if spare && d.patterns {
+		p.census = p.list
 	}
 	return p
 }

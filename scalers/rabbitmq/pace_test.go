@@ -126,6 +126,63 @@ func TestFreshQueryBringsARareListForward(t *testing.T) {
 	})
 }
 
+// afterList polls until a list has just been read, so that the next is as far off as it can be.
+func (r *rig) afterList(query scalers.Query) {
+	r.after(30*time.Second, query)
+	list := &r.source.(*source).poller.list
+	for last := list.started; list.started.Equal(last); {
+		r.poll(query)
+	}
+}
+
+func TestFreshQueryOfManyQueuesGetsTheListAtItsFullPace(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.crowd(1000)
+		query := matching("^crowd")
+		r.afterList(query)
+		r.add("crowd-3", 0, 1)
+		query.Fresh = true
+		r.within(6*time.Second, shows(0, 1), query)
+	})
+}
+
+func TestStalledListDoesNotHideANewQueueForLong(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.crowd(1000)
+		r.declare(classic, "mail-1")
+		query := matching("^mail")
+		r.after(20*time.Second, query)
+		r.with(func() { r.queues["crowd-7"].stalled = true })
+		r.afterList(query)
+		r.after(10*time.Second, query)
+		r.with(func() { r.queues["crowd-7"].stalled = false })
+		r.declare(classic, "mail-2")
+		r.add("mail-2", 1, 0)
+		r.within(6*time.Second, notAsleep, query)
+	})
+}
+
+func TestQueueThatIsDownIsNoticedSoonAlthoughNoWorkerListens(t *testing.T) {
+	for name, tags := range map[string][]string{"its consumer is cancelled": {"monitoring"}, "consumers cannot be seen": nil} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, "4.2.5", func(r *rig) {
+				r.with(func() { r.tags = tags })
+				r.crowd(1000)
+				r.declare(quorum, "q")
+				if tags != nil {
+					r.consume("worker", 1, "q")
+				}
+				r.afterList(named("q"))
+				r.with(func() {
+					r.queues["q"].down = true
+					clear(r.channels)
+				})
+				r.within(6*time.Second, fails("its node may be down"), named("q"))
+			})
+		})
+	}
+}
+
 func TestQueriesThatEndedAreForgotten(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		r.declare(classic, "a")

@@ -47,6 +47,8 @@ type round struct {
 	patience time.Duration
 	// fresh is set if pods are about to be removed on some query's answer.
 	fresh bool
+	// traced is set if the vhost's consumers can be seen.
+	traced bool
 	// wanted returns the queues of the Read's queries, as far as they are known
 	// by now. Its next call reuses the slice.
 	wanted func() []*queue
@@ -85,7 +87,8 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 	if unknown || p.recount || !hurry && p.census.due(p.censusPeriod(pace)) {
 		p.runCensus(ctx, r.by(25))
 	}
-	if r.has(errUnread) || p.relist || !hurry && p.list.due(pace.list) {
+	listDue := p.list.due(pace.calmList) || r.fresh && p.list.due(pace.list)
+	if r.has(errUnread) || p.relist || !hurry && listDue {
 		p.runList(ctx, r)
 	}
 	if p.failure == nil {
@@ -103,8 +106,7 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 }
 
 func (p *poller) demand(r round) demand {
-	// Only the list shows that late counts are of a queue that is down, which matters before pods go.
-	d := demand{live: !p.listOnly, served: !r.fresh}
+	d := demand{live: !p.listOnly, served: true}
 	for key, s := range p.selections {
 		if r.start.Sub(s.usedAt) < inUse {
 			d.queries++
@@ -115,7 +117,9 @@ func (p *poller) demand(r round) demand {
 		if r.start.Sub(q.wantedAt) < inUse {
 			d.queues++
 			d.live = d.live && q.kind != quorum
-			d.served = d.served && q.served && q.err == nil
+			// Only the list shows that late counts are of a queue that is down. Its consumers' leaving is the hint.
+			trusted := p.liveAlone(q) || r.traced && q.leftAt.Before(p.list.started)
+			d.served = d.served && q.served && q.err == nil && trusted
 		}
 	}
 	return d

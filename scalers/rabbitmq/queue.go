@@ -39,6 +39,7 @@ type queue struct {
 	takenAt   time.Time // its counts changed as they would if a message was taken
 	stirredAt time.Time // there was a sign of work, or a reason to have missed one
 	healedAt  time.Time // it answered again after a fault
+	leftAt    time.Time // it lost a consumer
 
 	single call[singleReply]
 	// served is set if its last single reply had counts.

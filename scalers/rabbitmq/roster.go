@@ -16,6 +16,8 @@ type roster struct {
 
 	// byQueue holds the connections that consume, or lately consumed, from a queue.
 	byQueue map[string][]*connection
+	// consumers counts those that each queue has now.
+	consumers map[string]int
 	// roaming connections have a channel that may be on any queue.
 	roaming []*connection
 	// holders are the connections that hold messages, by their peer.
@@ -82,6 +84,7 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 		connections: map[string]*connection{},
 		channels:    map[string]*channel{},
 		byQueue:     map[string][]*connection{},
+		consumers:   map[string]int{},
 		holders:     map[string][]*connection{},
 	}
 	for _, row := range reply.channels {
@@ -94,6 +97,7 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 		ch := next.channel(row.Channel.value.Name.value, row.connection(), row.Channel.value.PeerHost.value)
 		ch.consumers = append(ch.consumers, row)
 		ch.queues[row.Queue.Name] = at
+		next.consumers[row.Queue.Name]++
 	}
 	for name, ch := range next.channels {
 		ch.follow(r.channels[name], at)

@@ -55,7 +55,7 @@ func (p *poller) runSingles(ctx context.Context, r round, pace plan) {
 			if trouble != nil && q.exists() {
 				q.fail(trouble, r.start)
 			}
-		case (live && pace.live || pace.late || trouble != nil) && q.single.due(pace.singles), decisive && live && p.spot.Allow():
+		case (live && pace.alone || pace.allAlone || trouble != nil) && q.single.due(pace.singles), decisive && live && p.spot.Allow():
 			q.single.start(p.bg, func(ctx context.Context) (singleReply, error) { return p.api.single(ctx, q.name, live) })
 			started = append(started, q)
 		}

@@ -57,7 +57,7 @@ func (s *source) Close() error {
 }
 
 func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
-	r := round{start: time.Now(), patience: defaultPatience}
+	r := round{start: time.Now(), patience: defaultPatience, traced: s.tracer.trouble() == ""}
 	if deadline, ok := ctx.Deadline(); ok {
 		r.patience = deadline.Sub(r.start)
 	}
@@ -121,8 +121,14 @@ func (s *source) trace(ctx context.Context, r round) {
 
 // collectTrace also lets deliveries stir a queue: short jobs can fall between all of its late counts.
 func (s *source) collectTrace() {
+	before := s.tracer.roster
 	if !s.tracer.collect() {
 		return
+	}
+	for name, consumers := range before.consumers {
+		if q := s.poller.queues[name]; q != nil && s.tracer.consumers[name] < consumers {
+			q.leftAt = s.tracer.at
+		}
 	}
 	// The news is late itself, but must last until the channel's next report.
 	const age = 4 * time.Second
@@ -140,7 +146,7 @@ func (s *source) collectTrace() {
 
 // probe consults AMQP about the wanted queues whose counts are not live at every Read.
 func (s *source) probe(r round, pace plan) {
-	classicLive := pace.list <= everyPoll || pace.live && pace.singles <= everyPoll && !s.poller.listOnly
+	classicLive := pace.list <= everyPoll || pace.alone && pace.singles <= everyPoll && !s.poller.listOnly
 	for _, q := range r.wanted() {
 		var answer probe
 		if q.err == nil && q.declarable && (q.late || !classicLive) {
