@@ -19,10 +19,10 @@ const bufferSize = 8 << 10
 // A link is one unbroken contact with Redis. Its connections are pinned and
 // never retried, so that no restart or failover passes unnoticed.
 type link struct {
-	client  *redis.Client
-	conn    *redis.Conn
-	since   time.Time // when it was made, or Redis was last seen to lose a heartbeat
-	watches map[string]*watch
+	client    *redis.Client
+	conn      *redis.Conn
+	doubtedAt time.Time // when it was made, or Redis was last seen to lose a heartbeat
+	watches   map[string]*watch
 }
 
 func dial(ctx context.Context, c Config, now time.Time) (*link, error) {
@@ -30,7 +30,7 @@ func dial(ctx context.Context, c Config, now time.Time) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &link{client: client, conn: client.Conn(), since: now, watches: map[string]*watch{}}, nil
+	return &link{client: client, conn: client.Conn(), doubtedAt: now, watches: map[string]*watch{}}, nil
 }
 
 func (l *link) close() error {

@@ -74,7 +74,7 @@ func (s *source) readCounts(ctx context.Context, views []view) error {
 			// Sidekiq's Redis clients have written the flag in both ways.
 			h = heartbeat{beat: values[0], busy: count(values[1]), quiet: values[2] == "true" || values[2] == "1"}
 		} else if p.beating(asked) {
-			s.link.since = asked
+			s.link.doubtedAt = asked
 		}
 		p.observe(h, alive, asked)
 	}

@@ -57,26 +57,26 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 }
 
 // readLeavers tells processes that have signed off from those that Redis has
-// lost, by a flush or by a restart behind a proxy that kept our connection.
+// lost, by a flush, an eviction, or a restart behind a proxy that kept our
+// connection. Signing off leaves the heartbeat, and deletes the work hash.
 func (s *source) readLeavers(ctx context.Context, previous roster) error {
 	now := s.now()
-	asked := map[string]*redis.SliceCmd{}
-	pipe := s.link.conn.Pipeline()
 	for identity, p := range previous {
-		if s.roster[identity] == nil && p.beating(now) {
-			asked[identity] = pipe.HMGet(ctx, s.key(identity), "beat", "busy")
+		if s.roster[identity] != nil || !p.beating(now) {
+			continue
 		}
-	}
-	if err := send(ctx, pipe); err != nil {
-		return err
-	}
-	for identity, cmd := range asked {
-		_, found, err := fields(cmd)
+		pipe := s.link.conn.Pipeline()
+		beat, work := pipe.HMGet(ctx, s.key(identity), "beat", "busy"), s.askWork(ctx, pipe, p)
+		if err := send(ctx, pipe); err != nil {
+			return err
+		}
+		_, found, err := fields(beat)
 		if err != nil {
 			return s.keyError(identity, err)
 		}
-		if !found {
-			s.link.since = now
+		if !found || len(work()) > 0 {
+			s.link.doubtedAt = now
+			break
 		}
 	}
 	return nil

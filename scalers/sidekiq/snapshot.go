@@ -12,7 +12,7 @@ func (s *source) snapshots(views []view, idx index) []scalers.Snapshot {
 	snapshots := make([]scalers.Snapshot, len(views))
 	for i := range views {
 		v := &views[i]
-		snap := scalers.Snapshot{Silent: silent, Recovering: now.Sub(s.link.since) < twoBeats}
+		snap := scalers.Snapshot{Silent: silent, Recovering: now.Sub(s.link.doubtedAt) < twoBeats}
 		if err := s.addQueues(&snap, v, idx, now); err != nil {
 			snapshots[i].Err = err
 			continue

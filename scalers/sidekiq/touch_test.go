@@ -85,6 +85,10 @@ func TestHeartbeatThatRedisLosesPutsEverythingInDoubt(t *testing.T) {
 	}{
 		"flushed": {func(r *rig, _ string) { r.redis.FlushAll() }, true},
 		"evicted": {func(r *rig, worker string) { r.redis.Del(worker) }, true},
+		"only the set evicted": {func(r *rig, worker string) {
+			r.beat(worker, "default")
+			r.redis.Del("processes")
+		}, true},
 		"expired": {func(r *rig, worker string) {
 			r.now = r.now.Add(time.Minute)
 			r.redis.Del(worker)

@@ -65,22 +65,25 @@ func (s *source) readWork(ctx context.Context, views []view) error {
 
 func (s *source) readWorkOf(ctx context.Context, batch []*process) error {
 	pipe := s.link.conn.Pipeline()
-	replies := make([][2]*redis.StringSliceCmd, len(batch))
+	replies := make([]func() []string, len(batch))
 	for i, p := range batch {
-		// The hash was called :workers up to Sidekiq 6.4.1.
-		replies[i] = [2]*redis.StringSliceCmd{
-			pipe.HVals(ctx, s.key(p.identity+":work")),
-			pipe.HVals(ctx, s.key(p.identity+":workers")),
-		}
+		replies[i] = s.askWork(ctx, pipe, p)
 	}
 	if err := send(ctx, pipe); err != nil {
 		return err
 	}
 	for i, p := range batch {
-		// A hash that is refused leaves the jobs counted by `busy` alone.
-		p.setWork(slices.Concat(replies[i][0].Val(), replies[i][1].Val()))
+		p.setWork(replies[i]())
 	}
 	return nil
+}
+
+// askWork adds the read of a work hash to a pipeline. One that is refused has
+// no entries, which leaves the jobs counted by `busy` alone.
+func (s *source) askWork(ctx context.Context, pipe redis.Pipeliner, p *process) (entries func() []string) {
+	// The hash was called :workers up to Sidekiq 6.4.1.
+	work, workers := pipe.HVals(ctx, s.key(p.identity+":work")), pipe.HVals(ctx, s.key(p.identity+":workers"))
+	return func() []string { return slices.Concat(work.Val(), workers.Val()) }
 }
 
 func (p *process) setWork(entries []string) {
