@@ -182,8 +182,9 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 		// The stride spreads the workloads with pods among the others.
 		asking.every(kedaPoll, i*41%s.workloads, s.workloads, func() { asking.check(t, poll(i)) })
 	}
-	for i := range awake(s.workloads) {
-		asking.every(hpaPoll, i, awake(s.workloads), func() { asking.check(t, poll(i)) })
+	withPods := max(1, awake(s.workloads))
+	for i := range withPods {
+		asking.every(hpaPoll, i, withPods, func() { asking.check(t, poll(i)) })
 	}
 
 	var empty timings

@@ -36,6 +36,20 @@ func TestCostOfRabbitMQ(t *testing.T) {
 			report.addCost("10,000 triggers", s.underBusyhold(t), "plain", plain)
 		})
 	})
+	// The dearest case: each of KEDA's polls lets a pod go, on counts that only the list can confirm.
+	t.Run("idle quorum", func(t *testing.T) {
+		s := newRabbitSite(t, "4.2")
+		s.vhost.Declare("idle", "quorum")
+		s.vhost.Consume("idle", testbed.ConsumerOptions{Name: "idle"})
+		s.grow(t, 1000)
+		one := s.alone()
+		one.metadata = func(int) testbed.Metadata {
+			metadata := s.metadata(0)
+			metadata["queues"] = "idle"
+			return metadata
+		}
+		report.addCost("one trigger on an idle quorum queue, 4.2", one.underBusyhold(t), "", cost{})
+	})
 	t.Run("3.10", func(t *testing.T) {
 		s := newRabbitSite(t, "3.10")
 		s.grow(t, 1000)
@@ -96,6 +110,6 @@ func (s *rabbitSite) grow(t *testing.T, workloads int) {
 func (s *rabbitSite) alone() *site {
 	one := s.site
 	// So small a cost needs a long look, and one that takes in the rare list of all queues.
-	one.workloads, one.push, one.window = 1, nil, 100*time.Second
+	one.workloads, one.push, one.window = 1, nil, 2*time.Minute
 	return &one
 }

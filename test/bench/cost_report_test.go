@@ -74,7 +74,7 @@ func (r *costReport) addCost(scenario string, c cost, versus string, other cost)
 	}
 	add("RPC, median (ms)", c.rpcMedian, other.rpcMedian)
 	add("RPC, 99th percentile (ms)", c.rpcTail, other.rpcTail)
-	add("RPCs that wait for the broker (%)", 100*c.waitingShare, 0)
+	add("GetMetrics for idle pods (% of RPCs)", 100*c.waitingShare, 0)
 	add("their median (ms)", c.waitingMedian, 0)
 	add("the others' 99th percentile (ms)", c.otherTail, 0)
 	add("an idle server's 99th percentile (ms)", c.emptyTail, 0)

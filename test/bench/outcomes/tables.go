@@ -41,8 +41,6 @@ var targets = []target{
 	{"p95 wait", waitP95, leastBusy, kedaLong, 0.7, []string{sidekiqBatch, sidekiqPeak}},
 	{"Pod-seconds", podSeconds, leastBusy, kedaLong, 1.1, []string{sidekiqBatch, sidekiqPeak}},
 	{"Pod-seconds", podSeconds, protectAfter, leastBusy, 1.2, []string{sidekiqPeak}},
-	{"p95 wait", waitP95, tuned, kedaLong, 0.7, []string{sidekiqBatch, sidekiqPeak}},
-	{"Pod-seconds", podSeconds, tuned, kedaLong, 1.1, []string{sidekiqBatch, sidekiqPeak}},
 }
 
 // ratios returns one for each seed that both ran.

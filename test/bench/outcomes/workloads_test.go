@@ -28,6 +28,8 @@ const (
 	// polling is the shortest interval that KEDA allows.
 	polling = time.Second
 	maxPods = 10
+	// tunedPatience is short, since with the long grace period no job depends on it.
+	tunedPatience = 10 * time.Second
 )
 
 type contender struct {
@@ -52,8 +54,8 @@ var contenders = []contender{
 // sidekiqContenders add what each side can make of its settings: busyhold gives up
 // some of its lead in waiting to save pods, and KEDA spends pods to shorten its waits.
 var sidekiqContenders = append(slices.Clone(contenders),
-	contender{name: tuned, id: "tuned", grace: longGrace, patience: 10 * time.Second, metadata: cluster.Metadata{"scaleIn": "least-busy", "jobsPerPod": "6"}},
-	contender{name: kedaTuned, id: "keda-tuned", grace: longGrace, keda: true, metadata: cluster.Metadata{"listLength": "2"}},
+	contender{name: tuned, id: "tuned", grace: longGrace, patience: tunedPatience, metadata: cluster.Metadata{"scaleIn": "least-busy", "jobsPerPod": "6"}},
+	contender{name: kedaTuned, id: "keda-tuned", grace: longGrace, patience: tunedPatience, keda: true, metadata: cluster.Metadata{"listLength": "2"}},
 )
 
 // scaling has the workers' concurrency as its target, unless the metadata says otherwise.
