@@ -26,7 +26,7 @@ type scaler struct {
 // IsActive is what KEDA calls right after GetMetrics.
 func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsActiveResponse, error) {
 	r := request(ref)
-	r.Again = true
+	r.FollowsUp = true
 	answer, err := s.engine.Ask(ctx, r)
 	if err != nil {
 		return nil, rpcError(err)

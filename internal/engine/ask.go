@@ -41,14 +41,16 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	for start, refreshed := time.Now(), r.Again && t.takeRefresh(); ; {
+	start, refreshed := time.Now(), r.FollowsUp && t.takeRefresh()
+	for {
 		d, refresh, err := t.decide()
 		switch {
 		case refresh != nil && !refreshed:
 			if err := refresh.Refresh(ctx); err != nil && ctx.Err() != nil {
 				return Answer{}, err
 			}
-			if refreshed = true; !r.Again {
+			refreshed = true
+			if !r.FollowsUp {
 				t.refreshedAt.Store(new(time.Now()))
 			}
 		case errors.Is(err, kube.ErrPending) && time.Since(start) < kubePatience:

@@ -142,7 +142,7 @@ func TestTwoCallsOfOnePollShareOneFreshReading(t *testing.T) {
 		} {
 			advance(call.after)
 			r := requestTo("a", "worker")
-			r.Again = call.again
+			r.FollowsUp = call.again
 			before, _ := a.counts()
 			mustAsk(t, e, r)
 			if after, _ := a.counts(); (after > before) != call.read {

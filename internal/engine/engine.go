@@ -60,9 +60,9 @@ type Options struct {
 type Request struct {
 	Namespace, Name string
 	Metadata        map[string]string
-	// Again marks the second of the two calls that make up one of KEDA's polls,
+	// FollowsUp marks the second of the two calls that make up one of KEDA's polls,
 	// which shares the first one's reading.
-	Again bool
+	FollowsUp bool
 }
 
 // An Engine answers requests from memory that pollers keep fresh.
