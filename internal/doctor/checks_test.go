@@ -49,19 +49,19 @@ func TestTriggers(t *testing.T) {
 	auth := func(spec string) []edit {
 		return with(inTrigger("authenticationRef: {name: redis}"), plus("keda.sh/v1alpha1", "TriggerAuthentication", "redis", "spec: "+spec))
 	}
-	movedOver := replace("urlFromEnv: REDIS_URL", "addressFromEnv: REDIS_URL\n        listName: queue:default")
+	movedOver := replace("urlFromEnv: REDIS_URL", "address: redis:6379\n        listName: queue:default")
 	runScenarios(t, []scenario{
 		{"a misspelt key", with(inMetadata("jobPerPod: '3'")), "invalid-trigger", "the nearest is jobsPerPod"},
 		{"a misspelt source", with(replace("source: sidekiq", "source: sidekick")), "invalid-trigger", "source:"},
 		{"a misspelt type", with(replace("external-push", "external_push")), "invalid-trigger", `its type is "external_push"`},
-		{"misspelt triggers", with(replace("triggers:", "trigger:")), "unchecked", "has no spec.triggers"},
+		{"misspelt triggers", with(replace("triggers:", "trigger:")), "unchecked", "0 notes; 1 thing not checked."},
 		{"no address", with(replace("        scalerAddress: busyhold.keda:9090\n", "")), "invalid-trigger", "scalerAddress is missing"},
 		{"an address without a port", with(replace("busyhold.keda:9090", "busyhold.keda")), "invalid-trigger", "has no port"},
 		{"a URL for an address", with(replace("busyhold.keda:9090", "http://busyhold.keda:9090")), "invalid-trigger", "is a URL"},
 		{"an address with gRPC's own scheme", with(replace("busyhold.keda:9090", "dns:///busyhold.keda:9090")), "", ""},
 		{"a number without quotes", with(inMetadata("jobsPerPod: 10")), "invalid-trigger", "jobsPerPod is not a string"},
 		{"a bad URL", with(replace("urlFromEnv: REDIS_URL", "url: http://:"+secret+"@redis")), "invalid-trigger", "url:"},
-		{"every connection key from a variable", with(inMetadata(
+		{"every connection key from a variable", with(urlFrom("{secretKeyRef: {name: elsewhere, key: URL}}"), inMetadata(
 			"usernameFromEnv: REDIS_URL", "passwordFromEnv: REDIS_URL", "brokerCertFromEnv: REDIS_URL", "brokerKeyFromEnv: REDIS_URL", "timeoutFromEnv: REDIS_URL",
 			"sentinelMasterFromEnv: REDIS_URL", "sentinelPasswordFromEnv: REDIS_URL", "databaseIndexFromEnv: REDIS_URL", "brokerInsecureFromEnv: REDIS_URL",
 		)), "", ""},
@@ -103,18 +103,53 @@ func TestQueues(t *testing.T) {
 	})
 }
 
+func urlFrom(source string) edit { return replace("value: redis://redis:6379", "valueFrom: "+source) }
+
+func TestASlipInATriggersYAMLIsOneError(t *testing.T) {
+	outdent := func(key string) edit { return replace("        "+key+":", "      "+key+":") }
+	runScenarios(t, []scenario{
+		{"every key level with metadata", with(outdent("scalerAddress"), outdent("source"), outdent("urlFromEnv")), "invalid-trigger", "scalerAddress, source and urlFromEnv outside metadata"},
+		{"the last key", with(outdent("urlFromEnv")), "invalid-trigger", "has urlFromEnv outside metadata"},
+		{"misspelt metadata", with(replace("metadata:\n        scalerAddress", "metdata:\n        scalerAddress")), "invalid-trigger", "has metdata outside"},
+		{"no metadata beside a good trigger", with(inTriggers("- type: external")), "invalid-trigger", "triggers[0]: its metadata is empty"},
+		{"a URL as a field", with(inTrigger("'redis://:" + secret + "@redis':")), "invalid-trigger", "(hidden)"},
+		{"a list", with(inMetadata("queues: [critical, default]")), "invalid-trigger", "with commas"},
+		{"a list of variables", with(inMetadata("passwordFromEnv: [A]")), "invalid-trigger", "passwordFromEnv is not a string"},
+	})
+}
+
+func TestValuesThatManifestsShow(t *testing.T) {
+	holding := func(data string, more ...edit) []edit {
+		return append(more, urlFrom("{secretKeyRef: {name: app, key: URL}}"), plus("v1", "Secret", "app", data))
+	}
+	runScenarios(t, []scenario{
+		{"a good URL", holding("stringData: {URL: 'redis://:" + secret + "@redis'}"), "", ""},
+		{"another broker's URL", holding("stringData: {URL: 'amqp://me:" + secret + "@rabbit'}"), "invalid-trigger", "urlFromEnv: must start with redis://"},
+		{"no scheme", holding("stringData: {URL: '" + secret + ":6379'}"), "invalid-trigger", "give its variable"},
+		{"no scheme, in base64", holding("data: {URL: cmVkaXM6NjM3OQ==}"), "invalid-trigger", "must start with"},
+		{"no scheme, beside an unknown value", holding("stringData: {URL: redis}", inMetadata("passwordFromEnv: P")), "missing-env invalid-trigger", ""},
+		{"a good URL in base64", holding("data: {URL: cmVkaXM6Ly9y}"), "", ""},
+		{"an encrypted value", holding("data: {URL: 'ENC[AES256_GCM,data:x]'}"), "", ""},
+		{"a placeholder", holding("stringData: {URL: '${REDIS_URL}'}"), "", ""},
+		{"a reference to another variable", with(replace("redis://redis:6379", "redis://$(HOST):6379")), "", ""},
+		{"localhost", with(replace("urlFromEnv: REDIS_URL", "url: redis://localhost:6379")), "invalid-trigger", "busyhold's own pod"},
+		{"a loopback IP in a variable", with(replace("redis://redis:6379", "redis://127.0.0.1")), "invalid-trigger", "busyhold's own pod"},
+		{"the HTTP port", with(replace("keda:9090", "keda:8080")), "invalid-trigger", "HTTP port"},
+	})
+}
+
 func TestVariables(t *testing.T) {
 	wants := func(name string) edit { return inMetadata("passwordFromEnv: " + name) }
-	from := func(source string) edit { return replace("value: redis://redis:6379", "valueFrom: "+source) }
 	aSecret := plus("v1", "Secret", "app", "stringData: {PASSWORD: "+secret+", EMPTY: ''}")
 	sidecarFirst := before("        - name: worker")("- {name: proxy}")
 	runScenarios(t, []scenario{
 		{"not there", with(wants("PASSWORD")), "missing-env", "container worker has no such variable"},
 		{"empty", with(replace("redis://redis:6379", "''")), "missing-env", "is empty"},
 		{"a value in place of the name", with(replace("urlFromEnv: REDIS_URL", "urlFromEnv: redis://:"+secret+"@redis")), "missing-env", "its value is not one"},
-		{"from the downward API", with(from("{fieldRef: {fieldPath: status.hostIP}}")), "missing-env", "only in a running pod"},
-		{"from a Secret that is elsewhere", with(from("{secretKeyRef: {name: app, key: URL}}")), "", ""},
-		{"from a key that the Secret lacks", with(from("{secretKeyRef: {name: app, key: URL}}"), aSecret), "missing-env", "Secret app has no value for URL"},
+		{"from the downward API", with(urlFrom("{fieldRef: {fieldPath: status.hostIP}}")), "missing-env", "only in a running pod"},
+		{"from a Secret that is elsewhere", with(urlFrom("{secretKeyRef: {name: app, key: URL}}")), "", ""},
+		{"from a key that the Secret lacks", with(urlFrom("{secretKeyRef: {name: app, key: URL}}"), aSecret), "missing-env", "Secret app has no value for URL"},
+		{"the fix for that", with(urlFrom("{secretKeyRef: {name: app, key: URL}}"), aSecret), "missing-env", "Fix: Correct the key"},
 		{"in envFrom", with(wants("APP_PASSWORD"), inContainer("envFrom: [{prefix: APP_, secretRef: {name: app}}]"), aSecret), "", ""},
 		{"empty in envFrom", with(wants("EMPTY"), inContainer("envFrom: [{secretRef: {name: app}}]"), aSecret), "missing-env", ""},
 		{"perhaps in envFrom", with(wants("PASSWORD"), inContainer("envFrom: [{configMapRef: {name: app}}]")), "unchecked", "whether the worker has PASSWORD"},
@@ -149,6 +184,9 @@ func TestStopping(t *testing.T) {
 		{"least-busy with the default grace period", with(leastBusy), "least-busy-grace", "only 30s"},
 		{"least-busy with a short -t", with(leastBusy, grace("600"), runs("[sidekiq, -t, '20']")), "least-busy-grace unused-grace", "only 20s"},
 		{"least-busy with time to finish", with(leastBusy, grace("630"), runs("[sidekiq, -t, '600']")), "", ""},
+		{"protectAfter above -t", with(inMetadata("protectAfter: 100s"), grace("120"), runs("[sidekiq, -t, '90']")), "least-busy-grace", "Lower protectAfter to 90s"},
+		{"protectAfter within -t", with(inMetadata("protectAfter: 90s"), grace("120"), runs("[sidekiq, -t, '90']")), "", ""},
+		{"protectAfter above the grace period", with(onRabbitMQ, inMetadata("protectAfter: 10m")), "least-busy-grace", "only 30s"},
 		{"a shell", with(runs("[sh, -c, bundle exec sidekiq]")), "shell-wrapper", ""},
 		{"a shell on RabbitMQ", with(onRabbitMQ, replace("[consume]", "[/bin/bash, -lc]"), inContainer("args: [celery worker]")), "shell-wrapper", ""},
 	})

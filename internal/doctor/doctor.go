@@ -110,7 +110,12 @@ func (e *exam) run(ctx context.Context) bool {
 		e.skip("anything", errors.New("it has no spec.triggers; if it is a patch, render the manifests first"))
 		return true
 	}
-	if e.triggers = queueTriggers(e.Spec.Triggers); len(e.triggers) == 0 {
+	strays, err := strayFields(e.object)
+	if err != nil {
+		e.skip("anything", err)
+		return true
+	}
+	if e.triggers = queueTriggers(e.Spec.Triggers, strays); len(e.triggers) == 0 {
 		return false
 	}
 	e.loadPod(ctx)

@@ -44,6 +44,7 @@ var (
 	inContainer = before("          image:")
 
 	onRabbitMQ = func(t *testing.T, manifests string) string {
+		manifests = replace("redis://redis:6379", "amqp://rabbit")(t, manifests)
 		return runs("[consume]")(t, replace("source: sidekiq", "source: rabbitmq\n        queues: orders")(t, manifests))
 	}
 )

@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"encoding/json"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -20,6 +22,13 @@ type workloadSpec struct {
 type scaledJob struct {
 	Spec struct {
 		JobTargetRef workloadSpec `json:"jobTargetRef"`
+	} `json:"spec"`
+}
+
+// rawTriggers keeps the fields of a trigger that KEDA's type would drop.
+type rawTriggers struct {
+	Spec struct {
+		Triggers []map[string]json.RawMessage `json:"triggers"`
 	} `json:"spec"`
 }
 

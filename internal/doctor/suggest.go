@@ -55,7 +55,7 @@ func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {
 	case e.isJob():
 		f.Severity, f.Consequence = Note, "Its count comes late or leaves out running work, so KEDA can start too few Jobs."
 	}
-	if _, err := parseUnresolved(t.source, c.keys); err != nil {
+	if _, err := parseUnresolved(t.source, c.keys, nil); err != nil {
 		c.advice = append(c.advice, fmt.Sprintf("One key still needs your hand: %v.", err))
 	}
 	f.Fix = strings.Join(append([]string{f.Fix}, c.advice...), " ")

@@ -45,15 +45,19 @@ func (r Report) WriteText(w io.Writer) error {
 }
 
 func (r Report) summary() string {
+	end := "."
+	if len(r.Unchecked) > 0 {
+		end = "; " + prose.Count(len(r.Unchecked), "thing") + " not checked."
+	}
 	if len(r.Examined) == 0 {
-		return "Found no ScaledObject or ScaledJob that scales on Sidekiq or RabbitMQ."
+		return "Found no ScaledObject or ScaledJob that scales on Sidekiq or RabbitMQ" + end
 	}
 	examined := "Examined " + prose.Count(len(r.Examined), "workload")
-	if len(r.Findings) == 0 {
+	if len(r.Findings)+len(r.Unchecked) == 0 {
 		return examined + ": nothing to fix."
 	}
-	return fmt.Sprintf("%s: %s, %s, %s.", examined, prose.Count(r.Count(Error), "error"),
-		prose.Count(r.Count(Warning)-r.Count(Error), "warning"), prose.Count(r.Count(Note)-r.Count(Warning), "note"))
+	return fmt.Sprintf("%s: %s, %s, %s%s", examined, prose.Count(r.Count(Error), "error"),
+		prose.Count(r.Count(Warning)-r.Count(Error), "warning"), prose.Count(r.Count(Note)-r.Count(Warning), "note"), end)
 }
 
 func wrap(b *strings.Builder, first, rest, text string) {

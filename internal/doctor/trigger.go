@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +18,8 @@ const fromEnv = trigger.EnvSuffix
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 
+var errMisshapen = errors.New("the trigger's YAML is misshapen")
+
 // A queueTrigger is busyhold's, or one of KEDA's that busyhold replaces.
 type queueTrigger struct {
 	keda.Trigger
@@ -28,6 +29,8 @@ type queueTrigger struct {
 	ours     bool
 	source   trigger.Source
 	metadata map[string]string
+	// strays are the fields beside metadata that KEDA does not know.
+	strays []string
 	// settings are zero unless the trigger is ours and valid.
 	settings trigger.Settings
 	invalid  error
@@ -35,10 +38,10 @@ type queueTrigger struct {
 
 func (t *queueTrigger) value(key string) string { return strings.TrimSpace(t.metadata[key]) }
 
-func queueTriggers(specs []keda.Trigger) []*queueTrigger {
+func queueTriggers(specs []keda.Trigger, strays [][]string) []*queueTrigger {
 	var triggers []*queueTrigger
 	for i, spec := range specs {
-		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata()}
+		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata(), strays: strays[i]}
 		switch {
 		case t.Type == "rabbitmq":
 			t.source = trigger.RabbitMQ
@@ -48,7 +51,9 @@ func queueTriggers(specs []keda.Trigger) []*queueTrigger {
 		case trigger.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
 			t.ours = true
 			t.source, _, _ = trigger.ParseTarget(t.metadata)
-			t.settings, t.invalid = parseUnresolved(t.source, t.metadata)
+			t.settings, t.invalid = parseUnresolved(t.source, t.metadata, nil)
+		// What would tell whose trigger this is may be among the keys that slipped.
+		case t.isExternal() && (len(t.metadata) == 0 || len(t.strays) > 0):
 		default:
 			continue
 		}
@@ -57,41 +62,14 @@ func queueTriggers(specs []keda.Trigger) []*queueTrigger {
 	return triggers
 }
 
-// parseUnresolved parses metadata whose FromEnv keys still hold the names of
-// variables. Each gets a stand-in that goes with any other keys.
-func parseUnresolved(source trigger.Source, metadata map[string]string) (trigger.Settings, error) {
-	resolved := maps.Clone(metadata)
-	for key, name := range metadata {
-		base, ok := strings.CutSuffix(key, fromEnv)
-		if !ok || name == "" {
-			continue
-		}
-		switch base = strings.ToLower(base); {
-		case source == trigger.RabbitMQ && (base == "url" || base == "host"):
-			resolved[key] = "amqps://user:password@broker"
-		case base == "url":
-			resolved[key] = "rediss://user:password@broker"
-		case base == "managementurl":
-			resolved[key] = "https://broker"
-		case base == "brokerca" || base == "brokercert" || base == "brokerkey" || base == "keyprefix":
-			resolved[key] = ""
-		case base == "brokerinsecure":
-			resolved[key] = "false"
-		default:
-			resolved[key] = "1000" // a fine host, port, database, name and timeout
-		}
-	}
-	// A certificate may be written out while its key comes from a variable.
-	if metadata["brokerKey"+fromEnv] != "" && metadata["brokerCert"] != "" || metadata["brokerCert"+fromEnv] != "" && metadata["brokerKey"] != "" {
-		delete(resolved, "brokerCert")
-		delete(resolved, "brokerKey")
-	}
-	return trigger.Parse(resolved)
-}
-
 func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
+	if !e.checkShape(t) {
+		t.settings, t.invalid = trigger.Settings{}, errMisshapen
+		return
+	}
+	var shown map[string]string
 	if e.pod != nil {
-		e.checkEnv(ctx, t)
+		shown = e.checkEnv(ctx, t)
 	}
 	if t.MetricType == "Value" && !e.isJob() && !t.isRate() {
 		e.add(Finding{
@@ -105,7 +83,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 		e.suggestTrigger(ctx, t)
 		return
 	}
-	e.checkValid(t)
+	e.checkValid(t, shown)
 	e.checkQueueNames(t)
 	e.checkAuthentication(ctx, t)
 	e.checkExpectedJobLength(t)
@@ -124,43 +102,6 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 		}
 		e.checkJobsPerPod(t.label, t.settings.JobsPerPod, threads)
 	}
-}
-
-func (e *exam) checkValid(t *queueTrigger) {
-	refused := func(problem, consequence, fix string) {
-		e.add(Finding{ID: invalidTrigger, Severity: Error, Problem: t.label + ": " + problem + ".", Consequence: consequence, Fix: fix})
-	}
-	const dead = "The trigger gives no value, so the workload neither wakes nor scales on it."
-	if t.invalid != nil {
-		refused(t.invalid.Error(), dead, "Correct that key; docs/trigger.md describes them all.")
-	}
-	if problem := addressProblem(t.value("scalerAddress")); problem != "" {
-		refused("scalerAddress "+problem, dead, "Set it to busyhold's Service, such as "+usualAddress+".")
-	}
-	if t.Type != "external" && t.Type != "external-push" {
-		refused(fmt.Sprintf("its type is %q", t.Type), dead, "Use type: external-push, or external in a ScaledJob.")
-	}
-	if t.Type == "external-push" && e.isJob() {
-		refused("a ScaledJob cannot use external-push", dead, "Use type: external.")
-	}
-	for _, key := range slices.Sorted(maps.Keys(t.RawMetadata)) {
-		if raw := string(t.RawMetadata[key]); raw != "null" && !strings.HasPrefix(raw, `"`) && variableName.MatchString(key) {
-			refused(key+" is not a string", "Kubernetes refuses the whole object.", "Put the value in quotes. Write a list as one string, with commas.")
-		}
-	}
-}
-
-// addressProblem says why KEDA's gRPC client would not reach busyhold at address, if it can tell.
-func addressProblem(address string) string {
-	switch lower := strings.ToLower(address); {
-	case address == "":
-		return "is missing"
-	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
-		return "is a URL, not host:port"
-	case !strings.Contains(strings.TrimPrefix(lower, "dns:"), ":"):
-		return "has no port, so KEDA dials 443"
-	}
-	return ""
 }
 
 // checkJobsPerPod allows a wide margin: a backlog of short jobs is no reason for a pod each.

@@ -140,10 +140,19 @@ func (w worker) allowance() time.Duration {
 	return w.grace
 }
 
+// limits names the settings behind the allowance.
+func (w worker) limits() string {
+	if w.sidekiq {
+		return "terminationGracePeriodSeconds and sidekiq -t"
+	}
+	return "terminationGracePeriodSeconds"
+}
+
 func (e *exam) checkWorker() {
 	for _, w := range e.workers() {
 		e.checkShell(w)
 		e.checkLeastBusy(w)
+		e.checkProtectAfter(w)
 		e.checkWorkerQueues(w)
 		if w.sidekiq && !w.timeoutUnknown {
 			e.checkSidekiqTimeout(w)
@@ -173,16 +182,26 @@ func (e *exam) checkLeastBusy(w worker) {
 	if !leastBusy || e.isJob() || w.allowance() > shortGrace {
 		return
 	}
-	raise := "terminationGracePeriodSeconds"
-	if w.sidekiq {
-		raise += " and sidekiq -t"
-	}
 	e.add(Finding{
 		ID: leastBusyGrace, Severity: Warning,
 		Problem:     fmt.Sprintf("scaleIn is least-busy, and container %s gives a job only %s to finish.", w.name, secs(w.allowance())),
 		Consequence: "least-busy removes busy pods, so scale-in interrupts any job that needs longer.",
-		Fix:         fmt.Sprintf("Raise %s above your longest job, or remove scaleIn and set protectAfter.", raise),
+		Fix:         fmt.Sprintf("Raise %s above your longest job, or remove scaleIn and set protectAfter.", w.limits()),
 	})
+}
+
+// checkProtectAfter shares least-busy's ID: that is how the jobs below protectAfter are treated.
+func (e *exam) checkProtectAfter(w worker) {
+	for _, t := range e.triggers {
+		if after := t.settings.ProtectAfter; after > w.allowance() && t.settings.ScaleIn != trigger.LeastBusy && !e.isJob() {
+			e.add(Finding{
+				ID: leastBusyGrace, Severity: Warning,
+				Problem:     fmt.Sprintf("%s: protectAfter is %s, and container %s gives a job only %s to finish.", t.label, secs(after), w.name, secs(w.allowance())),
+				Consequence: "A job younger than protectAfter does not keep its pod, so scale-in interrupts one that needs longer.",
+				Fix:         fmt.Sprintf("Lower protectAfter to %s, or raise %s.", secs(w.allowance()), w.limits()),
+			})
+		}
+	}
 }
 
 func (e *exam) checkSidekiqTimeout(w worker) {

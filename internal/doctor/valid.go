@@ -1,0 +1,155 @@
+package doctor
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+const (
+	dead         = "The trigger gives no value, so the workload neither wakes nor scales on it."
+	refusedWhole = "Kubernetes refuses the whole object."
+)
+
+// triggerFields are all that KEDA takes at the level of metadata.
+var triggerFields = []string{"type", "name", "metadata", "metricType", "useCachedMetrics", "authenticationRef"}
+
+// strayFields returns, for each trigger of an object, its fields that KEDA does not know.
+func strayFields(o *object) ([][]string, error) {
+	written, err := decode[rawTriggers](o)
+	if err != nil {
+		return nil, err
+	}
+	strays := make([][]string, len(written.Spec.Triggers))
+	for i, fields := range written.Spec.Triggers {
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			if !variableName.MatchString(name) {
+				name = "(hidden)" // a slip in YAML can turn a URL into a key
+			}
+			if !slices.Contains(triggerFields, name) {
+				strays[i] = append(strays[i], name)
+			}
+		}
+	}
+	return strays, nil
+}
+
+func (t *queueTrigger) isExternal() bool { return t.Type == "external" || t.Type == "external-push" }
+
+func (e *exam) refuse(t *queueTrigger, problem, consequence, fix string) {
+	e.add(Finding{ID: invalidTrigger, Severity: Error, Problem: t.label + ": " + problem + ".", Consequence: consequence, Fix: fix})
+}
+
+// checkShape reports false after a slip in the YAML, which other checks would only echo.
+func (e *exam) checkShape(t *queueTrigger) bool {
+	const indent = "Indent the trigger's keys further than metadata:. Level with it, KEDA takes only "
+	switch {
+	case len(t.strays) > 0:
+		e.refuse(t, "it has "+prose.And(t.strays)+" outside metadata",
+			"Kubernetes refuses the object, or drops those fields.", indent+prose.And(triggerFields)+".")
+		return false
+	case len(t.metadata) == 0:
+		e.refuse(t, "its metadata is empty", dead, indent+prose.And(triggerFields)+".")
+		return false
+	}
+	sound := true
+	for _, key := range slices.Sorted(maps.Keys(t.RawMetadata)) {
+		switch raw := t.RawMetadata[key]; {
+		case !t.ours || !variableName.MatchString(key) || raw[0] == '"' || string(raw) == "null":
+		case isCollection(raw):
+			e.refuse(t, key+" is not a string", refusedWhole, "Write it as one string, with commas between the items of a list.")
+			sound = false
+		default:
+			e.refuse(t, key+" is not a string", refusedWhole, "Put the value in quotes.")
+		}
+	}
+	return sound
+}
+
+func isCollection(raw json.RawMessage) bool { return raw[0] == '[' || raw[0] == '{' }
+
+// parseUnresolved parses metadata whose FromEnv keys still hold the names of
+// variables. Each gets its value in shown, or else a stand-in that goes with any other keys.
+func parseUnresolved(source trigger.Source, metadata, shown map[string]string) (trigger.Settings, error) {
+	resolved := maps.Clone(metadata)
+	for key, name := range metadata {
+		base, ok := strings.CutSuffix(key, fromEnv)
+		if !ok || name == "" {
+			continue
+		}
+		switch base = strings.ToLower(base); {
+		case source == trigger.RabbitMQ && (base == "url" || base == "host"):
+			resolved[key] = "amqps://user:password@broker"
+		case base == "url":
+			resolved[key] = "rediss://user:password@broker"
+		case base == "managementurl":
+			resolved[key] = "https://broker"
+		case base == "brokerca" || base == "brokercert" || base == "brokerkey" || base == "keyprefix":
+			resolved[key] = ""
+		case base == "brokerinsecure":
+			resolved[key] = "false"
+		default:
+			resolved[key] = "1000" // a fine host, port, database, name and timeout
+		}
+	}
+	// A certificate may be written out while its key comes from a variable.
+	unknown := func(key string) bool { return metadata[key+fromEnv] != "" && shown[key+fromEnv] == "" }
+	if unknown("brokerKey") && metadata["brokerCert"] != "" || unknown("brokerCert") && metadata["brokerKey"] != "" {
+		delete(resolved, "brokerCert")
+		delete(resolved, "brokerKey")
+	}
+	maps.Copy(resolved, shown)
+	return trigger.Parse(resolved)
+}
+
+// checkValid takes the values of FromEnv keys that the manifests show.
+func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
+	fix := "Correct that key; docs/trigger.md describes them all."
+	if t.invalid == nil && len(shown) > 0 {
+		t.settings, t.invalid = parseUnresolved(t.source, t.metadata, shown)
+		fix = "Correct that key, or the value that the manifests give its variable."
+	}
+	if t.invalid != nil {
+		e.refuse(t, t.invalid.Error(), dead, fix)
+	}
+	address := t.value("scalerAddress")
+	if problem := addressProblem(address); problem != "" {
+		e.refuse(t, "scalerAddress "+problem, dead, "Set it to busyhold's Service, such as "+usualAddress+".")
+	}
+	if slices.ContainsFunc(t.settings.Connection.Hosts(), isLoopback) {
+		e.refuse(t, "the broker's address is localhost or a loopback IP, which in a cluster is busyhold's own pod", dead,
+			"Name the broker's Service, or a host that busyhold's pod can reach.")
+	}
+	if !t.isExternal() {
+		e.refuse(t, fmt.Sprintf("its type is %q", t.Type), dead, "Use type: external-push, or external in a ScaledJob.")
+	}
+	if t.Type == "external-push" && e.isJob() {
+		e.refuse(t, "a ScaledJob cannot use external-push", dead, "Use type: external.")
+	}
+}
+
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
+}
+
+// addressProblem says why KEDA's gRPC client would not reach busyhold at address, if it can tell.
+func addressProblem(address string) string {
+	switch lower := strings.ToLower(address); {
+	case address == "":
+		return "is missing"
+	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
+		return "is a URL, not host:port"
+	case !strings.Contains(strings.TrimPrefix(lower, "dns:"), ":"):
+		return "has no port, so KEDA dials 443"
+	case strings.HasSuffix(address, ":8080"):
+		return "has busyhold's HTTP port, 8080, and KEDA speaks gRPC"
+	}
+	return ""
+}
