@@ -75,7 +75,7 @@ func (s *scaler) read(ctx context.Context) (value float64, active bool, err erro
 
 func (s *scaler) grpcurl() string {
 	trigger, _ := json.Marshal(s.trigger) // strings cannot fail
-	return fmt.Sprintf(`grpcurl -plaintext -d '{"scaledObjectRef":%s}' %s externalscaler.ExternalScaler/GetMetrics`, trigger, s.addr)
+	return fmt.Sprintf(`grpcurl -plaintext -emit-defaults -d '{"scaledObjectRef":%s}' %s externalscaler.ExternalScaler/GetMetrics`, trigger, s.addr)
 }
 
 func (s *scaler) stop() {

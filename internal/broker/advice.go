@@ -44,6 +44,13 @@ func (l *link) advice(failure string) string {
 		return advice
 	}
 
+	if unproven && mentions("management API: dial tcp") && !mentions("lookup ") {
+		if c.AMQPURL == "" {
+			return "if RabbitMQ is up, enable its rabbitmq_management plugin, or correct the port in url"
+		}
+		return "if RabbitMQ is up, enable its rabbitmq_management plugin, or set managementUrl to where that listens"
+	}
+
 	// Under TLS 1.3 a refusal comes after the handshake, and the reset can overtake the alert.
 	refused := mentions("remote error: tls:") || cutOff
 	switch {

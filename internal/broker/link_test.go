@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/busyhold/busyhold/internal/certs/certstest"
@@ -135,6 +136,22 @@ func TestTroubleConnectingNamesTheKeyToSet(t *testing.T) {
 	} {
 		if got := failure(t, open(t, "", append(tc.keys, "source=rabbitmq")...)); !strings.HasPrefix(got, tc.want) {
 			t.Errorf("got %q, want %q", got, tc.want)
+		}
+	}
+}
+
+func TestAnAbsentManagementAPINamesThePluginAndTheKeyUntilAReadingHasWorked(t *testing.T) {
+	for url, key := range map[string]string{"amqp://rabbit": "set managementUrl", "http://rabbit": "port in url"} {
+		s := open(t, "", "source=rabbitmq", "url="+url)
+		s.link.dialTCP = func(context.Context, string, string) (net.Conn, error) {
+			return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+		}
+		if got := failure(t, s); !strings.Contains(got, "rabbitmq_management") || !strings.Contains(got, key) {
+			t.Errorf("%s gave %q", url, got)
+		}
+		s.link.worked.Store(true)
+		if got := failure(t, s); strings.Contains(got, "plugin") {
+			t.Errorf("an outage gave %q", got)
 		}
 	}
 }

@@ -84,8 +84,13 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 		p.field("Scale-in", plain, mode(t))
 	}
 	if t.Broker != "" {
-		age := "not read yet"
-		if !t.ReadAt.IsZero() {
+		var age string
+		switch {
+		case t.ReadAt.IsZero():
+			age = "not read yet"
+		case t.Error != "":
+			age = "none usable, last tried " + prose.Span(now.Sub(t.ReadAt)) + " ago"
+		default:
 			age = prose.Span(now.Sub(t.ReadAt)) + " old"
 		}
 		p.field("Reading", plain, fmt.Sprintf("%s, from %s at %s", age, t.Source, t.Broker))
