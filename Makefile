@@ -38,14 +38,16 @@ lint: ## Check format, vet and lint the Go and the proto
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
 
-generate: ## Regenerate the Go from the proto, and tidy the modules
+generate: ## Regenerate the Go from the proto and docs/trigger.md, and tidy the modules
 	test/tools.sh buf
 	$(TOOLS)/buf generate
+	go generate ./...
 	for module in $(MODULES); do go -C $$module mod tidy; done
 
 verify-generated: ## Fail if `make generate` would change anything
 	test/tools.sh buf
 	fresh=$$(mktemp -d); trap 'rm -r $$fresh' EXIT; $(TOOLS)/buf generate --output $$fresh; diff -ru -x '*.proto' proto $$fresh/proto
+	go test -run TestReferenceIsCurrent ./internal/trigger
 	for module in $(MODULES); do go -C $$module mod tidy -diff; done
 
 -include deploy/deploy.mk
