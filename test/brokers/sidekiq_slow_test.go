@@ -37,16 +37,18 @@ func TestSidekiqJobsOutliveMalformedEntries(t *testing.T) {
 	t.Parallel()
 	app := testbed.NewSidekiq(t, 8)
 	outliveSidekiq(t, app, testbed.Metadata{"queues": "default,mail"}, func(f *sidekiqFleet) {
-		app.Redis.Do(t, "sadd", "processes", "", "text:1:x")
+		app.Redis.Do(t, "sadd", "processes", "", "text:1:x", "garbled:1:x")
+		app.Redis.Do(t, "hset", "garbled:1:x", "info", "{", "concurrency", "some", "beat", "now", "busy", "0")
 		app.Redis.Do(t, "set", "text:1:x", "busy")
 		app.Redis.Do(t, "zadd", "retry", "+inf", "{", 1, `{"queue":7}`)
 		// These last until the worker's next heartbeat.
-		app.Redis.Do(t, "hset", f.workers[0].Identity, "info", "{", "beat", "soon", "busy", "many")
+		app.Redis.Do(t, "hset", f.workers[0].Identity, "beat", "soon", "busy", "many")
 		app.Redis.Do(t, "hset", f.workers[1].Identity+":work", "thread", "[")
 		f.trigger.Stays(3*time.Second, bothPodsKept)
 
 		app.Redis.Do(t, "set", "queue:mail", "1")
 		f.trigger.Await(testbed.Fails(codes.Unavailable, "queue:mail"))
 		app.Redis.Do(t, "del", "queue:mail")
+		app.Redis.Do(t, "srem", "processes", "garbled:1:x")
 	})
 }

@@ -58,6 +58,9 @@ type Reading struct {
 	Value  float64
 	Active bool
 	Err    error
+
+	// halfFailed means that the value was served, and only IsActive failed.
+	halfFailed bool
 }
 
 func (r Reading) String() string {
@@ -83,7 +86,7 @@ func (t *Trigger) Read() Reading {
 		return Reading{Err: fmt.Errorf("GetMetrics returned %d values", len(values))}
 	}
 	active, err := t.Client.IsActive(ctx, t.Ref)
-	return Reading{Value: values[0].GetMetricValueFloat(), Active: active.GetResult(), Err: err}
+	return Reading{Value: values[0].GetMetricValueFloat(), Active: active.GetResult(), Err: err, halfFailed: err != nil}
 }
 
 // Await polls until the condition is met, for at most [Patience], and returns that reading.
@@ -178,6 +181,9 @@ func (c Condition) Or(other Condition) Condition {
 }
 
 func (c Condition) check(r Reading) error {
+	if r.halfFailed && !c.Met(Reading{Value: r.Value, Active: true}) && !c.Met(Reading{Value: r.Value}) {
+		return fmt.Errorf("got value %v, and then %w", r.Value, r.Err)
+	}
 	if c.Met(r) {
 		return nil
 	}
