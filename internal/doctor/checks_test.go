@@ -132,9 +132,9 @@ func TestValuesThatManifestsShow(t *testing.T) {
 		{"an encrypted value", holding("data: {URL: 'ENC[AES256_GCM,data:x]'}"), "", ""},
 		{"a placeholder", holding("stringData: {URL: '${REDIS_URL}'}"), "", ""},
 		{"a reference to another variable", with(replace("redis://redis:6379", "redis://$(HOST):6379")), "", ""},
-		{"localhost", with(replace("urlFromEnv: REDIS_URL", "url: redis://localhost:6379")), "invalid-trigger", "busyhold's own pod"},
-		{"a loopback IP in a variable", with(replace("redis://redis:6379", "redis://127.0.0.1")), "invalid-trigger", "busyhold's own pod"},
-		{"the HTTP port", with(replace("keda:9090", "keda:8080")), "invalid-trigger", "HTTP port"},
+		{"localhost", with(replace("urlFromEnv: REDIS_URL", "url: redis://localhost:6379")), "suspect-address", "busyhold's own pod"},
+		{"a loopback IP in a variable", with(replace("redis://redis:6379", "redis://127.0.0.1")), "suspect-address", "busyhold's own pod"},
+		{"the HTTP port", with(replace("keda:9090", "keda:8080")), "suspect-address", "HTTP port"},
 	})
 }
 
@@ -181,12 +181,12 @@ func TestStopping(t *testing.T) {
 		{"a drain that does not fit", with(grace("3600"), hook("{exec: {command: [/hooks/busyhold, drain, --timeout=3590]}}")), "sidekiq-timeout", "to 3620"},
 		{"a drain without end", with(grace("3600"), hook("{exec: {command: [/hooks/busyhold, drain]}}")), "drain-timeout", "--timeout 3570"},
 		{"a long grace period that Sidekiq does not use", with(grace("3600")), "unused-grace", "-t 3595"},
-		{"least-busy with the default grace period", with(leastBusy), "least-busy-grace", "only 30s"},
-		{"least-busy with a short -t", with(leastBusy, grace("600"), runs("[sidekiq, -t, '20']")), "least-busy-grace unused-grace", "only 20s"},
+		{"least-busy with the default grace period", with(leastBusy), "unprotected-jobs", "only 30s"},
+		{"least-busy with a short -t", with(leastBusy, grace("600"), runs("[sidekiq, -t, '20']")), "unprotected-jobs unused-grace", "only 20s"},
 		{"least-busy with time to finish", with(leastBusy, grace("630"), runs("[sidekiq, -t, '600']")), "", ""},
-		{"protectAfter above -t", with(inMetadata("protectAfter: 100s"), grace("120"), runs("[sidekiq, -t, '90']")), "least-busy-grace", "Lower protectAfter to 90s"},
+		{"protectAfter above -t", with(inMetadata("protectAfter: 100s"), grace("120"), runs("[sidekiq, -t, '90']")), "unprotected-jobs", "Lower protectAfter to 90s"},
 		{"protectAfter within -t", with(inMetadata("protectAfter: 90s"), grace("120"), runs("[sidekiq, -t, '90']")), "", ""},
-		{"protectAfter above the grace period", with(onRabbitMQ, inMetadata("protectAfter: 10m")), "least-busy-grace", "only 30s"},
+		{"protectAfter above the grace period", with(onRabbitMQ, inMetadata("protectAfter: 10m")), "unprotected-jobs", "only 30s"},
 		{"a shell", with(runs("[sh, -c, bundle exec sidekiq]")), "shell-wrapper", ""},
 		{"a shell on RabbitMQ", with(onRabbitMQ, replace("[consume]", "[/bin/bash, -lc]"), inContainer("args: [celery worker]")), "shell-wrapper", ""},
 	})

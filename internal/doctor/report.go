@@ -89,7 +89,6 @@ const (
 	invalidTrigger     ID = "invalid-trigger"
 	jobsPerPod         ID = "jobs-per-pod"
 	kedaTrigger        ID = "keda-trigger"
-	leastBusyGrace     ID = "least-busy-grace"
 	leftoverTLS        ID = "leftover-tls"
 	missingEnv         ID = "missing-env"
 	missingRequests    ID = "missing-requests"
@@ -104,18 +103,20 @@ const (
 	sidekiqTimeout     ID = "sidekiq-timeout"
 	spaceInQueue       ID = "space-in-queue"
 	steadyTraffic      ID = "steady-traffic"
+	suspectAddress     ID = "suspect-address"
 	triggerFailing     ID = "trigger-failing"
 	unlistedQueue      ID = "unlisted-queue"
+	unprotectedJobs    ID = "unprotected-jobs"
 	unusedGrace        ID = "unused-grace"
 	valueMetric        ID = "value-metric"
 )
 
 var ids = []ID{
 	autoAck, blockingBudget, cachedMetrics, consumerTimeout, drainTimeout, fallbackScalesDown, fallbackWakes,
-	hpaUnknown, ignoredAuth, invalidManifest, invalidTrigger, jobsPerPod, kedaTrigger, leastBusyGrace, leftoverTLS,
+	hpaUnknown, ignoredAuth, invalidManifest, invalidTrigger, jobsPerPod, kedaTrigger, leftoverTLS,
 	missingEnv, missingRequests, missingTarget, noBehavior, notReady, pinnedNode, scalingModifiers,
-	secondAutoscaler, shellWrapper, shortCooldown, sidekiqTimeout, spaceInQueue, steadyTraffic, triggerFailing,
-	unlistedQueue, unusedGrace, valueMetric,
+	secondAutoscaler, shellWrapper, shortCooldown, sidekiqTimeout, spaceInQueue, steadyTraffic, suspectAddress,
+	triggerFailing, unlistedQueue, unprotectedJobs, unusedGrace, valueMetric,
 }
 
 // ParseID reads a check's name.

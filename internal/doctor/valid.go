@@ -122,8 +122,15 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 	if problem := addressProblem(address); problem != "" {
 		e.refuse(t, "scalerAddress "+problem, dead, "Set it to busyhold's Service, such as "+usualAddress+".")
 	}
+	// These two are right for a busyhold that was not installed by the chart.
+	suspect := func(problem, fix string) {
+		e.add(Finding{ID: suspectAddress, Severity: Warning, Problem: t.label + ": " + problem + ".", Consequence: dead, Fix: fix})
+	}
+	if strings.HasSuffix(address, ":8080") {
+		suspect("scalerAddress has busyhold's usual HTTP port, 8080, and KEDA speaks gRPC", "Use its gRPC port, as in "+usualAddress+".")
+	}
 	if slices.ContainsFunc(t.settings.Connection.Hosts(), isLoopback) {
-		e.refuse(t, "the broker's address is localhost or a loopback IP, which in a cluster is busyhold's own pod", dead,
+		suspect("the broker's address is localhost or a loopback IP, which in a cluster is busyhold's own pod",
 			"Name the broker's Service, or a host that busyhold's pod can reach.")
 	}
 	if !t.isExternal() {
@@ -148,8 +155,6 @@ func addressProblem(address string) string {
 		return "is a URL, not host:port"
 	case !strings.Contains(strings.TrimPrefix(lower, "dns:"), ":"):
 		return "has no port, so KEDA dials 443"
-	case strings.HasSuffix(address, ":8080"):
-		return "has busyhold's HTTP port, 8080, and KEDA speaks gRPC"
 	}
 	return ""
 }

@@ -183,7 +183,7 @@ func (e *exam) checkLeastBusy(w worker) {
 		return
 	}
 	e.add(Finding{
-		ID: leastBusyGrace, Severity: Warning,
+		ID: unprotectedJobs, Severity: Warning,
 		Problem:     fmt.Sprintf("scaleIn is least-busy, and container %s gives a job only %s to finish.", w.name, secs(w.allowance())),
 		Consequence: "least-busy removes busy pods, so scale-in interrupts any job that needs longer.",
 		Fix:         fmt.Sprintf("Raise %s above your longest job, or remove scaleIn and set protectAfter.", w.limits()),
@@ -195,7 +195,7 @@ func (e *exam) checkProtectAfter(w worker) {
 	for _, t := range e.triggers {
 		if after := t.settings.ProtectAfter; after > w.allowance() && t.settings.ScaleIn != trigger.LeastBusy && !e.isJob() {
 			e.add(Finding{
-				ID: leastBusyGrace, Severity: Warning,
+				ID: unprotectedJobs, Severity: Warning,
 				Problem:     fmt.Sprintf("%s: protectAfter is %s, and container %s gives a job only %s to finish.", t.label, secs(after), w.name, secs(w.allowance())),
 				Consequence: "A job younger than protectAfter does not keep its pod, so scale-in interrupts one that needs longer.",
 				Fix:         fmt.Sprintf("Lower protectAfter to %s, or raise %s.", secs(w.allowance()), w.limits()),

@@ -17,7 +17,7 @@ rbac:
   # none:       no token is mounted, and scale-in falls back to `hold`
   scope: cluster
   namespaces: []
-  # Has the API server refuse any change by busyhold to a pod, other than to its own annotations.
+  # Has the API server refuse any change by busyhold to a pod, other than to the annotations that it marks pods with.
   # Needs Kubernetes 1.30.
   admissionPolicy: true
 
