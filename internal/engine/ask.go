@@ -16,7 +16,8 @@ import (
 
 const (
 	// overdue is how far past its interval a reading may be before a caller waits for a new one.
-	overdue = time.Second
+	// A large broker takes over a second to list its queues, which must not hold up every call.
+	overdue = 3 * time.Second
 	// pairGap is how soon after KEDA's GetMetrics an IsActive is part of the same poll.
 	pairGap = 20 * time.Millisecond
 	// A new watch on Kubernetes is waited for this long, looking this often.

@@ -161,6 +161,12 @@ func TestHungBrokerFailsItsOwnTriggersAndDelaysNoOthers(t *testing.T) {
 		advance(3 * time.Second)
 
 		start := time.Now()
+		if mustAsk(t, e, requestTo("a", "slow")); time.Since(start) > 0 {
+			t.Errorf("waited %s for a broker that may only be slow", time.Since(start))
+		}
+		advance(2 * time.Second)
+
+		start = time.Now()
 		if got := mustAsk(t, e, requestTo("b", "fast")); got.Value != 3 || time.Since(start) > 0 {
 			t.Errorf("got %+v after %s", got, time.Since(start))
 		}
