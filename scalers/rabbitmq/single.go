@@ -37,8 +37,11 @@ func (p *poller) liveAlone(q *queue) bool {
 
 // spotCovers reports whether runSingles will read all of a fresh round's queues live.
 func (p *poller) spotCovers(r round) bool {
+	if !r.fresh {
+		return false
+	}
 	wanted := r.wanted()
-	return r.fresh && len(wanted) > 0 && float64(len(wanted)) <= p.spot.Tokens() &&
+	return len(wanted) > 0 && float64(len(wanted)) <= p.spot.Tokens() &&
 		!slices.ContainsFunc(wanted, func(q *queue) bool { return !p.liveAlone(q) })
 }
 
