@@ -21,15 +21,47 @@ type Snapshot struct {
 	Recovering bool
 	// Unsure is set while work may be running that neither Queues nor Workers show.
 	Unsure bool
+	// UnsureSince is the earliest that such work can have begun, or zero if
+	// that is not known.
+	UnsureSince time.Time
 
 	// Workers take jobs from the selected queues, hold such jobs, or share a
 	// host with one that does.
 	Workers []Worker
 	// Silent lists the hosts of workers that stopped reporting without signing off.
 	Silent []string
+	// SilentWorkers are the workers of the selected queues that this source saw
+	// stop reporting without signing off. They stay listed after the broker has
+	// forgotten them.
+	SilentWorkers []SilentWorker
+	// Clients holds the hostname or IP address of every live worker on the
+	// broker, whichever queues it serves. Snapshots share it.
+	Clients map[string]bool
 	// Untraced says why Workers cannot account for all the running work, and
 	// is empty when they can. A report that is merely late is [Worker.Unsure].
 	Untraced string
+
+	// FailedDefences are the safeguards that do not work at the moment.
+	FailedDefences []FailedDefence
+}
+
+// A SilentWorker has stopped reporting, and may be stuck in a job or dead.
+type SilentWorker struct {
+	// ID and Host are those that it had as a [Worker].
+	ID, Host string
+	// Since is when it last reported.
+	Since time.Time
+	// MayHoldJob is false if it had been told to stop, or if it was idle and no
+	// job has been taken since.
+	MayHoldJob bool
+}
+
+// A FailedDefence is a safeguard that has stopped working, and is being retried.
+type FailedDefence struct {
+	// Name is one of a few fixed words, fit to label a metric: "queue-watch".
+	Name string
+	// Cause says what went wrong and what follows from it.
+	Cause string
 }
 
 // A Queue holds the counts of one queue.
@@ -61,6 +93,9 @@ type Worker struct {
 	Jobs []Job
 	// Unsure means that it may have taken a job since that report.
 	Unsure bool
+	// UnsureSince is the earliest that it can have taken such a job, or zero if
+	// that is not known.
+	UnsureSince time.Time
 }
 
 // A Job is one running job, or several that are alike.
@@ -71,6 +106,9 @@ type Job struct {
 	Selected bool
 	// Started is when it began by our clock, or zero if unknown.
 	Started time.Time
+	// Earliest is set where Started is only when the job was first seen. The job
+	// began between the two.
+	Earliest time.Time
 	// Earlier means that it was already running when first seen, so it may
 	// have begun any time before Started.
 	Earlier bool
