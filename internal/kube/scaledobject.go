@@ -2,8 +2,6 @@ package kube
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/marks"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // A ScaledObject is what busyhold keeps of a ScaledObject or a ScaledJob.
@@ -23,13 +20,6 @@ type ScaledObject struct {
 	target targetRef
 	// dormant means paused or being deleted: KEDA will not ask about it.
 	dormant bool
-}
-
-// A Trigger is a busyhold trigger as the manifest has it.
-type Trigger struct {
-	// Index is its position among all of the object's triggers.
-	Index    int
-	metadata map[string]string
 }
 
 type targetRef struct {
@@ -44,19 +34,12 @@ func trimScaledObject(full *keda.Object) *ScaledObject {
 		resource = cmp.Or(full.Status.Target.Resource, resource)
 	}
 
-	o := &ScaledObject{
+	return &ScaledObject{
 		ObjectMeta: identity(full.ObjectMeta),
+		Triggers:   ourTriggers(full.Spec.Triggers),
 		target:     targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
 		dormant:    full.Paused() || full.DeletionTimestamp != nil,
 	}
-	for i, t := range full.Spec.Triggers {
-		metadata := t.Metadata()
-		repeats := slices.ContainsFunc(o.Triggers, func(other Trigger) bool { return maps.Equal(other.metadata, metadata) })
-		if trigger.IsOurs(t.Type, metadata) && !repeats {
-			o.Triggers = append(o.Triggers, Trigger{Index: i, metadata: metadata})
-		}
-	}
-	return o
 }
 
 // Owner is the name under which the object's pods are marked.
@@ -65,19 +48,3 @@ func (o *ScaledObject) Owner() marks.Owner {
 }
 
 func (o *ScaledObject) marksPods() bool { return len(o.Triggers) > 0 && !o.dormant }
-
-// Sends reports whether KEDA would send this metadata for the trigger. It
-// replaces the value of a FromEnv key, or drops the key.
-func (t Trigger) Sends(metadata map[string]string) bool {
-	shared := 0
-	for key, want := range t.metadata {
-		got, sent := metadata[key]
-		if sent {
-			shared++
-		}
-		if !strings.HasSuffix(key, trigger.EnvSuffix) && (!sent || got != want) {
-			return false
-		}
-	}
-	return shared == len(metadata)
-}
