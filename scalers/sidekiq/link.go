@@ -22,6 +22,7 @@ type link struct {
 	client    *redis.Client
 	conn      *redis.Conn
 	doubtedAt time.Time // when it was made, or Redis was last seen to lose a heartbeat
+	listedAt  time.Time // when it last read the set of processes
 	watches   map[string]*watch
 }
 

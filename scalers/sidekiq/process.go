@@ -9,9 +9,14 @@ import (
 	"time"
 )
 
-// frozenAfter is longer than a heartbeat's hash lives, so only a hash that has
-// lost its expiry gets this old.
-const frozenAfter = 90 * time.Second
+const (
+	// heartbeatTTL is how long Redis keeps a process's hash after its last beat.
+	heartbeatTTL = time.Minute
+	// frozenAfter is longer than that, so only a hash that has lost its expiry gets this old.
+	frozenAfter = 90 * time.Second
+	// beatLag allows for the time between a process listing its jobs and writing the beat.
+	beatLag = time.Second
+)
 
 // A process is one member of the `processes` set.
 type process struct {
@@ -19,6 +24,7 @@ type process struct {
 	profile
 	described bool      // profile has been read; it never changes
 	lookAt    time.Time // when to try again if it has not
+	absentAt  time.Time // when the set was last read without it, or zero
 
 	heartbeat
 	alive  bool
@@ -27,6 +33,13 @@ type process struct {
 	// The last beat was written after lastAfter, and the one before it after
 	// prevAfter. So the last one shows every job taken by prevAfter.
 	prevAfter, lastAfter time.Time
+	// reportedAt is the earliest that the last beat can have listed the jobs.
+	reportedAt time.Time
+
+	silentAt time.Time // when it was found to have stopped reporting, or zero
+	pruned   bool      // it went silent, and is no longer in the set
+	// mayHaveTaken means that its queues were touched too late for its last beat to show it.
+	mayHaveTaken bool
 
 	work work
 	// taken are jobs that left a queue since the last beat while it had threads free.
@@ -55,6 +68,8 @@ func (p *process) observe(h heartbeat, alive bool, asked time.Time) {
 		p.surprise = max(0, h.busy-p.load())
 		if h.beat != p.beat {
 			p.prevAfter, p.lastAfter = p.lastAfter, p.readAt
+			p.reportedAt = latest(p.readAt, p.absentAt, asked.Add(-heartbeatTTL)).Add(-beatLag)
+			p.mayHaveTaken = false
 		}
 		p.heartbeat, p.beatAt = h, asked
 		p.work.reset()
@@ -62,7 +77,15 @@ func (p *process) observe(h heartbeat, alive bool, asked time.Time) {
 	}
 	p.alive = alive && asked.Sub(p.beatAt) < frozenAfter
 	p.readAt = asked
+	switch {
+	case p.alive:
+		p.silentAt = time.Time{}
+	case p.silentAt.IsZero():
+		p.silentAt = asked
+	}
 }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (p *process) reportedSince(t time.Time) bool { return !p.prevAfter.Before(t) }
 

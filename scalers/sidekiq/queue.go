@@ -13,6 +13,9 @@ import (
 // process that has not registered yet.
 const inTransit = 3 * time.Second
 
+// otherBeatsEvery spaces out the reads of processes that no query is about.
+const otherBeatsEvery = time.Second
+
 // A queue is what is remembered of one list.
 type queue struct {
 	name      string
@@ -52,14 +55,22 @@ func (s *source) readCounts(ctx context.Context, views []view) error {
 		return err
 	}
 	beats := map[*process]*redis.SliceCmd{}
+	ask := func(p *process) {
+		if beats[p] == nil && !p.pruned {
+			beats[p] = pipe.HMGet(ctx, s.key(p.identity), "beat", "busy", "quiet")
+		}
+	}
 	for _, v := range views {
 		for _, p := range slices.Concat(v.listeners, v.neighbours) {
-			if beats[p] == nil {
-				beats[p] = pipe.HMGet(ctx, s.key(p.identity), "beat", "busy", "quiet")
-			}
+			ask(p)
 		}
 	}
 	asked := s.now()
+	for _, p := range s.roster {
+		if p.described && asked.Sub(p.readAt) >= otherBeatsEvery {
+			ask(p)
+		}
+	}
 	if err := send(ctx, pipe); err != nil {
 		return err
 	}

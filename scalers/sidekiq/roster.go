@@ -27,9 +27,9 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 	for _, identity := range members {
 		p := s.roster[identity]
 		if p == nil {
-			p = &process{identity: identity, profile: profile{host: hostOf(identity)}}
+			p = &process{identity: identity, profile: profile{host: hostOf(identity)}, absentAt: s.link.listedAt}
 		}
-		next[identity] = p
+		next[identity], p.pruned = p, false
 		if !p.described && !now.Before(p.lookAt) {
 			asked[p] = pipe.HMGet(ctx, s.key(identity), "info", "concurrency", "busy")
 		}
@@ -37,7 +37,7 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 	if err := send(ctx, pipe); err != nil {
 		return err
 	}
-	if len(asked) > 0 || len(next) != len(s.roster) {
+	if len(asked) > 0 {
 		s.directory = nil
 	}
 	for p, cmd := range asked {
@@ -51,33 +51,61 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 			p.alive = true
 		}
 	}
-	previous := s.roster
-	s.roster = next
-	return s.readLeavers(ctx, previous)
+	if err := s.readLeavers(ctx, next); err != nil {
+		return err
+	}
+	next.forgetSilent(now)
+	if len(next) != len(s.roster) {
+		s.directory = nil
+	}
+	s.roster, s.link.listedAt = next, now
+	return nil
 }
 
-// readLeavers tells processes that have signed off from those that Redis has
-// lost, by a flush, an eviction, or a restart behind a proxy that kept our
-// connection. Signing off leaves the heartbeat, and deletes the work hash.
-func (s *source) readLeavers(ctx context.Context, previous roster) error {
+// readLeavers finds out why processes have left the set, and adds to next those
+// that did not sign off. Signing off leaves the heartbeat and deletes the work
+// hash. The others were pruned after going silent, or Redis lost them.
+func (s *source) readLeavers(ctx context.Context, next roster) error {
+	type leaver struct {
+		*process
+		beat          *redis.SliceCmd
+		work, oldWork *redis.IntCmd
+	}
+	var leavers []leaver
+	pipe := s.link.conn.Pipeline()
+	for identity, p := range s.roster {
+		switch {
+		case next[identity] != nil || p.beatAt.IsZero():
+		case p.pruned:
+			next[identity] = p
+		default:
+			// LLEN fails on a hash, which shows that one exists without fetching it or needing another right.
+			leavers = append(leavers, leaver{
+				process: p,
+				beat:    pipe.HMGet(ctx, s.key(identity), "beat", "busy"),
+				work:    pipe.LLen(ctx, s.key(identity+":work")),
+				oldWork: pipe.LLen(ctx, s.key(identity+":workers")),
+			})
+		}
+	}
+	if err := send(ctx, pipe); err != nil {
+		return err
+	}
 	now := s.now()
-	for identity, p := range previous {
-		if s.roster[identity] != nil || !p.beating(now) {
+	for _, l := range leavers {
+		_, hasBeat, err := fields(l.beat)
+		if err != nil {
+			return s.keyError(l.identity, err)
+		}
+		hasWork := l.work.Err() != nil || l.oldWork.Err() != nil
+		if hasBeat && !hasWork {
 			continue
 		}
-		pipe := s.link.conn.Pipeline()
-		beat, work := pipe.HMGet(ctx, s.key(identity), "beat", "busy"), s.askWork(ctx, pipe, p)
-		if err := send(ctx, pipe); err != nil {
-			return err
-		}
-		_, found, err := fields(beat)
-		if err != nil {
-			return s.keyError(identity, err)
-		}
-		if !found || len(work()) > 0 {
+		if l.beating(now) {
 			s.link.doubtedAt = now
-			break
 		}
+		l.observe(heartbeat{}, false, now)
+		next[l.identity], l.pruned = l.process, true
 	}
 	return nil
 }
@@ -95,12 +123,27 @@ func (r roster) sorted() []*process {
 func (r roster) silent() []string {
 	var hosts []string
 	for _, p := range r {
-		if !p.alive {
+		if !p.alive && !p.pruned {
 			hosts = append(hosts, p.host)
 		}
 	}
 	slices.Sort(hosts)
 	return slices.Compact(hosts)
+}
+
+// liveHosts returns the hosts of the processes that are reporting. It returns
+// previous if that is still right, and never changes it.
+func (r roster) liveHosts(previous map[string]bool) map[string]bool {
+	hosts := make(map[string]bool, len(previous))
+	for _, p := range r {
+		if p.alive {
+			hosts[p.host] = true
+		}
+	}
+	if maps.Equal(hosts, previous) {
+		return previous
+	}
+	return hosts
 }
 
 // fields returns the reply to an HMGET, and whether any of the fields exists.

@@ -9,10 +9,11 @@ import (
 
 func (s *source) snapshots(views []view, idx index) []scalers.Snapshot {
 	now, silent := s.now(), s.roster.silent()
+	s.clients = s.roster.liveHosts(s.clients)
 	snapshots := make([]scalers.Snapshot, len(views))
 	for i := range views {
 		v := &views[i]
-		snap := scalers.Snapshot{Silent: silent, Recovering: now.Sub(s.link.doubtedAt) < twoBeats}
+		snap := scalers.Snapshot{Silent: silent, Clients: s.clients, Recovering: now.Sub(s.link.doubtedAt) < twoBeats}
 		if err := s.addQueues(&snap, v, idx, now); err != nil {
 			snapshots[i].Err = err
 			continue
@@ -31,7 +32,10 @@ func (s *source) addQueues(snap *scalers.Snapshot, v *view, idx index, now time.
 		}
 		_, paused := idx.paused[q.name]
 		snap.Queues[i] = scalers.Queue{Name: q.name, Waiting: q.length, Paused: paused}
-		snap.Unsure = snap.Unsure || now.Sub(q.leftAt) < inTransit
+		if now.Sub(q.leftAt) < inTransit {
+			// A process that has not registered yet has only just started.
+			snap.Unsure, snap.UnsureSince = true, now.Add(-2*inTransit)
+		}
 	}
 
 	until := now.Add(v.query.Lookahead)
@@ -68,7 +72,17 @@ func (v *view) addWorkers(snap *scalers.Snapshot, now time.Time) {
 	}
 	for i, p := range reporters {
 		w := &snap.Workers[i]
-		w.Unsure = w.Listening && !p.reportedSince(touched)
+		if w.Listening && !p.reportedSince(touched) {
+			w.Unsure, w.UnsureSince = true, p.reportedAt
+			p.mayHaveTaken = true
+		}
+	}
+	v.addSilentWorkers(snap, touched, now)
+	if v.watch != nil && v.watch.failure != nil {
+		snap.FailedDefences = []scalers.FailedDefence{{
+			Name:  "queue-watch",
+			Cause: "WATCH failed, so a job that an idle worker takes is missed until its next heartbeat: " + v.watch.failure.Error(),
+		}}
 	}
 }
 

@@ -28,6 +28,7 @@ type source struct {
 	link      *link // nil until the first read, and after a failed one
 	roster    roster
 	directory *directory // of the roster, or nil if that has changed
+	clients   map[string]bool
 	matcher   *matcher
 	queues    map[string]*queue
 	views     []view

@@ -1,6 +1,7 @@
 package sidekiq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -19,6 +20,8 @@ const (
 	// be decided on. A watch keeps what it saw, so those that have waited
 	// longest go first and none is lost.
 	checksPerRead = 16
+	// retryWatchAfter spaces out the attempts at a watch that has failed.
+	retryWatchAfter = 30 * time.Second
 )
 
 // A watch tells whether any of a set of queues was touched, even by a job that
@@ -27,6 +30,9 @@ const (
 type watch struct {
 	keys []string
 	conn *redis.Conn // nil if the server refuses, or past maxWatches
+	// failure is why conn is nil, and retryAt when to try again.
+	failure error
+	retryAt time.Time
 
 	wantedAt, checkedAt time.Time
 	touchedAt           time.Time // no touch that has been seen came later
@@ -54,12 +60,13 @@ func (s *source) readTouches(ctx context.Context, views []view) error {
 		if i >= checksPerRead && !fresh[w] {
 			continue
 		}
+		wasArmed := !w.checkedAt.IsZero()
 		touched, err := w.check(ctx)
 		if err != nil {
 			return err
 		}
 		w.checkedAt = s.now()
-		if touched {
+		if touched && (wasArmed || w.conn != nil) {
 			w.touchedAt = w.checkedAt
 		}
 	}
@@ -70,7 +77,7 @@ func (s *source) readTouches(ctx context.Context, views []view) error {
 func (s *source) servedKeys(v *view) []string {
 	var keys []string
 	for _, q := range v.queues {
-		if slices.ContainsFunc(q.listeners, (*process).fetching) {
+		if slices.ContainsFunc(q.listeners, (*process).needsWatch) {
 			keys = append(keys, s.key("queue:"+q.name))
 		}
 	}
@@ -82,10 +89,14 @@ func (l *link) watch(keys []string, now time.Time) *watch {
 	w := l.watches[id]
 	if w == nil {
 		w = &watch{keys: keys, touchedAt: now}
-		if len(l.watches) < maxWatches {
-			w.conn = l.client.Conn()
-		}
 		l.watches[id] = w
+	}
+	if w.conn == nil && !now.Before(w.retryAt) {
+		w.retryAt = now.Add(retryWatchAfter)
+		w.failure = errors.New("too many sets of queues are watched")
+		if len(l.watches) <= maxWatches {
+			w.conn, w.checkedAt, w.failure = l.client.Conn(), time.Time{}, nil
+		}
 	}
 	w.wantedAt = now
 	return w
@@ -117,6 +128,7 @@ func (w *watch) check(ctx context.Context) (touched bool, err error) {
 	aborted := errors.Is(exec.Err(), redis.Nil)
 	if multi.Err() != nil || again.Err() != nil || (exec.Err() != nil && !aborted) {
 		w.release()
+		w.failure = cmp.Or(multi.Err(), again.Err(), exec.Err())
 		return true, ctx.Err()
 	}
 	return aborted || w.checkedAt.IsZero(), nil
