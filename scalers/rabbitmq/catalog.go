@@ -31,6 +31,8 @@ type selection struct {
 	version int
 	usedAt  time.Time
 	short   shortfall
+	// emptyAt is the last moment at which no worker held a message of the queues.
+	emptyAt time.Time
 }
 
 func (s *selection) has(name string) bool {

@@ -1,7 +1,10 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -22,17 +25,22 @@ const (
 	probeLife    = 5 * time.Second
 	// probeRest keeps a refused login or declare from flooding the broker's log.
 	probeRest = 15 * time.Second
+	// refusalRest is the time between retries, of all queues together, of a declare that the user may not make.
+	refusalRest = time.Minute
 )
+
+var errDeclareRefused = errors.New("the RabbitMQ user has no permission on the queue, which a passive declare needs from 4.2.6")
 
 // A probe is the answer to one passive declare.
 type probe struct {
 	ready int
 	at    time.Time
+	err   error
 }
 
 // A prober asks over AMQP how many messages are ready, which is live where the
-// management API is late. It runs by itself and its failures go unreported,
-// because the counts only arrive later without it.
+// management API is late. It runs by itself, and its failures fail no
+// reading, because the counts only arrive later without it.
 type prober struct {
 	cfg   Config
 	bg    *background
@@ -40,6 +48,10 @@ type prober struct {
 
 	mu      sync.Mutex
 	targets map[string]*target
+	// connectErr is why there is no connection.
+	connectErr error
+	// refusedAt is when a declare was last refused for want of a permission.
+	refusedAt time.Time
 }
 
 type target struct {
@@ -62,7 +74,7 @@ func (p *prober) ask(name string, now time.Time) probe {
 	}
 	t.wantedAt = now
 	if now.Sub(t.at) > probeLife {
-		return probe{}
+		return probe{err: cmp.Or(p.connectErr, t.err)}
 	}
 	return t.probe
 }
@@ -73,6 +85,7 @@ func (p *prober) batch(now time.Time) []string {
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.targets, func(_ string, t *target) bool { return now.Sub(t.wantedAt) > inUse })
 	if len(p.targets) > maxProbed {
+		p.connectErr = nil
 		return nil
 	}
 	var due []string
@@ -82,14 +95,37 @@ func (p *prober) batch(now time.Time) []string {
 		}
 	}
 	slices.SortFunc(due, func(a, b string) int { return p.targets[a].nextAt.Compare(p.targets[b].nextAt) })
-	return due[:min(len(due), probeBatch)]
+	mayRetry := now.Sub(p.refusedAt) >= refusalRest
+	var batch []string
+	for _, name := range due {
+		if errors.Is(p.targets[name].err, errDeclareRefused) {
+			if !mayRetry {
+				continue
+			}
+			mayRetry = false
+		}
+		batch = append(batch, name)
+	}
+	return batch[:min(len(batch), probeBatch)]
 }
 
-func (p *prober) record(name string, answer probe, next time.Time) {
+func (p *prober) record(name string, answer probe) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.targets[name]
-	t.probe, t.nextAt = answer, next
+	t.probe, t.nextAt = answer, answer.at
+	if answer.err != nil {
+		t.nextAt = answer.at.Add(probeRest)
+	}
+	if errors.Is(answer.err, errDeclareRefused) {
+		p.refusedAt = answer.at
+	}
+}
+
+func (p *prober) recordConnection(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.connectErr = err
 }
 
 func (p *prober) run(ctx context.Context) {
@@ -100,17 +136,17 @@ func (p *prober) run(ctx context.Context) {
 		for _, name := range p.batch(time.Now()) {
 			if s == nil || s.conn.IsClosed() {
 				s.close()
-				if s = connect(ctx, p.cfg); s == nil {
+				var err error
+				s, err = connect(ctx, p.cfg)
+				p.recordConnection(err)
+				if err != nil {
 					pause = probeRest
 					break
 				}
 			}
 			at := time.Now()
-			if ready, err := s.declare(name); err == nil {
-				p.record(name, probe{ready, at}, at)
-			} else {
-				p.record(name, probe{}, at.Add(probeRest))
-			}
+			ready, err := s.declare(name)
+			p.record(name, probe{ready, at, err})
 		}
 	}
 }
@@ -133,8 +169,7 @@ type session struct {
 	release func() bool
 }
 
-// connect returns nil if it fails.
-func connect(ctx context.Context, cfg Config) *session {
+func connect(ctx context.Context, cfg Config) (*session, error) {
 	s := &session{}
 	settings := amqp.Config{
 		SASL:            []amqp.Authentication{&amqp.PlainAuth{Username: cfg.Username, Password: cfg.Password}},
@@ -158,10 +193,24 @@ func connect(ctx context.Context, cfg Config) *session {
 	conn, err := amqp.DialConfig(cfg.AMQPURL, settings)
 	if err != nil {
 		s.close()
-		return nil
+		return nil, fmt.Errorf("cannot connect over AMQP: %w", amqpError(err))
 	}
 	s.conn = conn
-	return s
+	return s, nil
+}
+
+// amqpError leaves out the broker's own words, which may hold anything.
+func amqpError(err error) error {
+	refusal, ok := errors.AsType[*amqp.Error](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, amqp.ErrCredentials), errors.Is(err, amqp.ErrVhost), errors.Is(err, amqp.ErrSASL):
+		return errors.New(refusal.Reason)
+	case refusal.Server:
+		return fmt.Errorf("RabbitMQ refused with code %d", refusal.Code)
+	}
+	return errors.New("the connection was closed, or gave no answer")
 }
 
 func (s *session) declare(name string) (int, error) {
@@ -170,12 +219,18 @@ func (s *session) declare(name string) (int, error) {
 	if s.channel == nil || s.channel.IsClosed() {
 		channel, err := s.conn.Channel()
 		if err != nil {
-			return 0, err
+			return 0, fmt.Errorf("cannot open an AMQP channel: %w", amqpError(err))
 		}
 		s.channel = channel
 	}
 	q, err := s.channel.QueueDeclarePassive(name, false, false, false, false, nil)
-	return q.Messages, err
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.AccessRefused {
+		return 0, errDeclareRefused
+	}
+	if err != nil {
+		return 0, fmt.Errorf("the passive declare failed: %w", amqpError(err))
+	}
+	return q.Messages, nil
 }
 
 func (s *session) cut() { _ = s.socket.Close() }

@@ -23,8 +23,9 @@ func TestAMQPTroubleNeitherFailsNorDelaysTheCounts(t *testing.T) {
 			for range 60 {
 				r.within(pollInterval+10*time.Millisecond, shows(0, 0), named("a"))
 			}
+			r.next(lacks("amqp-probe", "cannot connect over AMQP"), named("a"))
 			r.with(func() {
-				if attempts := r.dialled["amqp:5672"] + r.dialled["refuses:5672"]; attempts > 3 {
+				if attempts := r.dialled["amqp:5672"] + r.dialled["refuses:5672"]; attempts > 3 || attempts == 1 {
 					r.Errorf("connected %d times in 30 s", attempts)
 				}
 			})
@@ -35,7 +36,7 @@ func TestAMQPTroubleNeitherFailsNorDelaysTheCounts(t *testing.T) {
 func TestOnlyAPositiveDeclareIsTrusted(t *testing.T) {
 	eachVersion(t, func(r *rig) {
 		p := r.connectAMQP("amqp://refuses:5672")
-		says := func(ready int) { p.record("a", probe{ready, time.Now()}, time.Now()) }
+		says := func(ready int) { p.record("a", probe{ready: ready, at: time.Now()}) }
 		r.declare(quorum, "a")
 		r.within(15*time.Second, asleep, named("a"))
 
@@ -58,7 +59,7 @@ func TestDeclareThatIsNotRenewedExpires(t *testing.T) {
 		p := r.connectAMQP("amqp://refuses:5672")
 		r.declare(quorum, "a")
 		r.poll(named("a"))
-		p.record("a", probe{1, time.Now()}, time.Now())
+		p.record("a", probe{ready: 1, at: time.Now()})
 		r.next(shows(1, 0), named("a"))
 		r.within(20*time.Second, asleep, named("a"))
 	})

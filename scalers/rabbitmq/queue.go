@@ -32,6 +32,8 @@ type queue struct {
 	stats counts
 	// probed is how many messages AMQP has seen ready since the counts were true.
 	probed int
+	// probeErr is why AMQP cannot say that.
+	probeErr error
 
 	wantedAt  time.Time // a query selected it
 	seenAt    time.Time // it was known to exist
@@ -50,14 +52,16 @@ func (q *queue) exists() bool { return !errors.Is(q.err, errMissing) }
 
 func (q *queue) waiting() int { return max(q.ready, q.probed) }
 
-// unsure reports whether a job may be running although the counts show none.
-func (q *queue) unsure() bool {
-	trueAt := q.readAt
+// trueAt is the earliest moment that the counts can describe.
+func (q *queue) trueAt() time.Time {
 	if q.late {
-		trueAt = trueAt.Add(-settleTime)
+		return q.readAt.Add(-settleTime)
 	}
-	return q.unacked == 0 && trueAt.Before(q.stirredAt)
+	return q.readAt
 }
+
+// unsure reports whether a job may be running although the counts show none.
+func (q *queue) unsure() bool { return q.unacked == 0 && q.trueAt().Before(q.stirredAt) }
 
 // empty reports whether it is certain that no worker holds a message.
 func (q *queue) empty() bool { return q.err == nil && q.unacked == 0 && !q.unsure() }
@@ -141,6 +145,7 @@ func (q *queue) count(c counts, at time.Time, late bool) {
 // takeProbe takes the answer to a passive declare. Only a positive one says
 // anything, because a slow quorum queue answers zero.
 func (q *queue) takeProbe(p probe) {
+	q.probeErr = p.err
 	if !q.late && !p.at.After(q.readAt) {
 		p = probe{}
 	}
@@ -150,6 +155,14 @@ func (q *queue) takeProbe(p probe) {
 		q.stir(at)
 	}
 	q.probed = p.ready
+}
+
+// earlier returns the earlier of two times, of which a may be unset.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func later(a, b time.Time) time.Time {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -242,5 +243,14 @@ func notAsleep(s scalers.Snapshot) bool { return !asleep(s) }
 func fails(words string) condition {
 	return func(s scalers.Snapshot) bool {
 		return s.Err != nil && strings.Contains(s.Err.Error(), words) && !strings.Contains(s.Err.Error(), password)
+	}
+}
+
+// lacks is met when the named defence has failed, for a cause with those words.
+func lacks(defence, words string) condition {
+	return func(s scalers.Snapshot) bool {
+		return slices.ContainsFunc(s.FailedDefences, func(d scalers.FailedDefence) bool {
+			return d.Name == defence && strings.Contains(d.Cause, words) && !strings.Contains(d.Cause, password)
+		})
 	}
 }

@@ -22,6 +22,16 @@ type roster struct {
 	roaming []*connection
 	// holders are the connections that hold messages, by their peer.
 	holders map[string][]*connection
+	// clients holds every connection's address and name, and never changes once the reading is built.
+	clients map[string]bool
+}
+
+// trueAt is the earliest moment that the reading can describe, or zero if there is no reading.
+func (r *roster) trueAt() time.Time {
+	if r.at.IsZero() {
+		return time.Time{}
+	}
+	return r.at.Add(-statsLag)
 }
 
 type connection struct {
@@ -31,6 +41,8 @@ type connection struct {
 	// It is earlier if it held them already at the first reading.
 	since   time.Time
 	earlier bool
+	// earliest is the earliest that it can have begun to hold them, or zero if unknown.
+	earliest time.Time
 	// fedAt is when it was last seen to have been delivered a message.
 	fedAt time.Time
 }
@@ -44,7 +56,10 @@ type channel struct {
 
 	// counted is unset for a channel that has consumers but no statistics:
 	// one that is new, or that speaks another protocol.
-	counted   bool
+	counted bool
+	// knownAt is the earliest moment that its last statistics can describe. If it has
+	// had none, it is when it was last known not to exist, or zero.
+	knownAt   time.Time
 	unacked   int
 	delivered uint64
 	// fed is set if it has been delivered something since the reading before.
@@ -57,6 +72,11 @@ func (c *channel) roams() bool { return c.gets || c.unacked > 0 && len(c.queues)
 
 func (c *connection) holds() bool {
 	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.unacked > 0 })
+}
+
+// knownAt is the earliest moment that the statistics of its channels can describe.
+func (c *connection) knownAt() time.Time {
+	return slices.MinFunc(c.channels, func(a, b *channel) int { return a.knownAt.Compare(b.knownAt) }).knownAt
 }
 
 // turnedOver reports whether a connection with room for one message has been given another.
@@ -86,6 +106,7 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 		byQueue:     map[string][]*connection{},
 		consumers:   map[string]int{},
 		holders:     map[string][]*connection{},
+		clients:     map[string]bool{},
 	}
 	for _, row := range reply.channels {
 		ch := next.channel(row.Name, row.connection(), row.Connection.value.PeerHost.value)
@@ -100,13 +121,28 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 		next.consumers[row.Queue.Name]++
 	}
 	for name, ch := range next.channels {
-		ch.follow(r.channels[name], at)
+		before := r.channels[name]
+		ch.follow(before, at)
+		switch {
+		case ch.counted:
+			ch.knownAt = next.trueAt()
+		case before != nil:
+			ch.knownAt = before.knownAt
+		default:
+			ch.knownAt = r.trueAt()
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(next.connections)) {
 		c := next.connections[name]
 		c.label, c.since, c.earlier = reply.labels[name], at, r.at.IsZero()
-		if before := r.connections[name]; before != nil && before.holds() && !c.turnedOver() {
-			c.since, c.earlier, c.fedAt = before.since, before.earlier, before.fedAt
+		before := r.connections[name]
+		switch {
+		case before == nil:
+			c.earliest = r.trueAt()
+		case before.holds() && !c.turnedOver():
+			c.since, c.earliest, c.earlier, c.fedAt = before.since, before.earliest, before.earlier, before.fedAt
+		default:
+			c.earliest = before.knownAt()
 		}
 		if slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.fed }) {
 			c.fedAt = at
@@ -157,6 +193,11 @@ func (c *channel) follow(before *channel, at time.Time) {
 }
 
 func (r *roster) index(c *connection) {
+	for _, name := range []string{cmp.Or(c.address(), c.peer), c.label} {
+		if name != "" {
+			r.clients[name] = true
+		}
+	}
 	for _, ch := range c.channels {
 		for name := range ch.queues {
 			if known := r.byQueue[name]; len(known) == 0 || known[len(known)-1] != c {

@@ -180,7 +180,10 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 			continue
 		}
 		snap.Queues = append(snap.Queues, scalers.Queue{Name: q.name, Waiting: q.waiting(), Running: q.unacked})
-		snap.Unsure = snap.Unsure || q.unsure()
+		if q.unsure() {
+			snap.Unsure, snap.UnsureSince = true, earlier(snap.UnsureSince, q.trueAt())
+		}
+		v.countedAt = earlier(v.countedAt, q.trueAt())
 		snap.Recovering = snap.Recovering || recent(q.healedAt) || q.late && recent(s.connectedAt)
 		v.running += q.unacked
 		v.takenAt = later(v.takenAt, q.takenAt)
@@ -189,10 +192,28 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 		return scalers.Snapshot{Err: failure}
 	}
 	v.empty = v.running == 0 && !snap.Unsure
+	if v.empty {
+		sel.emptyAt = v.countedAt
+	}
 	workers, held := v.workers()
-	snap.Workers = workers
+	snap.Workers, snap.Clients, snap.FailedDefences = workers, v.clients, s.failedDefences(sel)
 	snap.Untraced = cmp.Or(s.tracer.trouble(), sel.short.observe(v.running, held, now, v.at))
 	return snap
+}
+
+// failedDefences names the safeguards of the selected queues that do not work at the moment.
+func (s *source) failedDefences(sel *selection) (failed []scalers.FailedDefence) {
+	for _, q := range sel.queues {
+		if q.probeErr != nil {
+			cause := fmt.Sprintf("queue %q wakes only when its counts arrive, seconds late: %v", q.name, q.probeErr)
+			failed = append(failed, scalers.FailedDefence{Name: "amqp-probe", Cause: cause})
+			break
+		}
+	}
+	if trouble := s.tracer.trouble(); trouble != "" && !errors.Is(s.tracer.err, errNotTraced) {
+		failed = append(failed, scalers.FailedDefence{Name: "channel-tracing", Cause: trouble})
+	}
+	return failed
 }
 
 // fault says why the queue leaves the query without an answer.

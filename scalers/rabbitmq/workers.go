@@ -18,6 +18,8 @@ type view struct {
 	running int
 	// empty means that the queues' own counts rule out a held message.
 	empty bool
+	// countedAt is the earliest moment that the queues' counts can describe.
+	countedAt time.Time
 	// takenAt is the last sign, from the queues or their channels, that a message was taken.
 	takenAt time.Time
 }
@@ -107,17 +109,25 @@ func (v *view) worker(c *connection, settled bool) scalers.Worker {
 	if unlimited {
 		w.Slots = 0
 	}
+	if w.Unsure {
+		w.UnsureSince = later(c.knownAt(), v.selection.emptyAt)
+	}
 	if selected > 0 {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: selected, Selected: true, Started: c.since, Earlier: c.earlier, Renewed: c.fedAt})
+		w.Jobs = append(w.Jobs, c.job(selected, true))
 	}
 	if other > 0 {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: other, Started: c.since, Earlier: c.earlier, Renewed: c.fedAt})
+		w.Jobs = append(w.Jobs, c.job(other, false))
 	}
 	if len(w.Jobs) == 0 {
-		// This is a break, even if the statistics never show it.
+		// The connection holds nothing, so its next job's age starts here, even if the statistics never show a pause.
 		c.since, c.earlier = time.Now(), false
+		c.earliest = later(c.earliest, earlier(v.countedAt, c.knownAt()))
 	}
 	return w
+}
+
+func (c *connection) job(count int, selected bool) scalers.Job {
+	return scalers.Job{Count: count, Selected: selected, Started: c.since, Earliest: c.earliest, Earlier: c.earlier, Renewed: c.fedAt}
 }
 
 // A shortfall is a stretch of time in which the channels have held less than

@@ -225,6 +225,7 @@ func TestTracingTroubleIsNamedAndLeavesTheCounts(t *testing.T) {
 				r.take("w", "a")
 				trouble(r)
 				r.within(35*time.Second, untraced(words), named("a"))
+				r.next(lacks("channel-tracing", words), named("a"))
 				for range 60 {
 					r.within(time.Second, shows(0, 1), named("a"))
 				}
@@ -234,6 +235,7 @@ func TestTracingTroubleIsNamedAndLeavesTheCounts(t *testing.T) {
 				r.restore()
 				r.with(func() { r.tags = []string{"administrator"} })
 				r.within(35*time.Second, removable("w"), named("a"))
+				r.next(not(lacks("channel-tracing", "")), named("a"))
 			})
 		})
 	}
@@ -285,4 +287,40 @@ func TestBusyWorkerIsNeverRemovable(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestJobIsNeverDatedLaterThanItBegan(t *testing.T) {
+	for _, kind := range []string{classic, quorum} {
+		eachVersion(t, func(r *rig) {
+			r.fleet(kind, 1, "w")
+			for _, pause := range []time.Duration{0, time.Second, 30 * time.Second} {
+				r.after(pause, named("a"))
+				began := time.Now()
+				r.take("w", "a")
+				r.after(quorumLag, named("a"))
+				r.throughout(time.Minute, func(s scalers.Snapshot) bool {
+					w, since := worker(s, "w"), time.Now()
+					if w.Unsure {
+						since = w.UnsureSince
+					}
+					for _, job := range w.Jobs {
+						since = earlier(since, job.Earliest)
+					}
+					return !since.IsZero() && !since.After(began)
+				}, named("a"))
+				r.finish("w", "a")
+			}
+		})
+	}
+}
+
+func TestClientsAreTheConnectionsOfEveryQueue(t *testing.T) {
+	eachVersion(t, func(r *rig) {
+		r.consume("elsewhere", 1, "other")
+		r.fleet(classic, 1, "w")
+		want := map[string]bool{"10.0.0.1": true, "pod-elsewhere": true, "10.0.0.2": true, "pod-w": true}
+		if diff := cmp.Diff(want, r.poll(named("a")).Clients); diff != "" {
+			r.Error(diff)
+		}
+	})
 }
