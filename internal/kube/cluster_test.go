@@ -15,7 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// connect watches the namespace shop of an API server that holds one object of each resource given.
+// connect watches the namespace shop of an API server that holds the objects
+// given for each resource, and a ReplicaSet under each other name.
 func connect(t *testing.T, objects map[string]string) *Cluster {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -26,6 +27,8 @@ func connect(t *testing.T, objects map[string]string) *Cluster {
 		case r.FormValue("watch") != "":
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
+		case path.Base(path.Dir(r.URL.Path)) == "replicasets":
+			fmt.Fprint(w, objects[path.Base(r.URL.Path)])
 		default:
 			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "List", "items": [%s]}`, objects[path.Base(r.URL.Path)])
 		}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/policy"
@@ -22,6 +23,7 @@ type Pod struct {
 	state                policy.Pod
 	finished             bool
 	ownerKind, ownerName string
+	ownerUID             types.UID
 }
 
 func trimPod(full *corev1.Pod) *Pod {
@@ -31,7 +33,7 @@ func trimPod(full *corev1.Pod) *Pod {
 		finished:   full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed,
 	}
 	if owner := metav1.GetControllerOfNoCopy(full); owner != nil {
-		p.ownerKind, p.ownerName = owner.Kind, owner.Name
+		p.ownerKind, p.ownerName, p.ownerUID = owner.Kind, owner.Name, owner.UID
 	}
 	p.state = policy.Pod{
 		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
@@ -73,16 +75,4 @@ func phase(pod *corev1.Pod) policy.Phase {
 		}
 	}
 	return policy.Stopped
-}
-
-// belongsTo tells the target's pods from others that its selector matches too.
-func (p *Pod) belongsTo(target targetRef) bool {
-	switch target.resource {
-	case deployments:
-		hash, ok := strings.CutPrefix(p.ownerName, target.name+"-")
-		return p.ownerKind == "ReplicaSet" && ok && !strings.Contains(hash, "-")
-	case statefulSets:
-		return p.ownerKind == target.kind && p.ownerName == target.name
-	}
-	return true
 }

@@ -57,19 +57,6 @@ func TestPodIsSeenAsItsBrokerAndItsReplicaSetSeeIt(t *testing.T) {
 	}
 }
 
-func TestPodsOfANamesakeAreNotTheTargets(t *testing.T) {
-	target := targetRef{resource: deployments, kind: "Deployment", name: "worker"}
-	for owner, want := range map[[2]string]bool{
-		{"ReplicaSet", "worker-7d9f"}:     true,
-		{"ReplicaSet", "worker-low-7d9f"}: false,
-		{"Job", "worker-migrate"}:         false,
-	} {
-		if got := (&Pod{ownerKind: owner[0], ownerName: owner[1]}).belongsTo(target); got != want {
-			t.Errorf("owned by %v: got %v", owner, got)
-		}
-	}
-}
-
 const scaledObject = `
 spec:
   scaleTargetRef: {name: worker}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/busyhold/busyhold/internal/policy"
 )
@@ -22,6 +23,8 @@ type Workload struct {
 	scale    *scaleReader
 	selector string
 	pods     *feed[*Pod] // nil until the target first has pods
+	// replicaSets are those whose owner had to be asked for, by UID.
+	replicaSets map[types.UID]*ownerLookup
 }
 
 // A View is a workload at one moment.
@@ -52,7 +55,7 @@ func (w *Workload) Close() {
 func (w *Workload) closePods() {
 	if w.pods != nil {
 		w.pods.stop()
-		w.pods = nil
+		w.pods, w.replicaSets = nil, nil
 	}
 }
 
@@ -121,7 +124,7 @@ func (w *Workload) readPods(s *scale) ([]*Pod, error) {
 	if err := w.pods.err(); err != nil {
 		return nil, err
 	}
-	pods := slices.DeleteFunc(w.pods.list(), func(p *Pod) bool { return p.finished || !p.belongsTo(w.target) })
+	pods := slices.DeleteFunc(w.pods.list(), func(p *Pod) bool { return p.finished || !w.owns(s, p) })
 	slices.SortFunc(pods, func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, nil
 }
