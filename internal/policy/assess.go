@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,6 +25,12 @@ type Assessment struct {
 	protected, protecting bool
 	untraced              string // why such a claim cannot be tied to a pod
 
+	unmatched int // workers that may be ours, and belong to no pod that we know
+	silence   silence
+
+	// size is the pods that the trigger held or asked for at its last decision.
+	size int
+
 	pods    []podWork // in the order of the target's
 	workers census
 }
@@ -33,7 +40,7 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	s := &h.settings
 	a := Assessment{
 		Due: snap.MaybeDue, mode: s.ScaleIn, protectNodes: s.ProtectNodes,
-		wake: snap.Wake, recovering: snap.Recovering,
+		wake: snap.Wake, recovering: snap.Recovering, size: max(h.fleet.size, h.asked),
 	}
 	total := 0
 	for _, q := range snap.Queues {
@@ -47,7 +54,7 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	owners := h.tracer.trace(snap.Workers, t)
 	held := h.weighWorkers(&a, snap.Workers, owners, t, now)
 	a.workers = takeCensus(snap, owners, a.pods)
-	if !t.known() || slices.ContainsFunc(t.Pods, t.mayWork) {
+	if !t.known() || t.lacksPods() || slices.ContainsFunc(t.Pods, t.mayWork) {
 		// Workers can be later than queues, so neither count may cancel the other.
 		a.Running = min(total, max(held.ours, total-held.overdue-held.elsewhere))
 	}
@@ -60,6 +67,7 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	}
 	blind := snap.Recovering && h.awake
 	unsure := snap.Unsure && (h.awake || (h.active && !t.known()))
+	longUnsure := unsure && mayHaveReachedProtectAfter(snap.UnsureSince, s, now)
 	// A job that is still reported elsewhere may have passed to a pod that has yet to report.
 	unsure = unsure || (total > 0 && held.elsewhere > 0 && a.awaitsPod(t))
 	a.unseen = a.unseen || blind || unsure
@@ -67,12 +75,16 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	if snap.Untraced != "" && a.Running > 0 {
 		a.untraced, a.protecting = snap.Untraced, true
 	}
-	doubt := blind || (s.ProtectAfter == 0 && (unsure || a.Running > held.ours))
-	if t.known() {
-		h.silent = h.weighPods(&a, snap.Silent, t, doubt, now)
+	doubt := blind || longUnsure || (s.ProtectAfter == 0 && (unsure || a.Running > held.ours))
+	if t.lacksPods() && (a.unmatched > 0 || doubt) {
+		a.untraced = cmp.Or(a.untraced, "some replicas have no pod that can be found")
 	}
-	if h.silent {
-		a.protected, a.unseen = true, true
+	silent := h.silentWorkers(snap, owners, t, now)
+	if t.known() {
+		h.weighPods(&a, snap, silent, t, doubt, now)
+	}
+	if !t.known() || t.lacksPods() {
+		h.weighSilenceWithoutPods(&a, snap, silent, t, now)
 	}
 	a.protecting = a.protecting || a.protected || doubt
 	return a
@@ -105,6 +117,9 @@ func (h *History) weighWorkers(a *Assessment, workers []scalers.Worker, owners [
 		if gone {
 			held.elsewhere += live + overdue
 			continue
+		}
+		if o == stray {
+			a.unmatched++
 		}
 		held.ours, held.overdue = held.ours+live, held.overdue+overdue
 		a.unseen = a.unseen || w.Unsure

@@ -25,6 +25,7 @@ type Decision struct {
 	Pods     []Verdict
 
 	settings *trigger.Settings
+	silence  silence
 }
 
 // Decide turns the trigger's latest assessment into a decision. others are the
@@ -34,7 +35,7 @@ func (h *History) Decide(own Assessment, others []Assessment, t Target, now time
 	all := append([]Assessment{own}, others...)
 	d := Decision{
 		Waiting: own.Waiting, Due: own.Due, Running: own.Running,
-		Mode: s.ScaleIn, Pods: merge(t, all), settings: s,
+		Mode: s.ScaleIn, Pods: merge(t, all), settings: s, silence: own.silence,
 	}
 	switch {
 	case t.Job:
@@ -49,9 +50,9 @@ func (h *History) Decide(own Assessment, others []Assessment, t Target, now time
 
 	working := own.Running > 0 || own.unseen || (own.protected && d.Mode != trigger.LeastBusy)
 	d.Active = working || own.wake || float64(own.Waiting+own.Due) > s.ActivationJobs
-	h.active = d.Active
+	h.active, h.idle = d.Active, !d.Active
 
-	size := h.fleet.update(&own, t, h.asked, h.podsFor(float64(own.Running)), now)
+	size := h.fleet.update(&own, others, t, h.asked, h.podsFor(float64(own.Running)), now)
 	d.Value, d.Reason = h.demand(own, size, now)
 	h.asked = h.podsFor(d.Value)
 

@@ -16,6 +16,8 @@ const (
 	// podReturns is how long the number of hosts must stand still before a
 	// missing one is taken to be gone, and not being replaced.
 	podReturns = time.Minute
+	// hpaTolerancePercent is how far from its target the HPA changes nothing.
+	hpaTolerancePercent = 10
 )
 
 // A census counts the listening workers that are, or may be, ours.
@@ -66,18 +68,26 @@ type fleet struct {
 
 	seen   int       // the last census
 	seenAt time.Time // when it changed
+	// grownAt is when size was last raised to hosts that demand did not bring.
+	grownAt time.Time
+	// overcounted means that still more hosts followed, so some were not replicas of ours.
+	overcounted bool
 }
 
 // update returns the size. asked is the pods that demand called for at the
 // last decision.
-func (f *fleet) update(a *Assessment, t Target, asked, runningPods int, now time.Time) int {
+func (f *fleet) update(a *Assessment, others []Assessment, t Target, asked, runningPods int, now time.Time) int {
+	othersSize := 0
+	for i := range others {
+		othersSize = max(othersSize, others[i].size)
+	}
 	if t.known() {
-		f.follow(t, f.asked.add(asked, hpaActs, now))
+		f.follow(t, max(f.asked.add(asked, hpaActs, now), othersSize))
 		return f.size
 	}
 
 	c := a.workers
-	asked = f.asked.add(asked, podArrives, now)
+	asked = f.asked.add(max(asked, othersSize), podArrives, now)
 	if c.most != f.seen {
 		f.seen, f.seenAt = c.most, now
 	}
@@ -85,12 +95,12 @@ func (f *fleet) update(a *Assessment, t Target, asked, runningPods int, now time
 	case a.recovering:
 		f.size, f.seenAt = max(f.size, c.hosts), now
 	case !f.settled || !a.protecting:
-		f.size, f.told = c.hosts, false
+		f.size, f.told, f.grownAt, f.overcounted = c.hosts, false, time.Time{}, false
 	case !c.partial && c.most > 0 && !f.told && now.Sub(f.seenAt) > podReturns:
 		f.size = min(f.size, c.most)
 	}
-	// A host that demand did not bring is a rollout's surge, or someone else's.
 	f.size = max(f.size, min(asked, c.most))
+	f.growToLastingHosts(c.hosts, now)
 	if c.partial {
 		// With no workers to count, each running job may be on a pod of its own.
 		f.size = max(f.size, min(max(asked, runningPods), a.Running))
@@ -99,12 +109,30 @@ func (f *fleet) update(a *Assessment, t Target, asked, runningPods int, now time
 	return f.size
 }
 
-// follow takes the size from Kubernetes. Near its target the HPA adopts the
+// growToLastingHosts counts the hosts that something else added, such as a cron
+// trigger, once they have outlasted a rollout's surge. If holding them brings
+// yet more, they were not replicas of ours, and it does not count such hosts again.
+func (f *fleet) growToLastingHosts(hosts int, now time.Time) {
+	if hosts <= f.size || f.overcounted {
+		return
+	}
+	if now.Sub(f.grownAt) < podArrives {
+		f.overcounted = true
+		return
+	}
+	if now.Sub(f.seenAt) > podReturns {
+		f.size, f.grownAt = hosts, now
+	}
+}
+
+// follow takes the size from Kubernetes. Within its tolerance the HPA adopts the
 // number of pods that exist, surge included, so repeating that during a
-// rollout would raise it again and again.
+// rollout would raise it again and again. A greater rise has some other cause.
 func (f *fleet) follow(t Target, asked int) {
-	if f.settled && t.Rollout {
-		f.size = min(t.Replicas, max(f.size, asked))
+	ours := max(f.size, asked)
+	withinTolerance := t.Replicas*(100-hpaTolerancePercent) <= ours*100
+	if f.settled && t.Rollout && withinTolerance {
+		f.size = min(t.Replicas, ours)
 	} else {
 		f.size = t.Replicas
 	}

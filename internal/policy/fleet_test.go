@@ -14,9 +14,6 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 	rollout := func(replicas int) Target {
 		return deployment("a b c").with(func(t *Target) { t.Replicas, t.Rollout = replicas, true })
 	}
-	proxied := func(id string, jobs ...scalers.Job) scalers.Worker {
-		return scalers.Worker{ID: id, Address: "proxy", Listening: true, Jobs: jobs}
-	}
 	hidden := func(running int) scalers.Snapshot {
 		return scalers.Snapshot{Queues: []scalers.Queue{{Running: running}}, Untraced: "channels are hidden"}
 	}
@@ -29,17 +26,20 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 		replicas int
 	}
 	for name, steps := range map[string][]step{
-		"to wherever Kubernetes has it": {{1, oneJob("b c"), deployment("a b c"), 3}, {1, oneJob("b"), deployment("a b"), 2}},
-		"not up with a rollout's surge": {{1, oneJob("b c"), deployment("a b c"), 3}, {60, oneJob("b c"), rollout(4), 3}},
+		"to wherever Kubernetes has it":            {{1, oneJob("b c"), deployment("a b c"), 3}, {1, oneJob("b"), deployment("a b"), 2}},
+		"not up with a rollout's surge":            {{1, oneJob("b c"), rollout(10), 10}, {60, oneJob("b c"), rollout(11), 10}},
+		"up with what else adds pods in a rollout": {{1, oneJob("b c"), rollout(3), 3}, {1, oneJob("b c"), rollout(4), 4}},
 		"up with demand in a rollout": {
 			{1, oneJob("b c"), deployment("a b c"), 3}, {1, snapshot(24, busy("a")), rollout(3), 5}, {60, oneJob("b c"), rollout(5), 5},
 		},
-		"through a loss of Kubernetes":        {{1, oneJob("b"), deployment("a b c"), 3}, {600, oneJob("b"), blind, 3}},
-		"by hosts, not processes":             {{1, oneJob("a b b"), blind, 2}},
-		"until the work ends":                 {{600, oneJob("b c"), blind, 3}, {1, snapshot(0, idlers("a b c")...), blind, 0}},
-		"not to hosts that came on their own": {{1, oneJob("b"), blind, 2}, {600, oneJob("b c d"), blind, 2}},
-		"to hosts that demand brought":        {{2, snapshot(14, busy("a")), blind, 3}, {600, oneJob("b c d"), blind, 3}},
-		"not to a spike that brought none":    {{2, snapshot(99, busy("a")), blind, 20}, {1, oneJob(""), blind, 1}},
+		"through a loss of Kubernetes":             {{1, oneJob("b"), deployment("a b c"), 3}, {600, oneJob("b"), blind, 3}},
+		"by hosts, not processes":                  {{1, oneJob("a b b"), blind, 2}},
+		"until the work ends":                      {{600, oneJob("b c"), blind, 3}, {1, snapshot(0, idlers("a b c")...), blind, 0}},
+		"not to hosts that may be a surge":         {{1, oneJob("b"), blind, 2}, {60, oneJob("b c d"), blind, 2}},
+		"to hosts that came on their own and stay": {{1, oneJob("b"), blind, 2}, {600, oneJob("b c d"), blind, 4}, {62, oneJob("b c d e"), blind, 5}},
+		"not again if holding them brought more":   {{1, oneJob("b"), blind, 2}, {62, oneJob("b c"), blind, 3}, {900, oneJob("b c d"), blind, 3}},
+		"to hosts that demand brought":             {{2, snapshot(14, busy("a")), blind, 3}, {60, oneJob("b c d"), blind, 3}},
+		"not to a spike that brought none":         {{2, snapshot(99, busy("a")), blind, 20}, {1, oneJob(""), blind, 1}},
 		"to a lesser spike after a greater": {
 			{2, snapshot(99, busy("a")), blind, 20}, {290, snapshot(14, busy("a")), blind, 3}, {20, oneJob(""), blind, 1}, {1, oneJob("b c"), blind, 3},
 		},

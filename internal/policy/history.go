@@ -15,18 +15,20 @@ type History struct {
 	settings trigger.Settings
 
 	active bool // the last decision
+	idle   bool // there has been a decision, and the last was inactive
 	awake  bool // the workload has pods, or had when that could last be told
-	silent bool // a pod was silent when that could last be told
 	asked  int  // the pods that demand called for at the last decision
 
-	tracer   tracer
-	pods     map[string]*podMemory // by UID
-	fleet    fleet
-	smoother smoother
-	pacer    pacer
+	tracer tracer
+	pods   map[string]*podMemory // by UID
+	// firstSeen holds when each worker that may be ours was first reported, by ID.
+	firstSeen map[string]sighting
+	fleet     fleet
+	smoother  smoother
+	pacer     pacer
 }
 
 // NewHistory returns the history of a trigger that has had no reading yet.
 func NewHistory(settings trigger.Settings) *History {
-	return &History{settings: settings, pods: map[string]*podMemory{}}
+	return &History{settings: settings, pods: map[string]*podMemory{}, firstSeen: map[string]sighting{}}
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -68,7 +69,7 @@ func (l *Load) merge(other Load) {
 // on a worker that is known to be ours.
 func weigh(w *scalers.Worker, traced bool, s *trigger.Settings, now time.Time) (load Load, counted, overdue int) {
 	load.Slots = w.Slots
-	if w.Unsure && s.ProtectAfter == 0 {
+	if w.Unsure && mayHaveReachedProtectAfter(w.UnsureSince, s, now) {
 		load.State = Unsure
 	}
 	for _, job := range w.Jobs {
@@ -88,6 +89,12 @@ func weigh(w *scalers.Worker, traced bool, s *trigger.Settings, now time.Time) (
 	return load, counted, overdue
 }
 
+// mayHaveReachedProtectAfter reports whether a job that began at the given time
+// or later can be old enough to protect its pod. A zero time is unknown.
+func mayHaveReachedProtectAfter(earliest time.Time, s *trigger.Settings, now time.Time) bool {
+	return s.ProtectAfter == 0 || earliest.IsZero() || now.Sub(earliest) >= s.ProtectAfter
+}
+
 func judge(job scalers.Job, s *trigger.Settings, now time.Time) (state State, undated bool) {
 	switch age := now.Sub(job.Started); {
 	case job.Started.IsZero():
@@ -96,7 +103,7 @@ func judge(job scalers.Job, s *trigger.Settings, now time.Time) (state State, un
 		return Overdue, false
 	case job.Earlier:
 		return Busy, s.ProtectUntil > 0 || age < s.ProtectAfter
-	case s.ProtectAfter > 0 && age < s.ProtectAfter:
+	case !mayHaveReachedProtectAfter(cmp.Or(job.Earliest, job.Started), s, now):
 		return Young, false
 	}
 	return Busy, false

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // podWork is what one trigger makes of one pod.
@@ -37,33 +39,52 @@ func (a *Assessment) awaitsPod(t Target) bool {
 }
 
 type podMemory struct {
+	hostname string
+	ips      []string
 	// heard means that a worker has reported by this pod's hostname. restarts
 	// is the pod's count when one last did, and idle whether it had no job.
 	heard, idle bool
 	restarts    int
-	silentSince time.Time
+	// unreportedSince is since when a worker that it should have has not reported.
+	unreportedSince time.Time
+	// silent means that this has protected it.
+	silent bool
 
 	standing standing
 }
 
-// weighPods adds what the workers' reports leave unsaid, and reports whether a pod is silent.
-func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt bool, now time.Time) (anySilent bool) {
+// weighPods adds what the workers' reports leave unsaid.
+func (h *History) weighPods(a *Assessment, snap scalers.Snapshot, silent []scalers.SilentWorker, t Target, doubt bool, now time.Time) {
+	untraceable := a.podsAreUntraceable(snap, t)
 	for i, p := range t.Pods {
 		work, memory := &a.pods[i], h.recall(p.UID)
 		memory.standing.update(p, now)
-		silent := memory.silent(p, work, p.Hostname != "" && slices.Contains(silentHosts, p.Hostname), t, now)
+		gap := memory.findGap(p, work, snap, silent, t, untraceable, now)
+		memory.silent = false
+		if !t.mayWork(p) || (p.Phase == Stopped && !work.matched) {
+			continue
+		}
 
-		switch until := h.settings.ProtectUntil; {
-		case !t.mayWork(p) || (p.Phase == Stopped && !work.matched):
-		case !silent:
-			if doubt || (p.Phase >= NotReady && !work.matched) {
-				work.load.merge(Load{State: Unsure})
-			}
-		case until > 0 && now.Sub(memory.silentSince) > until:
+		lasted, until := now.Sub(memory.unreportedSince), h.settings.ProtectUntil
+		switch {
+		case gap != noGap && until > 0 && lasted > until:
 			work.load.merge(Load{State: Overdue})
-		default:
+		case gap == stoppedReporting:
 			work.load.merge(Load{State: Silent, undated: until > 0 && !memory.heard})
-			anySilent = true
+			a.noteSilence(SilentWorker, p.Name)
+			memory.silent = true
+		case gap == noWorker && lasted >= workerBoots:
+			work.load.merge(Load{State: Silent, undated: true})
+			a.noteSilence(NoWorker, p.Name)
+			memory.silent = true
+		// A worker can sign off before we learn that its pod was deleted, and
+		// must not wake the workload that has just been scaled to zero.
+		case gap == noWorker && (!h.idle || lasted >= changeSettles):
+			work.load.merge(Load{State: Unsure, undated: p.Marks.Pin})
+			a.unseen, a.protecting = true, true
+			memory.silent = true
+		case doubt || (p.Phase >= NotReady && !work.matched):
+			work.load.merge(Load{State: Unsure})
 		}
 	}
 	if len(h.pods) > len(t.Pods) {
@@ -71,29 +92,6 @@ func (h *History) weighPods(a *Assessment, silentHosts []string, t Target, doubt
 			return !slices.ContainsFunc(a.pods, func(p podWork) bool { return p.uid == uid })
 		})
 	}
-	return anySilent
-}
-
-// silent reports whether a running pod has a worker that stopped reporting.
-// listed means that the broker says so of its host.
-func (m *podMemory) silent(p Pod, work *podWork, listed bool, t Target, now time.Time) bool {
-	if work.named {
-		m.heard, m.idle, m.restarts = true, work.load.State == Idle, p.Restarts
-	}
-	vanished := !work.matched && m.heard && m.restarts == p.Restarts
-	// The broker may mean a container that has since been restarted, or an
-	// earlier pod of the same name. That takes a live worker, or our own memory, to tell.
-	mistaken := (m.heard && m.restarts != p.Restarts) || (work.matched && (p.Restarts > 0 || t.NoReplicaSet != ""))
-	if p.Phase < NotReady || (!vanished && (!listed || mistaken)) {
-		m.silentSince = time.Time{}
-		return false
-	}
-	if m.silentSince.IsZero() {
-		m.silentSince = now
-	}
-	// An idle worker can sign off before we learn that its pod was deleted,
-	// and must not wake the workload that has just been scaled to zero.
-	return listed || !m.idle || now.Sub(m.silentSince) >= changeSettles
 }
 
 func (h *History) recall(uid string) *podMemory {

@@ -90,21 +90,26 @@ func TestASilentWorkerProtectsItsPod(t *testing.T) {
 		target Target
 		want   State
 	}{
-		"after it was heard":                     {heard: true, snap: onlyB, target: ab, want: Silent},
-		"when only the broker remembers it":      {snap: listed(onlyB), target: ab, want: Silent},
-		"beside a worker that still reports":     {snap: listed(both), target: ab, want: Silent},
-		"until its container restarts":           {heard: true, snap: listed(onlyB), target: restarted, want: Unsure},
-		"not once its successor reports":         {heard: true, snap: listed(both), target: restarted, want: Idle},
-		"not if it was an earlier pod's":         {snap: listed(both), target: statefulSet, want: Idle},
-		"until protectUntil":                     {heard: true, until: time.Minute, snap: onlyB, target: ab, want: Overdue},
-		"until protectUntil beside another, too": {until: time.Minute, snap: listed(both), target: ab, want: Overdue},
+		"after it was heard":                      {heard: true, snap: onlyB, target: ab, want: Silent},
+		"when only the broker remembers it":       {snap: listed(onlyB), target: ab, want: Silent},
+		"beside a worker that still reports":      {snap: listed(both), target: ab, want: Silent},
+		"after a restart that may be a sidecar's": {heard: true, snap: listed(onlyB), target: restarted, want: Silent},
+		"when nobody remembers it":                {snap: onlyB, target: ab, want: Silent},
+		"not if it serves other queues":           {heard: true, snap: withClients(onlyB, "a", "b"), target: ab, want: Unsure},
+		"not if the broker hides its workers":     {snap: scalers.Snapshot{Untraced: "no tag"}, target: ab, want: Unsure},
+		"not if a proxy hides its address":        {snap: snapshot(0, proxied("1"), proxied("2")), target: ab, want: Unsure},
+		"if a proxy has too few connections":      {snap: snapshot(0, proxied("1")), target: ab, want: Silent},
+		"not once its successor reports":          {heard: true, snap: listed(both), target: restarted, want: Idle},
+		"not if it was an earlier pod's":          {snap: listed(both), target: statefulSet, want: Idle},
+		"until protectUntil":                      {heard: true, until: time.Minute, snap: onlyB, target: ab, want: Overdue},
+		"until protectUntil beside another, too":  {until: time.Minute, snap: listed(both), target: ab, want: Overdue},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(trigger.Settings{ProtectUntil: tc.until})
 			if tc.heard {
 				r.read(both, ab)
 			}
-			d := r.readFor(2*time.Minute, tc.snap, tc.target)
+			d := r.readFor(3*time.Minute, tc.snap, tc.target)
 			expect(t, "state", d.Pods[0].Load.State, tc.want)
 			expect(t, "active", d.Active, tc.want == Silent)
 		})

@@ -25,12 +25,16 @@ const (
 	Holding         Reason = "Holding"
 	BusyPods        Reason = "BusyPods"
 	AwaitingReports Reason = "AwaitingReports"
+	SilentWorker    Reason = "SilentWorker"
+	NoWorker        Reason = "NoWorker"
 	LastPod         Reason = "LastPod"
 )
 
 // keepReason says why the pods to keep outweigh the demand.
 func (d Decision) keepReason(a Assessment) Reason {
 	switch {
+	case a.Running == 0 && a.silence.reason != "":
+		return a.silence.reason
 	case a.Running == 0 && !a.protected:
 		return AwaitingReports
 	case !a.protecting:
@@ -47,7 +51,7 @@ func (d Decision) quietReason(a Assessment) Reason {
 	case a.wake:
 		return QueueMissing
 	case d.Active:
-		return AwaitingReports
+		return cmp.Or(a.silence.reason, AwaitingReports)
 	case d.Waiting+d.Due > 0:
 		return BelowActivation
 	}
@@ -70,6 +74,10 @@ func (d Decision) cause() string {
 		return "a queue does not exist yet, and a worker has to declare it"
 	case AwaitingReports:
 		return "a worker may hold a job that it has not reported yet"
+	case SilentWorker:
+		return "the worker on " + d.silence.where + " has stopped reporting, and may be stuck in a job"
+	case NoWorker:
+		return "pod " + d.silence.where + " is running but has no worker on this broker, so it may be busy on another"
 	case Smoothed:
 		return fmt.Sprintf("%s, but the backlog averaged %.0f over %s (%s a pod)",
 			d.jobs(), d.Value-float64(d.Running), s.Smoothing, number(s.JobsPerPod))

@@ -101,8 +101,9 @@ func idlers(hosts string) (workers []scalers.Worker) {
 	return workers
 }
 
+// unsure may have taken a job at any time since a rig started.
 func unsure(w scalers.Worker) scalers.Worker {
-	w.Unsure = true
+	w.Unsure, w.UnsureSince = true, epoch
 	return w
 }
 
@@ -157,4 +158,23 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+// proxied is a connection that cannot be traced to a pod.
+func proxied(id string, jobs ...scalers.Job) scalers.Worker {
+	return scalers.Worker{ID: id, Address: "proxy", Listening: true, Jobs: jobs}
+}
+
+func withClients(snap scalers.Snapshot, clients ...string) scalers.Snapshot {
+	snap.Clients = map[string]bool{}
+	for _, client := range clients {
+		snap.Clients[client] = true
+	}
+	return snap
+}
+
+// withSilent adds a worker that last reported when a rig started.
+func withSilent(snap scalers.Snapshot, w scalers.Worker) scalers.Snapshot {
+	snap.SilentWorkers = []scalers.SilentWorker{{ID: w.ID, Host: w.Host, Since: epoch, MayHoldJob: len(w.Jobs) > 0}}
+	return snap
 }

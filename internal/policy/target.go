@@ -27,6 +27,18 @@ func (t Target) leaving(p Pod) bool { return p.Terminating || t.Replicas == 0 }
 // status is late, so even a pending one may.
 func (t Target) mayWork(p Pod) bool { return !t.leaving(p) && p.Phase != Unscheduled }
 
+// lacksPods reports whether fewer pods were found than there are replicas. The
+// others may not exist yet, or may be running where we do not look.
+func (t Target) lacksPods() bool {
+	found := 0
+	for i := range t.Pods {
+		if !t.Pods[i].Terminating {
+			found++
+		}
+	}
+	return found < t.Replicas
+}
+
 // A Pod is one pod of a [Target].
 type Pod struct {
 	Name, UID string

@@ -47,7 +47,7 @@ func (tr *tracer) trace(workers []scalers.Worker, t Target) []owner {
 			matched[owners[i]] = true
 		}
 	}
-	complete := true
+	complete := !t.lacksPods()
 	for i, p := range t.Pods {
 		complete = complete && (matched[i] || !t.mayWork(p))
 	}
