@@ -11,13 +11,20 @@ const (
 )
 
 const (
-	// reportEvery is the heartbeat of Sidekiq, and the lateness of RabbitMQ's channels.
-	reportEvery = 10
-	// hashLasts is how long Redis keeps a Sidekiq process after its last beat.
-	hashLasts = 60
+	// hashLasts is how long Redis keeps a Sidekiq process after its last beat,
+	// and memberLasts how long until another process prunes its name.
+	hashLasts, memberLasts = 60, 70
 	// quorumEvery is how often a quorum queue publishes its counts.
 	quorumEvery = 5
 )
+
+// reportEvery is the heartbeat of Sidekiq, and the lateness of RabbitMQ's channels.
+func (s *scenario) reportEvery() int {
+	if s.LateStatistics {
+		return 40
+	}
+	return 10
+}
 
 type broker struct {
 	queue   []job
@@ -25,8 +32,8 @@ type broker struct {
 	// ended holds when each of the last minutes' jobs ceased to be reported.
 	ended []int
 
-	counts
-	published counts // what a reader is given
+	queues    [2]counts
+	published [2]counts // what a reader is given
 	// backlogAt is when enough jobs last waited to wake the workload.
 	backlogAt int
 }
@@ -38,8 +45,8 @@ type counts struct {
 }
 
 type job struct {
-	takes, startedAt int
-	mute             bool
+	queue, takes, startedAt int
+	mute                    bool
 }
 
 type worker struct {
@@ -66,10 +73,10 @@ func (w *world) startWorker(p *pod, host, address string, at int) *worker {
 	k := &worker{pod: p, host: host, address: address, nextReport: w.now, emptyAt: w.now, report: report{reportedAt: long}}
 	switch {
 	case at == long:
-		k.report, k.nextReport = report{reportedAt: -1, listening: true}, w.upTo(reportEvery-1)
+		k.report, k.nextReport = report{reportedAt: -1, listening: true}, w.upTo(w.reportEvery()-1)
 	case w.Broker != sidekiq:
 		// A connection shows only some time after it opens.
-		k.nextReport += reportEvery/2 + w.upTo(reportEvery/2)
+		k.nextReport += w.reportEvery()/2 + w.upTo(w.reportEvery()/2)
 	}
 	w.broker.workers, w.stirredAt = append(w.broker.workers, k), w.now
 	return k
@@ -84,16 +91,24 @@ func (w *world) stopWorker(k *worker) {
 	k.dead, k.goneAt = true, w.now
 	switch {
 	case w.Broker != sidekiq:
-		k.goneAt += w.upTo(reportEvery / 2)
+		k.goneAt += w.upTo(w.reportEvery() / 2)
 	case len(k.jobs) > 0:
 		// Killed, it never signs off.
 		k.goneAt = k.reportedAt + hashLasts
 	}
-	for range k.jobs {
-		b.queue, b.ended, b.touchedAt = append(b.queue, job{takes: 3}), append(b.ended, max(w.now, k.goneAt)), w.now
+	for _, j := range k.jobs {
+		w.push(job{queue: j.queue, takes: 3})
+		b.ended = append(b.ended, max(w.now, k.goneAt))
 	}
 	k.jobs, w.stirredAt = nil, w.now
 }
+
+func (w *world) push(j job) {
+	w.broker.queue = append(w.broker.queue, j)
+	w.touch(j)
+}
+
+func (w *world) touch(j job) { w.broker.queues[j.queue].touchedAt, w.stirredAt = w.now, w.now }
 
 func (w *world) runJobs() {
 	b := &w.broker
@@ -101,7 +116,7 @@ func (w *world) runJobs() {
 	for _, burst := range w.Bursts {
 		if w.now >= burst.At && w.now <= burst.At+burst.Lasts {
 			for range burst.Jobs {
-				b.queue, b.touchedAt = append(b.queue, job{takes: burst.Takes, mute: burst.Mute}), w.now
+				w.push(job{queue: burst.Queue, takes: burst.Takes, mute: burst.Mute})
 			}
 		}
 	}
@@ -114,7 +129,7 @@ func (w *world) runJobs() {
 		}
 		w.finishJobs(k)
 		if up && w.now >= k.nextReport && !slices.ContainsFunc(k.jobs, func(j job) bool { return j.mute }) {
-			k.report, k.nextReport = report{w.now, append(k.held[:0], k.jobs...), !k.quiet}, w.now+reportEvery
+			k.report, k.nextReport = report{w.now, append(k.held[:0], k.jobs...), !k.quiet}, w.now+w.reportEvery()
 			if len(k.held) == 0 {
 				k.emptyAt = w.now
 			}
@@ -124,17 +139,32 @@ func (w *world) runJobs() {
 		w.dealJobs()
 	}
 
-	b.waiting, b.running, b.at = len(b.queue), 0, w.now
+	w.countJobs()
+}
+
+func (w *world) countJobs() {
+	b := &w.broker
+	for i, q := range b.queues {
+		b.queues[i] = counts{touchedAt: q.touchedAt, at: w.now}
+	}
+	for _, j := range b.queue {
+		b.queues[j.queue].waiting++
+	}
 	for _, k := range b.workers {
-		b.running += len(k.jobs)
+		for _, j := range k.jobs {
+			b.queues[j.queue].running++
+		}
 	}
 	if w.Broker != quorum || w.now%quorumEvery == 0 {
-		b.published = b.counts
+		b.published = b.queues
 	}
-	if float64(b.waiting) > w.Settings.ActivationJobs {
+	if w.backlogWakes() {
 		b.backlogAt = w.now
 	}
-	w.stirredAt = max(w.stirredAt, b.touchedAt)
+}
+
+func (w *world) backlogWakes() bool {
+	return float64(max(w.broker.queues[0].waiting, w.broker.queues[1].waiting)) > w.Settings.ActivationJobs
 }
 
 func (w *world) finishJobs(k *worker) {
@@ -144,7 +174,7 @@ func (w *world) finishJobs(k *worker) {
 		}
 		w.broker.ended, w.stirredAt = append(w.broker.ended, w.now), w.now
 		if w.Broker != sidekiq {
-			w.broker.touchedAt = w.now
+			w.touch(j)
 		}
 		return true
 	})
@@ -161,7 +191,8 @@ func (w *world) dealJobs() {
 			if len(b.queue) > 0 && !k.quiet && len(k.jobs) < w.Slots {
 				j := b.queue[0]
 				j.startedAt = w.now
-				k.jobs, b.queue, b.touchedAt, dealt = append(k.jobs, j), b.queue[1:], w.now, true
+				k.jobs, b.queue, dealt = append(k.jobs, j), b.queue[1:], true
+				w.touch(j)
 			}
 		}
 	}

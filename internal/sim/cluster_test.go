@@ -20,6 +20,9 @@ type cluster struct {
 	// readAt is the moment described by the reading that set replicas.
 	readAt int
 	past   [memory]spec
+	// surgeAdopted means that the HPA has raised the count to a rollout's surge, which it will take back.
+	surgeAdopted bool
+	keptAwake    bool
 }
 
 type spec struct {
@@ -49,7 +52,7 @@ type status struct {
 	exists, terminating bool
 	phase               policy.Phase
 	marks               policy.Marks
-	version             int
+	version, restarts   int
 }
 
 func (p *pod) live() bool { return p.exists && !p.terminating }
@@ -93,6 +96,9 @@ func (w *world) runPods() {
 				w.stopWorker(p.worker)
 			}
 		default:
+			if p.phase < policy.NotReady && !w.cluster.outdated(p) && w.during(badImage) {
+				p.readyAt, p.bootAt = max(p.readyAt, w.now+2), max(p.bootAt, w.now+2)
+			}
 			if phase := p.phaseAt(w.now); phase != p.phase {
 				p.phase, p.version, w.stirredAt = phase, p.version+1, w.now
 			}
@@ -139,9 +145,9 @@ func (c *cluster) count(test func(*pod) bool) (n int) {
 func anyPod(*pod) bool    { return true }
 func isReady(p *pod) bool { return p.phase == policy.Ready }
 
-func (w *world) scale(replicas int, r *reading) {
+func (w *world) scale(replicas, readAt int) {
 	if c := &w.cluster; replicas != c.replicas {
-		c.replicas, c.readAt = replicas, r.trueAt
+		c.replicas, c.readAt = replicas, readAt
 	}
 }
 
@@ -154,8 +160,14 @@ func (w *world) runDeployment() {
 	}
 	old, all := c.count(c.outdated), c.count(anyPod)
 	rolling := old > 0
+	// While no new pod is Ready, an old one goes only because the count was lowered.
+	stuck := c.count(func(p *pod) bool { return !c.outdated(p) && isReady(p) }) == 0 && all <= c.past[w.ago(memory-1)].replicas+1
 	for ; old > 0 && (c.count(isReady) > want.replicas || all > want.replicas+1 || want.replicas == 0); old, all = old-1, all-1 {
-		w.deletePod(w.victim(c.outdated))
+		p := w.victim(c.outdated)
+		if stuck && !c.surgeAdopted {
+			w.checkVictim(p, want.readAt)
+		}
+		w.deletePod(p)
 	}
 	for ; all-old > want.replicas; all-- {
 		p := w.victim(func(p *pod) bool { return !c.outdated(p) })
@@ -201,10 +213,10 @@ func (w *world) target(pods []policy.Pod) policy.Target {
 		t.NoReplicaSet = "the target is a StatefulSet"
 	}
 	for _, p := range w.cluster.pods {
-		if s := &p.past[then]; s.exists {
+		if s := &p.past[then]; s.exists && !w.PodsNotFound {
 			t.Pods = append(t.Pods, policy.Pod{
 				Name: p.name, UID: p.name, Hostname: p.name, IPs: p.ips,
-				Phase: s.phase, Terminating: s.terminating, Cost: s.marks.Cost, Marks: s.marks,
+				Phase: s.phase, Terminating: s.terminating, Cost: s.marks.Cost, Marks: s.marks, Restarts: s.restarts,
 			})
 		}
 	}

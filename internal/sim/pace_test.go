@@ -16,6 +16,8 @@ func TestPaceOnlyEverAsksForLessAndNeverDelaysWaking(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		s := workloads(oneOf(t, "broker", sidekiq, classic, quorum), true).Draw(t, "scenario")
+		s.SecondTrigger = false
+		s.keepToWhatIsPromised()
 		s.Scalers, s.Incidents, s.Settings.Smoothing, s.Settings.ClearWithin = 1, nil, 0, 0
 		twin := policy.NewHistory(s.Settings)
 		s.Settings.Smoothing = oneOf(t, "smoothing", 0, time.Minute, 5*time.Minute)
@@ -71,7 +73,7 @@ func TestALastingTenfoldLoadGetsItsPods(t *testing.T) {
 		backlog := 0
 		o := play(t, s, hooks{second: func(w *world) {
 			if w.now == 360 {
-				backlog = w.broker.waiting
+				backlog = w.broker.queues[0].waiting
 			}
 		}})
 		if least := slices.Min(o.replicas[180:360]); least < 50 || backlog > 10 {

@@ -19,14 +19,14 @@ const (
 	writesSettle      promise = "marks are written only on change"
 )
 
-const (
-	// lateness is how old any news may be by the time that it is acted on.
-	lateness = reportEvery + quorumEvery + memory
-	// soon is how long after the last job, restart or outage a trigger may stay active.
-	soon = 2*reportEvery + 1
-	// mostRewrites takes a pod through idle, young, busy and overdue.
-	mostRewrites = 4
-)
+// mostRewrites takes a pod through idle, young, busy and overdue.
+const mostRewrites = 4
+
+// lateness is how old any news may be by the time that it is acted on.
+func (s *scenario) lateness() int { return s.reportEvery() + quorumEvery + memory }
+
+// soon is how long after the last job, restart or outage a trigger may stay active.
+func (s *scenario) soon() int { return 2*s.reportEvery() + 1 }
 
 type breach struct {
 	promise promise
@@ -58,7 +58,7 @@ func (w *world) checkVictim(p *pod, readAt int) {
 		return
 	}
 	for _, j := range p.worker.jobs {
-		if j.startedAt <= readAt && !w.young(p.worker, j, readAt) && !w.overdue(p.worker, j) {
+		if j.startedAt <= readAt && !w.young(j, readAt) && !w.overdue(p.worker, j) {
 			w.breach(busyPodsAreSpared, "%s was removed with a job begun at %ds, on the reading of %ds", p.name, j.startedAt, readAt)
 		}
 	}
@@ -71,23 +71,9 @@ func (w *world) noteReconnect() {
 	w.uncounted = w.uncounted || (w.NoKubernetes && w.cluster.count(unshown) > 0)
 }
 
-// young reports whether protectAfter excuses the loss of a job, which counts from when it is reported.
-func (w *world) young(k *worker, j job, at int) bool {
-	after := seconds(w.Settings.ProtectAfter)
-	switch {
-	case after == 0:
-		return false
-	case w.Broker == sidekiq && k.reportedAt <= j.startedAt:
-		return at-k.reportedAt < hashLasts
-	case w.Broker == sidekiq:
-		return at-j.startedAt < after || k.reportedAt > at
-	}
-	// An outage holds up the report of a job that began just before it.
-	reportedAt := j.startedAt + reportEvery
-	if w.recoveredAt >= j.startedAt {
-		reportedAt = w.recoveredAt + reportEvery
-	}
-	return at-reportedAt < after
+// young reports whether protectAfter excuses the loss of a job.
+func (w *world) young(j job, at int) bool {
+	return at-j.startedAt < seconds(w.Settings.ProtectAfter)
 }
 
 // overdue reports whether protectUntil excuses it. RabbitMQ can tell only how long
@@ -116,11 +102,11 @@ func (w *world) checkActivity(r *reading) {
 			continue
 		}
 		for _, j := range p.worker.jobs {
-			if j.startedAt > r.trueAt || w.overdue(p.worker, j) {
+			if j.queue != r.queue || j.startedAt > r.trueAt || w.overdue(p.worker, j) {
 				continue
 			}
 			broken := workKeepsActive
-			if w.now-w.recoveredAt <= reportEvery {
+			if w.now-w.recoveredAt <= w.reportEvery() {
 				broken = unknownIsNotZero
 			}
 			w.breach(broken, "%s has a job begun at %ds, but it %s", p.name, j.startedAt, r.Summary())
@@ -129,7 +115,8 @@ func (w *world) checkActivity(r *reading) {
 }
 
 func (w *world) finished() bool {
-	return w.broker.running == 0 && float64(w.broker.waiting) <= w.Settings.ActivationJobs && w.now > w.stirredAt+soon
+	running := w.broker.queues[0].running + w.broker.queues[1].running
+	return running == 0 && !w.backlogWakes() && w.now > w.stirredAt+w.soon()
 }
 
 // checkValue holds what the HPA is told to the pods that there are, or that
@@ -149,7 +136,7 @@ func (w *world) checkValue(r *reading) {
 // recentJobs counts the jobs that a late report could still take for this workload's.
 func (w *world) recentJobs(r *reading) int {
 	b := &w.broker
-	since := w.now - lateness
+	since := w.now - w.lateness()
 	if r.snap.Recovering {
 		since = long // the reports may be from before an outage
 	}
@@ -161,7 +148,7 @@ func (w *world) recentJobs(r *reading) int {
 		}
 	}
 	for _, k := range b.workers {
-		traced := k.pod != nil && !w.NoKubernetes && w.Tracing != byNothing
+		traced := k.pod != nil && !w.NoKubernetes && !w.PodsNotFound && w.Tracing != byNothing
 		if !traced || !k.pod.terminating || k.pod.deletedAt >= since {
 			// A mute worker's last report stands for longer.
 			jobs += max(len(k.jobs), len(k.held))
@@ -172,9 +159,16 @@ func (w *world) recentJobs(r *reading) int {
 
 // checkWaking allows only a backlog to wake a workload that is known to be asleep.
 func (w *world) checkWaking(r *reading) {
-	seemsAwake := r.target.Replicas > 0 || (w.NoKubernetes && r.scaler.noWorkers <= soon)
+	seemsAwake := r.target.Replicas > 0 || (w.NoKubernetes && r.scaler.noWorkers <= w.soon())
 	if !seemsAwake && w.now-w.broker.backlogAt > quorumEvery {
 		w.breach(cautionAddsNoPods, "it woke with no backlog: it %s", r.Summary())
+	}
+}
+
+// checkForcedWaking allows the annotation to wake a workload only before busyhold can know that it sleeps.
+func (w *world) checkForcedWaking() {
+	if w.target(nil).Replicas == 0 && !w.backlogWakes() {
+		w.breach(cautionAddsNoPods, "the keep-awake annotation woke it")
 	}
 }
 

@@ -40,16 +40,18 @@ var bursts = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) burst {
 	}
 	b.At = (b.At * 37) % busyFor // rapid favours the ends of a range
 	b.Mute = b.Takes == 90 && oneOf(t, "mute", false, false, true)
+	b.Queue = oneOf(t, "queue", 0, 1)
 	return b
 }), 1, 4)
 
 var incidents = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) incident {
 	return incident{
-		Kind:  oneOf(t, "kind", restart, patchesFail, notReady, rollout, brokerDown, partition),
+		Kind:  oneOf(t, "kind", restart, cron, badImage, patchesFail, notReady, rollout, sidecars, brokerDown, partition),
+		Pods:  oneOf(t, "pods", 8, 4),
 		At:    between(t, "at", 0, busyFor) * 37 % busyFor,
-		Lasts: oneOf(t, "lasts", 3, 20, 1, 70),
+		Lasts: oneOf(t, "lasts", 3, 20, 1, 70, 200),
 	}
-}), 0, 3)
+}), 0, 4)
 
 func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 	return rapid.Custom(func(t *rapid.T) scenario {
@@ -75,12 +77,15 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 			Window: oneOf(t, "window", 0, 0, 30, 60), Behavior: oneOf(t, "behavior", true, true, false),
 			Bursts: bursts.Draw(t, "bursts"), Incidents: incidents.Draw(t, "incidents"),
 		}
+		s.SecondTrigger = oneOf(t, "secondTrigger", false, true)
 		s.MinPods = min(s.Pods, oneOf(t, "minPods", 0, 1))
 		if broker != sidekiq {
 			s.Tracing = oneOf(t, "tracing", byAddress, byLabel, byAddress, byNothing)
+			s.LateStatistics = oneOf(t, "lateStatistics", false, false, true)
 		}
 		if kubernetes {
 			s.StatefulSet = oneOf(t, "statefulSet", false, false, false, false, true)
+			s.PodsNotFound = oneOf(t, "podsNotFound", false, false, false, false, false, true)
 			s.Strangers = oneOf(t, "strangers", 0, 0, 0, 1)
 		}
 		s.keepToWhatIsPromised()
@@ -90,16 +95,24 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 
 // keepToWhatIsPromised leaves out what the docs say cannot be known.
 func (s *scenario) keepToWhatIsPromised() {
+	// Without pods to look at, a replica knows only the silent workers that it has heard.
+	seesPods := !s.NoKubernetes && !s.PodsNotFound
+	mayMissAWorker := slices.ContainsFunc(s.Incidents, func(i incident) bool { return i.Kind == restart || i.Kind == partition || i.Kind == brokerDown })
 	for i := range s.Bursts {
-		// Only Kubernetes tells a silent worker from a dead one.
-		s.Bursts[i].Mute = s.Bursts[i].Mute && s.Broker == sidekiq && !s.NoKubernetes
+		s.Bursts[i].Mute = s.Bursts[i].Mute && s.Broker == sidekiq && (seesPods || !mayMissAWorker)
+		s.Bursts[i].Queue %= s.triggers()
 	}
 	if s.NoKubernetes {
 		// The broker cannot show a pod that is starting, count pods behind a
 		// proxy, or tell those that the HPA adds of its own accord from a surge.
 		s.Window, s.Tracing, s.Behavior = 60, byAddress, true
+		// Pods that cron adds count once they have listened for a minute, and only once in five.
+		if first := slices.IndexFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }); first >= 0 {
+			only := s.Incidents[first]
+			s.Window, s.Incidents = 180, append(slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }), only)
+		}
 		// Nor does it show the pod that a rollout is replacing when the work begins.
-		s.Incidents = slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == rollout })
+		s.Incidents = slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == rollout || i.Kind == badImage })
 	}
 }
 
@@ -120,7 +133,7 @@ func play(t rapid.TB, s scenario, h hooks) outcome {
 	t.Helper()
 	o := run(s, h)
 	if o.broken != nil {
-		t.Fatalf("%s\n%s", o.broken, o.course())
+		t.Fatalf("%s\n%s\n%#v", o.broken, o.course(), s)
 	}
 	return o
 }

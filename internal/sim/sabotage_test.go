@@ -12,6 +12,12 @@ func demand(r *reading) float64 { return float64(r.Waiting + r.Due + r.Running) 
 
 func withoutTheFloor(_ *world, r *reading) { r.Value = demand(r) }
 
+func withoutTheSecondFloor(w *world, r *reading) {
+	if r.queue == 1 {
+		withoutTheFloor(w, r)
+	}
+}
+
 // withoutWaitingForMarks lets idle pods go whether or not their marks are stored.
 func withoutWaitingForMarks(w *world, r *reading) {
 	if r.Mode != trigger.IdleFirst {
@@ -45,24 +51,48 @@ func alwaysRemarking(_ *world, r *reading) {
 	}
 }
 
+func trustingOldReports(w *world, snap scalers.Snapshot, t policy.Target) (scalers.Snapshot, policy.Target) {
+	for i := range snap.Workers {
+		snap.Workers[i].UnsureSince = clock(w.now)
+	}
+	return snap, t
+}
+
+func takingNoPodsForNoReplicas(_ *world, snap scalers.Snapshot, t policy.Target) (scalers.Snapshot, policy.Target) {
+	t.Replicas = min(t.Replicas, len(t.Pods))
+	return snap, t
+}
+
+// holdingOnlyWhatItAskedFor ignores the pods that cron adds during a rollout.
+func holdingOnlyWhatItAskedFor(w *world, r *reading) {
+	if r.target.Rollout {
+		r.Value = max(demand(r), min(r.Value, float64(w.Pods)*w.Settings.JobsPerPod))
+	}
+}
+
 func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
 	for name, tc := range map[string]struct {
 		hooks  hooks
 		breaks promise
 	}{
-		"active only on a backlog":  {hooks{after: func(_ *world, r *reading) { r.Active = r.Waiting > 0 }}, workKeepsActive},
-		"without the floor":         {hooks{after: withoutTheFloor}, busyPodsAreSpared},
-		"without waiting for marks": {hooks{after: withoutWaitingForMarks}, busyPodsAreSpared},
-		"zero after an outage":      {hooks{before: trustingTheFirstReading}, unknownIsNotZero},
-		"counting terminating pods": {hooks{after: countingEveryPod}, cautionAddsNoPods},
-		"never inactive":            {hooks{after: func(w *world, r *reading) { r.Active = r.Active || w.cluster.replicas > 0 }}, finishedMeansGone},
-		"never content with a mark": {hooks{after: alwaysRemarking}, writesSettle},
+		"active only on a backlog":        {hooks{after: func(_ *world, r *reading) { r.Active = r.Waiting > 0 }}, workKeepsActive},
+		"without the floor":               {hooks{after: withoutTheFloor}, busyPodsAreSpared},
+		"without waiting for marks":       {hooks{after: withoutWaitingForMarks}, busyPodsAreSpared},
+		"zero after an outage":            {hooks{before: trustingTheFirstReading}, unknownIsNotZero},
+		"counting terminating pods":       {hooks{after: countingEveryPod}, cautionAddsNoPods},
+		"never inactive":                  {hooks{after: func(w *world, r *reading) { r.Active = r.Active || w.cluster.replicas > 0 }}, finishedMeansGone},
+		"trusting old reports":            {hooks{before: trustingOldReports}, busyPodsAreSpared},
+		"no pods, so no work":             {hooks{before: takingNoPodsForNoReplicas}, workKeepsActive},
+		"ignoring cron's pods":            {hooks{after: holdingOnlyWhatItAskedFor}, busyPodsAreSpared},
+		"only the first trigger protects": {hooks{after: withoutTheSecondFloor}, busyPodsAreSpared},
+		"not keeping awake":               {hooks{second: func(w *world) { w.cluster.keptAwake = false }}, busyPodsAreSpared},
+		"never content with a mark":       {hooks{after: alwaysRemarking}, writesSettle},
 	} {
 		for _, broker := range []brokerKind{sidekiq, classic} {
 			t.Run(name+" on "+string(broker), func(t *testing.T) {
 				t.Parallel()
 				generator := workloads(broker, true)
-				for seed := range 500 {
+				for seed := range 2000 {
 					s := generator.Example(seed)
 					if broken := run(s, tc.hooks).broken; broken != nil && broken.promise == tc.breaks {
 						play(t, s, hooks{})

@@ -13,10 +13,11 @@ const patchRetry = 5
 // A scaler is one replica of busyhold: the policy, with a stand-in for the engine and the guard.
 type scaler struct {
 	upAt    int
-	history *policy.History
-	source  *source // nil while the broker cannot be read
 	answers bool
-	last    reading
+	// These have an element for each trigger.
+	histories []*policy.History
+	sources   []*source
+	last      []reading
 
 	patches    []patch // sent, and not yet stored
 	patchError string
@@ -31,6 +32,7 @@ type scaler struct {
 type reading struct {
 	policy.Decision
 	scaler *scaler
+	queue  int
 	snap   scalers.Snapshot
 	target policy.Target
 	// trueAt is when the broker's counts were true.
@@ -44,44 +46,86 @@ type patch struct {
 }
 
 func (w *world) newScaler(upAt int) *scaler {
-	return &scaler{upAt: upAt, history: policy.NewHistory(w.Settings), noWorkers: horizon}
+	s := &scaler{upAt: upAt, noWorkers: horizon, last: make([]reading, w.triggers())}
+	for queue := range w.triggers() {
+		s.histories = append(s.histories, policy.NewHistory(w.Settings))
+		s.sources = append(s.sources, &source{queue: queue, heard: map[*worker]bool{}})
+	}
+	return s
 }
 
 func (w *world) read(s *scaler) {
+	connected := s.answers
 	if s.answers = w.now >= s.upAt && !w.during(brokerDown) && !w.during(partition); !s.answers {
-		s.source, w.recoveredAt = nil, w.now
+		w.recoveredAt = w.now
+		w.keepAwake(s)
 		return
 	}
-	if s.source == nil {
+	if !connected {
 		w.noteReconnect()
-		s.source = &source{connectedAt: w.now, holds: map[*worker]hold{}}
+		for _, source := range s.sources {
+			source.connectedAt, source.holds = w.now, map[*worker]hold{}
+		}
 	}
 
-	r := &s.last
-	r.scaler, r.snap, r.target, r.trueAt = s, w.snapshot(s.source), w.target(r.target.Pods), w.broker.published.at
-	r.target.PatchError = s.patchError
-	s.mostWorkers, s.noWorkers = max(s.mostWorkers, len(r.snap.Workers)), s.noWorkers+1
-	if len(r.snap.Workers) > 0 {
+	target, now := w.target(s.last[0].target.Pods), clock(w.now)
+	target.PatchError = s.patchError
+	assessments := make([]policy.Assessment, len(s.last))
+	seen := target
+	for i := range s.last {
+		r := &s.last[i]
+		*r = reading{scaler: s, queue: i, snap: w.snapshot(s.sources[i]), target: target, trueAt: w.broker.published[i].at}
+		snap := r.snap
+		if w.before != nil {
+			snap, seen = w.before(w, snap, target)
+		}
+		assessments[i] = s.histories[i].Assess(snap, seen, now)
+	}
+	workers := len(s.last[0].snap.Workers) + len(s.last[0].snap.SilentWorkers)
+	s.mostWorkers, s.noWorkers = max(s.mostWorkers, workers), s.noWorkers+1
+	if workers > 0 {
 		s.noWorkers = 0
 	}
 
-	snap, target, now := r.snap, r.target, clock(w.now)
-	if w.before != nil {
-		snap, target = w.before(w, snap, target)
+	for i := range s.last {
+		r := &s.last[i]
+		others := slices.Delete(slices.Clone(assessments), i, i+1)
+		r.Decision = s.histories[i].Decide(assessments[i], others, seen, now)
+		if w.after != nil {
+			w.after(w, r)
+		}
+		w.checkActivity(r)
 	}
-	r.Decision = s.history.Decide(s.history.Assess(snap, target, now), nil, target, now)
-	if w.after != nil {
-		w.after(w, r)
-	}
-	w.checkActivity(r)
 	w.sendPatches(s)
+	w.keepAwake(s)
+}
+
+// keepAwake stores the annotation on the ScaledObject at once.
+func (w *world) keepAwake(s *scaler) {
+	if w.now < s.upAt || w.MinPods > 0 {
+		return
+	}
+	in := policy.AwakeInput{Target: w.target(nil), Asked: s == w.scalers[w.autoscaler.asking]}
+	for i := range s.last {
+		switch {
+		case !s.answers:
+			in.Triggers = append(in.Triggers, policy.TriggerFailing)
+		case s.last[i].Active:
+			in.Triggers = append(in.Triggers, policy.TriggerActive)
+		default:
+			in.Triggers = append(in.Triggers, policy.TriggerInactive)
+		}
+	}
+	if action := policy.KeepAwake(in); action != policy.LeaveAwake {
+		w.cluster.keptAwake = action == policy.SetAwake
+	}
 }
 
 func (w *world) sendPatches(s *scaler) {
 	wanted := false
 	ready := len(s.patches) == 0 && w.now >= s.patchAt
-	for i := range s.last.Pods {
-		v := &s.last.Pods[i]
+	for i := range s.last[0].Pods {
+		v := &s.last[0].Pods[i]
 		if v.Want == v.Pod.Marks {
 			continue
 		}

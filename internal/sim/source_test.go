@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -13,27 +15,29 @@ const (
 	byNothing tracing = "behind a proxy"
 )
 
-// A source turns the broker's reports into snapshots, by the rules of the real ones.
+// A source turns the broker's reports into one queue's snapshots, by the rules of the real ones.
 type source struct {
+	queue       int
 	connectedAt int
 	holds       map[*worker]hold
+	heard       map[*worker]bool
 
 	// The policy keeps no snapshot, so these are used again.
-	queue   [1]scalers.Queue
+	queues  [1]scalers.Queue
 	workers []scalers.Worker
 	jobs    []scalers.Job
 }
 
 // A hold is how long a connection has been seen to hold messages.
 type hold struct {
-	since   int
-	earlier bool
+	since, earliest int
+	earlier         bool
 }
 
 func (w *world) snapshot(s *source) scalers.Snapshot {
-	s.queue[0] = scalers.Queue{Name: "default", Waiting: w.broker.published.waiting}
+	s.queues[0] = scalers.Queue{Name: "default", Waiting: w.broker.published[s.queue].waiting}
 	s.workers, s.jobs = s.workers[:0], s.jobs[:0]
-	snap := scalers.Snapshot{Queues: s.queue[:]}
+	snap := scalers.Snapshot{Queues: s.queues[:]}
 	if w.Broker == sidekiq {
 		w.addProcesses(s, &snap)
 	} else {
@@ -44,40 +48,59 @@ func (w *world) snapshot(s *source) scalers.Snapshot {
 }
 
 func (w *world) addProcesses(s *source, snap *scalers.Snapshot) {
-	snap.Recovering = w.now-s.connectedAt < 2*reportEvery
-	touchedAt := max(w.broker.touchedAt, s.connectedAt)
+	snap.Recovering = w.now-s.connectedAt < 2*w.reportEvery()
+	touchedAt := max(w.broker.queues[s.queue].touchedAt, s.connectedAt)
 	for _, k := range w.broker.workers {
-		switch {
-		case k.reportedAt == long:
-			continue
-		case w.now-k.reportedAt >= hashLasts:
-			snap.Silent = append(snap.Silent, k.host)
+		if k.reportedAt == long {
 			continue
 		}
+		unsure := k.listening && k.reportedAt <= touchedAt
+		if silence := w.now - k.reportedAt; silence >= hashLasts {
+			if silence < memberLasts {
+				snap.Silent = append(snap.Silent, k.host)
+			}
+			if s.heard[k] {
+				snap.SilentWorkers = append(snap.SilentWorkers, scalers.SilentWorker{
+					ID: k.host, Host: k.host, Since: clock(k.reportedAt), MayHoldJob: k.listening && (unsure || len(k.held) > 0),
+				})
+			}
+			continue
+		}
+		s.heard[k] = true
 		first := len(s.jobs)
 		for _, j := range k.held {
-			s.jobs = append(s.jobs, scalers.Job{Count: 1, Selected: true, Started: clock(j.startedAt)})
+			s.jobs = append(s.jobs, scalers.Job{Count: 1, Selected: j.queue == s.queue, Started: clock(j.startedAt)})
 		}
-		snap.Queues[0].Running += len(k.held)
+		snap.Queues[0].Running += s.selected(k.held)
 		s.workers = append(s.workers, scalers.Worker{
 			ID: k.host, Host: k.host, Listening: k.listening, Slots: w.Slots,
-			Jobs: s.jobs[first:], Unsure: k.listening && k.reportedAt <= touchedAt,
+			Jobs: s.jobs[first:], Unsure: unsure, UnsureSince: clock(k.reportedAt),
 		})
 	}
 }
 
+// selected counts the jobs that are from the source's queue.
+func (s *source) selected(jobs []job) (n int) {
+	for _, j := range jobs {
+		if j.queue == s.queue {
+			n++
+		}
+	}
+	return n
+}
+
 func (w *world) addConnections(s *source, snap *scalers.Snapshot) {
-	const settles = reportEvery + 2
-	q := w.broker.published
+	settles := w.reportEvery() + 2
+	q := w.broker.published[s.queue]
 	settled := w.now-max(q.touchedAt, s.connectedAt) >= settles
 	snap.Queues[0].Running = q.running
 	snap.Recovering = w.now-s.connectedAt < settles
-	snap.Unsure = w.Broker == quorum && q.running == 0 && !settled
+	snap.Unsure, snap.UnsureSince = w.Broker == quorum && q.running == 0 && !settled, clock(q.at)
 	empty := q.running == 0 && !snap.Unsure
 
 	held := 0
 	for _, k := range w.broker.workers {
-		held += len(k.held)
+		held += s.selected(k.held)
 	}
 	for _, k := range w.broker.workers {
 		if k.reportedAt == long {
@@ -85,7 +108,7 @@ func (w *world) addConnections(s *source, snap *scalers.Snapshot) {
 		}
 		c := scalers.Worker{
 			ID: k.host, Address: "proxy", Listening: k.listening, Slots: w.Slots,
-			Unsure: !empty && (!settled || held < q.running),
+			Unsure: !empty && (!settled || held < q.running), UnsureSince: clock(k.reportedAt),
 		}
 		switch w.Tracing {
 		case byLabel:
@@ -94,18 +117,29 @@ func (w *world) addConnections(s *source, snap *scalers.Snapshot) {
 		default:
 			c.Address = k.address
 		}
-
-		if empty || len(k.held) == 0 {
-			delete(s.holds, k)
-		} else {
-			h, seen := s.holds[k]
-			if !seen {
-				h = hold{since: w.now, earlier: w.now == s.connectedAt}
-				s.holds[k] = h
-			}
-			s.jobs = append(s.jobs, scalers.Job{Count: len(k.held), Selected: true, Started: clock(h.since), Earlier: h.earlier})
-			c.Jobs = s.jobs[len(s.jobs)-1:]
+		selected, other := s.selected(k.held), len(k.held)-s.selected(k.held)
+		if empty {
+			selected = 0
 		}
+		c.Jobs = w.heldMessages(s, k, selected, other)
 		s.workers = append(s.workers, c)
 	}
+}
+
+func (w *world) heldMessages(s *source, k *worker, selected, other int) []scalers.Job {
+	if selected+other == 0 {
+		delete(s.holds, k)
+		return nil
+	}
+	h, seen := s.holds[k]
+	if !seen {
+		h = hold{since: w.now, earliest: k.reportedAt - w.reportEvery(), earlier: w.now == s.connectedAt}
+		// An outage holds up a report.
+		h.earliest = min(h.earliest, k.held[0].startedAt)
+		s.holds[k] = h
+	}
+	job := scalers.Job{Started: clock(h.since), Earliest: clock(h.earliest), Earlier: h.earlier}
+	ours, others := job, job
+	ours.Count, ours.Selected, others.Count = selected, true, other
+	return slices.DeleteFunc([]scalers.Job{ours, others}, func(j scalers.Job) bool { return j.Count == 0 })
 }

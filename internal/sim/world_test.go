@@ -16,13 +16,20 @@ type scenario struct {
 	Seed     uint64 // breaks ties and spreads delays
 	Settings trigger.Settings
 
-	Broker    brokerKind
-	Tracing   tracing
-	Slots     int // jobs that a worker runs at once
-	Strangers int // workers of another workload on the same queue
+	// SecondTrigger reads a second queue, which the same workers serve.
+	SecondTrigger bool
+
+	Broker brokerKind
+	// LateStatistics makes RabbitMQ's statistics four times as late as by default.
+	LateStatistics bool
+	Tracing        tracing
+	Slots          int // jobs that a worker runs at once
+	Strangers      int // workers of another workload on the same queue
 
 	NoKubernetes, StatefulSet bool
-	Pods, MinPods, MaxPods    int
+	// PodsNotFound shows busyhold the replicas, and none of their pods.
+	PodsNotFound           bool
+	Pods, MinPods, MaxPods int
 	// A pod takes up to SlowStart more than the least for each step of starting.
 	SlowStart, Grace int
 
@@ -44,12 +51,14 @@ type scenario struct {
 // A burst pushes Jobs at once, and again each second for Lasts more seconds.
 type burst struct {
 	At, Lasts, Jobs, Takes int
+	Queue                  int
 	Mute                   bool // such a job stops its worker's heartbeat
 }
 
 type incident struct {
 	Kind      incidentKind
 	At, Lasts int
+	Pods      int // that cron asks for
 }
 
 type incidentKind string
@@ -60,6 +69,9 @@ const (
 	patchesFail incidentKind = "patches fail"
 	notReady    incidentKind = "a pod is not Ready"
 	rollout     incidentKind = "a rollout"
+	badImage    incidentKind = "a rollout is stuck"
+	cron        incidentKind = "a cron trigger is active"
+	sidecars    incidentKind = "the sidecars restart"
 	restart     incidentKind = "a replica of busyhold restarts"
 )
 
@@ -111,7 +123,7 @@ type outcome struct {
 func run(s scenario, h hooks) outcome {
 	w := &world{scenario: s, hooks: h, rand: rand.New(rand.NewPCG(s.Seed, 0)), recoveredAt: long}
 	w.startCluster()
-	w.autoscaler = autoscaler{activeAt: long, syncAt: w.upTo(hpaPeriod - 1)}
+	w.autoscaler = autoscaler{activeAt: long, answeredAt: long, syncAt: w.upTo(hpaPeriod - 1)}
 	for range s.Scalers {
 		w.scalers = append(w.scalers, w.newScaler(0))
 	}
@@ -163,12 +175,16 @@ func (w *world) startIncidents() {
 			continue
 		}
 		switch i.Kind {
-		case rollout:
+		case rollout, badImage:
 			w.cluster.generation++
 		case notReady:
 			if pods := w.cluster.pods; len(pods) > 0 {
 				p := pods[w.upTo(len(pods)-1)]
 				p.sickAt, p.wellAt = w.now, w.now+i.Lasts
+			}
+		case sidecars:
+			for _, p := range w.cluster.pods {
+				p.restarts++
 			}
 		case restart:
 			w.scalers[w.upTo(len(w.scalers)-1)] = w.newScaler(w.now + i.Lasts)
@@ -188,7 +204,24 @@ func (w *world) during(kind incidentKind) bool {
 
 // atRest reports whether the work is done and the pods have gone.
 func (w *world) atRest() bool {
-	return w.finished() && w.cluster.replicas <= w.MinPods
+	return w.finished() && !w.during(cron) && w.cluster.replicas <= w.MinPods
+}
+
+// GoString leaves out the settings that the model has no use for.
+func (s scenario) GoString() string {
+	type plain scenario
+	t := s.Settings
+	s.Settings = trigger.Settings{}
+	_, rest, _ := strings.Cut(fmt.Sprintf("%+v", plain(s)), "SecondTrigger")
+	return fmt.Sprintf("seed %d, %s, jobsPerPod %v, activationJobs %v, protectAfter %s, protectUntil %s, protectNodes %t, smoothing %s, clearWithin %s, SecondTrigger%s",
+		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectAfter, t.ProtectUntil, t.ProtectNodes, t.Smoothing, t.ClearWithin, rest)
+}
+
+func (s *scenario) triggers() int {
+	if s.SecondTrigger {
+		return 2
+	}
+	return 1
 }
 
 func (w *world) upTo(n int) int { return w.rand.IntN(n + 1) }
