@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/kube"
@@ -100,7 +101,7 @@ func rpcError(err error) error {
 		code = codes.InvalidArgument
 	case errors.Is(err, kube.ErrNoAccess):
 		code = codes.FailedPrecondition
-	case errors.Is(err, engine.ErrLimit):
+	case errors.Is(err, budget.ErrLimit):
 		code = codes.ResourceExhausted
 	}
 	return status.Error(code, err.Error())

@@ -22,6 +22,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/metrics"
+	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/proto/externalscaler"
 )
@@ -47,9 +48,10 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 	group, ctx := errgroup.WithContext(ctx)
 
 	meters := metrics.New(o.Version, func() status.Report { return e.Report(engine.Filter{}) })
+	recovery := recovery{panics.NewCatcher(o.Log)}
 	rpc := grpc.NewServer(
-		grpc.ChainUnaryInterceptor(meters.Unary),
-		grpc.ChainStreamInterceptor(meters.Stream),
+		grpc.ChainUnaryInterceptor(meters.Unary, recovery.unary),
+		grpc.ChainStreamInterceptor(meters.Stream, recovery.stream),
 		grpc.Creds(o.Credentials),
 		grpc.MaxRecvMsgSize(maxRequest),
 		// A stream from a KEDA pod that vanished would keep its trigger for ever.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/busyhold/busyhold/internal/broker"
 	"github.com/busyhold/busyhold/internal/certs"
@@ -26,6 +27,8 @@ type serveFlags struct {
 	config                       string
 	tlsCert, tlsKey, tlsClientCA string
 	pollInterval, forgetAfter    duration
+	keepAwake                    bool
+	memoryLimit                  resource.QuantityValue
 	access                       accessFlags
 	log                          logFlags
 }
@@ -43,7 +46,7 @@ func newServeCommand() *cobra.Command {
 			if err := errors.Join(err, f.check()); err != nil {
 				return err
 			}
-			collectSooner()
+			tuneCollector(f.memoryLimit.Value())
 			return f.serve(cmd.Context(), log)
 		},
 	}
@@ -53,6 +56,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.config, "config", "", "`file` of named connections")
 	flags.Var(&f.pollInterval, "poll-interval", "how often each broker is read, from 10ms to 5s")
 	flags.Var(&f.forgetAfter, "forget-after", "how long a trigger is kept once KEDA stops asking about it")
+	flags.Var(&f.memoryLimit, "memory-limit", "the memory that the process may use, such as 256Mi; triggers that would not fit are refused")
+	flags.BoolVar(&f.keepAwake, "keep-awake", true, "annotate a busy workload's ScaledObject, so that no outage scales it to zero")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "certificate `file` for gRPC, reloaded when it changes")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "`file` with the certificate's key")
 	flags.StringVar(&f.tlsClientCA, "tls-client-ca", "", "require client certificates signed by the CA in this `file`")
@@ -61,11 +66,15 @@ func newServeCommand() *cobra.Command {
 	return cmd
 }
 
-// collectSooner trades a little CPU for memory. Go counts stacks towards the
-// next collection, and each of KEDA's streams holds one.
-func collectSooner() {
+// tuneCollector trades a little CPU for memory, unless Go's own variables say otherwise.
+func tuneCollector(memoryLimit int64) {
+	// Go counts stacks towards the next collection, and each of KEDA's streams holds one.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
+	}
+	// Go's limit leaves out the program's code and the kernel's socket buffers, which the container's counts.
+	if os.Getenv("GOMEMLIMIT") == "" && memoryLimit > 0 {
+		debug.SetMemoryLimit(memoryLimit / 5 * 4)
 	}
 }
 
@@ -76,6 +85,8 @@ func (f *serveFlags) check() error {
 		return fmt.Errorf("--poll-interval: %s is not between 10ms and 5s", f.pollInterval)
 	case f.forgetAfter.Duration < time.Second:
 		return fmt.Errorf("--forget-after: %s is less than 1s", f.forgetAfter)
+	case !f.memoryLimit.IsZero() && f.memoryLimit.Value() < 16<<20:
+		return fmt.Errorf("--memory-limit: %s is less than 16Mi; a bare number is bytes", &f.memoryLimit)
 	case (f.tlsCert == "") != (f.tlsKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case f.tlsClientCA != "" && f.tlsCert == "":
@@ -87,7 +98,10 @@ func (f *serveFlags) check() error {
 func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	parts := engine.Options{Open: broker.Open, PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration, Log: log}
+	parts := engine.Options{
+		Open: broker.Open, PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration,
+		NoKeepAwake: !f.keepAwake, MemoryLimit: f.memoryLimit.Value(), Log: log,
+	}
 	options := server.Options{Log: log, Version: buildVersion()}
 
 	var err error

@@ -5,6 +5,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -63,13 +64,23 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 		return nil, s.rewrite(err)
 	}
 	for i := range snapshots {
-		if snapshots[i].Err == nil {
-			s.link.worked.Store(true)
-		}
-		snapshots[i].Err = s.rewrite(snapshots[i].Err)
-		snapshots[i].Untraced = s.redact(snapshots[i].Untraced)
+		s.clean(&snapshots[i])
 	}
 	return snapshots, nil
+}
+
+// clean rewrites each message in a snapshot.
+func (s *source) clean(snapshot *scalers.Snapshot) {
+	if snapshot.Err == nil {
+		s.link.worked.Store(true)
+	}
+	snapshot.Err = s.rewrite(snapshot.Err)
+	snapshot.Untraced = s.redact(snapshot.Untraced)
+	// The source may share this slice among snapshots, and keep it.
+	snapshot.FailedDefences = slices.Clone(snapshot.FailedDefences)
+	for i, defence := range snapshot.FailedDefences {
+		snapshot.FailedDefences[i].Cause = s.redact(defence.Cause)
+	}
 }
 
 func (s *source) Close() error { return s.rewrite(s.inner.Close()) }
@@ -79,7 +90,7 @@ func (s *source) rewrite(err error) error {
 		return nil
 	}
 	text := s.redact(err.Error())
-	if advice := s.link.advice(err.Error()); advice != "" {
+	if advice := s.link.advice(shorten(err.Error(), nil)); advice != "" {
 		text = advice + " (" + text + ")"
 	}
 	return conceal(err, text)

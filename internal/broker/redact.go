@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"errors"
 	"net/url"
@@ -9,25 +10,35 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
 )
 
-// A concealed error still answers [errors.Is] for the original, but cannot be
-// unwrapped to reach its text.
+// maxText is how many bytes of a broker's message are kept.
+const maxText = 1024
+
+// A concealed error has safe text, and keeps nothing of the original but its kind.
 type concealed struct {
 	text string
-	is   func(target error) bool
+	kind error // may be nil
 }
 
 func conceal(err error, text string) error {
-	return &concealed{text: text, is: func(target error) bool { return errors.Is(err, target) }}
+	for _, kind := range []error{scalers.ErrUnsuitable, context.DeadlineExceeded, context.Canceled} {
+		if errors.Is(err, kind) {
+			return &concealed{text: text, kind: kind}
+		}
+	}
+	return &concealed{text: text}
 }
 
-func (e *concealed) Error() string        { return e.text }
-func (e *concealed) Is(target error) bool { return e.is(target) }
+func (e *concealed) Error() string { return e.text }
+func (e *concealed) Unwrap() error { return e.kind }
 
-// newRedactor returns a function that hides the connection's secrets in each
-// form in which a server or a library might quote them.
+// newRedactor returns a function that makes a broker's text fit to show: short,
+// printable, and without the connection's secrets in any form in which a server
+// or a library might quote them.
 func newRedactor(c trigger.Connection) func(string) string {
 	// Blanking a word that readers know to be there would give the password away, not hide it.
 	known := append(c.Hosts(), "", "password")
@@ -44,11 +55,27 @@ func newRedactor(c trigger.Connection) func(string) string {
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	forms = slices.Compact(forms)
 	return func(text string) string {
+		text = shorten(text, forms)
 		for _, form := range forms {
 			text = hide(text, form)
 		}
+		return prose.Printable(text)
+	}
+}
+
+// shorten cuts text to maxText, but never inside a secret, whose first half would go unrecognised.
+func shorten(text string, secrets []string) string {
+	if len(text) <= maxText {
 		return text
 	}
+	end := maxText
+	for _, secret := range secrets {
+		from, to := max(0, end-len(secret)+1), min(len(text), end+len(secret)-1)
+		if i := strings.Index(text[from:to], secret); i >= 0 {
+			end = from + i
+		}
+	}
+	return text[:end] + "... (cut short)"
 }
 
 // hide replaces secret in text. A short one counts only as a whole word:

@@ -69,3 +69,25 @@ func TestErrorsLoseTheirSecretsAndKeepTheirKind(t *testing.T) {
 		t.Errorf("the good snapshot became %+v", got)
 	}
 }
+
+func TestTextFromABrokerIsShortAndPrintable(t *testing.T) {
+	const password = "long-s3cret"
+	s := open(t, "", "source=sidekiq", "url=redis://:"+password+"@redis")
+	// The password lies across the place where the text is cut.
+	text := "\x1b[2J\n" + strings.Repeat("x", maxText-12) + password + strings.Repeat("y", 10<<20)
+	defences := []scalers.FailedDefence{{Name: "queue-watch", Cause: text}}
+	s.inner = careless{snapshots: []scalers.Snapshot{{Err: errors.New(text), Untraced: text, FailedDefences: defences}}}
+	snapshots, err := s.Read(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := snapshots[0]
+	for _, shown := range []string{got.Err.Error(), got.Untraced, got.FailedDefences[0].Cause} {
+		if !strings.HasPrefix(shown, `\x1b[2J\nxx`) || !strings.HasSuffix(shown, "xx... (cut short)") || len(shown) > 2*maxText {
+			t.Errorf("got %d bytes: %.2000q", len(shown), shown)
+		}
+	}
+	if defences[0].Cause != text {
+		t.Error("the source's own slice was changed")
+	}
+}

@@ -3,21 +3,17 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
-	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"
 )
 
 const (
-	// overdue is how far past its interval a reading may be before a caller waits for a new one.
-	// A large broker takes over a second to list its queues, which must not hold up every call.
-	overdue = 3 * time.Second
 	// pairGap is how soon after KEDA's GetMetrics an IsActive is part of the same poll.
 	pairGap = 20 * time.Millisecond
 	// A new watch on Kubernetes is waited for this long, looking this often.
@@ -44,10 +40,10 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 	}
 	start, refreshed := time.Now(), r.FollowsUp && t.takeRefresh()
 	for {
-		d, refresh, err := t.decide()
+		d, needsRefresh, err := t.decide()
 		switch {
-		case refresh != nil && !refreshed:
-			if err := refresh.Refresh(ctx); err != nil && ctx.Err() != nil {
+		case needsRefresh && !refreshed:
+			if err := t.refresh(ctx); err != nil {
 				return Answer{}, err
 			}
 			refreshed = true
@@ -60,7 +56,11 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 				return Answer{}, ctx.Err()
 			case <-time.After(kubePoll):
 			}
+			refreshed = false // the reading has aged meanwhile
 		default:
+			if err == nil && !r.FollowsUp {
+				t.countPoll()
+			}
 			return Answer{Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, Source: t.settings.Source}, err
 		}
 	}
@@ -72,22 +72,26 @@ func (t *tracked) takeRefresh() bool {
 	return at != nil && time.Since(*at) < pairGap
 }
 
-// decide evaluates the trigger, and returns its subscription too if the
-// outcome should not be passed on without a fresh reading.
-func (t *tracked) decide() (policy.Decision, *watch.Subscription, error) {
-	w := t.workload
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now := time.Now()
-	if t.subscription != nil {
-		w.evaluate(t, now)
-	}
+func (t *tracked) countPoll() {
+	t.workload.mu.Lock()
+	defer t.workload.mu.Unlock()
+	t.polls++
+}
 
-	stale := t.err == nil && now.Sub(t.reading.At) > w.engine.PollInterval+overdue
-	if t.reading.At.IsZero() || stale || (t.err == nil && t.releasesPods()) {
-		return t.decision, t.subscription, t.err
+// decide evaluates the trigger, and says whether the outcome needs fresh
+// readings before KEDA may be told.
+func (t *tracked) decide() (d policy.Decision, needsRefresh bool, err error) {
+	t.workload.mu.Lock()
+	defer t.workload.mu.Unlock()
+	if t.subscription == nil {
+		return t.decision, false, t.err
 	}
-	return t.decision, nil, t.err
+	now := time.Now()
+	t.evaluate(now)
+	if t.err != nil {
+		return t.decision, t.reading.At.IsZero(), t.err
+	}
+	return t.decision, t.readingIsOverdue(now) || t.releasesPods(), nil
 }
 
 // releasesPods reports whether the decision lets pods go that a job which
@@ -104,10 +108,12 @@ func (t *tracked) releasesPods() bool {
 // stays so, until ctx ends or push fails. Trouble with the broker does not end
 // it, because KEDA would back off for up to a minute.
 func (e *Engine) Stream(ctx context.Context, r Request, push func() error) error {
-	defer e.streams.Add(-1)
-	if e.streams.Add(1) > MaxStreams {
-		return fmt.Errorf("%w of %d streams", ErrLimit, MaxStreams)
+	// gRPC keeps the request for as long as the stream is open.
+	release, err := e.budget.Reserve(r.workload().String(), budget.Usage{Streams: 1, OtherBytes: size(r.Metadata)})
+	if err != nil {
+		return err
 	}
+	defer release()
 	t, err := e.track(r)
 	if err != nil {
 		return err

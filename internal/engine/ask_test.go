@@ -19,18 +19,25 @@ import (
 
 // A stubBroker answers every query alike.
 type stubBroker struct {
-	mu           sync.Mutex
-	snapshot     scalers.Snapshot
-	err          error
-	hung         bool
-	reads, conns int
+	mu       sync.Mutex
+	snapshot scalers.Snapshot
+	err      error
+	hung     bool
+	// misbehave, if set, takes the place of Read.
+	misbehave     func() []scalers.Snapshot
+	panicsOnClose bool
+	opened        int
+	reads, conns  int
 }
 
 func (b *stubBroker) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	b.mu.Lock()
 	b.reads++
-	snapshot, err, hung := b.snapshot, b.err, b.hung
+	snapshot, err, hung, misbehave := b.snapshot, b.err, b.hung, b.misbehave
 	b.mu.Unlock()
+	if misbehave != nil {
+		return misbehave(), nil
+	}
 	if hung {
 		<-ctx.Done()
 		return nil, ctx.Err()
@@ -43,7 +50,12 @@ func (b *stubBroker) Read(ctx context.Context, queries []scalers.Query) ([]scale
 }
 
 func (b *stubBroker) Close() error {
-	b.change(func() { b.conns-- })
+	b.change(func() {
+		b.conns--
+		if b.panicsOnClose {
+			panic("closing")
+		}
+	})
 	return nil
 }
 
@@ -65,13 +77,17 @@ func (b *stubBroker) setWaiting(n int) {
 
 // withBrokers runs a test, on a fake clock, against an engine whose hosts a and b are stubs.
 func withBrokers(t *testing.T, test func(t *testing.T, e *Engine, a, b *stubBroker)) {
+	withMemoryLimit(t, 0, test)
+}
+
+func withMemoryLimit(t *testing.T, limit int64, test func(t *testing.T, e *Engine, a, b *stubBroker)) {
 	synctest.Test(t, func(t *testing.T) {
 		brokers := map[string]*stubBroker{"a:6379": {}, "b:6379": {}}
 		e := New(Options{
-			PollInterval: time.Second, ForgetAfter: time.Minute, Log: slog.New(slog.DiscardHandler),
+			PollInterval: time.Second, ForgetAfter: time.Minute, MemoryLimit: limit, Log: slog.New(slog.DiscardHandler),
 			Open: func(c trigger.Connection) (scalers.Source, error) {
 				b := brokers[c.Addrs]
-				b.change(func() { b.conns++ })
+				b.change(func() { b.conns++; b.opened++ })
 				return b, nil
 			},
 		})
@@ -247,45 +263,5 @@ func TestIdleFirstWithoutKubernetesSaysWhatToGrant(t *testing.T) {
 		if !errors.Is(err, kube.ErrNoAccess) || !strings.Contains(err.Error(), "patch on pods") {
 			t.Errorf("got %v", err)
 		}
-	})
-}
-
-func TestOldVersionsOfATriggerMakeRoomForNewOnes(t *testing.T) {
-	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
-		for i := range 2 * maxPerWorkload {
-			r := requestTo("a", "worker")
-			r.Metadata["queues"] = strconv.Itoa(i)
-			mustAsk(t, e, r)
-		}
-		if n := len(e.Report(Filter{}).Triggers); n != maxPerWorkload {
-			t.Errorf("%d triggers are kept", n)
-		}
-	})
-}
-
-func TestTriggersPastTheLimitAreRefused(t *testing.T) {
-	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
-		for i := range MaxTriggers {
-			if _, err := e.track(requestTo("a", strconv.Itoa(i))); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if _, err := e.Ask(t.Context(), requestTo("a", "one-more")); !errors.Is(err, ErrLimit) {
-			t.Errorf("got %v", err)
-		}
-		mustAsk(t, e, requestTo("a", "0"))
-	})
-}
-
-func TestMetadataPastTheLimitIsRefusedUntilSomeIsForgotten(t *testing.T) {
-	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
-		junk := map[string]string{"": strings.Repeat("x", maxMetadata/4)}
-		for i := range 5 {
-			if _, err := e.Ask(t.Context(), Request{Name: strconv.Itoa(i), Metadata: junk}); errors.Is(err, ErrLimit) != (i == 4) {
-				t.Errorf("request %d: %v", i, err)
-			}
-		}
-		advance(2 * time.Minute)
-		mustAsk(t, e, requestTo("a", "worker"))
 	})
 }

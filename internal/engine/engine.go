@@ -13,34 +13,27 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// Limits on what callers can make the engine hold.
 const (
-	MaxTriggers = 20_000
-	MaxStreams  = 20_000
-	// maxMetadata is for all triggers together, since each may bring a bundle of certificates.
-	maxMetadata = 32 << 20
 	// maxPerWorkload is how many versions of one workload's triggers are kept;
 	// past it, the one asked about longest ago makes room.
 	maxPerWorkload = 100
 	maxName        = 253
 )
 
-// The kinds of failure that are not the broker's or the trigger's own.
-var (
-	ErrLimit   = errors.New("busyhold is at its limit")
-	ErrStopped = errors.New("busyhold is stopping")
-)
+// ErrStopped answers a request that comes after [Engine.Close].
+var ErrStopped = errors.New("busyhold is stopping")
 
 // Options are what an engine works with.
 type Options struct {
@@ -53,6 +46,10 @@ type Options struct {
 	PollInterval time.Duration
 	// ForgetAfter is how long a trigger is kept once nobody asks about it.
 	ForgetAfter time.Duration
+	// NoKeepAwake stops busyhold from setting KEDA's force-activation annotation.
+	NoKeepAwake bool
+	// MemoryLimit is how many bytes the process may use, or 0 if that is not known.
+	MemoryLimit int64
 	Log         *slog.Logger
 }
 
@@ -71,16 +68,13 @@ type Engine struct {
 	hub     *watch.Hub
 	stop    context.CancelFunc
 	tidying sync.WaitGroup
-	streams atomic.Int64
+	budget  *budget.Budget
+	catcher *panics.Catcher
 
 	mu        sync.Mutex // taken before any workload's
 	workloads map[workloadKey]*workload
-	kept      usage
 	closed    bool
 }
-
-// usage is what the triggers count against the limits.
-type usage struct{ triggers, bytes int }
 
 func size(metadata map[string]string) (bytes int) {
 	for key, value := range metadata {
@@ -89,18 +83,17 @@ func size(metadata map[string]string) (bytes int) {
 	return bytes
 }
 
-// release is called with the engine's lock held.
-func (e *Engine) release(t *tracked) {
-	e.kept.triggers--
-	e.kept.bytes -= size(t.metadata)
-}
-
 type workloadKey struct{ namespace, name string }
+
+func (k workloadKey) String() string { return k.namespace + "/" + k.name }
+
+func (r Request) workload() workloadKey { return workloadKey{r.Namespace, r.Name} }
 
 // New returns a running engine, which must be closed.
 func New(o Options) *Engine {
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Engine{Options: o, hub: watch.NewHub(o.Open, o.PollInterval, o.Log), stop: stop, workloads: map[workloadKey]*workload{}}
+	e := &Engine{Options: o, stop: stop, budget: budget.New(o.MemoryLimit), catcher: panics.NewCatcher(o.Log), workloads: map[workloadKey]*workload{}}
+	e.hub = watch.NewHub(o.Open, o.PollInterval, e.budget, o.Log)
 	e.tidying.Go(func() {
 		ticker := time.NewTicker(min(o.ForgetAfter/2, 5*time.Second))
 		defer ticker.Stop()
@@ -132,7 +125,7 @@ func (e *Engine) track(r Request) (*tracked, error) {
 	if len(r.Namespace) > maxName || len(r.Name) > maxName {
 		return nil, &trigger.Error{Key: "name", Problem: fmt.Sprintf("a name or namespace has at most %d characters", maxName)}
 	}
-	key, id := workloadKey{r.Namespace, r.Name}, fingerprint(r.Metadata)
+	key, id := r.workload(), fingerprint(r.Metadata)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -148,24 +141,38 @@ func (e *Engine) track(r Request) (*tracked, error) {
 
 	t := w.find(id)
 	if t == nil {
-		if len(w.triggers) >= maxPerWorkload {
-			w.evict()
+		var err error
+		if t, err = w.admit(id, r.Metadata); err != nil {
+			// KEDA does have another request to send, so none of these may stand in for it.
+			for _, other := range w.triggers {
+				other.polls = 0
+			}
+			return nil, err
 		}
-		bytes := e.kept.bytes + size(r.Metadata)
-		switch {
-		case e.kept.triggers >= MaxTriggers:
-			return nil, fmt.Errorf("%w of %d triggers", ErrLimit, MaxTriggers)
-		case bytes > maxMetadata:
-			return nil, fmt.Errorf("%w of %d MiB of metadata; put certificates in a named connection", ErrLimit, maxMetadata>>20)
-		case len(w.triggers) >= maxPerWorkload:
-			return nil, fmt.Errorf("%w of %d triggers for one workload", ErrLimit, maxPerWorkload)
-		}
-		t = w.add(id, r.Metadata)
 		e.workloads[key] = w
-		e.kept = usage{e.kept.triggers + 1, bytes}
 	}
 	t.askedAt = time.Now()
 	t.connect()
+	return t, nil
+}
+
+// admit adds a trigger to the workload, if the limits leave room for it.
+func (w *workload) admit(id triggerID, metadata map[string]string) (*tracked, error) {
+	if len(w.triggers) >= maxPerWorkload {
+		w.evict()
+	}
+	if len(w.triggers) >= maxPerWorkload {
+		return nil, fmt.Errorf("%w of %d triggers for one workload", budget.ErrLimit, maxPerWorkload)
+	}
+	t := newTracked(w, id, metadata)
+	var err error
+	t.release, err = w.engine.budget.Reserve(w.String(), budget.Usage{
+		Triggers: 1, Queues: len(t.settings.Query.Queues), MetadataBytes: size(metadata), PatternBytes: t.settings.PatternBytes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	w.triggers = append(w.triggers, t)
 	return t, nil
 }
 

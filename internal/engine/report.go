@@ -57,6 +57,9 @@ func (w *workload) report(detail bool) []status.Trigger {
 		if t.slot >= 0 {
 			spare = max(spare, t.index+1)
 		}
+		for _, index := range t.twinIndexes {
+			spare = max(spare, index+1)
+		}
 	}
 	reports := make([]status.Trigger, len(w.triggers))
 	for i, t := range w.triggers {
@@ -67,6 +70,10 @@ func (w *workload) report(detail bool) []status.Trigger {
 		}
 		if detail {
 			t.addDetail(&reports[i])
+		}
+		for _, index := range t.twinIndexes {
+			reports = append(reports, reports[i])
+			reports[len(reports)-1].Index = index
 		}
 	}
 	return reports

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -22,17 +21,26 @@ type tracked struct {
 	invalid  error // from parsing the metadata
 	askedAt  time.Time
 	streams  []chan struct{}
+	release  func() // gives its memory back to the budget
 
 	connection   trigger.Connection
 	subscription *watch.Subscription
 	refused      error // why there is no subscription
 	reading      watch.Reading
 	refreshedAt  atomic.Pointer[time.Time] // for the call that follows; needs no lock
+	// othersReadSince is how recent the readings of the other triggers must be to count.
+	othersReadSince time.Time
 
 	// slot is the position in the ScaledObject's Triggers of the one that this is, or -1.
 	slot int
 	// index is its position among all of the ScaledObject's triggers, if slot is set.
 	index int
+	// lastSlot is the slot that it last had, or -1.
+	lastSlot int
+	// twinIndexes are the further triggers for which KEDA sends this same request.
+	twinIndexes []int
+	// polls counts the times that KEDA has asked and been answered.
+	polls int
 
 	history    *policy.History
 	assessment policy.Assessment
@@ -44,7 +52,7 @@ type tracked struct {
 }
 
 func newTracked(w *workload, id triggerID, metadata map[string]string) *tracked {
-	t := &tracked{workload: w, id: id, metadata: metadata, slot: -1, err: errUnread, story: newStory()}
+	t := &tracked{workload: w, id: id, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, story: newStory()}
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
 	t.settings, t.invalid = trigger.Parse(metadata)
 	t.history = policy.NewHistory(t.settings)
@@ -68,11 +76,8 @@ func (t *tracked) connect() {
 	if err == nil {
 		t.subscription, err = e.hub.Subscribe(c, t.settings.Query, func(r watch.Reading) { t.receive(c, r) })
 	}
-	if errors.Is(err, watch.ErrTooManyBrokers) {
-		err = fmt.Errorf("%w: %w", ErrLimit, err)
-	}
 	t.refused = err
-	t.workload.evaluate(t, time.Now())
+	t.evaluate(time.Now())
 }
 
 func (t *tracked) disconnect() {
@@ -87,7 +92,15 @@ func (t *tracked) receive(from trigger.Connection, r watch.Reading) {
 	defer t.workload.mu.Unlock()
 	if t.subscription != nil && t.connection == from {
 		t.reading = r
-		t.workload.evaluate(t, time.Now())
+		t.evaluate(time.Now())
+	}
+}
+
+// evaluate decides for the trigger, and makes a panic on the way its own error.
+func (t *tracked) evaluate(now time.Time) {
+	if err := t.workload.engine.catcher.Catch(func() { t.workload.evaluate(t, now) }); err != nil {
+		t.history = policy.NewHistory(t.settings) // the panic may have left it half updated
+		t.settle(policy.Assessment{}, policy.Decision{}, err)
 	}
 }
 

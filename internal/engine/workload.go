@@ -51,19 +51,13 @@ func (w *workload) find(id triggerID) *tracked {
 	return nil
 }
 
-func (w *workload) add(id triggerID, metadata map[string]string) *tracked {
-	t := newTracked(w, id, metadata)
-	w.triggers = append(w.triggers, t)
-	return t
-}
-
 // drop removes the triggers that are done with. It needs the engine's lock too.
 func (w *workload) drop(done func(*tracked) bool) {
 	w.triggers = slices.DeleteFunc(w.triggers, func(t *tracked) bool {
 		if !done(t) {
 			return false
 		}
-		w.engine.release(t)
+		t.release()
 		t.disconnect()
 		t.refused = errDropped
 		t.settle(policy.Assessment{}, policy.Decision{}, errDropped)
@@ -93,16 +87,7 @@ func (w *workload) evaluate(t *tracked, now time.Time) {
 	if err := cmp.Or(t.unreadable(), blocked(t, view)); err != nil {
 		t.settle(policy.Assessment{}, policy.Decision{}, err)
 	} else {
-		var others []policy.Assessment
-		for i, other := range owners {
-			switch {
-			case t.slot < 0 || i == t.slot:
-			case other == nil:
-				others = append(others, policy.Assessment{})
-			default:
-				others = append(others, other.assessment)
-			}
-		}
+		others := t.otherAssessments(owners, now)
 		a := t.history.Assess(t.reading.Snapshot, t.target, now)
 		t.settle(a, t.history.Decide(a, others, t.target, now), nil)
 	}

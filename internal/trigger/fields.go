@@ -94,6 +94,8 @@ type fields struct {
 	dialect dialect
 	given   map[string]field
 	err     error
+	// patternBytes is the memory that the patterns compiled so far take.
+	patternBytes int
 }
 
 func (d dialect) read(metadata map[string]string) *fields {

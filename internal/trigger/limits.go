@@ -11,7 +11,8 @@ const (
 	maxNameBytes     = 255 // AMQP's own limit
 	maxHosts         = 16
 	maxPatternBytes  = 4096
-	maxPatternSteps  = 20_000 // x{1000} is short, but compiles to a thousand steps
+	maxPatternSteps  = 20_000  // x{1000} is short, but compiles to a thousand steps
+	maxCompiledBytes = 2 << 20 // \pL is short too, but each one is a table of 5 KiB
 
 	minJobsPerPod = 0.001 // the HPA counts in thousandths
 	maxJobs       = 1e9

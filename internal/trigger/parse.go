@@ -23,6 +23,7 @@ func Parse(metadata map[string]string) (Settings, error) {
 		s.Connection = f.connection(s.Source).WithDefaults()
 	}
 	s.Query = f.query(&s.Connection)
+	s.PatternBytes = f.patternBytes
 
 	s.ActivationJobs = f.jobs("activationJobs", 0)
 	s.ScaleIn = Mode(f.choice("scaleIn"))

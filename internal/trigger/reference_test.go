@@ -96,7 +96,7 @@ func reference() string {
 	fmt.Fprintf(&page, "| Names in `queues` | %d |\n", maxQueues)
 	fmt.Fprintf(&page, "| The name of a queue, vhost, prefix or master | %d bytes |\n", maxNameBytes)
 	fmt.Fprintf(&page, "| Sentinels | %d |\n", maxHosts)
-	fmt.Fprintf(&page, "| A pattern | %d bytes, and about %d with its repeats written out |\n", maxPatternBytes, maxPatternSteps)
+	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", maxPatternBytes, maxPatternSteps, maxCompiledBytes>>20)
 	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", minJobsPerPod, maxJobs)
 	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", maxJobs)
 	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", maxJobAge.Hours())

@@ -16,6 +16,8 @@ type Settings struct {
 	Connection     Connection
 	// Query has Ages set whenever ProtectAfter or ProtectUntil is.
 	Query scalers.Query
+	// PatternBytes estimates the memory that the query's compiled patterns take.
+	PatternBytes int
 
 	JobsPerPod     float64
 	ActivationJobs float64

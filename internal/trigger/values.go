@@ -1,9 +1,7 @@
 package trigger
 
 import (
-	"errors"
 	"regexp"
-	"regexp/syntax"
 	"strconv"
 	"strings"
 	"time"
@@ -92,50 +90,4 @@ func parseDuration(text, bareUnit string) (time.Duration, bool) {
 	}
 	d, err := time.ParseDuration(text)
 	return max(d, 0), err == nil && d >= 0
-}
-
-// pattern compiles the key's value between before and after. It is nil if the key is not set.
-func (f *fields) pattern(name, before, after string) *regexp.Regexp {
-	text := f.text(name)
-	if text == "" {
-		return nil
-	}
-	if len(text) > maxPatternBytes {
-		f.fail(name, "is longer than %d bytes", maxPatternBytes)
-		return nil
-	}
-	// Checked on its own first, or "a)|(b" would slip out of the anchors.
-	err := checkPattern(text)
-	var compiled *regexp.Regexp
-	if err == nil {
-		compiled, err = regexp.Compile(before + text + after)
-	}
-	if err != nil {
-		reason := syntax.ErrInternalError
-		if cause, ok := errors.AsType[*syntax.Error](err); ok {
-			reason = cause.Code // the whole error would quote the value
-		}
-		f.fail(name, "is not a usable regular expression (%s); write .* for any text, and use excludePattern in place of a lookahead", reason)
-	}
-	return compiled
-}
-
-func checkPattern(text string) error {
-	parsed, err := syntax.Parse(text, syntax.Perl)
-	if err == nil && steps(parsed) > maxPatternSteps {
-		return &syntax.Error{Code: syntax.ErrLarge}
-	}
-	return err
-}
-
-// steps estimates the size of the compiled pattern without compiling it.
-func steps(re *syntax.Regexp) int {
-	n := 1
-	if re.Op == syntax.OpLiteral {
-		n = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		n += steps(sub)
-	}
-	return n * max(1, re.Min, re.Max)
 }

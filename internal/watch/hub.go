@@ -3,20 +3,15 @@ package watch
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/budget"
+	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
-
-// MaxBrokers is how many distinct connections are polled at once.
-const MaxBrokers = 2000
-
-// ErrTooManyBrokers refuses a subscription past [MaxBrokers].
-var ErrTooManyBrokers = fmt.Errorf("more than %d distinct broker connections", MaxBrokers)
 
 // A Reading is a snapshot with its time. If the broker could not be read, the
 // snapshot holds only Err.
@@ -30,7 +25,9 @@ type Reading struct {
 type Hub struct {
 	open     func(trigger.Connection) (scalers.Source, error)
 	interval time.Duration
+	budget   *budget.Budget
 	log      *slog.Logger
+	catcher  *panics.Catcher
 
 	mu      sync.Mutex
 	pollers map[trigger.Connection]*poller
@@ -38,8 +35,8 @@ type Hub struct {
 }
 
 // NewHub returns a hub that reads each broker once an interval. open must not block.
-func NewHub(open func(trigger.Connection) (scalers.Source, error), interval time.Duration, log *slog.Logger) *Hub {
-	return &Hub{open: open, interval: interval, log: log, pollers: map[trigger.Connection]*poller{}}
+func NewHub(open func(trigger.Connection) (scalers.Source, error), interval time.Duration, b *budget.Budget, log *slog.Logger) *Hub {
+	return &Hub{open: open, interval: interval, budget: b, log: log, catcher: panics.NewCatcher(log), pollers: map[trigger.Connection]*poller{}}
 }
 
 // A Subscription is one trigger's interest in a broker.
@@ -57,35 +54,40 @@ func (h *Hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(Read
 	defer h.mu.Unlock()
 	p := h.pollers[c]
 	if p == nil {
-		if len(h.pollers) >= MaxBrokers {
-			return nil, ErrTooManyBrokers
-		}
-		source, err := h.open(c)
-		if err != nil {
+		var err error
+		if p, err = h.startPoller(c); err != nil {
 			return nil, err
 		}
-		ctx, stop := context.WithCancel(context.Background())
-		p = newPoller(c, source, h.interval, h.log, stop)
 		h.pollers[c] = p
-		h.running.Go(func() { p.run(ctx) })
 	}
 	s := &Subscription{hub: h, poller: p, query: q, deliver: deliver}
 	p.add(s)
 	return s, nil
 }
 
-// Refresh returns once a reading that began after the call has been delivered.
-// While the broker is failing, that is its last error.
-func (s *Subscription) Refresh(ctx context.Context) error {
-	select {
-	case <-s.poller.request(s):
-		return nil
-	case <-s.poller.stopped:
-		return context.Canceled
-	case <-ctx.Done():
-		return ctx.Err()
+func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
+	release, err := h.budget.Reserve(budget.Shared, budget.Usage{Brokers: 1, OtherBytes: len(c.CA)})
+	if err != nil {
+		return nil, err
 	}
+	source := &isolatedSource{open: func() (scalers.Source, error) { return h.open(c) }, catcher: h.catcher}
+	if err := source.ensureOpen(); err != nil {
+		release()
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	p := newPoller(c, source, h.interval, h.log, stop)
+	h.running.Go(func() {
+		defer release()
+		p.run(ctx)
+	})
+	return p, nil
 }
+
+// Refresh asks for a reading now. The channel is closed once one that began
+// after the call has been delivered, or the poller has stopped. While the
+// broker is failing, the reading is its last error.
+func (s *Subscription) Refresh() <-chan struct{} { return s.poller.request(s) }
 
 // Cancel ends the subscription.
 func (s *Subscription) Cancel() {

@@ -20,11 +20,10 @@ const maxBackoff = 4 * time.Second
 // A poller owns one source. Only its goroutine touches it.
 type poller struct {
 	connection trigger.Connection
-	source     scalers.Source
+	source     *isolatedSource
 	interval   time.Duration
 	log        *slog.Logger
 	stop       context.CancelFunc
-	stopped    chan struct{}
 	requested  chan struct{}
 	queries    []scalers.Query // reused, since garbage from polls is what delays calls
 
@@ -50,21 +49,18 @@ func newBatch() batch {
 	return batch{subs: set{}, done: make(chan struct{})}
 }
 
-func newPoller(c trigger.Connection, source scalers.Source, interval time.Duration, log *slog.Logger, stop context.CancelFunc) *poller {
+func newPoller(c trigger.Connection, source *isolatedSource, interval time.Duration, log *slog.Logger, stop context.CancelFunc) *poller {
 	return &poller{
 		connection: c, source: source, interval: interval, log: log.With("broker", c.String()), stop: stop,
-		stopped: make(chan struct{}), requested: make(chan struct{}, 1),
-		subs: set{}, urgent: newBatch(), health: Health{Connection: c},
+		requested: make(chan struct{}, 1),
+		subs:      set{}, urgent: newBatch(), health: Health{Connection: c},
 	}
 }
 
 func (p *poller) run(ctx context.Context) {
-	defer close(p.stopped)
-	defer func() {
-		if err := p.source.Close(); err != nil {
-			p.log.Debug("closing the connection", "err", err)
-		}
-	}()
+	defer p.source.Close()
+	// Whoever waits for a reading, now or later, finds this channel closed.
+	defer func() { close(p.urgent.done) }()
 
 	timer := time.NewTimer(p.interval)
 	defer timer.Stop()
@@ -121,6 +117,7 @@ func (p *poller) read(ctx context.Context, subs []*Subscription, urgent batch) (
 		p.record(err, time.Since(start))
 	}
 	if err != nil {
+		p.queries = nil // a source that is stuck still has them
 		return Reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
 	}
 	for i, s := range subs {

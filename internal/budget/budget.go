@@ -1,0 +1,134 @@
+// Package budget bounds what callers can make the scaler hold, so that it
+// refuses a new trigger rather than run out of memory and fail all of them.
+package budget
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// ErrLimit is wrapped by every refusal.
+var ErrLimit = errors.New("busyhold is at its limit")
+
+// These limits hold however much memory there is.
+const (
+	MaxTriggers      = 20_000
+	MaxStreams       = 20_000
+	MaxBrokers       = 2000
+	MaxMetadataBytes = 32 * mib
+	MaxPatternBytes  = 64 * mib
+)
+
+const kib, mib = 1 << 10, 1 << 20
+
+// What each thing keeps in the heap and on stacks. TestCostOfRefusal in
+// test/bench fills the budget with each, and reports the memory really used.
+const (
+	triggerCost = 8 * kib
+	streamCost  = 11 * kib
+	brokerCost  = 96 * kib
+	queueCost   = 512
+	// Metadata is kept both as it was sent and as it was parsed.
+	metadataCopies = 2
+)
+
+// workloadShares is how many workloads it takes, at least, to use up the budget.
+const workloadShares = 8
+
+// Usage is an amount of the things that take memory.
+type Usage struct {
+	Triggers, Streams, Brokers int
+	// Queues counts the queues that triggers name.
+	Queues                      int
+	MetadataBytes, PatternBytes int
+	// OtherBytes is memory that no limit but the budget applies to.
+	OtherBytes int
+}
+
+func (u Usage) bytes() int64 {
+	return int64(u.Triggers*triggerCost + u.Streams*streamCost + u.Brokers*brokerCost + u.Queues*queueCost +
+		u.MetadataBytes*metadataCopies + u.PatternBytes + u.OtherBytes)
+}
+
+func (u Usage) plus(sign int, v Usage) Usage {
+	return Usage{
+		Triggers: u.Triggers + sign*v.Triggers, Streams: u.Streams + sign*v.Streams, Brokers: u.Brokers + sign*v.Brokers,
+		Queues: u.Queues + sign*v.Queues, MetadataBytes: u.MetadataBytes + sign*v.MetadataBytes,
+		PatternBytes: u.PatternBytes + sign*v.PatternBytes, OtherBytes: u.OtherBytes + sign*v.OtherBytes,
+	}
+}
+
+func (u Usage) checkFixedLimits() error {
+	switch {
+	case u.Triggers > MaxTriggers:
+		return fmt.Errorf("%w of %d triggers", ErrLimit, MaxTriggers)
+	case u.Streams > MaxStreams:
+		return fmt.Errorf("%w of %d streams", ErrLimit, MaxStreams)
+	case u.Brokers > MaxBrokers:
+		return fmt.Errorf("%w of %d distinct broker connections", ErrLimit, MaxBrokers)
+	case u.MetadataBytes > MaxMetadataBytes:
+		return fmt.Errorf("%w of %d MiB of metadata; put certificates in a named connection", ErrLimit, MaxMetadataBytes/mib)
+	case u.PatternBytes > MaxPatternBytes:
+		return fmt.Errorf("%w of %d MiB of compiled patterns; use fewer counted repeats, such as x{500}", ErrLimit, MaxPatternBytes/mib)
+	}
+	return nil
+}
+
+// A Budget is the memory set aside for triggers, streams and brokers.
+type Budget struct {
+	capacity int64 // 0 if the memory limit is not known
+
+	mu         sync.Mutex
+	used       Usage
+	byWorkload map[string]int64
+}
+
+// New returns the budget of a process that may use memoryLimit bytes. With 0,
+// only the fixed limits apply.
+func New(memoryLimit int64) *Budget {
+	// The rest is for the program itself, brokers' replies, and garbage that is yet to be collected.
+	capacity := max(memoryLimit/4*3-64*mib, memoryLimit/4)
+	return &Budget{capacity: capacity, byWorkload: map[string]int64{}}
+}
+
+// Shared is the workload to name for what several workloads use together.
+const Shared = ""
+
+// Reserve charges u to a workload until release is called, or refuses it.
+func (b *Budget) Reserve(workload string, u Usage) (release func(), err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.check(workload, u); err != nil {
+		return nil, err
+	}
+	b.add(workload, +1, u)
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.add(workload, -1, u)
+	}, nil
+}
+
+func (b *Budget) check(workload string, u Usage) error {
+	total := b.used.plus(+1, u)
+	if err := total.checkFixedLimits(); err != nil || b.capacity == 0 {
+		return err
+	}
+	if share := b.capacity / workloadShares; workload != Shared && b.byWorkload[workload]+u.bytes() > share {
+		return fmt.Errorf("%w of %d MiB of memory for one workload's triggers and streams; raise busyhold's memory limit", ErrLimit, share/mib)
+	}
+	if total.bytes() > b.capacity {
+		return fmt.Errorf("%w of %d MiB of memory for triggers, streams and brokers (it has %d, %d and %d); raise busyhold's memory limit",
+			ErrLimit, b.capacity/mib, b.used.Triggers, b.used.Streams, b.used.Brokers)
+	}
+	return nil
+}
+
+func (b *Budget) add(workload string, sign int, u Usage) {
+	b.used = b.used.plus(sign, u)
+	b.byWorkload[workload] += int64(sign) * u.bytes()
+	if b.byWorkload[workload] == 0 {
+		delete(b.byWorkload, workload)
+	}
+}

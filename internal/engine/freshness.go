@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/policy"
+)
+
+// overdue is how far past the poll interval a reading may be and still count.
+// A large broker takes over a second to list its queues, which must not hold up every call.
+const overdue = 3 * time.Second
+
+func (t *tracked) readingIsOverdue(now time.Time) bool {
+	return now.Sub(t.reading.At) > t.workload.engine.PollInterval+overdue
+}
+
+// otherAssessments returns what the ScaledObject's other triggers say about the
+// pods. One with no recent reading gives the zero assessment, which puts every pod in doubt.
+func (t *tracked) otherAssessments(owners []*tracked, now time.Time) []policy.Assessment {
+	if t.slot < 0 {
+		return nil
+	}
+	var others []policy.Assessment
+	for _, other := range owners {
+		switch {
+		case other == t:
+		case other == nil, other.readingIsOverdue(now), other.reading.At.Before(t.othersReadSince):
+			others = append(others, policy.Assessment{})
+		default:
+			others = append(others, other.assessment)
+		}
+	}
+	return others
+}
+
+// refresh waits for a new reading of the trigger, and of the ScaledObject's
+// others, since a job from any of them makes a pod busy. It gives up on the
+// others once they are overdue, and they then count as unread.
+func (t *tracked) refresh(ctx context.Context) error {
+	start := time.Now()
+	own, others := t.requestReadings()
+	defer t.requireOthersReadSince(start)
+	if len(others) > 0 {
+		patience, cancel := context.WithTimeout(ctx, overdue)
+		defer cancel()
+		for _, delivered := range others {
+			select {
+			case <-delivered:
+			case <-patience.Done():
+			}
+		}
+	}
+	if own == nil {
+		return nil
+	}
+	select {
+	case <-own:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t *tracked) requestReadings() (own <-chan struct{}, others []<-chan struct{}) {
+	t.workload.mu.Lock()
+	defer t.workload.mu.Unlock()
+	if t.subscription == nil {
+		return nil, nil
+	}
+	for _, other := range t.workload.triggers {
+		sharesPods := other != t && other.slot >= 0 && t.slot >= 0
+		// One that is failing already counts as unread, so it is not worth waiting for.
+		if sharesPods && other.subscription != nil && other.reading.Err == nil {
+			others = append(others, other.subscription.Refresh())
+		}
+	}
+	return t.subscription.Refresh(), others
+}
+
+func (t *tracked) requireOthersReadSince(start time.Time) {
+	t.workload.mu.Lock()
+	defer t.workload.mu.Unlock()
+	if start.After(t.othersReadSince) {
+		t.othersReadSince = start
+	}
+}
