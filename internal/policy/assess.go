@@ -69,7 +69,7 @@ func (h *History) Assess(snap scalers.Snapshot, t Target, now time.Time) Assessm
 	unsure := snap.Unsure && (h.awake || (h.active && !t.known()))
 	longUnsure := unsure && mayHaveReachedProtectAfter(snap.UnsureSince, s, now)
 	// A job that is still reported elsewhere may have passed to a pod that has yet to report.
-	unsure = unsure || (total > 0 && held.elsewhere > 0 && a.awaitsPod(t))
+	unsure = unsure || (total > 0 && held.elsewhere > 0 && (a.awaitsPod(t) || t.lacksPods()))
 	a.unseen = a.unseen || blind || unsure
 
 	if snap.Untraced != "" && a.Running > 0 {
