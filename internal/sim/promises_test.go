@@ -90,11 +90,13 @@ func (w *world) overdue(k *worker, j job) bool {
 }
 
 // checkActivity judges every decision of every replica.
-func (w *world) checkActivity(r *reading) {
-	if w.finished() && (r.Active || r.Value > w.Settings.ActivationJobs) {
-		w.breach(finishedMeansGone, "with nothing happening since %ds, it %s", w.stirredAt, r.Summary())
+func (w *world) checkActivity(answers []reading) {
+	for _, r := range answers {
+		if w.finished() && (r.Active || r.Value > w.Settings.ActivationJobs) {
+			w.breach(finishedMeansGone, "with nothing happening since %ds, it %s", w.stirredAt, r.Summary())
+		}
 	}
-	if r.Active || w.cluster.replicas == 0 {
+	if slices.ContainsFunc(answers, func(r reading) bool { return r.Active }) || w.cluster.replicas == 0 {
 		return
 	}
 	for _, p := range w.cluster.pods {
@@ -102,7 +104,8 @@ func (w *world) checkActivity(r *reading) {
 			continue
 		}
 		for _, j := range p.worker.jobs {
-			if j.queue != r.queue || j.startedAt > r.trueAt || w.overdue(p.worker, j) {
+			r := &answers[j.queue]
+			if j.startedAt > r.trueAt || w.overdue(p.worker, j) {
 				continue
 			}
 			broken := workKeepsActive

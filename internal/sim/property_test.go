@@ -106,10 +106,13 @@ func (s *scenario) keepToWhatIsPromised() {
 		// The broker cannot show a pod that is starting, count pods behind a
 		// proxy, or tell those that the HPA adds of its own accord from a surge.
 		s.Window, s.Tracing, s.Behavior = 60, byAddress, true
+		if s.LateStatistics {
+			s.Window = 180
+		}
 		// Pods that cron adds count once they have listened for a minute, and only once in five.
 		if first := slices.IndexFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }); first >= 0 {
 			only := s.Incidents[first]
-			s.Window, s.Incidents = 180, append(slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }), only)
+			s.Window, s.Incidents = s.Window+120, append(slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }), only)
 		}
 		// Nor does it show the pod that a rollout is replacing when the work begins.
 		s.Incidents = slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == rollout || i.Kind == badImage })

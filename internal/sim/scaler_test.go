@@ -94,8 +94,8 @@ func (w *world) read(s *scaler) {
 		if w.after != nil {
 			w.after(w, r)
 		}
-		w.checkActivity(r)
 	}
+	w.checkActivity(s.last)
 	w.sendPatches(s)
 	w.keepAwake(s)
 }
