@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -101,7 +102,7 @@ func (c *catalog) resolve(s *selection, query scalers.Query) {
 }
 
 // takeCensus takes the names of all queues. Nothing else proves a deletion.
-func (c *catalog) takeCensus(rows []queueRow, at time.Time) {
+func (c *catalog) takeCensus(rows []rabbit.Queue, at time.Time) {
 	for _, row := range rows {
 		q := c.queue(row.Name)
 		if !q.exists() && !at.Before(q.readAt) {
@@ -118,7 +119,7 @@ func (c *catalog) takeCensus(rows []queueRow, at time.Time) {
 }
 
 // takeList takes the totals, which leave out a queue whose node is down.
-func (c *catalog) takeList(rows []queueRow, at time.Time) {
+func (c *catalog) takeList(rows []rabbit.Queue, at time.Time) {
 	for _, row := range rows {
 		c.queue(row.Name).takeTotals(row, at)
 	}
@@ -130,7 +131,7 @@ func (c *catalog) takeList(rows []queueRow, at time.Time) {
 	}
 }
 
-func names(rows []queueRow) map[string]bool {
+func names(rows []rabbit.Queue) map[string]bool {
 	set := make(map[string]bool, len(rows))
 	for _, row := range rows {
 		set[row.Name] = true

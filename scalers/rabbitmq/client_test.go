@@ -116,7 +116,7 @@ func TestEndlessReplyIsCutOff(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		r.override(anyURI, func(w http.ResponseWriter, _ *http.Request) {
 			spaces := bytes.Repeat([]byte(" "), 1<<20)
-			for range 2 * maxReply / len(spaces) {
+			for range 1024 {
 				_, _ = w.Write(spaces)
 			}
 		})

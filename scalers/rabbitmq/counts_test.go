@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -167,7 +168,7 @@ func TestStreamIsRefusedWithTheWayOut(t *testing.T) {
 
 func TestFirstReadWaitsForASlowCensus(t *testing.T) {
 	eachVersion(t, func(r *rig) {
-		r.override("/api/queues/jobs?"+censusQuery, func(w http.ResponseWriter, _ *http.Request) {
+		r.override(namesURI, func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(readTimeout / 2)
 			_, _ = w.Write([]byte("[]"))
 		})
@@ -257,7 +258,7 @@ func TestOutageIsAnErrorAndThenRecovery(t *testing.T) {
 					r.Error("the Read itself did not fail")
 				}
 				r.restore()
-				r.within(requestTimeout+readTimeout, func(s scalers.Snapshot) bool {
+				r.within(rabbit.RequestTimeout+readTimeout, func(s scalers.Snapshot) bool {
 					if asleep(s) {
 						r.Fatal("asleep straight after the outage")
 					}
@@ -288,7 +289,7 @@ func TestStalledQueueFailsOnlyItsOwnQueries(t *testing.T) {
 		}
 
 		r.with(func() { r.queues["stalled"].stalled = false })
-		r.within(requestTimeout+time.Second, shows(0, 0), stalled, healthy)
+		r.within(rabbit.RequestTimeout+time.Second, shows(0, 0), stalled, healthy)
 	})
 }
 

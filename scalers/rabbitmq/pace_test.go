@@ -88,7 +88,7 @@ func TestFreshQueryDoesNotWaitForAListThatIsDue(t *testing.T) {
 		r.after(2*time.Second, each(r.crowd(1000))...)
 		time.Sleep(2 * time.Second)
 		start := time.Now()
-		if _, err := r.try(fresh("crowd-0")); err != nil || time.Since(start) > singleCost {
+		if _, err := r.try(fresh("crowd-0")); err != nil || time.Since(start) > time.Millisecond {
 			r.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
@@ -130,7 +130,7 @@ func TestFreshQueryBringsARareListForward(t *testing.T) {
 func (r *rig) afterList(query scalers.Query) {
 	r.after(30*time.Second, query)
 	list := &r.source.(*source).poller.list
-	for last := list.started; list.started.Equal(last); {
+	for last := list.Started(); list.Started().Equal(last); {
 		r.poll(query)
 	}
 }

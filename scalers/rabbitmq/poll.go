@@ -3,28 +3,24 @@ package rabbitmq
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
-
-// inUse is how long after its last Read a query still counts towards the pace.
-const inUse = 10 * time.Second
-
-var errOverdue = fmt.Errorf("%w in time", errNoAnswer)
 
 // A poller keeps the catalog's counts fresh with three kinds of request: the
 // census of names, the list of totals, and single queues where the list is too
 // dear or is held up by one of them.
 type poller struct {
-	api *client
-	bg  *background
+	api *rabbit.Client
+	bg  *rabbit.Background
 	*catalog
 
-	census, list call[[]queueRow]
-	listCost     meter
+	census, list rabbit.Call[[]rabbit.Queue]
+	listCost     rabbit.CostMeter
 	spot         *rate.Limiter
 	// listOnly is set when the broker gives totals only in lists, as 3.10 does.
 	listOnly bool
@@ -66,28 +62,28 @@ func (r round) by(percent int) time.Time {
 
 // byUnless is by, but hardly waits for a request that got no answer last time.
 func (r round) byUnless(last error, percent int) time.Time {
-	if errors.Is(last, errNoAnswer) {
+	if errors.Is(last, rabbit.ErrNoAnswer) {
 		return r.by(percent / 10)
 	}
 	return r.by(percent)
 }
 
 // poll refreshes the wanted queues, and fails if the broker cannot be read at all.
-func (p *poller) poll(ctx context.Context, r round) (plan, error) {
+func (p *poller) poll(ctx context.Context, r round) (rabbit.Pace, error) {
 	// What failed since the last Read is tried again, and may work by now.
 	p.collect()
 	p.failure = nil
 
 	wanted := r.wanted()
-	pace := makePlan(p.demand(r), p.listCost.cost())
+	pace := rabbit.NewPace(p.demand(r), p.listCost.Cost())
 
 	unknown := slices.ContainsFunc(wanted, func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
 	// A caller who waits for a few queues does not wait for the whole vhost's turn as well.
-	hurry := pace.list > everyPoll && p.spotCovers(r)
-	if unknown || p.recount || !hurry && p.census.due(p.censusPeriod(pace)) {
+	hurry := pace.ListInterval > rabbit.EveryPoll && p.spotCovers(r)
+	if unknown || p.recount || !hurry && p.census.Due(p.censusPeriod(pace)) {
 		p.runCensus(ctx, r.by(25))
 	}
-	listDue := p.list.due(pace.calmList) || r.fresh && p.list.due(pace.list)
+	listDue := p.list.Due(pace.SlowListInterval) || r.fresh && p.list.Due(pace.ListInterval)
 	if r.has(errUnread) || p.relist || !hurry && listDue {
 		p.runList(ctx, r)
 	}
@@ -95,7 +91,7 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 		p.runSingles(ctx, r, pace)
 	}
 
-	if p.failure == nil && p.answeredAt.Before(p.list.started) {
+	if p.failure == nil && p.answeredAt.Before(p.list.Started()) {
 		p.failure = p.listTrouble()
 	}
 	if p.failure != nil {
@@ -105,86 +101,86 @@ func (p *poller) poll(ctx context.Context, r round) (plan, error) {
 	return pace, p.failure
 }
 
-func (p *poller) demand(r round) demand {
-	d := demand{live: !p.listOnly, served: true}
+func (p *poller) demand(r round) rabbit.Demand {
+	d := rabbit.Demand{SinglesLive: !p.listOnly, SinglesSuffice: true}
 	for key, s := range p.selections {
-		if r.start.Sub(s.usedAt) < inUse {
-			d.queries++
-			d.patterns = d.patterns || key.pattern != ""
+		if r.start.Sub(s.usedAt) < rabbit.InUse {
+			d.Queries++
+			d.Patterns = d.Patterns || key.pattern != ""
 		}
 	}
 	for _, q := range p.queues {
-		if r.start.Sub(q.wantedAt) < inUse {
-			d.queues++
-			d.live = d.live && q.kind != quorum
+		if r.start.Sub(q.wantedAt) < rabbit.InUse {
+			d.Queues++
+			d.SinglesLive = d.SinglesLive && q.kind != rabbit.Quorum
 			// Only the list shows that late counts are of a queue that is down. Its consumers' leaving is the hint.
-			trusted := p.liveAlone(q) || r.traced && q.leftAt.Before(p.list.started)
-			d.served = d.served && q.served && q.err == nil && trusted
+			trusted := p.liveAlone(q) || r.traced && q.leftAt.Before(p.list.Started())
+			d.SinglesSuffice = d.SinglesSuffice && q.served && q.err == nil && trusted
 		}
 	}
 	return d
 }
 
-func (p *poller) censusPeriod(pace plan) time.Duration {
+func (p *poller) censusPeriod(pace rabbit.Pace) time.Duration {
 	if p.listTrouble() != nil {
-		return max(pace.list, 2*time.Second)
+		return max(pace.ListInterval, 2*time.Second)
 	}
-	return pace.census
+	return pace.NamesInterval
 }
 
 func (p *poller) listTrouble() error {
-	if p.list.running() {
-		return errOverdue
+	if p.list.Running() {
+		return rabbit.ErrOverdue
 	}
 	return p.listErr
 }
 
 func (p *poller) runCensus(ctx context.Context, until time.Time) {
-	if p.census.running() || p.failure != nil {
+	if p.census.Running() || p.failure != nil {
 		return
 	}
 	p.recount = false
-	p.census.start(p.bg, func(ctx context.Context) ([]queueRow, error) { return p.api.queues(ctx, censusQuery) })
-	p.census.await(ctx, until)
+	p.census.Start(p.bg, p.api.QueueNames)
+	p.census.Await(ctx, until)
 	p.collect()
 }
 
 func (p *poller) runList(ctx context.Context, r round) {
-	if p.list.running() || p.failure != nil {
+	if p.list.Running() || p.failure != nil {
 		return
 	}
 	p.relist = false
-	p.list.start(p.bg, func(ctx context.Context) ([]queueRow, error) { return p.api.queues(ctx, totalsQuery) })
-	p.list.await(ctx, r.byUnless(p.listErr, 50))
+	p.list.Start(p.bg, p.api.Totals)
+	p.list.Await(ctx, r.byUnless(p.listErr, 50))
 	p.collect()
 	// The census tells a stalled queue from a stalled broker, and a deleted queue from a lost one.
 	if p.listTrouble() != nil || r.has(errVanished) {
 		p.runCensus(ctx, r.by(65))
 	}
 	// Only the census can answer for a new queue that the list lacks.
-	if p.census.running() && r.has(errUnread) {
-		p.census.await(ctx, r.by(65))
+	if p.census.Running() && r.has(errUnread) {
+		p.census.Await(ctx, r.by(65))
 		p.collect()
 	}
 }
 
 // collect applies every call that has ended.
 func (p *poller) collect() {
-	if got, ok := p.census.collect(); ok {
-		if p.answered(got.err, p.census.started) {
-			p.takeCensus(got.value, p.census.started)
+	if got, ok := p.census.Collect(); ok {
+		if p.answered(got.Err, p.census.Started()) {
+			p.takeCensus(got.Value, p.census.Started())
 			p.named = true
 		}
 	}
-	if got, ok := p.list.collect(); ok {
-		p.listErr = got.err
-		if p.answered(got.err, p.list.started) {
-			p.takeList(got.value, p.list.started)
-			p.listCost.record(got.took, len(got.value))
+	if got, ok := p.list.Collect(); ok {
+		p.listErr = got.Err
+		if p.answered(got.Err, p.list.Started()) {
+			p.takeList(got.Value, p.list.Started())
+			p.listCost.Record(got.Took, len(got.Value))
 		}
 	}
 	for _, q := range p.queues {
-		if got, ok := q.single.collect(); ok {
+		if got, ok := q.single.Collect(); ok {
 			p.takeSingle(q, got)
 		}
 	}
@@ -195,7 +191,7 @@ func (p *poller) answered(err error, began time.Time) bool {
 	switch {
 	case err == nil:
 		p.answeredAt = later(p.answeredAt, began)
-	case !errors.Is(err, errNoAnswer):
+	case !errors.Is(err, rabbit.ErrNoAnswer):
 		p.failure = err
 	}
 	return err == nil

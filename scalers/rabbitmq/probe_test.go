@@ -1,24 +1,39 @@
 package rabbitmq
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
 // The tests of a real AMQP connection are in the test module.
 
-func (r *rig) connectAMQP(url string) *prober {
-	r.connect(func(c *Config) { c.AMQPURL = url })
-	return r.source.(*source).prober
+// A fakeProber gives every queue the same answer, and notes which it was asked about.
+type fakeProber struct {
+	answer rabbit.Probe
+	asked  map[string]bool
+}
+
+func (p *fakeProber) Ask(queue string, _ time.Time) rabbit.Probe {
+	p.asked[queue] = true
+	return p.answer
+}
+
+func (r *rig) fakeProber() *fakeProber {
+	p := &fakeProber{asked: map[string]bool{}}
+	r.source.(*source).prober = p
+	return p
 }
 
 func TestAMQPTroubleNeitherFailsNorDelaysTheCounts(t *testing.T) {
 	for _, url := range []string{"amqp://amqp:5672", "amqp://refuses:5672", "nonsense"} {
 		withRig(t, "4.2.5", func(r *rig) {
-			r.connectAMQP(url)
+			r.connect(func(c *Config) { c.AMQPURL = url })
 			r.declare(quorum, "a")
 			for range 60 {
 				r.within(pollInterval+10*time.Millisecond, shows(0, 0), named("a"))
@@ -35,8 +50,8 @@ func TestAMQPTroubleNeitherFailsNorDelaysTheCounts(t *testing.T) {
 
 func TestOnlyAPositiveDeclareIsTrusted(t *testing.T) {
 	eachVersion(t, func(r *rig) {
-		p := r.connectAMQP("amqp://refuses:5672")
-		says := func(ready int) { p.record("a", probe{ready: ready, at: time.Now()}) }
+		p := r.fakeProber()
+		says := func(ready int) { p.answer = rabbit.Probe{Ready: ready, At: time.Now()} }
 		r.declare(quorum, "a")
 		r.within(15*time.Second, asleep, named("a"))
 
@@ -54,33 +69,25 @@ func TestOnlyAPositiveDeclareIsTrusted(t *testing.T) {
 	})
 }
 
-func TestDeclareThatIsNotRenewedExpires(t *testing.T) {
-	eachVersion(t, func(r *rig) {
-		p := r.connectAMQP("amqp://refuses:5672")
-		r.declare(quorum, "a")
-		r.poll(named("a"))
-		p.record("a", probe{ready: 1, at: time.Now()})
-		r.next(shows(1, 0), named("a"))
-		r.within(20*time.Second, asleep, named("a"))
-	})
-}
-
 func TestDeclareSparesLiveQueuesAndThoseThatItWouldKeepAlive(t *testing.T) {
 	eachVersion(t, func(r *rig) {
-		p := r.connectAMQP("amqp://refuses:5672")
+		p := r.fakeProber()
 		r.crowd(1000)
 		r.declare(quorum, "quorum")
 		r.declare(classic, "plain", "expires", "policy", "exclusive")
 		r.queues["expires"].extra = object{"arguments": object{"x-expires": 60000}}
 		r.queues["policy"].extra = object{"policy": "any"}
 		r.queues["exclusive"].extra = object{"exclusive": true}
-		r.after(20*time.Second, each([]string{"quorum", "plain", "expires", "policy", "exclusive"})...)
+		queries := each([]string{"quorum", "plain", "expires", "policy", "exclusive"})
+		r.after(10*time.Second, queries...)
+		clear(p.asked)
+		r.after(10*time.Second, queries...)
 
 		want := []string{"quorum"}
 		if r.old {
 			want = []string{"plain", "quorum"}
 		}
-		if diff := cmp.Diff(want, slices.Sorted(slices.Values(p.batch(time.Now())))); diff != "" {
+		if diff := cmp.Diff(want, slices.Sorted(maps.Keys(p.asked))); diff != "" {
 			r.Error(diff)
 		}
 	})

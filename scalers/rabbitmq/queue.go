@@ -2,7 +2,13 @@ package rabbitmq
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
+	"slices"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // settleTime is how long late counts take to show what has happened, with a
@@ -43,7 +49,7 @@ type queue struct {
 	healedAt  time.Time // it answered again after a fault
 	leftAt    time.Time // it lost a consumer
 
-	single call[singleReply]
+	single rabbit.Call[singleReply]
 	// served is set if its last single reply had counts.
 	served bool
 }
@@ -75,15 +81,15 @@ func (q *queue) fail(err error, at time.Time) {
 
 // takeTotals takes a row that the queue itself answered. Only a classic
 // queue counts when asked; the others repeat what they last published.
-func (q *queue) takeTotals(row queueRow, at time.Time) {
+func (q *queue) takeTotals(row rabbit.Queue, at time.Time) {
 	if at.Before(q.readAt) {
 		return
 	}
-	c, ok := row.counts()
+	c, ok := counts{row.Ready, row.Unacked}, row.Counted
 	switch {
 	case !q.describe(row, at):
 	case ok:
-		q.count(c, at, row.Type != classic)
+		q.count(c, at, row.Type != rabbit.Classic)
 	default:
 		q.fail(errNoCounts, at)
 	}
@@ -98,11 +104,11 @@ func (q *queue) vanish(at time.Time) {
 
 // takeStats takes a row of the statistics database. That goes on repeating
 // the last counts of a queue that is down, and trails the totals.
-func (q *queue) takeStats(row queueRow, at time.Time) {
+func (q *queue) takeStats(row rabbit.Queue, at time.Time) {
 	if at.Before(q.readAt) || q.refuted || !q.describe(row, at) {
 		return
 	}
-	c, ok := row.counts()
+	c, ok := counts{row.Ready, row.Unacked}, row.Counted
 	if !ok {
 		return
 	}
@@ -114,14 +120,14 @@ func (q *queue) takeStats(row queueRow, at time.Time) {
 }
 
 // describe takes all but the counts, and reports whether those can be believed.
-func (q *queue) describe(row queueRow, at time.Time) bool {
+func (q *queue) describe(row rabbit.Queue, at time.Time) bool {
 	// A new leader says zero until it has published its first counts.
-	if row.Leader.value != q.leader {
+	if row.Leader != q.leader {
 		q.stir(at)
 	}
-	q.kind, q.leader, q.declarable = row.Type, row.Leader.value, row.declarable()
+	q.kind, q.leader, q.declarable = row.Type, row.Leader, row.Type == rabbit.Quorum || row.Type == rabbit.Classic && !row.MayExpire && !row.Exclusive
 	q.seenAt = later(q.seenAt, at)
-	err := row.fault()
+	err := rowFault(row)
 	if err != nil {
 		q.fail(err, at)
 	}
@@ -144,17 +150,17 @@ func (q *queue) count(c counts, at time.Time, late bool) {
 
 // takeProbe takes the answer to a passive declare. Only a positive one says
 // anything, because a slow quorum queue answers zero.
-func (q *queue) takeProbe(p probe) {
-	q.probeErr = p.err
-	if !q.late && !p.at.After(q.readAt) {
-		p = probe{}
+func (q *queue) takeProbe(p rabbit.Probe) {
+	q.probeErr = p.Err
+	if !q.late && !p.At.After(q.readAt) {
+		p = rabbit.Probe{}
 	}
-	if p.ready > 0 && p.ready != q.ready || q.probed > q.ready && p.ready == 0 {
-		at := later(p.at, q.readAt)
+	if p.Ready > 0 && p.Ready != q.ready || q.probed > q.ready && p.Ready == 0 {
+		at := later(p.At, q.readAt)
 		q.takenAt = later(q.takenAt, at)
 		q.stir(at)
 	}
-	q.probed = p.ready
+	q.probed = p.Ready
 }
 
 // earlier returns the earlier of two times, of which a may be unset.
@@ -163,6 +169,28 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+type counts struct{ ready, unacked int }
+
+var plainWord = regexp.MustCompile(`^[a-z_]{1,20}$`)
+
+// rowFault says why the row's counts, which a broken queue keeps sending, must not be believed.
+func rowFault(r rabbit.Queue) error {
+	if r.Type == rabbit.Stream {
+		return fmt.Errorf("a stream %w: its length is what it retains, which acks never lower", scalers.ErrUnsuitable)
+	}
+	if r.Type == rabbit.Quorum && r.Members > 0 && r.Online*2 <= r.Members {
+		return fmt.Errorf("it has no majority (%d of %d members online)", r.Online, r.Members)
+	}
+	switch {
+	case slices.Contains([]string{"", "running", "live", "idle", "flow", "syncing"}, r.State):
+		return nil
+	case plainWord.MatchString(r.State):
+		return fmt.Errorf("it is not running (state %q)", r.State)
+	default:
+		return rabbit.ErrNotAPI
+	}
 }
 
 func later(a, b time.Time) time.Time {

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -22,6 +23,8 @@ const (
 	pollInterval = 500 * time.Millisecond
 	readTimeout  = 5 * time.Second
 	password     = "s3cret"
+
+	classic, quorum = rabbit.Classic, rabbit.Quorum
 )
 
 // A rig is a source and a fake broker, joined in memory and on a fake clock.
@@ -123,7 +126,8 @@ func (p *pipes) Accept() (net.Conn, error) {
 // Prefixes of the requests that a test may answer itself.
 const (
 	anyURI   = "/"
-	listURI  = "/api/queues/jobs?" + totalsQuery
+	listURI  = "/api/queues/jobs?disable_stats=true&enable_queue_totals=true"
+	namesURI = "/api/queues/jobs?disable_stats=true&columns="
 	queueURI = "/api/queues/jobs/"
 )
 

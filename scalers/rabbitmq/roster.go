@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
 // A roster is one reading of the vhost's connections, with what earlier ones add to it.
@@ -48,7 +50,7 @@ type connection struct {
 }
 
 type channel struct {
-	consumers []consumerRow
+	consumers []rabbit.Consumer
 	// queues holds when each queue was last seen to be one that the channel could hold messages of.
 	queues map[string]time.Time
 	// gets is set if it uses basic.get, which names no queue in the statistics.
@@ -87,7 +89,7 @@ func (c *connection) turnedOver() bool {
 			return false
 		}
 		for _, consumer := range ch.consumers {
-			if consumer.Prefetch.value != 1 {
+			if consumer.Prefetch != 1 {
 				return false
 			}
 			slots++
@@ -109,16 +111,15 @@ func (r *roster) next(reply traceReply, at time.Time) *roster {
 		clients:     map[string]bool{},
 	}
 	for _, row := range reply.channels {
-		ch := next.channel(row.Name, row.connection(), row.Connection.value.PeerHost.value)
-		stats := row.Stats.value
-		ch.counted, ch.unacked = row.Unacked.ok, int(row.Unacked.value)
-		ch.delivered, ch.gets = stats.Delivered, stats.Gets > 0 || stats.EmptyGets > 0
+		ch := next.channel(row.Name, row.Connection, row.Peer)
+		ch.counted, ch.unacked = row.Counted, row.Unacked
+		ch.delivered, ch.gets = row.Deliveries, row.Polls > 0
 	}
 	for _, row := range reply.consumers {
-		ch := next.channel(row.Channel.value.Name.value, row.connection(), row.Channel.value.PeerHost.value)
+		ch := next.channel(row.Channel.Name, row.Channel.Connection, row.Channel.Peer)
 		ch.consumers = append(ch.consumers, row)
-		ch.queues[row.Queue.Name] = at
-		next.consumers[row.Queue.Name]++
+		ch.queues[row.Queue] = at
+		next.consumers[row.Queue]++
 	}
 	for name, ch := range next.channels {
 		before := r.channels[name]
@@ -158,9 +159,7 @@ func (r *roster) channel(name, connectionName, peer string) *channel {
 		c = &connection{name: connectionName}
 		r.connections[connectionName] = c
 	}
-	if peer != "undefined" && peer != "unknown" {
-		c.peer = cmp.Or(c.peer, peer)
-	}
+	c.peer = cmp.Or(c.peer, peer)
 	ch := r.channels[name]
 	if ch == nil {
 		ch = &channel{queues: map[string]time.Time{}}

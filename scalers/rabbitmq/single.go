@@ -4,35 +4,36 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
 // spotRate is how many queues a second may be read ahead of their turn.
 const spotRate = 10
 
 type singleReply struct {
-	row queueRow
+	row rabbit.Queue
 	// live is set if the queue itself answered, and refused if the broker would not ask it.
 	live, refused bool
 }
 
 // single reads one queue, live if that is asked for and possible. Only a
 // classic queue's totals count: a node that does not lead a quorum queue answers zero for it.
-func (c *client) single(ctx context.Context, name string, live bool) (reply singleReply, err error) {
+func readSingle(ctx context.Context, api *rabbit.Client, name string, live bool) (reply singleReply, err error) {
 	if live {
-		row, err := get[queueRow](ctx, c, totalsQuery, "queues", c.vhost, name)
-		_, counted := row.counts()
-		if err != nil || row.Type == classic && (counted || row.fault() != nil) {
+		row, err := api.QueueTotals(ctx, name)
+		if err != nil || row.Type == rabbit.Classic && (row.Counted || rowFault(row) != nil) {
 			return singleReply{row: row, live: true}, err
 		}
-		reply.refused = row.Type == classic
+		reply.refused = row.Type == rabbit.Classic
 	}
-	reply.row, err = get[queueRow](ctx, c, statsQuery, "queues", c.vhost, name)
+	reply.row, err = api.QueueStats(ctx, name)
 	return reply, err
 }
 
 // liveAlone reports whether asking for the queue by itself gives its counts of this moment.
 func (p *poller) liveAlone(q *queue) bool {
-	return !p.listOnly && q.kind == classic && addressable(q.name)
+	return !p.listOnly && q.kind == rabbit.Classic && rabbit.Addressable(q.name)
 }
 
 // spotCovers reports whether runSingles will read all of a fresh round's queues live.
@@ -46,43 +47,43 @@ func (p *poller) spotCovers(r round) bool {
 }
 
 // runSingles reads those of the wanted queues that the list has not just read, and that cannot wait for it.
-func (p *poller) runSingles(ctx context.Context, r round, pace plan) {
+func (p *poller) runSingles(ctx context.Context, r round, pace rabbit.Pace) {
 	wanted, trouble := r.wanted(), p.listTrouble()
 	decisive := r.fresh && len(wanted) <= spotRate
 	var started []*queue
 	for _, q := range wanted {
 		live := p.liveAlone(q)
 		switch {
-		case !q.readAt.Before(r.start) || q.single.running():
-		case !addressable(q.name):
+		case !q.readAt.Before(r.start) || q.single.Running():
+		case !rabbit.Addressable(q.name):
 			if trouble != nil && q.exists() {
 				q.fail(trouble, r.start)
 			}
-		case (live && pace.alone || pace.allAlone || trouble != nil) && q.single.due(pace.singles), decisive && live && p.spot.Allow():
-			q.single.start(p.bg, func(ctx context.Context) (singleReply, error) { return p.api.single(ctx, q.name, live) })
+		case (live && pace.LiveSingles || pace.AllSingles || trouble != nil) && q.single.Due(pace.SingleInterval), decisive && live && p.spot.Allow():
+			q.single.Start(p.bg, func(ctx context.Context) (singleReply, error) { return readSingle(ctx, p.api, q.name, live) })
 			started = append(started, q)
 		}
 	}
 	for _, q := range started {
-		q.single.await(ctx, r.byUnless(q.err, 90))
+		q.single.Await(ctx, r.byUnless(q.err, 90))
 	}
 	p.collect()
 }
 
-func (p *poller) takeSingle(q *queue, got outcome[singleReply]) {
-	at, reply := q.single.started, got.value
-	_, counted := reply.row.counts()
+func (p *poller) takeSingle(q *queue, got rabbit.Result[singleReply]) {
+	at, reply := q.single.Started(), got.Value
+	counted := reply.row.Counted
 	p.listOnly, q.served = p.listOnly || reply.refused, counted
 	switch {
 	case at.Before(q.readAt):
 		// A list has overtaken it.
-	case errors.Is(got.err, errNotFound):
+	case errors.Is(got.Err, rabbit.ErrNotFound):
 		if q.exists() && !errors.Is(q.err, errVanished) {
 			q.vanish(at)
 			p.recount = true
 		}
-	case !p.answered(got.err, at):
-		q.fail(got.err, at)
+	case !p.answered(got.Err, at):
+		q.fail(got.Err, at)
 	case reply.live:
 		q.takeTotals(reply.row, at)
 	case !q.exists():

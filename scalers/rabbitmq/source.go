@@ -16,18 +16,25 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 )
 
 // defaultPatience stands in for the deadline of a Read that has none.
 const defaultPatience = 5 * time.Second
 
+// A prober is a [rabbit.Prober], or a test's stand-in for one.
+type prober interface {
+	Ask(queue string, now time.Time) rabbit.Probe
+}
+
 type source struct {
-	api    *client
-	bg     *background
+	vhost  string
+	api    *rabbit.Client
+	bg     *rabbit.Background
 	poller *poller
 	tracer *tracer
-	prober *prober
+	prober prober
 
 	// connectedAt is the first Read that worked, and recoveredAt the first after one that failed.
 	connectedAt, recoveredAt time.Time
@@ -40,19 +47,20 @@ func New(cfg Config) scalers.Source {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	api, bg := newClient(cfg), newBackground()
+	api, bg := rabbit.NewClient(rabbit.Config(cfg)), rabbit.NewBackground()
 	return &source{
+		vhost:  cfg.Vhost,
 		api:    api,
 		bg:     bg,
 		poller: &poller{api: api, bg: bg, catalog: newCatalog(), spot: rate.NewLimiter(spotRate, spotRate)},
 		tracer: &tracer{api: api, bg: bg, roster: &roster{}, err: errNotTraced},
-		prober: &prober{cfg: cfg, bg: bg, targets: map[string]*target{}},
+		prober: rabbit.NewProber(rabbit.Config(cfg), bg),
 	}
 }
 
 func (s *source) Close() error {
-	s.bg.stop()
-	s.api.http.CloseIdleConnections()
+	s.bg.Stop()
+	s.api.Close()
 	return nil
 }
 
@@ -114,7 +122,7 @@ func (s *source) trace(ctx context.Context, r round) {
 	s.collectTrace()
 	// Only the first answer waits, since it would otherwise show no workers at all.
 	if s.tracer.begin() {
-		s.tracer.call.await(ctx, r.by(40))
+		s.tracer.call.Await(ctx, r.by(40))
 		s.collectTrace()
 	}
 }
@@ -145,12 +153,12 @@ func (s *source) collectTrace() {
 }
 
 // probe consults AMQP about the wanted queues whose counts are not live at every Read.
-func (s *source) probe(r round, pace plan) {
-	classicLive := pace.list <= everyPoll || pace.alone && pace.singles <= everyPoll && !s.poller.listOnly
+func (s *source) probe(r round, pace rabbit.Pace) {
+	classicLive := pace.ListInterval <= rabbit.EveryPoll || pace.LiveSingles && pace.SingleInterval <= rabbit.EveryPoll && !s.poller.listOnly
 	for _, q := range r.wanted() {
-		var answer probe
+		var answer rabbit.Probe
 		if q.err == nil && q.declarable && (q.late || !classicLive) {
-			answer = s.prober.ask(q.name, r.start)
+			answer = s.prober.Ask(q.name, r.start)
 		}
 		q.takeProbe(answer)
 	}
@@ -158,7 +166,7 @@ func (s *source) probe(r round, pace plan) {
 
 func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) scalers.Snapshot {
 	if query.Pattern != nil && !s.poller.named {
-		return scalers.Snapshot{Err: fmt.Errorf("listing the queues: %w", errOverdue)}
+		return scalers.Snapshot{Err: fmt.Errorf("listing the queues: %w", rabbit.ErrOverdue)}
 	}
 	recent := func(t time.Time) bool { return now.Sub(t) < settleTime }
 	snap := scalers.Snapshot{Recovering: recent(s.recoveredAt)}
@@ -219,8 +227,8 @@ func (s *source) failedDefences(sel *selection) (failed []scalers.FailedDefence)
 // fault says why the queue leaves the query without an answer.
 func (s *source) fault(q *queue, query scalers.Query) error {
 	err := q.err
-	if q.single.running() && q.readAt.Before(q.single.started) {
-		err = errOverdue
+	if q.single.Running() && q.readAt.Before(q.single.Started()) {
+		err = rabbit.ErrOverdue
 	}
 	if err == nil {
 		return nil
@@ -230,7 +238,7 @@ func (s *source) fault(q *queue, query scalers.Query) error {
 	case errors.Is(err, errMissing) && (!named || query.Missing != scalers.MissingIsError):
 		return nil
 	case errors.Is(err, errMissing):
-		return fmt.Errorf("queue %q does not exist in vhost %q; if the workers declare it, set missingQueue to wake", q.name, s.api.vhost)
+		return fmt.Errorf("queue %q does not exist in vhost %q; if the workers declare it, set missingQueue to wake", q.name, s.vhost)
 	case errors.Is(err, scalers.ErrUnsuitable) && !named:
 		return fmt.Errorf("queue %q: %w; leave it out with excludePattern", q.name, err)
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
 const (
@@ -24,11 +26,11 @@ var (
 
 // A tracer follows which connections consume from which queues, and what they hold.
 type tracer struct {
-	api *client
-	bg  *background
+	api *rabbit.Client
+	bg  *rabbit.Background
 
-	call call[traceReply]
-	cost meter
+	call rabbit.Call[traceReply]
+	cost rabbit.CostMeter
 	// err is why the last reading failed.
 	err error
 
@@ -40,83 +42,85 @@ type tracer struct {
 }
 
 type traceReply struct {
-	channels  []channelRow
-	consumers []consumerRow
+	channels  []rabbit.Channel
+	consumers []rabbit.Consumer
 	labels    map[string]string
-	user      *userRow
+	user      *rabbit.User
 }
 
-func (t *tracer) period() time.Duration { return max(tracePeriod, period(t.cost.cost(), traceShare)) }
+func (t *tracer) period() time.Duration {
+	return max(tracePeriod, rabbit.Interval(t.cost.Cost(), traceShare))
+}
 
 // begin starts a reading if one is due, and reports whether it is the very first.
 func (t *tracer) begin() (first bool) {
 	wait := t.period()
-	if errors.Is(t.err, errNoStats) {
+	if errors.Is(t.err, rabbit.ErrNoStats) {
 		wait = tagsPeriod
 	}
-	if !t.call.due(wait) {
+	if !t.call.Due(wait) {
 		return false
 	}
-	first = t.call.started.IsZero()
+	first = t.call.Started().IsZero()
 	labels, askTags := t.labels, time.Since(t.tagsAt) >= tagsPeriod
-	t.call.start(t.bg, func(ctx context.Context) (traceReply, error) { return t.api.trace(ctx, labels, askTags) })
+	t.call.Start(t.bg, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, labels, askTags) })
 	return first
 }
 
 // trace reads the vhost's channels and consumers. Connections are read only
 // when one is not in labels, because their names never change.
-func (c *client) trace(ctx context.Context, labels map[string]string, askTags bool) (traceReply, error) {
+func readChannels(ctx context.Context, api *rabbit.Client, labels map[string]string, askTags bool) (traceReply, error) {
 	reply := traceReply{labels: labels}
 	var err error
 	if askTags {
-		user, err := get[userRow](ctx, c, "", "whoami")
+		user, err := api.User(ctx)
 		if err != nil {
 			return reply, err
 		}
 		reply.user = &user
 	}
-	if reply.channels, err = get[[]channelRow](ctx, c, channelsQuery, "vhosts", c.vhost, "channels"); err != nil {
+	if reply.channels, err = api.Channels(ctx); err != nil {
 		return reply, err
 	}
-	if reply.consumers, err = get[[]consumerRow](ctx, c, consumersQuery, "consumers", c.vhost); err != nil {
+	if reply.consumers, err = api.Consumers(ctx); err != nil {
 		return reply, err
 	}
 	unlabelled := func(connection string) bool { _, ok := labels[connection]; return !ok }
-	if !slices.ContainsFunc(reply.channels, func(row channelRow) bool { return unlabelled(row.connection()) }) &&
-		!slices.ContainsFunc(reply.consumers, func(row consumerRow) bool { return unlabelled(row.connection()) }) {
+	if !slices.ContainsFunc(reply.channels, func(row rabbit.Channel) bool { return unlabelled(row.Connection) }) &&
+		!slices.ContainsFunc(reply.consumers, func(row rabbit.Consumer) bool { return unlabelled(row.Channel.Connection) }) {
 		return reply, nil
 	}
-	connections, err := get[[]connectionRow](ctx, c, connectionsQuery, "vhosts", c.vhost, "connections")
+	connections, err := api.Connections(ctx)
 	reply.labels = make(map[string]string, len(connections))
 	for _, row := range connections {
-		reply.labels[row.Name] = row.Label.value
+		reply.labels[row.Name] = row.Label
 	}
 	return reply, err
 }
 
 // collect applies a reading that has ended, and reports whether there was one.
 func (t *tracer) collect() bool {
-	got, ok := t.call.collect()
+	got, ok := t.call.Collect()
 	if !ok {
 		// Workers that nobody vouches for any more must not keep a workload awake.
-		if !t.at.IsZero() && time.Since(t.at) > t.period()+requestTimeout {
+		if !t.at.IsZero() && time.Since(t.at) > t.period()+rabbit.RequestTimeout {
 			t.roster = &roster{}
 			if t.err == nil {
-				t.err = errOverdue
+				t.err = rabbit.ErrOverdue
 			}
 		}
 		return false
 	}
-	if t.err = got.err; got.err != nil {
+	if t.err = got.Err; got.Err != nil {
 		return false
 	}
-	reply := got.value
+	reply := got.Value
 	if reply.user != nil {
-		t.monitors, t.tagsAt = reply.user.monitors(), t.call.started
+		t.monitors, t.tagsAt = reply.user.Monitors, t.call.Started()
 	}
 	t.labels = reply.labels
-	t.cost.record(got.took, len(reply.channels)+len(reply.consumers))
-	t.roster = t.next(reply, t.call.started)
+	t.cost.Record(got.Took, len(reply.channels)+len(reply.consumers))
+	t.roster = t.next(reply, t.call.Started())
 	return true
 }
 

@@ -90,11 +90,11 @@ func (v *view) worker(c *connection, settled bool) scalers.Worker {
 	unlimited := false
 	for _, ch := range c.channels {
 		for _, consumer := range ch.consumers {
-			if v.selection.has(consumer.Queue.Name) {
-				autoAck := consumer.AckRequired.ok && !consumer.AckRequired.value
+			if v.selection.has(consumer.Queue) {
+				autoAck := consumer.AutoAck
 				w.Listening, w.AutoAck = true, w.AutoAck || autoAck
-				w.Slots += int(consumer.Prefetch.value)
-				unlimited = unlimited || autoAck || consumer.Prefetch.value == 0
+				w.Slots += consumer.Prefetch
+				unlimited = unlimited || autoAck || consumer.Prefetch == 0
 			}
 		}
 		mayHold := !v.empty && (v.on(ch) || ch.roams())

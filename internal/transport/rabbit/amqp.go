@@ -1,0 +1,99 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+var errDeclareRefused = errors.New("the RabbitMQ user has no permission on the queue, which a passive declare needs from 4.2.6")
+
+// A session is one AMQP connection. The library's calls take no context, so
+// closing the socket is what ends one that hangs.
+type session struct {
+	socket  net.Conn
+	conn    *amqp.Connection
+	channel *amqp.Channel
+	release func() bool
+}
+
+func connect(ctx context.Context, cfg Config) (*session, error) {
+	s := &session{}
+	settings := amqp.Config{
+		SASL:            []amqp.Authentication{&amqp.PlainAuth{Username: cfg.Username, Password: cfg.Password}},
+		Vhost:           cfg.Vhost,
+		TLSClientConfig: cfg.TLS.Clone(),
+		Properties:      amqp.Table{"connection_name": "busyhold"},
+		Dial: func(network, addr string) (net.Conn, error) {
+			dialing, cancel := context.WithTimeout(ctx, probeTimeout)
+			defer cancel()
+			socket, err := cfg.Dial(dialing, network, addr)
+			if err != nil {
+				return nil, err
+			}
+			s.socket = socket
+			// The delay leaves time to close the connection properly, which spares the broker's log a warning.
+			s.release = context.AfterFunc(ctx, func() { time.AfterFunc(probeInterval, s.closeSocket) })
+			// The library lifts this deadline once the handshake is done.
+			return socket, socket.SetDeadline(time.Now().Add(probeTimeout))
+		},
+	}
+	conn, err := amqp.DialConfig(cfg.AMQPURL, settings)
+	if err != nil {
+		s.close()
+		return nil, fmt.Errorf("cannot connect over AMQP: %w", amqpError(err))
+	}
+	s.conn = conn
+	return s, nil
+}
+
+// amqpError leaves out the broker's own words, which may hold anything.
+func amqpError(err error) error {
+	refusal, ok := errors.AsType[*amqp.Error](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, amqp.ErrCredentials), errors.Is(err, amqp.ErrVhost), errors.Is(err, amqp.ErrSASL):
+		return errors.New(refusal.Reason)
+	case refusal.Server:
+		return fmt.Errorf("RabbitMQ refused with code %d", refusal.Code)
+	}
+	return errors.New("the connection was closed, or gave no answer")
+}
+
+func (s *session) declare(name string) (int, error) {
+	defer time.AfterFunc(probeTimeout, s.closeSocket).Stop()
+	// A refused declare closes its channel.
+	if s.channel == nil || s.channel.IsClosed() {
+		channel, err := s.conn.Channel()
+		if err != nil {
+			return 0, fmt.Errorf("cannot open an AMQP channel: %w", amqpError(err))
+		}
+		s.channel = channel
+	}
+	q, err := s.channel.QueueDeclarePassive(name, false, false, false, false, nil)
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.AccessRefused {
+		return 0, errDeclareRefused
+	}
+	if err != nil {
+		return 0, fmt.Errorf("the passive declare failed: %w", amqpError(err))
+	}
+	return q.Messages, nil
+}
+
+func (s *session) closeSocket() { _ = s.socket.Close() }
+
+func (s *session) close() {
+	if s == nil || s.socket == nil {
+		return
+	}
+	if s.conn != nil {
+		_ = s.conn.CloseDeadline(time.Now().Add(probeInterval))
+	}
+	s.release()
+	s.closeSocket()
+}

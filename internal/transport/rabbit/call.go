@@ -1,0 +1,85 @@
+package rabbit
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A Background owns the goroutines that talk to one broker, which may outlive the poll that started them.
+type Background struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	group  sync.WaitGroup
+}
+
+// NewBackground returns a Background that the caller must stop.
+func NewBackground() *Background {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Background{ctx: ctx, cancel: cancel}
+}
+
+// Stop ends the goroutines, and waits for them.
+func (b *Background) Stop() {
+	b.cancel()
+	b.group.Wait()
+}
+
+// A Call is a request that runs in the background, one at a time. A poll may
+// stop waiting for it and leave its result to a later poll, so a request that
+// stalls delays only the poll that started it. It is not safe for concurrent use.
+type Call[T any] struct {
+	started time.Time
+	pending chan Result[T] // nil unless the request is running or its result is uncollected
+	done    chan struct{}
+}
+
+// A Result is how a [Call] ended.
+type Result[T any] struct {
+	Value T
+	Err   error
+	Took  time.Duration
+}
+
+// Started is when the call was last started, or zero if it never was.
+func (c *Call[T]) Started() time.Time { return c.started }
+
+// Running reports whether the call was started and its result has not been collected.
+func (c *Call[T]) Running() bool { return c.pending != nil }
+
+// Due reports whether the call is not running, and was last started at least period ago.
+func (c *Call[T]) Due(period time.Duration) bool {
+	return !c.Running() && time.Since(c.started) >= period
+}
+
+// Start runs the request. The call must not be running.
+func (c *Call[T]) Start(b *Background, request func(context.Context) (T, error)) {
+	started, pending, done := time.Now(), make(chan Result[T], 1), make(chan struct{})
+	c.started, c.pending, c.done = started, pending, done
+	b.group.Go(func() {
+		defer close(done)
+		value, err := request(b.ctx)
+		pending <- Result[T]{value, err, time.Since(started)}
+	})
+}
+
+// Await waits for the request to end, but not past until or the end of ctx.
+func (c *Call[T]) Await(ctx context.Context, until time.Time) {
+	ctx, cancel := context.WithDeadline(ctx, until)
+	defer cancel()
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+	}
+}
+
+// Collect hands over the result once, if the request has ended.
+func (c *Call[T]) Collect() (Result[T], bool) {
+	select {
+	case result := <-c.pending:
+		c.pending, c.done = nil, nil
+		return result, true
+	default:
+		return Result[T]{}, false
+	}
+}

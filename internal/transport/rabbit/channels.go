@@ -1,0 +1,146 @@
+package rabbit
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+)
+
+const (
+	channelsQuery = "columns=name,messages_unacknowledged,connection_details," +
+		"message_stats.deliver_get,message_stats.get,message_stats.get_empty"
+	consumersQuery   = "columns=queue,channel_details,ack_required,prefetch_count"
+	connectionsQuery = "columns=name,user_provided_name"
+)
+
+// A ChannelID names a channel and where it comes from.
+type ChannelID struct {
+	Name, Connection string
+	// Peer is the client's IP address, or its hostname under reverse_dns_lookups, or empty.
+	Peer string
+}
+
+// A Channel is the statistics of one channel.
+type Channel struct {
+	ChannelID
+	// Counted is false, and the rest is zero, until the channel has first reported.
+	Counted bool
+	Unacked int
+	// Deliveries counts the messages that it has ever been given, and Polls its calls of basic.get.
+	Deliveries, Polls uint64
+}
+
+// A Consumer is the subscription of a channel to a queue.
+type Consumer struct {
+	Channel ChannelID
+	Queue   string
+	AutoAck bool
+	// Prefetch is 0 if there is no limit.
+	Prefetch int
+}
+
+// A Connection has the Name that RabbitMQ gave it, and the Label that its client did.
+type Connection struct{ Name, Label string }
+
+// A User is the one that the client logs in as.
+type User struct {
+	// Monitors is set if it is shown the channels, consumers and connections of other users.
+	Monitors bool
+}
+
+// Channels lists the vhost's channels.
+func (c *Client) Channels(ctx context.Context) ([]Channel, error) {
+	return getList[channelRow](ctx, c, channelsQuery, "vhosts", c.vhost, "channels")
+}
+
+// Consumers lists the vhost's consumers.
+func (c *Client) Consumers(ctx context.Context) ([]Consumer, error) {
+	return getList[consumerRow](ctx, c, consumersQuery, "consumers", c.vhost)
+}
+
+// Connections lists the vhost's connections.
+func (c *Client) Connections(ctx context.Context) ([]Connection, error) {
+	return getList[connectionRow](ctx, c, connectionsQuery, "vhosts", c.vhost, "connections")
+}
+
+// User asks what the client's user may see.
+func (c *Client) User(ctx context.Context) (User, error) {
+	return getOne[userRow](ctx, c, "", "whoami")
+}
+
+// channelID fills in what the statistics lack for a new channel, whose name is "CONNECTION (NUMBER)".
+func channelID(name, connection, peer string) ChannelID {
+	prefix := name
+	if i := strings.LastIndex(name, " ("); i > 0 {
+		prefix = name[:i]
+	}
+	if peer == "undefined" || peer == "unknown" {
+		peer = ""
+	}
+	return ChannelID{Name: name, Connection: cmp.Or(connection, prefix), Peer: peer}
+}
+
+// messageStats are counters that only rise. Both channels and queues have them.
+type messageStats struct {
+	Deliveries uint64 `json:"deliver_get"`
+	Gets       uint64 `json:"get"`
+	EmptyGets  uint64 `json:"get_empty"`
+}
+
+func (s messageStats) polls() uint64 { return s.Gets + s.EmptyGets }
+
+type channelRow struct {
+	Name       string           `json:"name"`
+	Unacked    optional[uint32] `json:"messages_unacknowledged"`
+	Connection optional[struct {
+		Name     optional[string] `json:"name"`
+		PeerHost optional[string] `json:"peer_host"`
+	}] `json:"connection_details"`
+	Stats optional[messageStats] `json:"message_stats"`
+}
+
+func (r channelRow) parse() Channel {
+	connection, stats := r.Connection.value, r.Stats.value
+	return Channel{
+		ChannelID: channelID(r.Name, connection.Name.value, connection.PeerHost.value),
+		Counted:   r.Unacked.ok, Unacked: int(r.Unacked.value),
+		Deliveries: stats.Deliveries, Polls: stats.polls(),
+	}
+}
+
+type consumerRow struct {
+	Queue struct {
+		Name string `json:"name"`
+	} `json:"queue"`
+	Channel optional[struct {
+		Name       optional[string] `json:"name"`
+		Connection optional[string] `json:"connection_name"`
+		PeerHost   optional[string] `json:"peer_host"`
+	}] `json:"channel_details"`
+	AckRequired optional[bool]   `json:"ack_required"`
+	Prefetch    optional[uint16] `json:"prefetch_count"`
+}
+
+func (r consumerRow) parse() Consumer {
+	channel := r.Channel.value
+	return Consumer{
+		Channel: channelID(channel.Name.value, channel.Connection.value, channel.PeerHost.value),
+		Queue:   r.Queue.Name, AutoAck: r.AckRequired.ok && !r.AckRequired.value, Prefetch: int(r.Prefetch.value),
+	}
+}
+
+type connectionRow struct {
+	Name  string           `json:"name"`
+	Label optional[string] `json:"user_provided_name"`
+}
+
+func (r connectionRow) parse() Connection { return Connection{Name: r.Name, Label: r.Label.value} }
+
+type userRow struct {
+	Tags optional[[]string] `json:"tags"`
+}
+
+func (r userRow) parse() User {
+	return User{Monitors: slices.Contains(r.Tags.value, "monitoring") || slices.Contains(r.Tags.value, "administrator")}
+}

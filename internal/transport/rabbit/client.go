@@ -1,0 +1,115 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// RequestTimeout is longer than a poll waits, so that a stalled request is not sent again at every poll.
+	RequestTimeout = 15 * time.Second
+	maxConnections = 8
+	// maxErrorBody is how much of a refusal is searched for its reason.
+	maxErrorBody = 4 << 10
+)
+
+// A Client calls the management API. It is safe for concurrent use.
+type Client struct {
+	http                        *http.Client
+	base, vhost, user, password string
+}
+
+// NewClient returns a client that connects at its first request.
+func NewClient(cfg Config) *Client {
+	return &Client{
+		http: &http.Client{
+			Transport: &http.Transport{
+				DialContext:         cfg.Dial,
+				TLSClientConfig:     cfg.TLS.Clone(),
+				TLSHandshakeTimeout: RequestTimeout,
+				MaxConnsPerHost:     maxConnections,
+				MaxIdleConnsPerHost: maxConnections,
+				// RabbitMQ closes idle connections after five seconds.
+				IdleConnTimeout: 4 * time.Second,
+				// Compressing would cost the broker more than it saves.
+				DisableCompression: true,
+			},
+			// A redirect could take the password elsewhere.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		base:     strings.TrimRight(cfg.ManagementURL, "/") + "/api",
+		vhost:    cfg.Vhost,
+		user:     cfg.Username,
+		password: cfg.Password,
+	}
+}
+
+// Close drops the connections that no request is using.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Addressable reports whether a name can be part of a URL's path. RabbitMQ
+// resolves "." and ".." there, even when they are escaped.
+func Addressable(name string) bool { return name != "" && name != "." && name != ".." }
+
+// get requests the resource under /api that path spells, and hands a successful reply to read.
+func (c *Client) get(ctx context.Context, query string, path []string, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	req, err := c.newRequest(ctx, query, path)
+	if err != nil {
+		return err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return networkError(ctx, err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		// The status says enough if the body is cut off.
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
+		return statusError(resp.StatusCode, string(body), c.vhost)
+	}
+	body := &replyBody{Reader: resp.Body}
+	err = read(body)
+	if body.err != nil {
+		return networkError(ctx, body.err)
+	}
+	return err
+}
+
+func (c *Client) newRequest(ctx context.Context, query string, path []string) (*http.Request, error) {
+	segments := []string{c.base}
+	for _, name := range path {
+		if !Addressable(name) {
+			return nil, fmt.Errorf("the management API cannot address the name %q", name)
+		}
+		segments = append(segments, url.PathEscape(name))
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.Join(segments, "/")+"?"+query, nil)
+	if err != nil {
+		return nil, errors.New("the management URL is not valid")
+	}
+	req.SetBasicAuth(c.user, c.password)
+	req.Header.Set("User-Agent", "busyhold")
+	return req, nil
+}
+
+// A replyBody remembers a failure of the network, which a decoder's error does not tell from bad JSON.
+type replyBody struct {
+	io.Reader
+	err error
+}
+
+func (b *replyBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.err = err
+	}
+	return n, err
+}

@@ -1,0 +1,106 @@
+package rabbit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// The types of queue.
+const (
+	Classic = "classic"
+	Quorum  = "quorum"
+	Stream  = "stream"
+)
+
+const (
+	namesQuery = "disable_stats=true&columns=name,type"
+	statsQuery = "columns=name,type,state,messages_ready,messages_unacknowledged,leader,members,online," +
+		"exclusive,policy,operator_policy,arguments"
+	totalsQuery = "disable_stats=true&enable_queue_totals=true&" + statsQuery
+)
+
+// A Queue is what the management API says of one queue.
+type Queue struct {
+	Name, Type, State string
+
+	// Ready and Unacked mean nothing unless Counted is set.
+	Ready, Unacked int
+	Counted        bool
+
+	// A quorum queue has a Leader, and a number of Members of which some are Online.
+	Leader          string
+	Members, Online int
+
+	Exclusive bool
+	// MayExpire is set if it has x-expires, or a policy that could set an expiry.
+	MayExpire bool
+}
+
+// QueueNames lists only the names and types. It asks the queues nothing, so it
+// also has those that are stalled or whose node is down.
+func (c *Client) QueueNames(ctx context.Context) ([]Queue, error) { return c.queues(ctx, namesQuery) }
+
+// Totals lists the counts that the queues give when they are asked. Those of a
+// classic queue are live, and those of a quorum queue up to 5 s old. A queue
+// whose node is down is left out, and one that is stalled holds up the list.
+func (c *Client) Totals(ctx context.Context) ([]Queue, error) { return c.queues(ctx, totalsQuery) }
+
+// QueueTotals asks one queue for its counts. RabbitMQ 3.10 sends none, and a node
+// that does not lead a quorum queue says zero, so only a classic queue's are of use.
+func (c *Client) QueueTotals(ctx context.Context, name string) (Queue, error) {
+	return getOne[queueRow](ctx, c, totalsQuery, "queues", c.vhost, name)
+}
+
+// QueueStats reads one queue from the statistics database, which is seconds
+// late, and goes on repeating the last counts of a queue that is down.
+func (c *Client) QueueStats(ctx context.Context, name string) (Queue, error) {
+	return getOne[queueRow](ctx, c, statsQuery, "queues", c.vhost, name)
+}
+
+func (c *Client) queues(ctx context.Context, query string) ([]Queue, error) {
+	queues, err := getList[queueRow](ctx, c, query, "queues", c.vhost)
+	if !errors.Is(err, ErrNotFound) && !errors.Is(err, errBadRequest) {
+		return queues, err
+	}
+	// A wrong path prefix gives the same 404 as a missing vhost, or 400 if the
+	// vhost's name has a slash. A resource that always exists tells them apart.
+	_, userErr := c.User(ctx)
+	if errors.Is(userErr, ErrNotFound) {
+		return nil, errors.New("there is no management API at this URL; check its path prefix")
+	}
+	if userErr == nil && errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("vhost %q does not exist", c.vhost)
+	}
+	return nil, cmp.Or(userErr, err)
+}
+
+type queueRow struct {
+	Name    string           `json:"name"`
+	Type    string           `json:"type"`
+	State   optional[string] `json:"state"`
+	Ready   optional[uint32] `json:"messages_ready"`
+	Unacked optional[uint32] `json:"messages_unacknowledged"`
+
+	Leader  optional[string]    `json:"leader"`
+	Members optional[[]present] `json:"members"`
+	Online  optional[[]present] `json:"online"`
+
+	Exclusive      optional[bool]   `json:"exclusive"`
+	Policy         optional[string] `json:"policy"`
+	OperatorPolicy optional[string] `json:"operator_policy"`
+	Arguments      optional[struct {
+		Expires present `json:"x-expires"`
+	}] `json:"arguments"`
+}
+
+func (r queueRow) parse() Queue {
+	hasPolicy := r.Policy.value != "" || r.OperatorPolicy.value != ""
+	return Queue{
+		Name: r.Name, Type: r.Type, State: r.State.value,
+		Ready: int(r.Ready.value), Unacked: int(r.Unacked.value), Counted: r.Ready.ok && r.Unacked.ok,
+		Leader: r.Leader.value, Members: len(r.Members.value), Online: len(r.Online.value),
+		Exclusive: r.Exclusive.value, MayExpire: hasPolicy || bool(r.Arguments.value.Expires),
+	}
+}
