@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 // Config says how to reach the Redis that Sidekiq uses.
@@ -23,4 +25,12 @@ type Config struct {
 	TLS *tls.Config
 	// Dial opens a TCP connection. If nil, a [net.Dialer] does.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+}
+
+func (c Config) transport() transport.Config {
+	return transport.Config{
+		Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
+		SentinelMaster: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
+		TLS: c.TLS, Dial: c.Dial,
+	}
 }

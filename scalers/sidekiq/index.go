@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -41,7 +42,7 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 	for i, set := range s.timed {
 		timed[i] = pipe.ZCount(ctx, s.key(set.name), "-inf", score(idx.until))
 	}
-	if err := send(ctx, pipe); err != nil {
+	if err := transport.Send(ctx, pipe); err != nil {
 		return index{}, err
 	}
 

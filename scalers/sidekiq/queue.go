@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 // inTransit is how long a job that has left a queue may be in the hands of a
@@ -71,7 +73,7 @@ func (s *source) readCounts(ctx context.Context, views []view) error {
 			ask(p)
 		}
 	}
-	if err := send(ctx, pipe); err != nil {
+	if err := transport.Send(ctx, pipe); err != nil {
 		return err
 	}
 

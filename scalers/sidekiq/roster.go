@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 // lookAgainAfter spaces out the reads of members that have no hash. Nearly all
@@ -34,7 +36,7 @@ func (s *source) readNewcomers(ctx context.Context, members []string) error {
 			asked[p] = pipe.HMGet(ctx, s.key(identity), "info", "concurrency", "busy")
 		}
 	}
-	if err := send(ctx, pipe); err != nil {
+	if err := transport.Send(ctx, pipe); err != nil {
 		return err
 	}
 	if len(asked) > 0 {
@@ -88,7 +90,7 @@ func (s *source) readLeavers(ctx context.Context, next roster) error {
 			})
 		}
 	}
-	if err := send(ctx, pipe); err != nil {
+	if err := transport.Send(ctx, pipe); err != nil {
 		return err
 	}
 	now := s.now()
@@ -148,7 +150,7 @@ func (r roster) liveHosts(previous map[string]bool) map[string]bool {
 
 // fields returns the reply to an HMGET, and whether any of the fields exists.
 func fields(cmd *redis.SliceCmd) (values []string, found bool, err error) {
-	if err := cmd.Err(); err != nil && !wrongType(err) {
+	if err := cmd.Err(); err != nil && !transport.WrongType(err) {
 		return nil, false, err
 	}
 	for _, value := range cmd.Val() {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"time"
 
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -57,12 +58,12 @@ func newSource(config Config, now func() time.Time) *source {
 func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	reused := s.link != nil
 	snapshots, err := s.attempt(ctx, queries)
-	if err != nil && reused && ctx.Err() == nil && !errors.Is(err, errLongReply) {
+	if err != nil && reused && ctx.Err() == nil && !errors.Is(err, transport.ErrLongReply) {
 		// A connection that a proxy or a failover closed is not yet an outage.
 		snapshots, err = s.attempt(ctx, queries)
 	}
 	if err != nil {
-		return nil, explain(ctx, err)
+		return nil, transport.Explain(ctx, err)
 	}
 	return snapshots, nil
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 const (
@@ -121,7 +123,7 @@ func (w *watch) check(ctx context.Context) (touched bool, err error) {
 		args = append(args, key)
 	}
 	again := pipe.Do(ctx, args...)
-	if err := send(ctx, pipe); err != nil && !w.checkedAt.IsZero() {
+	if err := transport.Send(ctx, pipe); err != nil && !w.checkedAt.IsZero() {
 		return true, err
 	}
 	// Some proxies refuse by hanging up, so on the first try any error is a refusal.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	transport "github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 const (
@@ -69,7 +71,7 @@ func (s *source) readWorkOf(ctx context.Context, batch []*process) error {
 	for i, p := range batch {
 		replies[i] = s.askWork(ctx, pipe, p)
 	}
-	if err := send(ctx, pipe); err != nil {
+	if err := transport.Send(ctx, pipe); err != nil {
 		return err
 	}
 	for i, p := range batch {

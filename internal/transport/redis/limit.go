@@ -1,4 +1,4 @@
-package sidekiq
+package redis
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 // maxReply is room for a batch of work hashes whose jobs have a megabyte of arguments each.
 const maxReply = 128 << 20
 
-var errLongReply = fmt.Errorf("a reply from Redis is over the limit of %d MiB", maxReply>>20)
+var ErrLongReply = fmt.Errorf("a reply from Redis is over the limit of %d MiB", maxReply>>20)
 
 // A limitedConn fails once too much has come in answer to one request, which
 // go-redis would otherwise hold in memory whole.
@@ -25,7 +25,7 @@ func (c *limitedConn) Write(p []byte) (int, error) {
 
 func (c *limitedConn) Read(p []byte) (int, error) {
 	if c.received.Load() > maxReply {
-		return 0, errLongReply
+		return 0, ErrLongReply
 	}
 	n, err := c.Conn.Read(p)
 	c.received.Add(int64(n))

@@ -1,4 +1,4 @@
-package sidekiq
+package redis
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/redis/go-redis/v9"
+	goredis "github.com/redis/go-redis/v9"
 )
 
 // firstSentinel returns the address of the first Sentinel to name the master.
@@ -35,12 +35,12 @@ func firstSentinel(ctx context.Context, c Config) (string, error) {
 
 func askSentinel(ctx context.Context, c Config, addr string) error {
 	c.Addrs, c.Username, c.Password, c.DB = []string{addr}, c.SentinelUsername, c.SentinelPassword, 0
-	client := redis.NewSentinelClient(c.options().Simple())
+	client := goredis.NewSentinelClient(c.options().Simple())
 	defer client.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 
 	switch err := client.GetMasterAddrByName(ctx, c.SentinelMaster).Err(); {
-	case errors.Is(err, redis.Nil):
+	case errors.Is(err, goredis.Nil):
 		return fmt.Errorf("sentinelMaster: the Sentinel at %s knows no master %q", addr, c.SentinelMaster)
 	case err != nil:
 		return fmt.Errorf("asking the Sentinel at %s: %w", addr, err)

@@ -1,4 +1,4 @@
-package sidekiq
+package redis
 
 import (
 	"errors"
@@ -23,7 +23,7 @@ func TestEachReplyIsLimitedByItself(t *testing.T) {
 			t.Fatalf("a reply at the limit gave %v", err)
 		}
 	}
-	if _, err := io.CopyN(io.Discard, conn, 1<<20); !errors.Is(err, errLongReply) {
+	if _, err := io.CopyN(io.Discard, conn, 1<<20); !errors.Is(err, ErrLongReply) {
 		t.Errorf("a reply past the limit gave %v", err)
 	}
 }
