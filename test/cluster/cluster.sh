@@ -88,8 +88,10 @@ control_plane() {
     --requestheader-group-headers=X-Remote-Group --requestheader-extra-headers-prefix=X-Remote-Extra- \
     --proxy-client-cert-file="$pki/tls.crt" --proxy-client-key-file="$pki/tls.key"
   await "the API server" kube get --raw /readyz
+  # A scaler that hangs in one scenario holds up a worker of the HPA for each of its workloads.
   start controllers kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --root-ca-file="$pki/ca.crt" \
     --service-account-private-key-file="$pki/tls.key" --kube-api-qps=100 --kube-api-burst=200 \
+    --concurrent-horizontal-pod-autoscaler-syncs=20 \
     --node-monitor-grace-period=10m --horizontal-pod-autoscaler-sync-period="${HPA_SYNC_PERIOD:-15s}"
   start scheduler kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false
 }
@@ -192,7 +194,7 @@ keda() {
   printf 'nameserver %s\nsearch keda.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n' $node_ip >"$state/resolv.conf"
   # shellcheck disable=SC2016 # the inner shell expands them
   start keda-operator unshare --mount sh -ec 'mount --bind "$0" /etc/resolv.conf; exec "$@"' "$state/resolv.conf" \
-    "${env[@]}" operator --cert-dir="$pki" --metrics-bind-address=:9080 --health-probe-bind-address=:9081 \
+    "${env[@]}" KEDA_SCALEDOBJECT_CTRL_MAX_RECONCILES=20 operator --cert-dir="$pki" --metrics-bind-address=:9080 --health-probe-bind-address=:9081 \
     --kube-api-qps=100 --kube-api-burst=200
   start keda-adapter "${env[@]}" adapter --cert-dir="$pki" --secure-port=9443 --port=9082 --metrics-service-address=localhost:9666 \
     --tls-cert-file="$pki/tls.crt" --tls-private-key-file="$pki/tls.key" --lister-kubeconfig="$KUBECONFIG" \

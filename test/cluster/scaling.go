@@ -26,6 +26,8 @@ type Scaling struct {
 	Metadata Metadata
 	// Authentication names a TriggerAuthentication.
 	Authentication string
+	// Kind is scaleTargetRef.kind, if it is to be spelled in another way.
+	Kind string
 
 	Min, Max int
 	// Polling is KEDA's pollingInterval, by default 2s.
@@ -51,7 +53,7 @@ func (w *Workload) ApplyScaling(s Scaling) {
 		"kind":       "ScaledObject",
 		"metadata":   object{"name": w.Name},
 		"spec": object{
-			"scaleTargetRef":  object{"kind": w.kind(), "name": w.Name},
+			"scaleTargetRef":  object{"kind": cmp.Or(s.Kind, w.kind()), "name": w.Name},
 			"minReplicaCount": s.Min,
 			"maxReplicaCount": cmp.Or(s.Max, 10),
 			"pollingInterval": cmp.Or(s.Polling, 2*time.Second).Seconds(),

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/busyhold/busyhold/test/cluster"
+	"github.com/busyhold/busyhold/test/testbed"
 )
 
 func TestStatefulSetFallsBackToHold(t *testing.T) {
@@ -26,6 +27,18 @@ func TestStatefulSetFallsBackToHold(t *testing.T) {
 	awaitFallback(w, "StatefulSet")
 	keepsEveryPod(t, ns, w, 2)
 	finishAndSleep(t, w, jobs[1])
+}
+
+// KEDA takes a kind in any letter case.
+func TestKindInLowerCaseKeepsItsBusyPod(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 1, StatefulSet: true})
+	job := occupy(w, 1)[0]
+	w.Autoscale(cluster.Scaling{Kind: "statefulset"})
+
+	testbed.Throughout(t, longEnough, "an untouched pod", func() error { return untouched(w, 1) })
+	finishAndSleep(t, w, job)
 }
 
 // A ReplicaSet removes a pod that is not Ready first, whatever its deletion cost.

@@ -4,64 +4,88 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/test/cluster"
-	"github.com/busyhold/busyhold/test/testbed"
 )
 
-// A fleet is a busy workload, whose jobs add up to one of its two pods, and a sleeping one.
+// A fleet is several busy workloads and a sleeping one, on one Redis. KEDA goes to
+// zero in an outage by losing a race, and each workload is another chance to lose it.
 type fleet struct {
-	busy, sleeping *cluster.Workload
-	jobs           []cluster.Attempt
+	busy     []busyWorkload
+	sleeping *cluster.Workload
 }
 
-func deployFleet(ns *cluster.Namespace, release *cluster.Release, cooldown time.Duration) fleet {
-	f := fleet{
-		busy:     ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "busy", Replicas: 2}),
-		sleeping: ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "sleeping"}),
+// A busyWorkload has one job on each of its pods, although one pod would do for all of them.
+type busyWorkload struct {
+	*cluster.Workload
+	jobs []cluster.Attempt
+}
+
+// deployFleet makes a busy workload for each number of pods. Every outage here outlasts their cooldown.
+func deployFleet(ns *cluster.Namespace, release *cluster.Release, pods ...int) fleet {
+	f := fleet{sleeping: ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "sleeping"})}
+	for i, n := range pods {
+		f.busy = append(f.busy, busyWorkload{Workload: ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: fmt.Sprint("busy-", i), Replicas: n})})
 	}
-	f.jobs = occupy(f.busy, 2)
 	scaling := cluster.Scaling{Release: release, Metadata: cluster.Metadata{"jobsPerPod": "5"}}
 	f.sleeping.Autoscale(scaling)
-	scaling.Cooldown = cooldown
-	f.busy.Autoscale(scaling)
-	awaitHPA(ns, f.busy)
+	for i, w := range f.busy {
+		f.busy[i].jobs = occupy(w.Workload, pods[i])
+		w.Autoscale(scaling)
+	}
+	for _, w := range f.busy {
+		awaitHPA(ns, w.Workload)
+	}
+	f.awaitReadings()
 	return f
 }
 
-func (f fleet) unchanged() error {
-	return errors.Join(untouched(f.busy, 2), untouched(f.sleeping, 0))
+// staysUnchanged watches for the whole period before it judges, so that a failure names every workload lost.
+func (f fleet) staysUnchanged(t *testing.T, period time.Duration) {
+	t.Helper()
+	time.Sleep(period)
+	errs := []error{untouched(f.sleeping, 0)}
+	for _, w := range f.busy {
+		errs = append(errs, untouched(w.Workload, len(w.jobs)))
+	}
+	must(t, errors.Join(errs...))
 }
 
 func (f fleet) awaitReadings() {
-	f.busy.AwaitStatus("both jobs to be seen", func(s status.Trigger) bool { return s.Running == 2 })
+	for _, w := range f.busy {
+		w.AwaitStatus("its jobs to be seen", func(s status.Trigger) bool { return s.Running == len(w.jobs) })
+	}
 	f.sleeping.AwaitStatus("a reading", func(s status.Trigger) bool { return !s.ReadAt.IsZero() && s.Error == "" })
 }
 
-// recovers requires the fleet to be as it was, and both workloads to be scaled again.
+// recovers requires the fleet to stay as it was, and then every workload to be scaled again.
 func (f fleet) recovers(t *testing.T) {
 	t.Helper()
+	f.staysUnchanged(t, longEnough/2)
 	f.awaitReadings()
-	testbed.Throughout(t, longEnough/2, "no change", f.unchanged)
+	f.staysUnchanged(t, cluster.ShortCooldown)
+	for _, w := range f.busy {
+		finish(w.Workload, w.jobs...)
+	}
 	finish(f.sleeping, occupy(f.sleeping, 1)...)
-	finishAndSleep(t, f.busy, f.jobs...)
+	for _, w := range f.busy {
+		w.AwaitReplicas(0)
+		requireNoInterruption(t, w.Workload)
+	}
 }
 
-// outlastingCooldown outlasts the outages here. Once a cooldown is used up, KEDA 2.21
-// can take a poll that races with the rebuilding of its scalers for "inactive".
-const outlastingCooldown = 90 * time.Second
-
-func TestBrokerOutageWithinTheCooldownChangesNothing(t *testing.T) {
+func TestBrokerOutageLongerThanTheCooldownChangesNothing(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
-	f := deployFleet(ns, cluster.SharedRelease(t), outlastingCooldown)
+	f := deployFleet(ns, cluster.SharedRelease(t), 2, 1)
 
 	ns.Redis().Stop()
-	f.busy.AwaitStatus("the outage to be seen", func(s status.Trigger) bool { return s.Error != "" })
-	testbed.Throughout(t, 3*cluster.ShortCooldown, "no change", f.unchanged)
+	f.sleeping.AwaitStatus("the outage to be seen", func(s status.Trigger) bool { return s.Error != "" })
+	f.staysUnchanged(t, longEnough)
 	// It comes back empty, which until the next heartbeat looks as if no job were running.
 	ns.Redis().Start()
 
@@ -72,14 +96,46 @@ func TestUpgradeAndRestartOfBusyholdChangeNothing(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease()
-	f := deployFleet(ns, release, outlastingCooldown)
+	f := deployFleet(ns, release, 2, 1)
 
 	release.Install("--set", "logFormat=text")
+	f.staysUnchanged(t, cluster.ShortCooldown)
 	f.awaitReadings()
 
 	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=0")
-	testbed.Throughout(t, 3*cluster.ShortCooldown, "no change", f.unchanged)
+	f.staysUnchanged(t, longEnough)
 	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=1")
+	release.AwaitRollout()
+
+	f.recovers(t)
+}
+
+func TestHungRedisAndThenARestartOfBusyholdChangeNothing(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	release := ns.OwnRelease("--set", "replicaCount=1")
+	f := deployFleet(ns, release, 2, 1, 1)
+
+	ns.Redis().Hang()
+	f.staysUnchanged(t, 40*time.Second)
+	release.Restart()
+	f.staysUnchanged(t, longEnough)
+	ns.Redis().Resume()
+
+	f.recovers(t)
+}
+
+func TestHungBusyholdThatIsThenResetChangesNothing(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	release := ns.OwnRelease("--set", "replicaCount=1")
+	release.AllowHanging()
+	f := deployFleet(ns, release, 2, 1)
+
+	reset := release.Hang()
+	// KEDA's race needs the HPA's own requests to time out first.
+	f.staysUnchanged(t, 105*time.Second)
+	reset()
 
 	f.recovers(t)
 }

@@ -15,6 +15,7 @@ spec:
     metadata: {labels: {app: redis}}
     spec:
       automountServiceAccountToken: false
+      shareProcessNamespace: true # so that it can be sent SIGSTOP
       terminationGracePeriodSeconds: 1
       containers:
         - name: redis
