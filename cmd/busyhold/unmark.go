@@ -15,8 +15,8 @@ func newUnmarkCommand() *cobra.Command {
 	var access accessFlags
 	cmd := &cobra.Command{
 		Use:   "unmark",
-		Short: "Remove busyhold's annotations from all pods, and restore those that they replaced",
-		Long: "Remove busyhold's annotations from all pods, and restore those that they replaced.\n" +
+		Short: "Remove busyhold's annotations from all pods and ScaledObjects",
+		Long: "Remove busyhold's annotations from all pods and ScaledObjects, and restore those that they replaced.\n" +
 			"Run it once the scaler has stopped for good; the Helm chart does on uninstall.",
 		Args:    cobra.NoArgs,
 		PreRunE: flagsFromEnv,
@@ -34,7 +34,11 @@ func newUnmarkCommand() *cobra.Command {
 			}
 			defer g.Close()
 			restored, err := g.UnmarkAll(cmd.Context(), access.namespaces)
-			fmt.Fprintln(cmd.OutOrStdout(), "pods restored:", restored)
+			fmt.Fprintln(cmd.OutOrStdout(), "pods restored:", restored.Pods)
+			fmt.Fprintln(cmd.OutOrStdout(), "ScaledObjects restored:", restored.ScaledObjects)
+			if restored.Unlisted != nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "warning: ScaledObjects were not checked:", restored.Unlisted)
+			}
 			return err
 		},
 	}

@@ -61,6 +61,7 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 		case !hpa.Spec.ScaleTargetRef.Is(target):
 		case hpa.owner() == e.Name || hpa.Name == e.HPAName():
 			e.checkMetrics(hpa)
+			e.checkKEDAVersion(hpa)
 		case hpa.owner() == "":
 			rival(hpaKind.Kind, hpa.Name)
 		}

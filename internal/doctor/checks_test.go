@@ -33,14 +33,17 @@ func TestScalingSettings(t *testing.T) {
 		{"an HPA on a namesake", with(hpa("v2", "old", "kind: StatefulSet, name: worker")), "", ""},
 		{"KEDA's own HPA", with(hpa("v2", "keda-hpa-worker", "kind: Deployment, name: worker")), "", ""},
 		{"a second ScaledObject", with(plus("keda.sh/v1alpha1", "ScaledObject", "cron", "spec: {scaleTargetRef: {name: worker}, triggers: [{type: cron}]}")), "second-autoscaler", ""},
-		{"CPU without requests", with(cpu), "missing-requests", "no cpu request on container worker"},
-		{"CPU with a request", with(cpu, inContainer("resources: {requests: {cpu: 100m}}")), "", ""},
-		{"CPU with a limit", with(cpu, inContainer("resources: {limits: {cpu: 1}}")), "", ""},
-		{"CPU with a LimitRange", with(cpu, plus("v1", "LimitRange", "all", "spec: {limits: [{type: Container, default: {cpu: 1}}]}")), "", ""},
+		{"a second trigger", with(inTriggers("- {type: cron}")), "other-trigger", "(cron)"},
+		{"a second trigger, and no pod to keep", with(inTriggers("- {type: cron}"), inSpec("minReplicaCount: 100")), "", ""},
+		{"force-activation turned off", with(replace("kind: ScaledObject\nmetadata:", "kind: ScaledObject\nmetadata:\n  annotations: {autoscaling.keda.sh/force-activation: 'false'}")), "no-keep-awake", "set to false"},
+		{"CPU without requests", with(cpu), "missing-requests other-trigger", "no cpu request on container worker"},
+		{"CPU with a request", with(cpu, inContainer("resources: {requests: {cpu: 100m}}")), "other-trigger", ""},
+		{"CPU with a limit", with(cpu, inContainer("resources: {limits: {cpu: 1}}")), "other-trigger", ""},
+		{"CPU with a LimitRange", with(cpu, plus("v1", "LimitRange", "all", "spec: {limits: [{type: Container, default: {cpu: 1}}]}")), "other-trigger", ""},
 		{
 			"CPU with a sidecar that has no request",
 			with(cpu, inContainer("resources: {limits: {cpu: 1}}"), inPod("initContainers: [{name: migrate}, {name: proxy, restartPolicy: Always}]")),
-			"missing-requests", "on container proxy.",
+			"missing-requests other-trigger", "on container proxy.",
 		},
 	})
 }

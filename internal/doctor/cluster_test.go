@@ -65,6 +65,10 @@ func TestALiveNamespace(t *testing.T) {
 		return plus("autoscaling/v2", "HorizontalPodAutoscaler", "custom, ownerReferences: [{kind: ScaledObject, name: worker}]",
 			"spec: {scaleTargetRef: {kind: Deployment, name: worker}}\nstatus: "+status)
 	}
+	madeBy := func(version string) edit {
+		return plus("autoscaling/v2", "HorizontalPodAutoscaler", "keda-hpa-worker, labels: {app.kubernetes.io/version: "+version+"}",
+			"spec: {scaleTargetRef: {kind: Deployment, name: worker}}")
+	}
 	inactive := func(reason string) edit {
 		return hpa("{conditions: [{type: ScalingActive, status: 'False', reason: " + reason + ", message: 'jobs/&LabelSelector{MatchLabels:map[string]string{a: b,},}: dial amqp://a:" + secret + "@rabbit'}]}")
 	}
@@ -76,6 +80,8 @@ func TestALiveNamespace(t *testing.T) {
 		{scenario{"healthy", with(hpa("{currentMetrics: [{type: External}]}")), "", "nothing to fix"}, nil},
 		{scenario{"an HPA that cannot read", with(inactive("FailedGetExternalMetric")), "hpa-unknown", "jobs: dial amqp://***@rabbit"}, nil},
 		{scenario{"an HPA that reads one of two", with(hpa("{currentMetrics: [{type: Resource}, {type: ''}]}")), "hpa-unknown", ""}, nil},
+		{scenario{"an old KEDA", with(madeBy("2.17.2")), "no-keep-awake", "KEDA 2.17.2 ignores"}, nil},
+		{scenario{"a recent KEDA", with(madeBy("2.18.0")), "", ""}, nil},
 		{scenario{"an HPA at zero replicas", with(inactive("ScalingDisabled")), "", ""}, nil},
 		{scenario{"not ready", with(before("spec:\n  scaleTargetRef")("status: {conditions: [{type: Ready, status: 'False', reason: Why}]}")), "not-ready", "(Why)"}, nil},
 		{scenario{"no target", nil, "missing-target", ""}, []string{"no deployments"}},
@@ -133,6 +139,9 @@ func TestTheScalersView(t *testing.T) {
 		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "for 25m"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
 		{scenario{"a young message", with(onRabbitMQ), "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(5)}}}},
 		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
+		{scenario{"a failed defence", nil, "defence-failed", "queue-watch does not work: too many clients"}, status.Trigger{FailedDefences: []status.FailedDefence{{Name: "queue-watch", Cause: "too many clients"}}}},
+		{scenario{"no keeping awake", nil, "no-keep-awake", "no access"}, status.Trigger{NoKeepAwake: "no access"}},
+		{scenario{"no need to keep awake", with(inSpec("minReplicaCount: 1")), "", ""}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"a broker that is down", nil, "trigger-failing unchecked", "connection refused"}, status.Trigger{Error: "connection refused"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -134,6 +134,8 @@ func (e *exam) run(ctx context.Context) bool {
 	e.checkFallback()
 	e.checkModifiers()
 	e.checkCooldown()
+	e.checkForceActivation()
+	e.checkOtherTriggers()
 	e.checkAutoscalers(ctx)
 	if e.pod != nil {
 		e.checkRequests(ctx)

@@ -80,6 +80,7 @@ const (
 	blockingBudget     ID = "blocking-budget"
 	cachedMetrics      ID = "cached-metrics"
 	consumerTimeout    ID = "consumer-timeout"
+	defenceFailed      ID = "defence-failed"
 	drainTimeout       ID = "drain-timeout"
 	fallbackScalesDown ID = "fallback-scales-down"
 	fallbackWakes      ID = "fallback-wakes"
@@ -94,7 +95,9 @@ const (
 	missingRequests    ID = "missing-requests"
 	missingTarget      ID = "missing-target"
 	noBehavior         ID = "no-behavior"
+	noKeepAwake        ID = "no-keep-awake"
 	notReady           ID = "not-ready"
+	otherTrigger       ID = "other-trigger"
 	pinnedNode         ID = "pinned-node"
 	scalingModifiers   ID = "scaling-modifiers"
 	secondAutoscaler   ID = "second-autoscaler"
@@ -112,9 +115,9 @@ const (
 )
 
 var ids = []ID{
-	autoAck, blockingBudget, cachedMetrics, consumerTimeout, drainTimeout, fallbackScalesDown, fallbackWakes,
+	autoAck, blockingBudget, cachedMetrics, consumerTimeout, defenceFailed, drainTimeout, fallbackScalesDown, fallbackWakes,
 	hpaUnknown, ignoredAuth, invalidManifest, invalidTrigger, jobsPerPod, kedaTrigger, leftoverTLS,
-	missingEnv, missingRequests, missingTarget, noBehavior, notReady, pinnedNode, scalingModifiers,
+	missingEnv, missingRequests, missingTarget, noBehavior, noKeepAwake, notReady, otherTrigger, pinnedNode, scalingModifiers,
 	secondAutoscaler, shellWrapper, shortCooldown, sidekiqTimeout, spaceInQueue, steadyTraffic, suspectAddress,
 	triggerFailing, unlistedQueue, unprotectedJobs, unusedGrace, valueMetric,
 }

@@ -65,8 +65,11 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 		case !found:
 			e.skip(purpose, errors.New("KEDA has not asked busyhold about "+t.label+" lately"))
 		}
+		if !found {
+			continue
+		}
+		e.checkDefences(t.label, v)
 		switch {
-		case !found:
 		case v.Error != "":
 			e.add(Finding{
 				ID: triggerFailing, Severity: Error,

@@ -95,6 +95,12 @@ func (t *tracked) report() status.Trigger {
 	if t.target.Unknown == "" && !t.target.Job {
 		r.Replicas = new(t.target.Replicas)
 	}
+	for _, failed := range t.reading.FailedDefences {
+		r.FailedDefences = append(r.FailedDefences, status.FailedDefence(failed))
+	}
+	if !t.target.Job {
+		w.reportAwake(&r)
+	}
 	return r
 }
 

@@ -50,7 +50,7 @@ func newStory() story {
 
 // update takes in the trigger's last evaluation, and returns an event if one is due.
 func (s *story) update(t *tracked, now time.Time) (guard.Event, bool) {
-	if errors.Is(t.err, errUnread) || errors.Is(t.err, kube.ErrPending) {
+	if t.starting() {
 		return guard.Event{}, false
 	}
 	d := t.decision
@@ -102,6 +102,11 @@ func (s *story) record(next sample, now time.Time) {
 	}
 	next.at = now.Unix()
 	s.samples = append(s.samples, next)
+}
+
+// starting reports whether the broker or Kubernetes has yet to give its first answer.
+func (t *tracked) starting() bool {
+	return errors.Is(t.err, errUnread) || errors.Is(t.err, kube.ErrPending)
 }
 
 func (t *tracked) reason() string {

@@ -22,15 +22,17 @@ type workload struct {
 
 	mu       sync.Mutex
 	triggers []*tracked     // in the order first asked about
-	cluster  *kube.Workload // nil without Kubernetes, like marker
+	cluster  *kube.Workload // nil without Kubernetes, like marker and keeper
 	marker   *guard.Marker
+	keeper   *guard.Keeper
+	object   *kube.ScaledObject // as last seen, or nil
 	removals removals
 }
 
 func (e *Engine) newWorkload(key workloadKey) *workload {
 	w := &workload{workloadKey: key, engine: e}
 	if e.Cluster != nil {
-		w.cluster, w.marker = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker()
+		w.cluster, w.marker, w.keeper = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker(), e.Guard.NewKeeper()
 	}
 	return w
 }
@@ -38,6 +40,7 @@ func (e *Engine) newWorkload(key workloadKey) *workload {
 func (w *workload) close() {
 	if w.cluster != nil {
 		w.marker.Set(nil)
+		w.keeper.Withdraw()
 		w.cluster.Close()
 	}
 }
@@ -93,6 +96,7 @@ func (w *workload) evaluate(t *tracked, now time.Time) {
 	}
 
 	w.mark(t, view)
+	w.keepAwake(view, owners, now)
 	event, news := t.story.update(t, now)
 	if news {
 		w.engine.Log.Debug(event.Message, "namespace", w.namespace, "name", w.name, "reason", event.Reason)

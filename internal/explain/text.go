@@ -71,6 +71,9 @@ func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Tim
 		}
 		p.field("Replicas", plain, text)
 	}
+	if first.KeptAwake {
+		p.field("Kept awake", plain, "by an annotation on the ScaledObject, so that no outage scales it to zero")
+	}
 	if o.Trouble != "" && !failing {
 		p.field("Not ready", yellow, trouble(o))
 	}
@@ -82,6 +85,9 @@ func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Tim
 func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if t.Mode != "" {
 		p.field("Scale-in", plain, mode(t))
+	}
+	for _, failed := range t.FailedDefences {
+		p.field("Not working", yellow, failed.Name+": "+failed.Cause)
 	}
 	if t.Broker != "" {
 		var age string

@@ -30,7 +30,7 @@ func scalingIn() status.Trigger {
 		Summary: "billing/worker wants 3 replicas: 2 pods are busy, 1 may have taken a job, and 3 jobs are running and 1 is due.",
 		Reason:  "BusyPods", ReadAt: ago(240 * time.Millisecond), AskedAt: ago(4 * time.Second),
 		Active: true, Value: 15, JobsPerPod: 5, WantedReplicas: 3, Replicas: new(5), KeptPods: 3,
-		ScaleIn: "auto", Mode: "idle-first", Due: 1, Running: 3,
+		ScaleIn: "auto", Mode: "idle-first", Due: 1, Running: 3, KeptAwake: true,
 		Queues: []status.Queue{{Name: "default", Running: 3, Due: 1}, {Name: "exports", Waiting: 1200, Paused: true}},
 		Pods: []status.Pod{
 			{Name: "worker-a", State: "idle", Slots: 5, DeletionCost: -200},
@@ -98,6 +98,7 @@ func steady(t *status.Trigger) {
 	t.Mode, t.Fallback, t.HoldingSince = "hold", "a rollout is under way", ago(42*time.Minute)
 	t.Replicas, t.Due, t.Running, t.RemovedBusy = new(3), 0, 2, 1
 	t.Queues = []status.Queue{{Name: "default", Running: 2}}
+	t.FailedDefences = []status.FailedDefence{{Name: "queue-watch", Cause: "ERR max number of clients reached"}}
 	t.Pods = []status.Pod{
 		{Name: "worker-a", State: "idle", Kept: true, Slots: 5},
 		{Name: "worker-b", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(3 * time.Second)},
@@ -121,7 +122,7 @@ func TestTextMatchesTheGoldenFiles(t *testing.T) {
 		"no-kubernetes": factsOf(edited(func(t *status.Trigger) {
 			steady(t)
 			t.Replica, t.Replicas, t.Pods, t.RemovedBusy, t.HoldingSince = "", nil, nil, 0, ago(time.Minute)
-			t.Fallback = "busyhold has no access to Kubernetes"
+			t.Fallback, t.KeptAwake = "busyhold has no access to Kubernetes", false
 			t.Workers = []status.Worker{
 				{Name: "host-c", Kept: true, Listening: true, AutoAck: true},
 				{Name: "请求-b", Kept: true, Listening: true, Unsure: true, Slots: 5},

@@ -18,7 +18,7 @@ const (
 	maxEventMessage = 1024
 )
 
-// An Event is a line in the story of a ScaledObject.
+// An Event is a Kubernetes event on a ScaledObject.
 type Event struct {
 	Reason, Message string
 	Warning         bool

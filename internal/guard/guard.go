@@ -1,8 +1,9 @@
-// Package guard is the only package that writes to Kubernetes: marks on pods,
-// and events on ScaledObjects.
+// Package guard is the only package that writes to Kubernetes: annotations on
+// pods and ScaledObjects, and events.
 package guard
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,20 +14,29 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/marks"
 )
 
 const writeTimeout = 10 * time.Second
 
 // A Guard makes its writes in the background, so that none delays an answer to KEDA.
 type Guard struct {
-	pods       metadata.Getter
-	events     dynamic.NamespaceableResourceInterface
-	log        *slog.Logger
+	pods, scaledObjects metadata.Getter
+	events, reviews     dynamic.NamespaceableResourceInterface
+	log                 *slog.Logger
+
 	eventQueue chan *corev1.Event
+	keepers    workqueue.TypedRateLimitingInterface[*Keeper]
+	// denied has a key for each namespace in which busyhold may not patch ScaledObjects.
+	denied sync.Map
 
 	// ctx ends with Close, which waits for all that is running.
 	ctx     context.Context
@@ -36,46 +46,52 @@ type Guard struct {
 
 // New returns a guard, which must be closed.
 func New(config *rest.Config, log *slog.Logger) (*Guard, error) {
-	// Two clients have two rate limits, so events never hold up marks.
-	pods, err := metadata.NewForConfig(config)
-	if err != nil {
-		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
-	}
-	events, err := dynamic.NewForConfig(config)
-	if err != nil {
+	// Each client has its own rate limit, so a burst of one kind of write does not delay the others.
+	pods, podsErr := metadata.NewForConfig(config)
+	scaledObjects, objectsErr := metadata.NewForConfig(config)
+	others, othersErr := dynamic.NewForConfig(config)
+	if err := cmp.Or(podsErr, objectsErr, othersErr); err != nil {
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 
 	g := &Guard{
-		pods:       pods.Resource(corev1.SchemeGroupVersion.WithResource("pods")),
-		events:     events.Resource(corev1.SchemeGroupVersion.WithResource("events")),
-		log:        log,
-		eventQueue: make(chan *corev1.Event, maxQueuedEvents),
+		pods:          pods.Resource(corev1.SchemeGroupVersion.WithResource("pods")),
+		scaledObjects: scaledObjects.Resource(keda.GroupVersion.WithResource("scaledobjects")),
+		events:        others.Resource(corev1.SchemeGroupVersion.WithResource("events")),
+		reviews:       others.Resource(schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews"}),
+		log:           log,
+		eventQueue:    make(chan *corev1.Event, maxQueuedEvents),
+		keepers:       workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*Keeper](firstKeeperRetry, lastKeeperRetry)),
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.running.Go(g.sendEvents)
+	for range keeperWorkers {
+		g.running.Go(g.runKeepers)
+	}
 	return g, nil
 }
 
-// Close abandons the writes that are still waiting. Marks stay, since another
-// replica may be relying on them.
+// Close abandons the writes that are still waiting. Annotations stay, since
+// another replica may rely on them, and they protect work while none is running.
 func (g *Guard) Close() {
 	g.cancel()
+	g.keepers.ShutDown()
 	g.running.Wait()
 }
 
-// patch changes a pod's annotations, provided that it is still as it was read.
-func (g *Guard) patch(ctx context.Context, pod metav1.ObjectMeta, annotations map[string]*string) error {
+// patchAnnotations fails with a conflict if the object has changed since it was
+// read. An object that has been deleted needs no patch, so that is no error.
+func patchAnnotations(ctx context.Context, client metadata.Getter, object metav1.ObjectMeta, annotations marks.Patch) error {
 	if len(annotations) == 0 {
 		return nil
 	}
 	var body struct {
 		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Annotations     map[string]*string `json:"annotations"`
+			ResourceVersion string      `json:"resourceVersion"`
+			Annotations     marks.Patch `json:"annotations"`
 		} `json:"metadata"`
 	}
-	body.Metadata.ResourceVersion, body.Metadata.Annotations = pod.ResourceVersion, annotations
+	body.Metadata.ResourceVersion, body.Metadata.Annotations = object.ResourceVersion, annotations
 	data, err := json.Marshal(body)
 	if err != nil {
 		return err
@@ -83,19 +99,9 @@ func (g *Guard) patch(ctx context.Context, pod metav1.ObjectMeta, annotations ma
 
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	_, err = g.pods.Namespace(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: "busyhold"})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("cannot patch pod %s: %w", pod.Name, err)
+	_, err = client.Namespace(object.Namespace).Patch(ctx, object.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: "busyhold"})
+	if apierrors.IsNotFound(err) {
+		return nil
 	}
-	return nil
-}
-
-// pause waits for d, and reports whether the guard is still open.
-func (g *Guard) pause(d time.Duration) bool {
-	select {
-	case <-g.ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+	return err
 }

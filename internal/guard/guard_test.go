@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/policy"
@@ -25,10 +26,10 @@ import (
 
 var idle = policy.Marks{Cost: -200}
 
-// A stubAPI lists fixed pods, and records each patch.
+// A stubAPI lists fixed objects, and records each patch.
 type stubAPI struct {
 	mu      sync.Mutex
-	pods    []metav1.ObjectMeta
+	listed  []metav1.ObjectMeta
 	refusal error
 	names   []string
 	bodies  []string
@@ -42,7 +43,7 @@ func (s *stubAPI) react(action clienttesting.Action) (bool, runtime.Object, erro
 		return true, &metav1.PartialObjectMetadata{}, s.refusal
 	}
 	list := &metav1.List{}
-	for _, pod := range s.pods {
+	for _, pod := range s.listed {
 		list.Items = append(list.Items, runtime.RawExtension{Object: &metav1.PartialObjectMetadata{ObjectMeta: pod}})
 	}
 	return true, list, nil
@@ -71,6 +72,7 @@ func withGuard(t *testing.T, test func(*testing.T, *Guard, *stubAPI)) {
 		api, client := &stubAPI{}, fake.NewSimpleMetadataClient(fake.NewTestScheme())
 		client.PrependReactor("*", "*", api.react)
 		g.pods = client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"})
+		g.scaledObjects = client.Resource(keda.GroupVersion.WithResource("scaledobjects"))
 		test(t, g, api)
 	})
 }
@@ -137,15 +139,26 @@ func TestRefusalIsReportedUntilAPatchWorksAndAConflictIsNot(t *testing.T) {
 	})
 }
 
+// onlyOwner is the one ScaledObject that has a use for its annotations.
+type onlyOwner marks.Owner
+
+func (o onlyOwner) InUse(_ string, owner marks.Owner) (bool, error) {
+	return owner == marks.Owner(o), nil
+}
+
+func (o onlyOwner) AwakeInUse(namespace, _ string, owner marks.AwakeOwner) (bool, error) {
+	return o.InUse(namespace, owner.Owner)
+}
+
 func TestSweepRestoresOnlyPodsThatNoTriggerLooksAfter(t *testing.T) {
 	withGuard(t, func(t *testing.T, g *Guard, api *stubAPI) {
 		live, deleted := marks.Owner{ScaledObject: "live"}, marks.Owner{ScaledObject: "deleted"}
 		orphan := markedPod("orphan", live, policy.Marks{Pin: true})
 		orphan.OwnerReferences = nil
-		api.pods = []metav1.ObjectMeta{
+		api.listed = []metav1.ObjectMeta{
 			markedPod("plain", deleted, policy.Marks{}), markedPod("kept", live, idle), markedPod("released", deleted, idle), orphan,
 		}
-		_, err := g.sweep(t.Context(), "shop", func(_ string, owner marks.Owner) (bool, error) { return owner == live, nil })
+		_, err := g.sweepPods(t.Context(), "shop", onlyOwner(live))
 		if got := api.patched(); err != nil || got != "released orphan" {
 			t.Errorf("patched %q: %v", got, err)
 		}

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -32,7 +33,7 @@ func (c Change) protects() bool {
 	return c.Want.Cost > has.Cost || (c.Want.Pin && !has.Pin)
 }
 
-// A Marker stores the marks of one workload.
+// A Marker writes the marks of one workload's pods.
 type Marker struct {
 	guard *Guard
 
@@ -72,7 +73,12 @@ func (m *Marker) run() {
 		if !m.round(m.guard.ctx) {
 			delay = retryAfter
 		}
-		if !m.guard.pause(delay) || m.finish() {
+		select {
+		case <-m.guard.ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+		if m.stopIfIdle() {
 			return
 		}
 	}
@@ -88,17 +94,18 @@ func (m *Marker) round(ctx context.Context) bool {
 			break
 		}
 		done[c.Pod.Name] = true
-		// After a conflict, the next decision sees the pod as it is now.
-		err := m.guard.patch(ctx, c.Pod.ObjectMeta, c.Pod.Marks.Changes(c.Owner, c.Want))
+		// A conflict is no failure: the next decision sees the pod as it is now, and asks again.
+		err := patchAnnotations(ctx, m.guard.pods, c.Pod.ObjectMeta, c.Pod.Marks.Changes(c.Owner, c.Want))
 		if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
-			failure = err
-			m.fail(err)
+			failure = fmt.Errorf("cannot patch pod %s: %w", c.Pod.Name, err)
+			m.setErr(failure)
 		}
 	}
-	m.fail(failure)
+	m.setErr(failure)
 	return failure == nil
 }
 
+// next takes a change to a pod that is not done yet. Changes that protect a pod go first.
 func (m *Marker) next(done map[string]bool) (Change, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -114,8 +121,8 @@ func (m *Marker) next(done map[string]bool) (Change, bool) {
 	return c, true
 }
 
-// fail keeps the first of a run of errors, so that the reason given stays the same.
-func (m *Marker) fail(err error) {
+// setErr keeps the first of a run of errors, so that the reason shown to the user stays the same.
+func (m *Marker) setErr(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err != nil && m.err == nil {
@@ -126,7 +133,7 @@ func (m *Marker) fail(err error) {
 	}
 }
 
-func (m *Marker) finish() bool {
+func (m *Marker) stopIfIdle() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.running = len(m.pending) > 0

@@ -64,6 +64,9 @@ func (o *Object) IdleReplicas() int {
 	return ptr.Deref(o.Spec.IdleReplicaCount, o.Spec.MinReplicaCount)
 }
 
+// CanSleep reports whether KEDA, once no trigger is active, removes pods in one step that bypasses the HPA.
+func (o *Object) CanSleep() bool { return o.IdleReplicas() < max(1, o.Spec.MinReplicaCount) }
+
 // Cooldown is how long no trigger has to be active before KEDA goes to [Object.IdleReplicas].
 func (o *Object) Cooldown() time.Duration {
 	return time.Duration(ptr.Deref(o.Spec.CooldownPeriod, 300)) * time.Second

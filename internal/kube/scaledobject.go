@@ -16,6 +16,10 @@ type ScaledObject struct {
 	metav1.ObjectMeta
 	// Triggers are its distinct busyhold triggers.
 	Triggers []Trigger
+	// CanSleep means that KEDA takes it below MinReplicas, or to zero, while no trigger is active.
+	CanSleep    bool
+	MinReplicas int
+	Awake       marks.Awake
 
 	target targetRef
 	// dormant means paused or being deleted: KEDA will not ask about it.
@@ -35,10 +39,13 @@ func trimScaledObject(full *keda.Object) *ScaledObject {
 	}
 
 	return &ScaledObject{
-		ObjectMeta: identity(full.ObjectMeta),
-		Triggers:   ourTriggers(full.Spec.Triggers),
-		target:     targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
-		dormant:    full.Paused() || full.DeletionTimestamp != nil,
+		ObjectMeta:  identity(full.ObjectMeta),
+		Triggers:    ourTriggers(full.Spec.Triggers),
+		CanSleep:    full.CanSleep(),
+		MinReplicas: full.Spec.MinReplicaCount,
+		Awake:       marks.AwakeOf(full.Annotations),
+		target:      targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
+		dormant:     full.Paused() || full.DeletionTimestamp != nil,
 	}
 }
 

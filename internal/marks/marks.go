@@ -1,8 +1,8 @@
-// Package marks maps [policy.Marks] to and from a pod's annotations.
+// Package marks reads and writes busyhold's annotations: [policy.Marks] on pods,
+// and the one that keeps a workload awake on ScaledObjects.
 //
-// The annotations that Kubernetes and the node autoscalers act on are shared
-// with the user. So one more, [Key], records what busyhold wrote and what was
-// there before, and that record is all that is needed to undo it.
+// Users may set the same annotations. So busyhold adds one of its own, [Key] or
+// [AwakeKey], which records all that is needed to undo what it wrote.
 package marks
 
 import (
@@ -11,10 +11,12 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/busyhold/busyhold/internal/policy"
 )
 
-// The annotations that busyhold writes.
+// The annotations that busyhold writes on a pod.
 const (
 	Key          = "busyhold/marks"
 	DeletionCost = "controller.kubernetes.io/pod-deletion-cost"
@@ -24,9 +26,13 @@ const (
 
 const version = 1
 
+// A Patch holds new values for annotations, with nil for one to remove.
+type Patch map[string]*string
+
+// shared are the annotations of a pod that users may set too.
 var shared = []string{DeletionCost, SafeToEvict, DoNotDisrupt}
 
-// An Owner is on whose behalf a pod was marked.
+// An Owner is the ScaledObject for which an annotation was written.
 type Owner struct {
 	ScaledObject string `json:"scaledObject"`
 	// Target is kind/name. Once the ScaledObject scales something else, the marks are void.
@@ -44,7 +50,7 @@ type entry struct {
 	Was   *string `json:"was,omitempty"`
 }
 
-// Annotations are those of a pod's annotations that matter here.
+// Annotations are the annotations of a pod that busyhold may write.
 type Annotations map[string]string
 
 // Of picks them from all of a pod's annotations.
@@ -61,8 +67,9 @@ func Of(all map[string]string) Annotations {
 	return a
 }
 
-// record returns the entries that still stand. One that someone has changed
-// since is theirs now, and so is everything if the record cannot be read.
+// record returns the record of the annotations that are still as busyhold wrote
+// them. One that has been changed since belongs to the user, as do all of them
+// if the record cannot be read.
 func (a Annotations) record() record {
 	var r record
 	if err := json.Unmarshal([]byte(a[Key]), &r); err != nil {
@@ -87,7 +94,7 @@ func (a Annotations) Cost() int {
 	return cost
 }
 
-// Marks returns those of ours that are in force.
+// Marks returns the marks that busyhold has put on the pod.
 func (a Annotations) Marks() policy.Marks {
 	set := a.record().Set
 	var m policy.Marks
@@ -100,9 +107,9 @@ func (a Annotations) Marks() policy.Marks {
 	return m
 }
 
-// Changes returns what to patch for the pod to carry want, with nil for an
-// annotation to remove. Wanting no marks restores the pod as the user had it.
-func (a Annotations) Changes(owner Owner, want policy.Marks) map[string]*string {
+// Changes returns the patch that gives the pod the wanted marks. Wanting none
+// restores the pod as the user had it.
+func (a Annotations) Changes(owner Owner, want policy.Marks) Patch {
 	old := a.record()
 	if old.Version > version {
 		return nil // only the newer busyhold that wrote it knows how to undo it
@@ -116,7 +123,7 @@ func (a Annotations) Changes(owner Owner, want policy.Marks) map[string]*string 
 	}
 
 	next := record{Version: version, Owner: owner, Set: map[string]entry{}}
-	final := map[string]*string{Key: nil}
+	final := Patch{Key: nil}
 	for _, key := range shared {
 		users := a.lookup(key)
 		if e, ours := old.Set[key]; ours {
@@ -132,8 +139,7 @@ func (a Annotations) Changes(owner Owner, want policy.Marks) map[string]*string 
 		final[Key] = new(string(text))
 	}
 	maps.DeleteFunc(final, func(key string, value *string) bool {
-		current, present := a[key]
-		return present == (value != nil) && (value == nil || *value == current)
+		return ptr.Equal(a.lookup(key), value) // unchanged
 	})
 	return final
 }

@@ -71,6 +71,12 @@ func TestUnknownIsNotServedAsZero(t *testing.T) {
 	wantSeries(t, m, "busyhold_workload")
 }
 
+func TestFailedDefenceIsServedOnceByNameEvenWhileTheTriggerFails(t *testing.T) {
+	failed := []status.FailedDefence{{Name: "keep-awake", Cause: "forbidden"}, {Name: "keep-awake", Cause: "still forbidden"}}
+	m := reporting(status.Report{Triggers: []status.Trigger{{Namespace: "shop", Name: "worker", Error: "down", FailedDefences: failed}}})
+	wantSeries(t, m, "busyhold_trigger_defence", `busyhold_trigger_defence_failed{defence="keep-awake",…} 1`)
+}
+
 func TestWorkloadIsServedOnceAndWithoutWhatAnEditLeftBehind(t *testing.T) {
 	m := reporting(status.Report{Triggers: []status.Trigger{
 		{Namespace: "shop", Name: "worker", Replicas: new(2), RemovedBusy: 1},

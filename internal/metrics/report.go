@@ -17,10 +17,10 @@ type reportCollector struct {
 	report func() status.Report
 	all    []*prometheus.Desc
 
-	replicas, removedBusy                     *prometheus.Desc
-	info, up, readingAge, active, jobs        *prometheus.Desc
-	wanted, kept, fallback, holding           *prometheus.Desc
-	brokerUp, reads, readErrors, readDuration *prometheus.Desc
+	replicas, removedBusy                          *prometheus.Desc
+	info, up, readingAge, active, jobs             *prometheus.Desc
+	wanted, kept, fallback, holding, failedDefence *prometheus.Desc
+	brokerUp, reads, readErrors, readDuration      *prometheus.Desc
 }
 
 func newReportCollector(report func() status.Report) *reportCollector {
@@ -48,6 +48,8 @@ func newReportCollector(report func() status.Report) *reportCollector {
 	c.kept = describe("busyhold_trigger_kept_pods", "Pods that are kept whatever the demand.", trigger)
 	c.fallback = describe("busyhold_trigger_fallback", "1 if idle-first is wanted, and hold is in force instead.", trigger)
 	c.holding = describe("busyhold_trigger_holding_seconds", "Time for which every pod has been kept although demand called for fewer.", trigger)
+	c.failedDefence = describe("busyhold_trigger_defence_failed", "1 for each safeguard that does not work at the moment. Absent while it works.",
+		trigger, "defence")
 
 	c.brokerUp = describe("busyhold_broker_up", "1 if the last read succeeded, with each of the credentials in use.", broker)
 	c.reads = describe("busyhold_broker_reads_total", "Reads of the broker, failed ones included.", broker)
@@ -92,6 +94,14 @@ func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Ti
 	s.gauge(c.up, oneIf(t.Error == ""))
 	if !t.ReadAt.IsZero() {
 		s.gauge(c.readingAge, now.Sub(t.ReadAt).Seconds())
+	}
+	// A repeated series would fail the whole scrape.
+	seen := map[string]bool{}
+	for _, failed := range t.FailedDefences {
+		if !seen[failed.Name] {
+			s.with(failed.Name).gauge(c.failedDefence, 1)
+		}
+		seen[failed.Name] = true
 	}
 	if t.Error != "" {
 		return // unknown is never zero

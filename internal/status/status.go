@@ -99,6 +99,13 @@ type Trigger struct {
 	// HoldingSince is since when every pod has been kept although demand called for fewer.
 	HoldingSince time.Time `json:"holdingSince,omitzero"`
 
+	// KeptAwake means that busyhold has annotated the ScaledObject, so that no
+	// outage can scale it to zero. NoKeepAwake says why it does not try to.
+	KeptAwake   bool   `json:"keptAwake,omitempty"`
+	NoKeepAwake string `json:"noKeepAwake,omitempty"`
+
+	FailedDefences []FailedDefence `json:"failedDefences,omitempty"`
+
 	Waiting int `json:"waiting"`
 	Due     int `json:"due"`
 	Running int `json:"running"`
@@ -114,6 +121,17 @@ type Trigger struct {
 	// by anyone. It is the same for all triggers of a workload.
 	RemovedBusy int `json:"removedBusy"`
 }
+
+// A FailedDefence is a safeguard that has stopped working, and is being retried.
+type FailedDefence struct {
+	// Name is one of a few fixed words: [KeepAwake], or one of the source's.
+	Name string `json:"name"`
+	// Cause says what went wrong and what follows from it.
+	Cause string `json:"cause"`
+}
+
+// KeepAwake names the defence that annotates a busy workload's ScaledObject.
+const KeepAwake = "keep-awake"
 
 // LongHold is how old [Trigger.HoldingSince] must be to be worth a remark:
 // three of the HPA's default stabilization windows.

@@ -15,10 +15,14 @@ const (
 	scalerRules = `[
 		{apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]},
 		{apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]},
+		{apiGroups: [apps], resources: [replicasets], verbs: [get]},
 		{apiGroups: ["*"], resources: ["*/scale"], verbs: [get]},
 		{apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [list, watch]},
+		{apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, patch]},
 		{apiGroups: [""], resources: [events], verbs: [create]}]`
-	unmarkRules = `[{apiGroups: [""], resources: [pods], verbs: [get, list, patch]}]`
+	unmarkRules = `[
+		{apiGroups: [""], resources: [pods], verbs: [get, list, patch]},
+		{apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, patch]}]`
 )
 
 // grants lists the roles, admission policies and their bindings, leaving out those of hooks.
@@ -50,6 +54,15 @@ func TestRightsForListedNamespacesEndThere(t *testing.T) {
 	like(t, "the scaler's", all[rbacv1.Role](t, manifests)[0].Rules, scalerRules)
 	requireArgs(t, one[appsv1.Deployment](t, manifests).Spec.Template.Spec, "--namespaces=shop,2024")
 	requireArgs(t, one[batchv1.Job](t, manifests).Spec.Template.Spec, "unmark", "--namespaces=shop,2024")
+}
+
+// After `helm upgrade --reuse-values`, a value that the earlier chart lacked is absent.
+func TestKeepingAwakeIsOnUnlessTurnedOff(t *testing.T) {
+	t.Parallel()
+	for values, wantOff := range map[string]bool{"": false, "keepAwake: null": false, "keepAwake: false": true} {
+		args := one[appsv1.Deployment](t, render(t, values)).Spec.Template.Spec.Containers[0].Args
+		same(t, values, slices.Contains(args, "--keep-awake=false"), wantOff)
+	}
 }
 
 func TestNoRightsMeansNoToken(t *testing.T) {

@@ -127,3 +127,14 @@ connections:
     username: busyhold
 `)
 }
+
+func TestMemoryLimitIsPassedOnOnlyIfThereIsOne(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"":                          `[{name: BUSYHOLD_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}]`,
+		"resources: {limits: null}": "null",
+		"resources: null":           "null",
+	} {
+		like(t, values, one[appsv1.Deployment](t, render(t, values)).Spec.Template.Spec.Containers[0].Env, want)
+	}
+}

@@ -37,7 +37,8 @@ func TestKindInLowerCaseKeepsItsBusyPod(t *testing.T) {
 	job := occupy(w, 1)[0]
 	w.Autoscale(cluster.Scaling{Kind: "statefulset"})
 
-	testbed.Throughout(t, longEnough, "an untouched pod", func() error { return untouched(w, 1) })
+	// A busyhold that has just connected keeps a workload active for a while, whatever it sees.
+	testbed.Throughout(t, 2*longEnough, "an untouched pod", func() error { return untouched(w, 1) })
 	finishAndSleep(t, w, job)
 }
 

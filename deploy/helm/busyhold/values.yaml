@@ -9,7 +9,7 @@ imagePullSecrets: []
 # Replicas share nothing. The second one answers while the first is moved or upgraded.
 replicaCount: 2
 
-# What busyhold may do in Kubernetes: read workloads and ScaledObjects, annotate pods and record
+# What busyhold may do in Kubernetes: read workloads, annotate pods and ScaledObjects, and record
 # Events. It is never given Secrets.
 rbac:
   # cluster:    in every namespace
@@ -17,9 +17,13 @@ rbac:
   # none:       no token is mounted, and scale-in falls back to `hold`
   scope: cluster
   namespaces: []
-  # Has the API server refuse any change by busyhold to a pod, other than to the annotations that it marks pods with.
+  # Has the API server refuse any change by busyhold to a pod or a ScaledObject, other than to its annotations.
   # Needs Kubernetes 1.30.
   admissionPolicy: true
+
+# Annotates the ScaledObject of a busy workload, so that no outage of the broker or of busyhold scales
+# it to zero. Needs KEDA 2.18. With false, busyhold may only remove what it set earlier.
+keepAwake: true
 
 # TLS on the gRPC port.
 tls:

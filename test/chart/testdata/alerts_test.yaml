@@ -89,3 +89,14 @@ tests:
         exp_samples:
           - {labels: '{alertname="BusyholdFallingBack", workload="denied"}', value: 1}
           - {labels: '{alertname="BusyholdHoldingEveryPod", workload="steady"}', value: 1}
+
+  - name: a defence that stays down is named, and one that recovers is not
+    interval: 1m
+    input_series:
+      - *running
+      - {series: 'busyhold_trigger_defence_failed{workload="denied", defence="keep-awake"}', values: 1x20}
+      - {series: 'busyhold_trigger_defence_failed{workload="retried", defence="queue-watch"}', values: 1x2 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="BusyholdDefenceFailed", workload="denied"}', value: 1}]

@@ -22,6 +22,15 @@ groups:
           summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} does not scale.'
           description: 'KEDA gets an error: see busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
 
+      - alert: BusyholdDefenceFailed
+        expr: max by (workload_namespace, workload, defence) (busyhold_trigger_defence_failed) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.defence }} does not work for {{ $labels.workload_namespace }}/{{ $labels.workload }}.'
+          description: 'Its jobs are less well protected: see busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
+
       - alert: BusyholdAtLimit
         expr: sum(rate(busyhold_rpcs_total{code="ResourceExhausted"}[5m])) > 0
         for: 10m

@@ -53,7 +53,7 @@ metadata:
   name: {{ $unique }}
   {{- include "busyhold.access.metadata" . | nindent 2 }}
 spec:
-  {{- include "busyhold.access.policy" (printf "system:serviceaccount:%s:%s" $home .name) | nindent 2 }}
+  {{- include "busyhold.access.policy" (dict "root" .root "user" (printf "system:serviceaccount:%s:%s" $home .name)) | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -75,7 +75,7 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{/* RBAC cannot grant less than a whole pod, and whoever may patch a pod may swap its image. Takes the user's name. */}}
+{{/* RBAC cannot grant less than a whole object, and whoever may patch a pod may swap its image. Takes root and user. */}}
 {{- define "busyhold.access.policy" -}}
 failurePolicy: Fail
 matchConstraints:
@@ -84,25 +84,31 @@ matchConstraints:
       apiVersions: [v1]
       operations: [UPDATE]
       resources: [pods]
+    - apiGroups: [keda.sh]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [scaledobjects]
 matchConditions:
   - name: by-busyhold
-    expression: request.userInfo.username == {{ quote . }}
+    expression: request.userInfo.username == {{ quote .user }}
 variables:
   - name: shared
     expression: >-
-      ["controller.kubernetes.io/pod-deletion-cost",
+      request.resource.resource == "pods"
+      ? ["controller.kubernetes.io/pod-deletion-cost",
       "cluster-autoscaler.kubernetes.io/safe-to-evict",
       "karpenter.sh/do-not-disrupt"]
+      : ["autoscaling.keda.sh/force-activation"]
   - name: before
     expression: oldObject.metadata.?annotations.orValue({})
   - name: after
     expression: object.metadata.?annotations.orValue({})
 validations:
-  - message: busyhold may not change a pod's spec
+  - message: busyhold may not change the spec
     reason: Forbidden
     expression: object.spec == oldObject.spec
   {{- range list "labels" "ownerReferences" "finalizers" "generateName" }}
-  - message: busyhold may not change a pod's {{ . }}
+  - message: busyhold may not change the {{ . }}
     reason: Forbidden
     expression: object.metadata.?{{ . }} == oldObject.metadata.?{{ . }}
   {{- end }}
@@ -112,4 +118,11 @@ validations:
       [variables.before, variables.after].all(annotations, annotations.all(key,
       key.startsWith("busyhold/") || key in variables.shared ||
       variables.before[?key] == variables.after[?key]))
+  {{- if include "busyhold.noKeepAwake" .root }}
+  - message: busyhold may only remove its annotations from a ScaledObject, since keepAwake is false
+    reason: Forbidden
+    expression: >-
+      request.resource.resource == "pods" ||
+      variables.after.all(key, variables.before[?key] == variables.after[?key])
+  {{- end }}
 {{- end }}

@@ -48,6 +48,9 @@ spec:
             {{- if .Values.rbac.namespaces }}
             - {{ include "busyhold.namespacesFlag" . }}
             {{- end }}
+            {{- if include "busyhold.noKeepAwake" . }}
+            - --keep-awake=false
+            {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
@@ -58,6 +61,13 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- /* Without a limit, the downward API would give the node's memory. */}}
+          {{- if ((.Values.resources).limits).memory }}
+          env:
+            - name: BUSYHOLD_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 9090}
             - {name: http, containerPort: 8080}

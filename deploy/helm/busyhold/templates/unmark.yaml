@@ -1,10 +1,13 @@
 {{- /*
-Takes busyhold's annotations off every pod at `helm uninstall`. It runs after the release is deleted, when
+Takes busyhold's annotations off every pod and ScaledObject at `helm uninstall`. It runs after the release is deleted, when
 a scaler that is still shutting down has lost the right to put them back, so it brings rights of its own.
 */}}
 {{- define "busyhold.unmarkRules" -}}
 - apiGroups: [""]
   resources: [pods]
+  verbs: [get, list, patch]
+- apiGroups: [keda.sh]
+  resources: [scaledobjects]
   verbs: [get, list, patch]
 {{- end }}
 {{- if ne .Values.rbac.scope "none" }}

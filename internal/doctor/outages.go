@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// forceActivationSince is the first KEDA that knows the annotation.
+var forceActivationSince = version.MajorMinor(2, 18)
+
+func (e *exam) checkDefences(label string, v view) {
+	if v.NoKeepAwake != "" {
+		e.notKeptAwake(trigger.Redact(v.NoKeepAwake), "Install the chart with keepAwake: true, and with an rbac.scope that covers this namespace.")
+	}
+	for _, failed := range v.FailedDefences {
+		subject, fix := label+": the defence", "Remove the cause. busyhold keeps trying, and needs no restart."
+		if failed.Name == status.KeepAwake {
+			// It is the workload's, so all of its triggers report the same.
+			subject, fix = "The defence", "Let busyhold get and patch scaledobjects.keda.sh, as the chart does, and see that no webhook refuses the patch."
+		}
+		e.add(Finding{
+			ID: defenceFailed, Severity: Warning,
+			Problem:     fmt.Sprintf("%s %s does not work: %s", subject, failed.Name, prose.Sentence(trigger.Redact(failed.Cause))),
+			Consequence: "While that lasts, running jobs are less well protected.",
+			Fix:         fix,
+		})
+	}
+}
+
+func (e *exam) checkForceActivation() {
+	if marks.AwakeOf(e.Annotations).Foreign && !e.Says("force-activation") {
+		e.notKeptAwake("its "+marks.ForceActivation+" annotation is set to false, and busyhold never changes your value", "Remove the annotation.")
+	}
+}
+
+// checkKEDAVersion reads the version with which KEDA labels its HPAs. It copies
+// the ScaledObject's own labels over that one.
+func (e *exam) checkKEDAVersion(hpa *autoscaler) {
+	const label = "app.kubernetes.io/version"
+	_, overwritten := e.Labels[label]
+	v, err := version.ParseGeneric(hpa.Labels[label])
+	if err == nil && !overwritten && v.LessThan(forceActivationSince) {
+		e.notKeptAwake(fmt.Sprintf("KEDA %s ignores %s", v, marks.ForceActivation), fmt.Sprintf("Upgrade KEDA to %s or later.", forceActivationSince))
+	}
+}
+
+func (e *exam) notKeptAwake(cause, fix string) {
+	if !e.CanSleep() || !e.usesBusyhold() {
+		return
+	}
+	e.add(Finding{
+		ID: noKeepAwake, Severity: Warning,
+		Problem:     "The workload is not kept awake through an outage: " + prose.Sentence(cause),
+		Consequence: "An outage of the broker or of busyhold that outlasts cooldownPeriod can scale it to zero under running jobs.",
+		Fix:         fix + " Until then, set a cooldownPeriod longer than any outage.",
+	})
+}
+
+// checkOtherTriggers warns of the HPA that KEDA writes while one scaler is down:
+// it has the metrics of the other triggers only.
+func (e *exam) checkOtherTriggers() {
+	var others []string
+	for _, t := range e.Spec.Triggers {
+		if !trigger.IsOurs(t.Type, t.Metadata()) {
+			others = append(others, t.Type)
+		}
+	}
+	hpaScalesIn := e.MaxReplicas() > max(1, e.Spec.MinReplicaCount)
+	keepsPods := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.settings.ScaleIn != trigger.LeastBusy })
+	if len(others) == 0 || !keepsPods || !hpaScalesIn {
+		return
+	}
+	e.add(Finding{
+		ID: otherTrigger, Severity: Warning,
+		Problem: fmt.Sprintf("There is another trigger (%s) beside busyhold's.", prose.Some(others)),
+		Consequence: "If KEDA restarts or the ScaledObject changes while busyhold is down, KEDA drops busyhold's metric from the HPA, " +
+			"which then follows the other trigger alone and removes busy pods.",
+		Fix: "Run two replicas of busyhold, as the chart does, and keep scaleDown.stabilizationWindowSeconds longer than it may be down. " +
+			"Before a planned outage, annotate the ScaledObject with autoscaling.keda.sh/paused-scale-in=true.",
+	})
+}
