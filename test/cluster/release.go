@@ -15,6 +15,12 @@ import (
 // ReleaseName is the name of every release, and of its Deployment, Service and ServiceAccount.
 const ReleaseName = "busyhold"
 
+// The folders of the chart, and of a copy of it as it was last released.
+const (
+	Chart         = "deploy/helm/busyhold"
+	ReleasedChart = "test/e2e/testdata/released-chart"
+)
+
 // A Release is busyhold's chart in a namespace of its own, which enforces the
 // restricted Pod Security profile.
 type Release struct{ *Namespace }
@@ -48,12 +54,23 @@ func NewRelease(tb testing.TB) *Release {
 func (n *Namespace) OwnRelease(helmFlags ...string) *Release {
 	n.tb.Helper()
 	r := NewRelease(n.tb)
-	r.Install(append([]string{"--set", "rbac.scope=namespaces,rbac.namespaces={" + n.Name + "}"}, helmFlags...)...)
+	r.Install(append(n.RightsFlags(), helmFlags...)...)
 	return r
+}
+
+// RightsFlags are the flags for helm that end a release's rights at this namespace.
+func (n *Namespace) RightsFlags() []string {
+	return []string{"--set", "rbac.scope=namespaces,rbac.namespaces={" + n.Name + "}"}
 }
 
 // Install installs the chart, or upgrades it with its earlier values, and waits for the rollout.
 func (r *Release) Install(helmFlags ...string) {
+	r.tb.Helper()
+	r.InstallChart(Chart, append([]string{"--reuse-values"}, helmFlags...)...)
+}
+
+// InstallChart installs or upgrades to the chart in a folder of the repository, and waits for the rollout.
+func (r *Release) InstallChart(folder string, helmFlags ...string) {
 	r.tb.Helper()
 	image := Image(r.tb)
 	colon := strings.LastIndex(image, ":")
@@ -61,7 +78,7 @@ func (r *Release) Install(helmFlags ...string) {
 		r.tb.Fatalf("CLUSTER_IMAGE needs a tag: %s", image)
 	}
 	r.Helm(append([]string{
-		"upgrade", "--install", "--reuse-values", ReleaseName, filepath.Join(testbed.Root(r.tb), "deploy", "helm", "busyhold"),
+		"upgrade", "--install", ReleaseName, filepath.Join(testbed.Root(r.tb), folder),
 		"--set-string", "image.repository=" + image[:colon] + ",image.tag=" + image[colon+1:],
 	}, helmFlags...)...)
 	r.AwaitRollout()

@@ -4,8 +4,11 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/busyhold/busyhold/test/cluster"
 )
@@ -32,20 +35,16 @@ func TestScaledObjectInTheNotesScalesAWorkload(t *testing.T) {
 func TestAdmissionPolicyLetsBusyholdChangeOnlyItsAnnotations(t *testing.T) {
 	t.Parallel()
 	ns, release := cluster.NewNamespace(t), cluster.SharedRelease(t)
+	const metadata = `"metadata": {"name": "worker", "labels": {"app": "worker"}, "annotations": {"team": "shop"}}`
 	// No node matches, so the pod never starts.
-	ns.Apply(`{"apiVersion": "v1", "kind": "Pod",
-		"metadata": {"name": "worker", "labels": {"app": "worker"}, "annotations": {"team": "shop"}},
+	ns.Apply(`{"apiVersion": "v1", "kind": "Pod", ` + metadata + `,
 		"spec": {"nodeSelector": {"node": "none"}, "containers": [{"name": "worker", "image": "localhost/worker:1"}]}}`)
-	patch := func(patch string, flags ...string) error {
-		_, err := ns.TryKubectl(append([]string{"patch", "pod/worker", "--patch", patch}, flags...)...)
-		return err
-	}
+	ns.Apply(`{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", ` + metadata + `,
+		"spec": {"scaleTargetRef": {"name": "absent"}, "triggers": [{"type": "cpu", "metadata": {"value": "1"}}]}}`)
 	annotation := func(key, value string) string {
 		return fmt.Sprintf(`{"metadata": {"annotations": {%q: %s}}}`, key, value)
 	}
-	asBusyhold := "--as=" + release.User()
-
-	for _, change := range []string{
+	refusedOnBoth := []string{
 		annotation("team", `"other"`),
 		annotation("team", "null"),
 		annotation("busyhold.example.com/marks", `"1"`),
@@ -56,20 +55,90 @@ func TestAdmissionPolicyLetsBusyholdChangeOnlyItsAnnotations(t *testing.T) {
 		`{"metadata": {"finalizers": ["example.com/keep"]}}`,
 		`{"metadata": {"generateName": "other-"}}`,
 		`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "1"}]}}`,
-		`{"spec": {"containers": [{"name": "worker", "image": "localhost/worker:2"}]}}`,
-		`{"spec": {"activeDeadlineSeconds": 1}}`,
+	}
+	asBusyhold := "--as=" + release.User()
+
+	for object, c := range map[string]struct {
+		patchType string
+		refused   []string
+		allowed   map[string]string
+	}{
+		"pod/worker": {
+			"strategic",
+			[]string{
+				annotation(forceActivation, `"true"`),
+				`{"spec": {"containers": [{"name": "worker", "image": "localhost/worker:2"}]}}`,
+				`{"spec": {"activeDeadlineSeconds": 1}}`,
+			},
+			map[string]string{"busyhold/marks": `"{}"`, deletionCost: `"-1"`, safeToEvict: `"false"`, doNotDisrupt: `"true"`},
+		},
+		"scaledobject/worker": {
+			"merge",
+			[]string{
+				annotation("autoscaling.keda.sh/paused-replicas", `"0"`),
+				annotation(deletionCost, `"-1"`),
+				`{"spec": {"maxReplicaCount": 1000}}`,
+				`{"spec": {"scaleTargetRef": {"name": "other"}}}`,
+				`{"spec": {"triggers": [{"type": "cpu", "metadata": {"value": "2"}}]}}`,
+			},
+			map[string]string{awakeRecord: `"{}"`, forceActivation: `"true"`},
+		},
 	} {
-		// A new policy takes a moment to come into force.
-		ns.Await("the refusal of "+change, func() error {
-			if err := patch(change, asBusyhold, "--dry-run=server"); err == nil || !strings.Contains(err.Error(), "busyhold may") {
-				return fmt.Errorf("the outcome was: %w", err)
-			}
-			return nil
+		patch := func(patch string, flags ...string) error {
+			_, err := ns.TryKubectl(append([]string{"patch", object, "--type", c.patchType, "--patch", patch}, flags...)...)
+			return err
+		}
+		for _, change := range slices.Concat(refusedOnBoth, c.refused) {
+			// A new policy takes a moment to come into force.
+			ns.Await("the refusal of "+change+" on "+object, func() error {
+				if err := patch(change, asBusyhold, "--dry-run=server"); err == nil || !strings.Contains(err.Error(), "busyhold may") {
+					return fmt.Errorf("the outcome was: %w", err)
+				}
+				return nil
+			})
+		}
+		must(t, patch(annotation("team", `"anyone else may"`)))
+		for key, value := range c.allowed {
+			must(t, patch(annotation(key, value), asBusyhold))
+			must(t, patch(annotation(key, "null"), asBusyhold))
+		}
+	}
+}
+
+// The released chart grants no right to annotate ScaledObjects.
+func TestUpgradeFromTheReleasedChartStartsKeepingAwake(t *testing.T) {
+	t.Parallel()
+	for _, values := range []string{"--reuse-values", "--reset-values"} {
+		t.Run(values[2:], func(t *testing.T) {
+			t.Parallel()
+			ns, release := cluster.NewNamespace(t), cluster.NewRelease(t)
+			flags := append(ns.RightsFlags(), "--set", "replicaCount=1")
+			release.InstallChart(cluster.ReleasedChart, flags...)
+			w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq})
+			w.Autoscale(cluster.Scaling{Release: release, Cooldown: 15 * time.Second})
+			awaitDoctor(t, ns, "defence-failed")
+			job := occupy(w, 1)[0]
+
+			release.InstallChart(cluster.Chart, append(flags, values)...)
+			awaitKeptAwake(ns, w, true)
+			awaitDoctor(t, ns)
+			finishAndSleep(t, w, job)
 		})
 	}
-	must(t, patch(annotation("team", `"anyone else may"`)))
-	for key, value := range map[string]string{"busyhold/marks": `"{}"`, deletionCost: `"-1"`, safeToEvict: `"false"`, doNotDisrupt: `"true"`} {
-		must(t, patch(annotation(key, value), asBusyhold))
-		must(t, patch(annotation(key, "null"), asBusyhold))
-	}
+}
+
+// awaitDoctor waits until doctor finds exactly these things in the namespace.
+func awaitDoctor(t *testing.T, ns *cluster.Namespace, want ...string) {
+	t.Helper()
+	ns.Await(fmt.Sprint("doctor to find ", want), func() error {
+		report, _ := runDoctor(t, os.Getenv("CLUSTER_KUBECONFIG"), "-n", ns.Name)
+		var found []string
+		for _, f := range report.Findings {
+			found = append(found, f.ID)
+		}
+		if !slices.Equal(found, want) || len(report.Examined) == 0 || len(report.Unchecked) > 0 {
+			return fmt.Errorf("it reports %+v", report)
+		}
+		return nil
+	})
 }

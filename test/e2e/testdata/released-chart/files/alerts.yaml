@@ -1,0 +1,72 @@
+# A Prometheus rule file. Each replica of busyhold that KEDA has asked lately
+# reports the same workloads, so the rules take their max and not their sum.
+groups:
+  - name: busyhold
+    rules:
+      - alert: BusyholdAbsent
+        expr: absent(busyhold_build_info)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus sees no busyhold.
+          description: If it is down, its workloads keep their replicas and do not wake.
+
+      - alert: BusyholdTriggerFailing
+        # Longer than --forget-after, for which a typo can outlive its fix.
+        expr: max by (workload_namespace, workload, trigger) (busyhold_trigger_up) == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} does not scale.'
+          description: 'KEDA gets an error: see busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
+
+      - alert: BusyholdAtLimit
+        expr: sum(rate(busyhold_rpcs_total{code="ResourceExhausted"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: busyhold refuses new triggers.
+          description: KEDA's log names the limit. Spread the workloads over several releases.
+
+      - alert: BusyholdPodRemovedWhileBusy
+        # least-busy removes busy pods by design.
+        expr: |
+          max by (workload_namespace, workload) (increase(busyhold_pods_removed_busy_total[15m])) > 0
+          unless on (workload_namespace, workload) last_over_time(busyhold_trigger_info{mode="least-busy"}[15m])
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} lost a pod in the middle of a job.'
+          description: Rollouts and evictions count too. The job was interrupted unless the grace period covered it.
+
+      - alert: BusyholdShortOfReplicas
+        # The HPA ignores a difference of up to 10%.
+        expr: |
+          max by (workload_namespace, workload) (busyhold_trigger_wanted_replicas)
+          > 1.1 * max by (workload_namespace, workload) (busyhold_workload_replicas)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} has fewer replicas than its jobs call for.'
+          description: 'It may be at maxReplicaCount: see busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
+
+      - alert: BusyholdFallingBack
+        expr: min by (workload_namespace, workload, trigger) (busyhold_trigger_fallback) == 1
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} uses hold instead of idle-first.'
+          description: 'busyhold explain says why. If that is how it should be, set scaleIn: hold.'
+
+      - alert: BusyholdHoldingEveryPod
+        expr: max by (workload_namespace, workload) (busyhold_trigger_holding_seconds) > 3600
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} has kept every pod for over an hour.'
+          description: 'Under steady traffic the ways out are protectAfter and scaleIn: least-busy.'

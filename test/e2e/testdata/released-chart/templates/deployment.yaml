@@ -1,0 +1,98 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "busyhold.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "busyhold.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "busyhold.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "busyhold.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "busyhold.name" . }}
+      automountServiceAccountToken: {{ ne .Values.rbac.scope "none" }}
+      {{- include "busyhold.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          # Without this, the pods that a rollout is replacing would count too.
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "busyhold.selector" . | nindent 14 }}
+      containers:
+        - name: busyhold
+          {{- include "busyhold.container" . | nindent 10 }}
+          args:
+            - serve
+            - --listen=:9090
+            - --http-listen=:8080
+            - --config=/etc/busyhold/config.yaml
+            - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
+            {{- if .Values.rbac.namespaces }}
+            - {{ include "busyhold.namespacesFlag" . }}
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
+            {{- if .Values.tls.clientAuth }}
+            - --tls-client-ca=/tls/ca.crt
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 9090}
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          volumeMounts:
+            - {name: config, mountPath: /etc/busyhold, readOnly: true}
+            {{- if .Values.tls.secretName }}
+            - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- range $i, $secret := .Values.secretMounts }}
+            - {name: secret-{{ $i }}, mountPath: /secrets/{{ $secret }}, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ include "busyhold.name" . }}
+        {{- with .Values.tls.secretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- range $i, $secret := .Values.secretMounts }}
+        - name: secret-{{ $i }}
+          secret:
+            secretName: {{ quote $secret }}
+        {{- end }}

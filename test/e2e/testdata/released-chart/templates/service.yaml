@@ -1,0 +1,13 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "busyhold.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "busyhold.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "busyhold.selector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: 9090, targetPort: grpc}
+    - {name: http, port: 8080, targetPort: http}
