@@ -98,7 +98,7 @@ func TestQueues(t *testing.T) {
 		{"one on a second trigger", with(
 			runs("[sidekiq, -q, mail]"), inTriggers("- {type: external, metadata: {scalerAddress: 'b:9090', source: sidekiq, connection: c, queues: mail}}"),
 		), "", ""},
-		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "keda-trigger", ""},
+		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "other-trigger keda-trigger", ""},
 		{"a queue from an unknown variable", with(runs("[sidekiq, -q, $(QUEUE)]")), "", ""},
 		{"spaces for commas on Sidekiq", with(weighted, inMetadata("queues: critical default mail")), "invalid-trigger", "separate names with commas"},
 		{"spaces for commas on RabbitMQ", with(onRabbitMQ, replace("queues: orders", "queues: orders invoices")), "space-in-queue", `"orders invoices" is the name of one queue`},

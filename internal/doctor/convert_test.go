@@ -123,9 +123,9 @@ func TestTheSuggestedTriggerParsesAndMeansTheSame(t *testing.T) {
 
 func TestKEDAsTriggerBesideOurs(t *testing.T) {
 	runScenarios(t, []scenario{
-		{"on a Sidekiq queue", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:a'}}")), "keda-trigger", "0 warnings, 1 note"},
-		{"on some other list", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: tasks}}")), "", ""},
-		{"on a rate", with(onRabbitMQ, inTriggers("- {type: rabbitmq, metadata: {mode: MessageRate}}")), "", ""},
+		{"on a Sidekiq queue", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:a'}}")), "other-trigger keda-trigger", "1 warning, 1 note"},
+		{"on some other list", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: tasks}}")), "other-trigger", ""},
+		{"on a rate", with(onRabbitMQ, inTriggers("- {type: rabbitmq, metadata: {mode: MessageRate}}")), "other-trigger", ""},
 	})
 }
 

@@ -67,9 +67,9 @@ func (e *exam) notKeptAwake(cause, fix string) {
 // it has the metrics of the other triggers only.
 func (e *exam) checkOtherTriggers() {
 	var others []string
-	for _, t := range e.Spec.Triggers {
-		if !trigger.IsOurs(t.Type, t.Metadata()) {
-			others = append(others, t.Type)
+	for i, spec := range e.Spec.Triggers {
+		if !slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.index == i }) {
+			others = append(others, spec.Type)
 		}
 	}
 	hpaScalesIn := e.MaxReplicas() > max(1, e.Spec.MinReplicaCount)

@@ -39,11 +39,14 @@ func readScaledObject(t *testing.T, keptBy string, minReplicas int) *kube.Scaled
 			{"type": "external", "metadata": {"scalerAddress": "b", "source": "sidekiq", "queues": "third"}}]}}`, annotations, minReplicas)}
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		if r.FormValue("watch") != "" {
-			w.WriteHeader(http.StatusUnprocessableEntity)
-			return
+		switch {
+		case r.FormValue("sendInitialEvents") != "":
+			w.WriteHeader(http.StatusUnprocessableEntity) // as a server that does not stream lists
+		case r.FormValue("watch") != "":
+			<-r.Context().Done()
+		default:
+			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "List", "items": [%s]}`, items[path.Base(r.URL.Path)])
 		}
-		fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "List", "items": [%s]}`, items[path.Base(r.URL.Path)])
 	}))
 	defer api.Close()
 	cluster, err := kube.Connect(&rest.Config{Host: api.URL}, nil, slog.New(slog.DiscardHandler))

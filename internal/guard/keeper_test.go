@@ -123,6 +123,10 @@ func TestUnmarkNeedsNoRightToScaledObjects(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
+		if r.Method == http.MethodPatch {
+			fmt.Fprint(w, `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"}`)
+			return
+		}
 		fmt.Fprint(w, `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList",
 			"items": [{"metadata": {"namespace": "shop", "name": "a", "annotations": {"busyhold/marks": "{}"}}}]}`)
 	})

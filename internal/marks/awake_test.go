@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func patched(annotations map[string]string, patch Patch) map[string]string {
+func afterPatch(annotations map[string]string, patch Patch) map[string]string {
 	result := map[string]string{}
 	maps.Copy(result, annotations)
 	for key, value := range patch {
@@ -21,7 +21,7 @@ var awakeOwner = AwakeOwner{Owner{ScaledObject: "worker", Target: "Deployment/wo
 
 func TestKeepAwakeIsStoredInAFixedFormAndUndone(t *testing.T) {
 	users := map[string]string{"team": "shop"}
-	set := patched(users, AwakeOf(users).Set(awakeOwner))
+	set := afterPatch(users, AwakeOf(users).Set(awakeOwner))
 	want := map[string]string{
 		"team": "shop", "autoscaling.keda.sh/force-activation": "true",
 		"busyhold/awake": `{"version":1,"scaledObject":"worker","target":"Deployment/worker","scaler":"busyhold.keda:9090"}`,
@@ -32,7 +32,7 @@ func TestKeepAwakeIsStoredInAFixedFormAndUndone(t *testing.T) {
 	if again := AwakeOf(set).Set(awakeOwner); len(again) > 0 {
 		t.Errorf("setting it again writes %v", again)
 	}
-	if cleared := patched(set, AwakeOf(set).Clear()); !maps.Equal(cleared, users) {
+	if cleared := afterPatch(set, AwakeOf(set).Clear()); !maps.Equal(cleared, users) {
 		t.Errorf("clearing it leaves %v", cleared)
 	}
 }

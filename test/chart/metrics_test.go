@@ -68,7 +68,8 @@ func scrapeAWorkingScaler(t *testing.T) string {
 }
 
 // sleepingWorkload returns the kubeconfig of a stand-in for Kubernetes, without
-// which some metrics are not served. It has one Deployment, with no pods.
+// which some metrics are not served. It has one Deployment, with no pods, and
+// denies the right to keep it awake.
 func sleepingWorkload(t *testing.T, m testbed.Metadata) string {
 	t.Helper()
 	const meta = `"metadata": {"namespace": "default", "name": "worker"}`
@@ -79,6 +80,9 @@ func sleepingWorkload(t *testing.T, m testbed.Metadata) string {
 	}
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case r.Method == http.MethodPost: // a review of busyhold's rights
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "status": {"allowed": false}}`)
 		case r.FormValue("sendInitialEvents") != "":
 			http.Error(w, "list instead", http.StatusBadRequest)
 		case r.FormValue("watch") != "":
