@@ -68,7 +68,9 @@ func (e *exam) notKeptAwake(cause, fix string) {
 func (e *exam) checkOtherTriggers() {
 	var others []string
 	for i, spec := range e.Spec.Triggers {
-		if !slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.index == i }) {
+		ours := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.index == i })
+		// One with no metadata is reported as invalid, and may be meant for busyhold.
+		if !ours && len(spec.RawMetadata) > 0 {
 			others = append(others, spec.Type)
 		}
 	}
