@@ -83,7 +83,7 @@ func (e *exam) checkOtherTriggers() {
 		ID: otherTrigger, Severity: Warning,
 		Problem: fmt.Sprintf("There is another trigger (%s) beside busyhold's.", prose.Some(others)),
 		Consequence: "If KEDA restarts or the ScaledObject changes while busyhold is down, KEDA drops busyhold's metric from the HPA, " +
-			"which then follows the other trigger alone and removes busy pods.",
+			"which can then follow the other trigger alone and remove busy pods.",
 		Fix: "Run two replicas of busyhold, as the chart does, and keep scaleDown.stabilizationWindowSeconds longer than it may be down. " +
 			"Before a planned outage, annotate the ScaledObject with autoscaling.keda.sh/paused-scale-in=true.",
 	})
