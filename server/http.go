@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/busyhold/busyhold/internal/engine"
 )
 
@@ -15,12 +17,24 @@ func routes(e *engine.Engine, metrics http.Handler) http.Handler {
 	ok := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 	mux.HandleFunc("GET /healthz", ok)
 	mux.HandleFunc("GET /readyz", ok)
-	mux.Handle("GET /metrics", metrics)
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET /metrics", oneAtATime(metrics.ServeHTTP))
+	mux.Handle("GET /status", oneAtATime(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		report := e.Report(engine.Filter{Namespace: query.Get("namespace"), Name: query.Get("name"), Detail: true})
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(report) // it fails only if the caller has gone
-	})
+	}))
 	return mux
+}
+
+// oneAtATime makes requests take turns. A page about every trigger takes more
+// memory than the triggers do, and the budget has room for one of each.
+func oneAtATime(serve http.HandlerFunc) http.HandlerFunc {
+	turn := semaphore.NewWeighted(1)
+	return func(w http.ResponseWriter, r *http.Request) {
+		if turn.Acquire(r.Context(), 1) == nil {
+			defer turn.Release(1)
+			serve(w, r)
+		}
+	}
 }

@@ -25,8 +25,8 @@ const kib, mib = 1 << 10, 1 << 20
 // What each thing keeps in the heap and on stacks. TestCostOfRefusal in
 // test/bench fills the budget with each, and reports the memory really used.
 const (
-	triggerCost = 8 * kib
-	streamCost  = 11 * kib
+	triggerCost = 12 * kib // more than half is for its part of /metrics and /status
+	streamCost  = 10 * kib
 	brokerCost  = 96 * kib
 	queueCost   = 512
 	// Metadata is kept both as it was sent and as it was parsed.

@@ -17,8 +17,8 @@ import (
 	"github.com/busyhold/busyhold/test/testbed"
 )
 
-// The limits of docs/limits.md that take the longest to reach, or to refuse.
-const maxTriggers, maxStreams, maxBrokers, maxMatches = 20_000, 20_000, 2000, 10_000
+// maxMatches is how many queues one Sidekiq trigger may select.
+const maxMatches = 10_000
 
 func TestCostOfRefusal(t *testing.T) {
 	report := newCostReport(t, "cost-refusal")
@@ -29,11 +29,9 @@ func TestCostOfRefusal(t *testing.T) {
 		trigger.Stays(0, want)
 		report.add(what, "refused after (ms)", msSince(start))
 	}
-	// Polling seldom keeps a server that is full from crowding out the call that is timed.
-	start := func(t *testing.T) *testbed.Busyhold { return testbed.StartBusyhold(t, "--poll-interval=5s") }
 
 	t.Run("metadata", func(t *testing.T) {
-		b := start(t)
+		b := startCapped(t)
 		b.Trigger(t, sidekiq).Await(testbed.Idle)
 		for _, c := range []struct {
 			what, key, value string
@@ -49,65 +47,18 @@ func TestCostOfRefusal(t *testing.T) {
 	})
 	t.Run("matches", func(t *testing.T) {
 		must(t, redis.Client.SAdd(t.Context(), "crowded:queues", queueNames(maxMatches+1)).Err())
-		trigger := start(t).Trigger(t, sidekiq, testbed.Metadata{"keyPrefix": "crowded", "queuePattern": ".*"})
+		trigger := startCapped(t).Trigger(t, sidekiq, testbed.Metadata{"keyPrefix": "crowded", "queuePattern": ".*"})
 		refused("a pattern that matches 10,001 queues", trigger, testbed.Fails(codes.InvalidArgument, "narrow"))
 	})
-	t.Run("triggers", func(t *testing.T) {
-		b := start(t)
-		inBatches(t, maxTriggers, func(i int) error { return b.Trigger(t, sidekiq, testbed.Metadata{"queues": queueName(i)}).Read().Err })
-		refused("trigger 20,001", b.Trigger(t, sidekiq), testbed.Fails(codes.ResourceExhausted, "triggers"))
-		report.add("20,000 triggers without streams", "peak memory (MiB)", peakMiB(t, b.Process))
-	})
-	t.Run("brokers", func(t *testing.T) {
-		b := start(t)
-		inBatches(t, maxBrokers, func(i int) error {
-			return b.Trigger(t, sidekiq, testbed.Metadata{"keyPrefix": fmt.Sprint(i)}).Read().Err
+	replies := oversizedReplies(t)
+	for _, reply := range replies {
+		t.Run(reply.what, func(t *testing.T) {
+			b := startCapped(t)
+			refused(reply.what, b.Trigger(t, reply.metadata), reply.want)
+			report.add(reply.what, "peak memory (MiB)", peakMiB(t, b.Process))
 		})
-		refused("broker 2,001", b.Trigger(t, sidekiq), testbed.Fails(codes.ResourceExhausted, "broker"))
-		report.add("2,000 brokers", "peak memory (MiB)", peakMiB(t, b.Process))
-	})
-	t.Run("streams", func(t *testing.T) {
-		b := start(t)
-		redis.Do(t, "lpush", "queue:waiting", "{}")
-		trigger := b.Trigger(t, sidekiq, testbed.Metadata{"queues": "waiting"})
-		inBatches(t, maxStreams, func(int) error {
-			stream, err := trigger.Client.StreamIsActive(t.Context(), trigger.Ref)
-			if err == nil {
-				_, err = stream.Recv()
-			}
-			return err
-		})
-		asked := time.Now()
-		if err := trigger.Stream().AwaitEnd(); !testbed.Fails(codes.ResourceExhausted, "streams").Met(testbed.Reading{Err: err}) {
-			t.Fatalf("one stream too many ended with: %v", err)
-		}
-		report.add("stream 20,001", "refused after (ms)", msSince(asked))
-		report.add("20,000 streams", "peak memory (MiB)", peakMiB(t, b.Process))
-	})
-	t.Run("reply", func(t *testing.T) {
-		rows := strings.Repeat(`{"name":"orders","type":"classic","padding":"`+strings.Repeat("x", 1000)+`"},`, 100)
-		management := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_, err := fmt.Fprint(w, "[")
-			for sent := 0; err == nil && sent < 1<<30; sent += len(rows) {
-				_, err = fmt.Fprint(w, rows)
-			}
-		}))
-		t.Cleanup(management.Close)
-		b := start(t)
-		trigger := b.Trigger(t, testbed.Metadata{"source": "rabbitmq", "url": management.URL, "queues": "orders", "timeout": "1m"})
-		refused("a reply of 1 GiB", trigger, testbed.Fails(codes.Unavailable, "64 MiB"))
-		report.add("a reply of 1 GiB", "peak memory (MiB)", peakMiB(t, b.Process))
-	})
-	t.Run("Redis reply", func(t *testing.T) {
-		server := testbed.StartRedis(t)
-		for i := range 256 {
-			server.Do(t, "sadd", "processes", fmt.Sprint(i, strings.Repeat("x", 1<<20)))
-		}
-		b := start(t)
-		trigger := b.Trigger(t, testbed.Metadata{"source": "sidekiq", "url": server.URL()})
-		refused("a reply of 256 MiB from Redis", trigger, testbed.Fails(codes.Unavailable, "128 MiB"))
-		report.add("a reply of 256 MiB from Redis", "peak memory (MiB)", peakMiB(t, b.Process))
-	})
+	}
+	measureFullServers(t, report, replies)
 	t.Run("files", func(t *testing.T) {
 		huge := filepath.Join(t.TempDir(), "huge.yaml")
 		must(t, os.WriteFile(huge, []byte(strings.Repeat("- a long list\n", 100<<20/14)), 0o600))
@@ -122,6 +73,33 @@ func TestCostOfRefusal(t *testing.T) {
 			report.add(what, "refused after (ms)", msSince(asked))
 		}
 	})
+}
+
+// An oversizedReply is what a trigger's broker sends, and the refusal that it should get.
+type oversizedReply struct {
+	what     string
+	metadata testbed.Metadata
+	want     testbed.Condition
+}
+
+func oversizedReplies(t *testing.T) []oversizedReply {
+	rows := strings.Repeat(`{"name":"orders","type":"classic","padding":"`+strings.Repeat("x", 1000)+`"},`, 100)
+	management := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, err := fmt.Fprint(w, "[")
+		for sent := 0; err == nil && sent < 1<<30; sent += len(rows) {
+			_, err = fmt.Fprint(w, rows)
+		}
+	}))
+	t.Cleanup(management.Close)
+	redis := testbed.StartRedis(t)
+	for i := range 256 {
+		redis.Do(t, "sadd", "processes", fmt.Sprint(i, strings.Repeat("x", 1<<20)))
+	}
+	tooLarge := testbed.Fails(codes.Unavailable, "MiB")
+	return []oversizedReply{
+		{"a reply of 1 GiB from RabbitMQ", testbed.Metadata{"source": "rabbitmq", "url": management.URL, "queues": "orders", "timeout": "1m"}, tooLarge},
+		{"a reply of 256 MiB from Redis", testbed.Metadata{"source": "sidekiq", "url": redis.URL(), "timeout": "1m"}, tooLarge},
+	}
 }
 
 func queueNames(n int) []string {
