@@ -22,13 +22,16 @@ const (
 
 const kib, mib = 1 << 10, 1 << 20
 
-// What each thing keeps in the heap and on stacks. TestCostOfRefusal in
-// test/bench fills the budget with each, and reports the memory really used.
+// What each thing was measured to keep in the heap and on stacks. TestCostOfRefusal
+// in test/bench fills the budget, and reports the memory really used.
 const (
-	triggerCost = 12 * kib // more than half is for its part of /metrics and /status
-	streamCost  = 10 * kib
-	brokerCost  = 96 * kib
-	queueCost   = 512
+	triggerCost  = 12 * kib // more than half is for its part of /metrics and /status
+	streamCost   = 11 * kib
+	brokerCost   = 96 * kib
+	queueCost    = 512
+	rowCost      = 256
+	podWatchCost = 72 * kib
+	podCost      = 2 * kib
 	// Metadata is kept both as it was sent and as it was parsed.
 	metadataCopies = 2
 )
@@ -39,37 +42,47 @@ const workloadShares = 8
 // Usage is an amount of the things that take memory.
 type Usage struct {
 	Triggers, Streams, Brokers int
-	// Queues counts the queues that triggers name.
-	Queues                      int
-	MetadataBytes, PatternBytes int
-	// OtherBytes is memory that no limit but the budget applies to.
-	OtherBytes int
+	// NamedQueues are in triggers' metadata. Rows are the queues and workers in their readings.
+	NamedQueues, Rows int
+	// A workload that is awake has a watch on Kubernetes for its pods.
+	PodWatches, Pods                        int
+	MetadataBytes, PatternBytes, OtherBytes int
 }
 
 func (u Usage) bytes() int64 {
-	return int64(u.Triggers*triggerCost + u.Streams*streamCost + u.Brokers*brokerCost + u.Queues*queueCost +
+	return int64(u.Triggers*triggerCost + u.Streams*streamCost + u.Brokers*brokerCost +
+		u.NamedQueues*queueCost + u.Rows*rowCost + u.PodWatches*podWatchCost + u.Pods*podCost +
 		u.MetadataBytes*metadataCopies + u.PatternBytes + u.OtherBytes)
 }
 
-func (u Usage) plus(sign int, v Usage) Usage {
-	return Usage{
-		Triggers: u.Triggers + sign*v.Triggers, Streams: u.Streams + sign*v.Streams, Brokers: u.Brokers + sign*v.Brokers,
-		Queues: u.Queues + sign*v.Queues, MetadataBytes: u.MetadataBytes + sign*v.MetadataBytes,
-		PatternBytes: u.PatternBytes + sign*v.PatternBytes, OtherBytes: u.OtherBytes + sign*v.OtherBytes,
-	}
+// totals are what the limits apply to.
+type totals struct {
+	triggers, streams, brokers  int
+	metadataBytes, patternBytes int
+	bytes                       int64
 }
 
-func (u Usage) checkFixedLimits() error {
+func (t totals) plus(sign int, u Usage) totals {
+	t.triggers += sign * u.Triggers
+	t.streams += sign * u.Streams
+	t.brokers += sign * u.Brokers
+	t.metadataBytes += sign * u.MetadataBytes
+	t.patternBytes += sign * u.PatternBytes
+	t.bytes += int64(sign) * u.bytes()
+	return t
+}
+
+func (t totals) checkFixedLimits() error {
 	switch {
-	case u.Triggers > MaxTriggers:
+	case t.triggers > MaxTriggers:
 		return fmt.Errorf("%w of %d triggers", ErrLimit, MaxTriggers)
-	case u.Streams > MaxStreams:
+	case t.streams > MaxStreams:
 		return fmt.Errorf("%w of %d streams", ErrLimit, MaxStreams)
-	case u.Brokers > MaxBrokers:
+	case t.brokers > MaxBrokers:
 		return fmt.Errorf("%w of %d distinct broker connections", ErrLimit, MaxBrokers)
-	case u.MetadataBytes > MaxMetadataBytes:
+	case t.metadataBytes > MaxMetadataBytes:
 		return fmt.Errorf("%w of %d MiB of metadata; put certificates in a named connection", ErrLimit, MaxMetadataBytes/mib)
-	case u.PatternBytes > MaxPatternBytes:
+	case t.patternBytes > MaxPatternBytes:
 		return fmt.Errorf("%w of %d MiB of compiled patterns; use fewer counted repeats, such as x{500}", ErrLimit, MaxPatternBytes/mib)
 	}
 	return nil
@@ -80,7 +93,7 @@ type Budget struct {
 	capacity int64 // 0 if the memory limit is not known
 
 	mu         sync.Mutex
-	used       Usage
+	used       totals
 	byWorkload map[string]int64
 }
 
@@ -88,7 +101,7 @@ type Budget struct {
 // only the fixed limits apply.
 func New(memoryLimit int64) *Budget {
 	// The rest is for the program itself, brokers' replies, and garbage that is yet to be collected.
-	capacity := max(memoryLimit/4*3-64*mib, memoryLimit/4)
+	capacity := max(memoryLimit/8*7-96*mib, memoryLimit/4)
 	return &Budget{capacity: capacity, byWorkload: map[string]int64{}}
 }
 
@@ -103,11 +116,16 @@ func (b *Budget) Reserve(workload string, u Usage) (release func(), err error) {
 		return nil, err
 	}
 	b.add(workload, +1, u)
-	return func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.add(workload, -1, u)
-	}, nil
+	return func() { b.Adjust(workload, u, Usage{}) }, nil
+}
+
+// Adjust records a change that cannot be refused, such as a workload's gaining
+// pods. It may overdraw the budget, and then nothing new is admitted.
+func (b *Budget) Adjust(workload string, before, after Usage) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.add(workload, -1, before)
+	b.add(workload, +1, after)
 }
 
 func (b *Budget) check(workload string, u Usage) error {
@@ -118,9 +136,9 @@ func (b *Budget) check(workload string, u Usage) error {
 	if share := b.capacity / workloadShares; workload != Shared && b.byWorkload[workload]+u.bytes() > share {
 		return fmt.Errorf("%w of %d MiB of memory for one workload's triggers and streams; raise busyhold's memory limit", ErrLimit, share/mib)
 	}
-	if total.bytes() > b.capacity {
+	if total.bytes > b.capacity {
 		return fmt.Errorf("%w of %d MiB of memory for triggers, streams and brokers (it has %d, %d and %d); raise busyhold's memory limit",
-			ErrLimit, b.capacity/mib, b.used.Triggers, b.used.Streams, b.used.Brokers)
+			ErrLimit, b.capacity/mib, b.used.triggers, b.used.streams, b.used.brokers)
 	}
 	return nil
 }

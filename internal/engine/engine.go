@@ -165,12 +165,15 @@ func (w *workload) admit(id triggerID, metadata map[string]string) (*tracked, er
 		return nil, fmt.Errorf("%w of %d triggers for one workload", budget.ErrLimit, maxPerWorkload)
 	}
 	t := newTracked(w, id, metadata)
-	var err error
-	t.release, err = w.engine.budget.Reserve(w.String(), budget.Usage{
-		Triggers: 1, Queues: len(t.settings.Query.Queues), MetadataBytes: size(metadata), PatternBytes: t.settings.PatternBytes,
+	release, err := w.engine.budget.Reserve(w.String(), budget.Usage{
+		Triggers: 1, NamedQueues: len(t.settings.Query.Queues), MetadataBytes: size(metadata), PatternBytes: t.settings.PatternBytes,
 	})
 	if err != nil {
 		return nil, err
+	}
+	t.release = func() {
+		release()
+		t.chargeFor(budget.Usage{})
 	}
 	w.triggers = append(w.triggers, t)
 	return t, nil

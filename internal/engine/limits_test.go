@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/budget"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 func TestOldVersionsOfATriggerMakeRoomForNewOnes(t *testing.T) {
@@ -125,4 +126,30 @@ func TestOneWorkloadCannotUseUpTheMemoryOfTheOthers(t *testing.T) {
 			t.Errorf("only %d other workloads fit", n)
 		}
 	})
+}
+
+func TestLargeReadingsLeaveRoomForFewerTriggers(t *testing.T) {
+	withMemoryLimit(t, 64<<20, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		request := func(i string) Request { return requestTo("a", i) }
+		a.snapshot.Queues = make([]scalers.Queue, 2000)
+		n := admitted(t, e, request)
+		if n < 10 || n > 100 {
+			t.Errorf("%d triggers fit, with 2,000 queues each", n)
+		}
+		a.setWaiting(0)
+		advance(time.Second)
+		if n := admitted(t, e, request); n < 1000 {
+			t.Errorf("%d triggers fit once the queues are gone", n)
+		}
+	})
+}
+
+func TestTenThousandTriggersWithStreamsFitIn384MiB(t *testing.T) {
+	b := budget.New(384 << 20)
+	for i := range 10_000 {
+		usage := budget.Usage{Triggers: 1, Streams: 1, NamedQueues: 1, Rows: 1, MetadataBytes: 120, OtherBytes: 120}
+		if _, err := b.Reserve(strconv.Itoa(i), usage); err != nil {
+			t.Fatalf("trigger %d: %v", i, err)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/internal/watch"
@@ -21,7 +22,8 @@ type tracked struct {
 	invalid  error // from parsing the metadata
 	askedAt  time.Time
 	streams  []chan struct{}
-	release  func() // gives its memory back to the budget
+	release  func()       // gives its memory back to the budget
+	observed budget.Usage // the part of its charge that follows its reading and its pods
 
 	connection   trigger.Connection
 	subscription *watch.Subscription
@@ -101,6 +103,18 @@ func (t *tracked) evaluate(now time.Time) {
 	if err := t.workload.engine.catcher.Catch(func() { t.workload.evaluate(t, now) }); err != nil {
 		t.history = policy.NewHistory(t.settings) // the panic may have left it half updated
 		t.settle(policy.Assessment{}, policy.Decision{}, err)
+	}
+	usage := budget.Usage{Rows: len(t.reading.Queues) + len(t.reading.Workers), Pods: len(t.target.Pods)}
+	if t.slot == 0 && usage.Pods > 0 {
+		usage.PodWatches = 1 // the workload's triggers share it
+	}
+	t.chargeFor(usage)
+}
+
+func (t *tracked) chargeFor(observed budget.Usage) {
+	if observed != t.observed {
+		t.workload.engine.budget.Adjust(t.workload.String(), t.observed, observed)
+		t.observed = observed
 	}
 }
 

@@ -88,6 +88,23 @@ func TestTriggerThatKEDAStopsAskingAboutIsDroppedWithItsConnections(t *testing.T
 	trigger.Stays(0, testbed.Active)
 }
 
+func TestTriggerThatWouldNotFitInMemoryIsRefusedAndTheOthersAreServed(t *testing.T) {
+	t.Parallel()
+	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t, "--memory-limit=64Mi")
+	app.Push(testbed.JobOptions{})
+	first := busyhold.Trigger(t, app.Metadata())
+	first.Await(testbed.Value(1))
+
+	var last testbed.Reading
+	for i := 0; i < 500 && last.Err == nil; i++ {
+		last = busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"queuePattern": fmt.Sprintf(`q%d\pL{900}`, i)}).Read()
+	}
+	if want := testbed.Fails(codes.ResourceExhausted, "raise busyhold's memory limit"); !want.Met(last) {
+		t.Errorf("got %v, want %s", last, want.Name)
+	}
+	first.Stays(0, testbed.Value(1))
+}
+
 func TestDeadBrokerIsRetriedWithBackoff(t *testing.T) {
 	t.Parallel()
 	app := testbed.NewSidekiq(t, 8, "requirepass hunter2")
