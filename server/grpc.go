@@ -76,7 +76,7 @@ func request(ref *pb.ScaledObjectRef) engine.Request {
 	return engine.Request{Namespace: ref.GetNamespace(), Name: ref.GetName(), Metadata: ref.GetScalerMetadata()}
 }
 
-func metricName(source trigger.Source) string { return string(source) + "-jobs" }
+func metricName(source trigger.SystemName) string { return string(source) + "-jobs" }
 
 // wholeValue is for KEDA before 2.17, which reads only the integer fields. The
 // target is rounded up there, so the value grows with it to ask for as many pods.

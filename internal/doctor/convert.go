@@ -17,7 +17,7 @@ import (
 // knows, and never a secret, since its result is printed.
 type conversion struct {
 	from   *queueTrigger
-	source trigger.Source
+	source trigger.SystemName
 	// given is the old metadata, with the TriggerAuthentication folded in as FromEnv keys.
 	given  map[string]string
 	keys   map[string]string
@@ -53,7 +53,7 @@ func (c *conversion) newVariable(key, holding string) string {
 	if key == "host" && c.source == trigger.RabbitMQ {
 		key = "url"
 	}
-	name := map[trigger.Source]string{trigger.Sidekiq: "REDIS_", trigger.RabbitMQ: "RABBITMQ_"}[c.source] + strings.ToUpper(key)
+	name := map[trigger.SystemName]string{trigger.Sidekiq: "REDIS_", trigger.RabbitMQ: "RABBITMQ_"}[c.source] + strings.ToUpper(key)
 	c.wanted[name] = holding
 	return name
 }

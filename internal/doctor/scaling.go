@@ -10,7 +10,7 @@ import (
 )
 
 // blindWindow is how late a broker may report a job that a worker has taken.
-var blindWindow = map[trigger.Source]time.Duration{trigger.Sidekiq: 10 * time.Second, trigger.RabbitMQ: 12 * time.Second}
+var blindWindow = map[trigger.SystemName]time.Duration{trigger.Sidekiq: 10 * time.Second, trigger.RabbitMQ: 12 * time.Second}
 
 func (e *exam) checkBehavior() {
 	if e.Spec.Advanced.HPA.Behavior != nil || e.MaxReplicas() <= 1 {

@@ -27,7 +27,7 @@ type queueTrigger struct {
 	index    int
 	label    string
 	ours     bool
-	source   trigger.Source
+	source   trigger.SystemName
 	metadata map[string]string
 	// strays are the fields beside metadata that KEDA does not know.
 	strays []string

@@ -76,7 +76,7 @@ func isCollection(raw json.RawMessage) bool { return raw[0] == '[' || raw[0] == 
 
 // parseUnresolved parses metadata whose FromEnv keys still hold the names of
 // variables. Each gets its value in shown, or else a stand-in that goes with any other keys.
-func parseUnresolved(source trigger.Source, metadata, shown map[string]string) (trigger.Settings, error) {
+func parseUnresolved(source trigger.SystemName, metadata, shown map[string]string) (trigger.Settings, error) {
 	resolved := maps.Clone(metadata)
 	for key, name := range metadata {
 		base, ok := strings.CutSuffix(key, fromEnv)

@@ -28,7 +28,7 @@ type Answer struct {
 	Active            bool
 	Value, JobsPerPod float64
 
-	Source trigger.Source
+	Source trigger.SystemName
 }
 
 // Ask returns the answer for a trigger. It waits for the broker only on the

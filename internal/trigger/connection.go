@@ -15,7 +15,7 @@ import (
 // A Connection says how to reach one broker. It is normalised, so that two are
 // equal when they lead to the same data with the same credentials.
 type Connection struct {
-	Source Source
+	Source SystemName
 	// Namespace, if set, is where hosts with no dot are looked up.
 	Namespace string
 	// Timeout bounds one reading of the broker.
@@ -101,7 +101,7 @@ func (c Connection) UsesTLS() bool {
 	return c.RedisTLS || strings.HasPrefix(c.ManagementURL, "https:") || strings.HasPrefix(c.AMQPURL, "amqps:")
 }
 
-func (f *fields) connection(source Source) Connection {
+func (f *fields) connection(source SystemName) Connection {
 	c := Connection{Source: source, Timeout: f.timeout()}
 	tlsKey := f.readTLS(&c)
 	switch address := f.oneOf("url", "host", "address"); {

@@ -218,7 +218,7 @@ func (f *fields) oneOf(names ...string) string {
 }
 
 // checkSource refuses the keys of the other kind of broker.
-func (f *fields) checkSource(source Source) {
+func (f *fields) checkSource(source SystemName) {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		if only := f.given[name].key.only; only != "" && only != source {
 			f.fail(name, "applies only to source %s", only)

@@ -8,7 +8,7 @@ type key struct {
 	// sameAs names the key that this one is another spelling of.
 	sameAs string
 	// only is the one source that takes the key, or empty for both.
-	only Source
+	only SystemName
 	// connection keys say how to reach the broker. They have a FromEnv form in
 	// a trigger, and a File form in the config file.
 	connection bool

@@ -45,7 +45,7 @@ func Parse(metadata map[string]string) (Settings, error) {
 
 // ParseTarget reads only the source and jobsPerPod, and overlooks faults in
 // other keys: KEDA hides the errors of GetMetricSpec, so other calls report them.
-func ParseTarget(metadata map[string]string) (Source, float64, error) {
+func ParseTarget(metadata map[string]string) (SystemName, float64, error) {
 	f := pick(metadata, "source", "jobsPerPod")
 	if queue := pick(metadata, "queueName"); queue.has("queueName") {
 		f.given["queueName"] = field{text: queue.text("queueName")}
@@ -80,8 +80,8 @@ func pick(metadata map[string]string, names ...string) *fields {
 	return f
 }
 
-func (f *fields) target() (source Source, jobsPerPod float64) {
-	source = Source(f.choice("source"))
+func (f *fields) target() (source SystemName, jobsPerPod float64) {
+	source = SystemName(f.choice("source"))
 	f.checkSource(source)
 	switch {
 	case f.has("jobsPerPod"):
@@ -97,7 +97,7 @@ func (f *fields) target() (source Source, jobsPerPod float64) {
 
 // besideNamedConnection reads the little that a trigger may add to a named
 // connection. Anything more could send its credentials somewhere else.
-func (f *fields) besideNamedConnection(source Source) Connection {
+func (f *fields) besideNamedConnection(source SystemName) Connection {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		if row(name).connection && name != "keyPrefix" && name != "vhost" {
 			f.fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")

@@ -180,7 +180,7 @@ func TestWhichQueuesAreSelected(t *testing.T) {
 func TestTargetOverlooksOtherFaults(t *testing.T) {
 	for _, tc := range []struct {
 		metadata metadata
-		source   Source
+		source   SystemName
 		want     float64
 	}{
 		{metadata{"source": "sidekiq", "qeueus": "x", "url": "nonsense"}, Sidekiq, 5},

@@ -58,7 +58,7 @@ func (f *fields) query(c *Connection) scalers.Query {
 }
 
 // queues refuses the likely slips, since Redis cannot tell a misspelt queue from an empty one.
-func (f *fields) queues(source Source) []string {
+func (f *fields) queues(source SystemName) []string {
 	text := f.text("queues")
 	names := split(text, ",\r\n")
 	switch {

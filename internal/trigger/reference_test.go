@@ -132,7 +132,7 @@ func referenceRow(k key) string {
 	if k.preset != "" {
 		preset = "`" + k.preset + "`"
 	}
-	source := map[Source]string{"": "both", Sidekiq: "Sidekiq", RabbitMQ: "RabbitMQ"}[k.only]
+	source := map[SystemName]string{"": "both", Sidekiq: "Sidekiq", RabbitMQ: "RabbitMQ"}[k.only]
 	return fmt.Sprintf("| %s | %s | %s | %s |\n", name, source, strings.Join(meaning, " "), preset)
 }
 

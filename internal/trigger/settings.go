@@ -9,7 +9,7 @@ import (
 
 // Settings are the contents of one trigger, with defaults filled in.
 type Settings struct {
-	Source Source
+	Source SystemName
 	// ConnectionName names a connection in the server's config file. Without
 	// it, Connection is complete.
 	ConnectionName string
@@ -29,13 +29,13 @@ type Settings struct {
 	ProtectNodes               bool
 }
 
-// Source is a kind of broker.
-type Source string
+// A SystemName names a job system, as the source key does.
+type SystemName string
 
 // The values of the source key.
 const (
-	Sidekiq  Source = "sidekiq"
-	RabbitMQ Source = "rabbitmq"
+	Sidekiq  SystemName = "sidekiq"
+	RabbitMQ SystemName = "rabbitmq"
 )
 
 // Mode says which pods are kept when the work shrinks.
