@@ -129,7 +129,7 @@ func TestTheScalersView(t *testing.T) {
 		seen status.Trigger
 	}{
 		{scenario{"nothing amiss", nil, "", ""}, status.Trigger{Pods: []status.Pod{{Slots: 5}, {Slots: 5}, {Slots: 50}, {}}}},
-		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40m, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Running: 6}},
+		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40m, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, NeededReplicas: 2}},
 		{scenario{"a hold in place of idle-first", nil, "steady-traffic", "(no right to patch)"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Fallback: "no right to patch"}},
 		{scenario{"a short hold", nil, "", ""}, status.Trigger{HoldingSince: ago(5), KeptPods: 9}},
 		{scenario{"a hold at the minimum", with(inSpec("minReplicaCount: 9")), "", ""}, status.Trigger{HoldingSince: ago(40), KeptPods: 9}},

@@ -10,7 +10,6 @@ import (
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
-	"github.com/busyhold/busyhold/scalers"
 )
 
 const (
@@ -78,30 +77,20 @@ func (t *tracked) countPoll() {
 	t.polls++
 }
 
-// decide evaluates the trigger, and says whether the outcome needs fresh
+// decide returns the trigger's latest answer, and says whether that needs fresh
 // readings before KEDA may be told.
-func (t *tracked) decide() (d policy.Decision, needsRefresh bool, err error) {
+func (t *tracked) decide() (d policy.Answer, needsRefresh bool, err error) {
 	t.workload.mu.Lock()
 	defer t.workload.mu.Unlock()
 	if t.subscription == nil {
-		return t.decision, false, t.err
+		return t.answer, false, t.err
 	}
 	now := time.Now()
-	t.evaluate(now)
+	t.workload.decide(now)
 	if t.err != nil {
-		return t.decision, t.reading.At.IsZero(), t.err
+		return t.answer, t.reading.At.IsZero(), t.err
 	}
-	return t.decision, t.readingIsOverdue(now) || t.releasesPods(), nil
-}
-
-// releasesPods reports whether the decision lets pods go that a job which
-// arrived since the last poll should keep.
-func (t *tracked) releasesPods() bool {
-	d := &t.decision
-	if t.target.Unknown != "" {
-		return !d.Active && slices.ContainsFunc(t.reading.Workers, func(w scalers.Worker) bool { return w.Listening })
-	}
-	return d.Replicas < t.target.Replicas && (!d.Active || d.Mode != trigger.LeastBusy)
+	return t.answer, t.readingIsOverdue(now) || t.answer.ReleasesPods, nil
 }
 
 // Stream calls push when the trigger becomes active, and now and then while it
@@ -151,11 +140,11 @@ func (t *tracked) openStream() (chan struct{}, error) {
 	if t.refused != nil {
 		return nil, t.refused
 	}
-	if err := blocked(t, t.workload.view()); errors.Is(err, kube.ErrNoAccess) {
+	if err := t.blockedBy(new(t.workload.state())); errors.Is(err, kube.ErrNoAccess) {
 		return nil, err
 	}
 	woke := make(chan struct{}, 1)
-	if t.decision.Active {
+	if t.answer.Active {
 		woke <- struct{}{}
 	}
 	t.streams = append(t.streams, woke)
@@ -171,5 +160,5 @@ func (t *tracked) closeStream(woke chan struct{}) {
 func (t *tracked) active() bool {
 	t.workload.mu.Lock()
 	defer t.workload.mu.Unlock()
-	return t.decision.Active
+	return t.answer.Active
 }

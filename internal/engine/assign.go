@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/busyhold/busyhold/internal/kube"
-	"github.com/busyhold/busyhold/internal/policy"
 )
 
 // roundsToBeSure is how often KEDA must have gone through a ScaledObject's
@@ -95,20 +94,4 @@ func (m matching) shareAmongTwins() {
 			}
 		}
 	}
-}
-
-func (w *workload) targetOf(t *tracked, view kube.View) policy.Target {
-	sends := func(spec kube.Trigger) bool { return spec.Sends(t.metadata) }
-	switch {
-	case t.slot < 0 && view.Job != nil && slices.ContainsFunc(view.Job.Triggers, sends):
-		return policy.Target{Job: true}
-	case view.Err != nil:
-	case t.slot < 0:
-		return policy.Target{Unknown: "the ScaledObject of this name has no such trigger"}
-	default:
-		if err := w.marker.Err(); err != nil {
-			view.Target.PatchError = err.Error()
-		}
-	}
-	return view.Target
 }

@@ -15,75 +15,45 @@ const askedWithin = time.Second
 
 // keepAwake hands the guard the change, if any, that the ScaledObject's
 // keep-awake annotation needs. owners are in the order of the object's triggers.
-func (w *workload) keepAwake(view kube.View, owners []*tracked, now time.Time) {
-	if w.keeper == nil {
-		return
-	}
-	w.object = view.Object
-	if view.Object == nil {
+func (w *workload) keepAwake(action policy.AwakeAction, o *kube.ScaledObject, owners []*tracked) {
+	w.object = o
+	if o == nil {
 		w.keeper.Withdraw()
 		return
 	}
-	w.keeper.Set(view.Object.ObjectMeta, w.awakePatch(view, owners, now))
+	w.keeper.Set(o.ObjectMeta, w.awakePatch(action, o, owners))
 }
 
-func (w *workload) awakePatch(view kube.View, owners []*tracked, now time.Time) marks.Patch {
-	o := view.Object
-	// Triggers at an address under which KEDA has never called us belong to another busyhold.
-	var ourAddresses []string
-	for i, t := range owners {
+// ourAddresses are those under which KEDA has called us about the object.
+// Triggers at any other belong to another busyhold.
+func ourAddresses(o *kube.ScaledObject, owners []*tracked) []string {
+	var addresses []string
+	for slot, t := range owners {
 		if t != nil {
-			ourAddresses = append(ourAddresses, o.Triggers[i].Scaler())
+			addresses = append(addresses, o.Triggers[slot].Scaler())
 		}
 	}
-	if !o.CanSleep || len(ourAddresses) == 0 {
+	return addresses
+}
+
+func (w *workload) awakePatch(action policy.AwakeAction, o *kube.ScaledObject, owners []*tracked) marks.Patch {
+	addresses := ourAddresses(o, owners)
+	if !o.CanSleep || len(addresses) == 0 {
 		return nil
 	}
-	owner := marks.AwakeOwner{Owner: o.Owner(), Scaler: ourAddresses[0]}
+	owner := marks.AwakeOwner{Owner: o.Owner(), Scaler: addresses[0]}
 	if o.Awake.Ours && o.MayKeepAwake(o.Awake.Owner) {
 		owner = o.Awake.Owner
 	}
-	if !slices.Contains(ourAddresses, owner.Scaler) {
+	switch {
+	case !slices.Contains(addresses, owner.Scaler):
 		return nil
-	}
-	if w.engine.NoKeepAwake {
+	case w.engine.NoKeepAwake, action == policy.ClearAwake:
 		return o.Awake.Clear()
-	}
-
-	// A write that began while KEDA was asking is seen through.
-	in := policy.AwakeInput{Target: view.Target, MinReplicas: o.MinReplicas, Asked: w.keeper.Pending()}
-	for i, t := range owners {
-		switch {
-		case t != nil:
-			in.Triggers = append(in.Triggers, w.stateOf(t, now))
-			pushing := t.decision.Active && len(t.streams) > 0
-			in.Asked = in.Asked || pushing || now.Sub(t.askedAt) < askedWithin
-		case slices.Contains(ourAddresses, o.Triggers[i].Scaler()):
-			in.Triggers = append(in.Triggers, policy.TriggerUnread)
-		}
-	}
-	switch policy.KeepAwake(in) {
-	case policy.SetAwake:
+	case action == policy.SetAwake:
 		return o.Awake.Set(owner)
-	case policy.ClearAwake:
-		return o.Awake.Clear()
-	case policy.LeaveAwake:
 	}
 	return nil
-}
-
-func (w *workload) stateOf(t *tracked, now time.Time) policy.TriggerState {
-	switch {
-	case t.starting():
-		return policy.TriggerUnread
-	case t.err != nil:
-		return policy.TriggerFailing
-	case t.decision.Active:
-		return policy.TriggerActive
-	case now.Sub(t.reading.At) > w.engine.PollInterval+overdue:
-		return policy.TriggerUnread
-	}
-	return policy.TriggerInactive
 }
 
 // reportAwake says whether the workload is kept awake, and if it cannot be, why.

@@ -20,6 +20,7 @@ import (
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/watch"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // readScaledObject returns a ScaledObject with two triggers at the address "a" and
@@ -57,7 +58,7 @@ func readScaledObject(t *testing.T, keptBy string, minReplicas int) *kube.Scaled
 	var object *kube.ScaledObject
 	reader := cluster.Open("shop", "worker")
 	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		object = reader.View().Object
+		object = reader.State().Object
 		return object != nil, nil
 	}); err != nil {
 		t.Fatal(err)
@@ -70,13 +71,13 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 	longAgo := now.Add(-time.Minute)
 	var (
 		idle           = &tracked{askedAt: now, reading: watch.Reading{At: now}}
-		busy           = &tracked{askedAt: now, decision: policy.Decision{Active: true}}
-		failing        = &tracked{askedAt: now, err: errors.New("connection refused")}
-		restarted      = &tracked{askedAt: now, err: errUnread}
+		busy           = &tracked{askedAt: now, reading: watch.Reading{At: now, Snapshot: scalers.Snapshot{Queues: []scalers.Queue{{Waiting: 1}}}}}
+		failing        = &tracked{askedAt: now, refused: errors.New("connection refused")}
+		restarted      = &tracked{askedAt: now}
 		staleIdle      = &tracked{askedAt: now, reading: watch.Reading{At: longAgo}}
 		unaskedIdle    = &tracked{askedAt: longAgo, reading: watch.Reading{At: now}}
-		unaskedFailing = &tracked{askedAt: longAgo, err: failing.err, streams: make([]chan struct{}, 1)}
-		pushing        = &tracked{askedAt: longAgo, decision: busy.decision, streams: make([]chan struct{}, 1)}
+		unaskedFailing = &tracked{askedAt: longAgo, refused: failing.refused, streams: make([]chan struct{}, 1)}
+		pushing        = &tracked{askedAt: longAgo, reading: busy.reading, streams: make([]chan struct{}, 1)}
 	)
 	const set, cleared, left = "set", "cleared", "left"
 	for name, c := range map[string]struct {
@@ -102,10 +103,18 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 		"keeping awake is off":                {off: true, owners: [3]*tracked{busy}, want: left},
 		"keeping awake has been turned off":   {off: true, keptBy: "a", owners: [3]*tracked{busy}, want: cleared},
 	} {
-		w := &workload{engine: &Engine{Options: Options{NoKeepAwake: c.off}}, keeper: &guard.Keeper{}}
-		view := kube.View{Object: readScaledObject(t, c.keptBy, c.minReplicas), Target: policy.Target{Replicas: 2}}
+		w := &workload{engine: &Engine{Options: Options{NoKeepAwake: c.off}}, marker: &guard.Marker{}, keeper: &guard.Keeper{}}
+		state := kube.WorkloadState{Object: readScaledObject(t, c.keptBy, c.minReplicas), Target: policy.Target{Replicas: 2}}
+		var members []*tracked
+		for _, owner := range c.owners {
+			if owner != nil {
+				owner.workload, owner.settings.JobsPerPod = w, 1
+				members = append(members, owner)
+			}
+		}
+		action := policy.Decide(w.gather(ofObject, members, &state, c.owners[:], now)).Actions.Awake
 		got := left
-		if value, changed := w.awakePatch(view, c.owners[:], now)[marks.ForceActivation]; changed && value == nil {
+		if value, changed := w.awakePatch(action, state.Object, c.owners[:])[marks.ForceActivation]; changed && value == nil {
 			got = cleared
 		} else if changed {
 			got = set

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"time"
-
-	"github.com/busyhold/busyhold/internal/policy"
 )
 
 // overdue is how far past the poll interval a reading may be and still count.
@@ -15,32 +13,13 @@ func (t *tracked) readingIsOverdue(now time.Time) bool {
 	return now.Sub(t.reading.At) > t.workload.engine.PollInterval+overdue
 }
 
-// otherAssessments returns what the ScaledObject's other triggers say about the
-// pods. One with no recent reading gives the zero assessment, which puts every pod in doubt.
-func (t *tracked) otherAssessments(owners []*tracked, now time.Time) []policy.Assessment {
-	if t.slot < 0 {
-		return nil
-	}
-	var others []policy.Assessment
-	for _, other := range owners {
-		switch {
-		case other == t:
-		case other == nil, other.readingIsOverdue(now), other.reading.At.Before(t.othersReadSince):
-			others = append(others, policy.Assessment{})
-		default:
-			others = append(others, other.assessment)
-		}
-	}
-	return others
-}
-
 // refresh waits for a new reading of the trigger, and of the ScaledObject's
 // others, since a job from any of them makes a pod busy. It gives up on the
-// others once they are overdue, and they then count as unread.
+// others once they are overdue, and they then count as stale.
 func (t *tracked) refresh(ctx context.Context) error {
 	start := time.Now()
 	own, others := t.requestReadings()
-	defer t.requireOthersReadSince(start)
+	defer t.workload.noteRefresh(start)
 	if len(others) > 0 {
 		patience, cancel := context.WithTimeout(ctx, overdue)
 		defer cancel()
@@ -78,10 +57,10 @@ func (t *tracked) requestReadings() (own <-chan struct{}, others []<-chan struct
 	return t.subscription.Refresh(), others
 }
 
-func (t *tracked) requireOthersReadSince(start time.Time) {
-	t.workload.mu.Lock()
-	defer t.workload.mu.Unlock()
-	if start.After(t.othersReadSince) {
-		t.othersReadSince = start
+func (w *workload) noteRefresh(began time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if began.After(w.refreshBegan) {
+		w.refreshBegan = began
 	}
 }

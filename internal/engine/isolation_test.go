@@ -82,7 +82,9 @@ func TestPanicWhileDecidingFailsOneWorkloadForAMoment(t *testing.T) {
 			state, _ := e.track(broken)
 			state.workload.mu.Lock()
 			defer state.workload.mu.Unlock()
-			state.history = nil
+			state.log.events = nil
+			state.log.announced.reason = "another"
+			state.log.since = time.Time{}
 		}
 
 		corrupt()

@@ -17,7 +17,7 @@ const (
 	counted
 )
 
-func (r *removals) update(verdicts []policy.Verdict) {
+func (r *removals) update(verdicts []policy.PodStatus) {
 	if len(verdicts) == 0 && len(r.pods) == 0 {
 		return
 	}

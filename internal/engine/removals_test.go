@@ -24,9 +24,9 @@ func TestPodCountsOnceIfItWasBusyWhenToldToStop(t *testing.T) {
 	} {
 		var r removals
 		for look := range strings.FieldsSeq(life) {
-			var verdicts []policy.Verdict
+			var verdicts []policy.PodStatus
 			if state, terminating := strings.CutSuffix(look, "!"); state != "gone" {
-				verdicts = append(verdicts, policy.Verdict{Pod: policy.Pod{UID: "1", Terminating: terminating}, Load: policy.Load{State: states[state]}})
+				verdicts = append(verdicts, policy.PodStatus{Pod: &policy.Pod{UID: "1", Terminating: terminating}, Load: policy.Load{State: states[state]}})
 			}
 			r.update(verdicts)
 		}
@@ -39,7 +39,7 @@ func TestPodCountsOnceIfItWasBusyWhenToldToStop(t *testing.T) {
 func TestPodThatTakesOverANameIsCountedAfresh(t *testing.T) {
 	var r removals
 	for _, uid := range []string{"1", "2"} {
-		r.update([]policy.Verdict{{Pod: policy.Pod{Name: "worker-0", UID: uid, Terminating: true}, Load: policy.Load{State: policy.Busy}}})
+		r.update([]policy.PodStatus{{Pod: &policy.Pod{Name: "worker-0", UID: uid, Terminating: true}, Load: policy.Load{State: policy.Busy}}})
 	}
 	if r.count != 2 || len(r.pods) != 1 {
 		t.Errorf("counted %d, and remembers %v", r.count, r.pods)

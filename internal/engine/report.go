@@ -65,7 +65,7 @@ func (w *workload) report(detail bool) []status.Trigger {
 	for i, t := range w.triggers {
 		reports[i] = t.report()
 		if t.slot < 0 {
-			reports[i].Index, reports[i].Unmatched = spare, w.cluster != nil && !t.target.Job
+			reports[i].Index, reports[i].Unmatched = spare, w.cluster != nil && t.group != ofJob
 			spare++
 		}
 		if detail {
@@ -80,32 +80,33 @@ func (w *workload) report(detail bool) []status.Trigger {
 }
 
 func (t *tracked) report() status.Trigger {
-	w, d := t.workload, t.decision
+	w, d := t.workload, t.answer
 	r := status.Trigger{
 		Namespace: w.namespace, Name: w.name, Index: t.index, Source: string(t.settings.Source),
 		Summary: t.summary(), Reason: t.reason(), Error: text(t.err),
 		ReadAt: t.reading.At, AskedAt: t.askedAt, Streams: len(t.streams),
-		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep,
-		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: t.story.holdingSince,
+		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep, NeededReplicas: d.Needed,
+		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: d.HoldingSince,
+		Doubt: string(d.Unreported.Cause), DoubtSince: d.Unreported.Since,
 		Waiting: d.Waiting, Due: d.Due, Running: d.Running, RemovedBusy: w.removals.count,
 	}
 	if t.subscription != nil {
 		r.Broker = t.connection.String()
 	}
-	if t.target.Unknown == "" && !t.target.Job {
-		r.Replicas = new(t.target.Replicas)
+	if plan := &w.plans[t.group]; plan.knowsTarget {
+		r.Replicas = new(plan.replicas)
 	}
 	for _, failed := range t.reading.FailedDefences {
 		r.FailedDefences = append(r.FailedDefences, status.FailedDefence(failed))
 	}
-	if !t.target.Job {
+	if t.group != ofJob {
 		w.reportAwake(&r)
 	}
 	return r
 }
 
 func (t *tracked) addDetail(r *status.Trigger) {
-	for _, s := range t.story.samples {
+	for _, s := range t.log.samples {
 		r.History = append(r.History, status.Sample{
 			At: time.Unix(s.at, 0), Backlog: s.backlog, Running: s.running, WantedReplicas: s.wanted, Unavailable: s.unavailable,
 		})
@@ -116,29 +117,21 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	for _, q := range t.reading.Queues {
 		r.Queues = append(r.Queues, status.Queue(q))
 	}
-	for _, v := range t.decision.Pods {
+	for _, v := range t.workload.plans[t.group].pods {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
-	held := t.holdsWorkers()
 	for _, w := range t.reading.Workers {
 		worker := reportWorker(w)
-		worker.Kept = held && (w.Listening || worker.Jobs > 0)
+		worker.Kept = t.answer.KeepsEveryWorker && (w.Listening || worker.Jobs > 0)
 		r.Workers = append(r.Workers, worker)
 	}
 }
 
-// holdsWorkers reports whether every worker's pod stays, when no pod can be seen.
-func (t *tracked) holdsWorkers() bool {
-	d := t.decision
-	// Under protectAfter, the one pod that is kept may be any of several.
-	anyOne := d.Keep == 1 && t.settings.ProtectAfter > 0 && d.Reason != policy.Holding && len(t.reading.Workers) > 1
-	return len(d.Pods) == 0 && d.Keep > 0 && !anyOne
-}
-
-func reportPod(v policy.Verdict) status.Pod {
+func reportPod(v policy.PodStatus) status.Pod {
 	p := status.Pod{
 		Name: v.Pod.Name, State: v.Load.State.String(), Kept: v.Kept,
 		Jobs: v.Load.Jobs, Slots: v.Load.Slots, OldestJob: v.Load.Oldest,
+		Doubt: string(v.Load.Doubt.Cause), DoubtSince: v.Load.Doubt.Since,
 		DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
 	}
 	if v.Pod.Terminating {

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -11,12 +11,11 @@ import (
 	"github.com/busyhold/busyhold/internal/watch"
 )
 
-var errUnread = errors.New("the broker has not been read yet")
-
 // tracked is the state of one trigger. Its workload's lock guards it.
 type tracked struct {
 	workload *workload
 	id       triggerID
+	serial   int // its ID for the policy
 	metadata map[string]string
 	settings trigger.Settings
 	invalid  error // from parsing the metadata
@@ -30,8 +29,6 @@ type tracked struct {
 	refused      error // why there is no subscription
 	reading      watch.Reading
 	refreshedAt  atomic.Pointer[time.Time] // for the call that follows; needs no lock
-	// othersReadSince is how recent the readings of the other triggers must be to count.
-	othersReadSince time.Time
 
 	// slot is the position in the ScaledObject's Triggers of the one that this is, or -1.
 	slot int
@@ -44,20 +41,18 @@ type tracked struct {
 	// polls counts the times that KEDA has asked and been answered.
 	polls int
 
-	history    *policy.History
-	assessment policy.Assessment
-	target     policy.Target
-	decision   policy.Decision
-	err        error // if set, assessment and decision are zero
+	group  group
+	answer policy.Answer
+	err    error // what KEDA is told instead, if set
 
-	story story
+	log decisionLog
 }
 
 func newTracked(w *workload, id triggerID, metadata map[string]string) *tracked {
-	t := &tracked{workload: w, id: id, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, story: newStory()}
+	w.admitted++
+	t := &tracked{workload: w, id: id, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
 	t.settings, t.invalid = trigger.Parse(metadata)
-	t.history = policy.NewHistory(t.settings)
 	return t
 }
 
@@ -79,7 +74,7 @@ func (t *tracked) connect() {
 		t.subscription, err = e.hub.Subscribe(c, t.settings.Query, func(r watch.Reading) { t.receive(c, r) })
 	}
 	t.refused = err
-	t.evaluate(time.Now())
+	t.workload.decide(time.Now())
 }
 
 func (t *tracked) disconnect() {
@@ -92,20 +87,21 @@ func (t *tracked) disconnect() {
 func (t *tracked) receive(from trigger.Connection, r watch.Reading) {
 	t.workload.mu.Lock()
 	defer t.workload.mu.Unlock()
-	if t.subscription != nil && t.connection == from {
-		t.reading = r
-		t.evaluate(time.Now())
+	if t.subscription == nil || t.connection != from {
+		return
+	}
+	t.reading = r
+	// One poll serves all of the workload's triggers on a broker, and the last to get it decides.
+	awaits := func(other *tracked) bool { return other.awaitsReading(from, r.At) }
+	if !slices.ContainsFunc(t.workload.triggers, awaits) {
+		t.workload.decide(time.Now())
 	}
 }
 
-// evaluate decides for the trigger, and makes a panic on the way its own error.
-func (t *tracked) evaluate(now time.Time) {
-	if err := t.workload.engine.catcher.Catch(func() { t.workload.evaluate(t, now) }); err != nil {
-		t.history = policy.NewHistory(t.settings) // the panic may have left it half updated
-		t.settle(policy.Assessment{}, policy.Decision{}, err)
-	}
-	usage := budget.Usage{Rows: len(t.reading.Queues) + len(t.reading.Workers), Pods: len(t.target.Pods)}
-	if t.slot == 0 && usage.Pods > 0 {
+// chargeForReading tells the budget how large the trigger's reading and its workload have become.
+func (t *tracked) chargeForReading(pods int) {
+	usage := budget.Usage{Rows: len(t.reading.Queues) + len(t.reading.Workers), Pods: pods}
+	if t.slot == 0 && pods > 0 {
 		usage.PodWatches = 1 // the workload's triggers share it
 	}
 	t.chargeFor(usage)
@@ -118,21 +114,15 @@ func (t *tracked) chargeFor(observed budget.Usage) {
 	}
 }
 
-// unreadable returns why there is no snapshot to decide on.
-func (t *tracked) unreadable() error {
-	switch {
-	case t.refused != nil:
-		return t.refused
-	case t.reading.At.IsZero():
-		return errUnread
-	}
-	return t.reading.Err
+// awaitsReading reports whether a poll that began at the given time has yet to deliver to the trigger.
+func (t *tracked) awaitsReading(from trigger.Connection, began time.Time) bool {
+	return t.subscription != nil && t.connection == from && t.reading.At.Before(began)
 }
 
-// settle records the outcome of an evaluation, and wakes the streams if it is news to them.
-func (t *tracked) settle(a policy.Assessment, d policy.Decision, err error) {
-	woke := d.Active && !t.decision.Active
-	t.assessment, t.decision, t.err = a, d, err
+// settle records the outcome of a decision, and wakes the streams if it is news to them.
+func (t *tracked) settle(answer policy.Answer, err error) {
+	woke := answer.Active && !t.answer.Active
+	t.answer, t.err = answer, err
 	if woke {
 		for _, stream := range t.streams {
 			select {

@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -11,11 +9,10 @@ import (
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // A workload is the triggers of one namespace and name. They are decided
-// under one lock, because a pod is busy if any of them says so.
+// together, because a pod is busy if any of them says so.
 type workload struct {
 	workloadKey
 	engine *Engine
@@ -27,6 +24,12 @@ type workload struct {
 	keeper   *guard.Keeper
 	object   *kube.ScaledObject // as last seen, or nil
 	removals removals
+
+	plans         [groups]decided
+	inputTriggers []policy.Trigger // kept only to be filled again
+	// refreshBegan is when a call last asked for new readings. An older one has failed to arrive.
+	refreshBegan time.Time
+	admitted     int // triggers, ever
 }
 
 func (e *Engine) newWorkload(key workloadKey) *workload {
@@ -63,7 +66,7 @@ func (w *workload) drop(done func(*tracked) bool) {
 		t.release()
 		t.disconnect()
 		t.refused = errDropped
-		t.settle(policy.Assessment{}, policy.Decision{}, errDropped)
+		t.settle(policy.Answer{}, errDropped)
 		return true
 	})
 }
@@ -81,68 +84,9 @@ func (w *workload) evict() {
 	w.drop(func(t *tracked) bool { return t == oldest })
 }
 
-// evaluate decides afresh for one trigger, from memory.
-func (w *workload) evaluate(t *tracked, now time.Time) {
-	view := w.view()
-	owners := w.assign(view.Object)
-	t.target = w.targetOf(t, view)
-
-	if err := cmp.Or(t.unreadable(), blocked(t, view)); err != nil {
-		t.settle(policy.Assessment{}, policy.Decision{}, err)
-	} else {
-		others := t.otherAssessments(owners, now)
-		a := t.history.Assess(t.reading.Snapshot, t.target, now)
-		t.settle(a, t.history.Decide(a, others, t.target, now), nil)
-	}
-
-	w.mark(t, view)
-	w.keepAwake(view, owners, now)
-	event, news := t.story.update(t, now)
-	if news {
-		w.engine.Log.Debug(event.Message, "namespace", w.namespace, "name", w.name, "reason", event.Reason)
-		if t.slot >= 0 {
-			w.engine.Guard.Record(view.Object, event)
-		}
-	}
-}
-
-func (w *workload) view() kube.View {
+func (w *workload) state() kube.WorkloadState {
 	if w.cluster == nil {
-		return kube.View{Err: kube.ErrNoAccess, Target: policy.Target{Unknown: kube.ErrNoAccess.Error()}}
+		return kube.WorkloadState{Err: kube.ErrNoAccess, Target: policy.Target{Unknown: kube.ErrNoAccess.Error()}}
 	}
-	return w.cluster.View()
-}
-
-// blocked returns why what Kubernetes has said so far is not enough to decide on.
-func blocked(t *tracked, view kube.View) error {
-	switch {
-	case errors.Is(view.Err, kube.ErrPending):
-		return view.Err
-	case t.settings.ScaleIn == trigger.IdleFirst && errors.Is(view.Err, kube.ErrNoAccess):
-		return fmt.Errorf("scaleIn: idle-first marks pods, but %w. Grant it get, list, watch and patch on pods, "+
-			"and list and watch on scaledobjects and deployments (the chart's rbac values do), or use scaleIn: auto", view.Err)
-	}
-	return nil
-}
-
-// mark hands the guard the changes that a trigger's decision calls for. Only
-// a real ScaledObject's own triggers get that far.
-func (w *workload) mark(t *tracked, view kube.View) {
-	if w.marker == nil || (t.slot < 0 && view.Err == nil) {
-		return
-	}
-	// The marks are the workload's, so one broker's outage leaves them to the other triggers.
-	if t.err != nil && slices.ContainsFunc(w.triggers, func(other *tracked) bool { return other.slot >= 0 && other.err == nil }) {
-		return
-	}
-	var changes []guard.Change
-	for i, v := range t.decision.Pods {
-		if v.Want != v.Pod.Marks {
-			changes = append(changes, guard.Change{Pod: view.Pods[i], Owner: view.Object.Owner(), Want: v.Want})
-		}
-	}
-	w.marker.Set(changes)
-	if t.err == nil && view.Err == nil {
-		w.removals.update(t.decision.Pods)
-	}
+	return w.cluster.State()
 }

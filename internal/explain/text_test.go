@@ -137,7 +137,7 @@ func TestTextMatchesTheGoldenFiles(t *testing.T) {
 func TestWaysOutAreNamedOnlyWhenTheyWouldSavePods(t *testing.T) {
 	for name, edit := range map[string]func(*Facts){
 		"a short hold":       func(f *Facts) { f.Report.Triggers[0].HoldingSince = ago(status.LongHold - time.Second) },
-		"demand needs them":  func(f *Facts) { f.Report.Triggers[0].Waiting = 10 },
+		"demand needs them":  func(f *Facts) { f.Report.Triggers[0].NeededReplicas = 3 },
 		"the minimum has it": func(f *Facts) { f.Objects[0].Min = 3 },
 	} {
 		facts := factsOf(edited(steady))

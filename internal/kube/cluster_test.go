@@ -53,9 +53,9 @@ func TestWorkloadIsFollowedFromItsScaledObjectToItsPods(t *testing.T) {
 			"ownerReferences": [{"controller": true, "kind": "ReplicaSet", "name": "worker-7d9f"}]}}`,
 	}).Open("shop", "jobs")
 
-	var v View
+	var v WorkloadState
 	err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		v = w.View()
+		v = w.State()
 		return !errors.Is(v.Err, ErrPending), nil
 	})
 	if err := errors.Join(err, v.Err); err != nil {
@@ -67,7 +67,7 @@ func TestWorkloadIsFollowedFromItsScaledObjectToItsPods(t *testing.T) {
 }
 
 func TestNamespaceThatIsNotWatchedHasNoAccess(t *testing.T) {
-	if v := connect(t, nil).Open("billing", "jobs").View(); !errors.Is(v.Err, ErrNoAccess) || v.Target.Unknown == "" {
+	if v := connect(t, nil).Open("billing", "jobs").State(); !errors.Is(v.Err, ErrNoAccess) || v.Target.Unknown == "" {
 		t.Errorf("got %+v", v)
 	}
 }

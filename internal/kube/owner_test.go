@@ -41,7 +41,7 @@ func TestPodsAreFoundByTheirOwnersAmongAllThatTheSelectorMatches(t *testing.T) {
 			var found []string
 			err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, 20*time.Second, true, func(context.Context) (bool, error) {
 				found = nil
-				for _, p := range w.View().Pods {
+				for _, p := range w.State().Pods {
 					found = append(found, p.Name)
 				}
 				return strings.Join(found, " ") == want, nil

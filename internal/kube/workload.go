@@ -27,8 +27,8 @@ type Workload struct {
 	replicaSets map[types.UID]*ownerLookup
 }
 
-// A View is a workload at one moment.
-type View struct {
+// A WorkloadState is a workload at one moment.
+type WorkloadState struct {
 	// Object and Job are the ScaledObject and the ScaledJob of that name. Either may be nil.
 	Object, Job *ScaledObject
 	// Target is that of Object, and Pods are in the order of its Pods.
@@ -38,7 +38,7 @@ type View struct {
 	Err error
 }
 
-// Open returns a workload that watches nothing until its first View.
+// Open returns a workload that watches nothing until its first State.
 func (c *Cluster) Open(namespace, name string) *Workload {
 	return &Workload{cluster: c, namespace: namespace, name: name}
 }
@@ -59,9 +59,9 @@ func (w *Workload) closePods() {
 	}
 }
 
-// View reads from memory, and starts any watch that it lacks.
-func (w *Workload) View() View {
-	var v View
+// State reads from memory, and starts any watch that it lacks.
+func (w *Workload) State() WorkloadState {
+	var v WorkloadState
 	if v.Err = w.read(&v); v.Err != nil {
 		if apierrors.IsForbidden(v.Err) {
 			v.Err = fmt.Errorf("%w: %w", ErrNoAccess, v.Err)
@@ -73,7 +73,7 @@ func (w *Workload) View() View {
 
 var errNoObject = errors.New("no ScaledObject of this name has a busyhold trigger, or it is paused")
 
-func (w *Workload) read(v *View) error {
+func (w *Workload) read(v *WorkloadState) error {
 	s, err := w.cluster.scope(w.namespace)
 	if s.jobs != nil {
 		// However old the copy, a ScaledJob must not be mistaken for pods to hold.
@@ -104,6 +104,7 @@ func (w *Workload) read(v *View) error {
 		return err
 	}
 	v.Target = describe(w.target, scale, v.Pods)
+	v.Target.MinReplicas = object.MinReplicas
 	return nil
 }
 

@@ -3,27 +3,30 @@ package policy
 import "testing"
 
 func TestWorkloadIsKeptAwakeWhileItHasPodsAndMayBeWorking(t *testing.T) {
-	type states = []TriggerState
+	inactive, active, failing := second(snapshot(0)), second(snapshot(1)), Trigger{State: Failing}
+	idleSize := Target{Replicas: 2, MinReplicas: 3}
 	awake, asleep, unknown := Target{Replicas: 2}, Target{}, Target{Unknown: "the API server is out of reach"}
 	for name, c := range map[string]struct {
-		in   AwakeInput
-		want AwakeAction
+		triggers []Trigger
+		target   Target
+		asked    bool
+		want     AwakeAction
 	}{
-		"one active trigger is enough":        {AwakeInput{states{TriggerInactive, TriggerActive}, awake, 0, true}, SetAwake},
-		"an outage begins in the cooldown":    {AwakeInput{states{TriggerInactive, TriggerFailing}, awake, 0, true}, SetAwake},
-		"the work is done":                    {AwakeInput{states{TriggerInactive, TriggerInactive}, awake, 0, true}, ClearAwake},
-		"a trigger is unread after a restart": {AwakeInput{states{TriggerInactive, TriggerUnread}, awake, 0, true}, LeaveAwake},
-		"KEDA has yet to wake it":             {AwakeInput{states{TriggerActive}, asleep, 0, true}, LeaveAwake},
-		"an outage finds it asleep":           {AwakeInput{states{TriggerFailing}, asleep, 0, true}, ClearAwake},
-		"an outage finds it at its idle size": {AwakeInput{states{TriggerFailing}, awake, 3, true}, ClearAwake},
-		"KEDA went to zero during the write":  {AwakeInput{states{TriggerFailing}, asleep, 0, false}, ClearAwake},
-		"an unasked replica loses the broker": {AwakeInput{states{TriggerFailing}, awake, 0, false}, LeaveAwake},
-		"an unasked replica sees no work":     {AwakeInput{states{TriggerInactive}, awake, 0, false}, LeaveAwake},
-		"unknown replicas may be zero":        {AwakeInput{states{TriggerActive}, unknown, 0, true}, LeaveAwake},
-		"unknown replicas may be busy":        {AwakeInput{states{TriggerFailing}, unknown, 0, true}, LeaveAwake},
-		"unknown replicas have no work":       {AwakeInput{states{TriggerInactive}, unknown, 0, true}, ClearAwake},
+		"one active trigger is enough":        {[]Trigger{inactive, active}, awake, true, SetAwake},
+		"an outage begins in the cooldown":    {[]Trigger{inactive, failing}, awake, true, SetAwake},
+		"the work is done":                    {[]Trigger{inactive, inactive}, awake, true, ClearAwake},
+		"a trigger is unread after a restart": {[]Trigger{inactive, unread}, awake, true, LeaveAwake},
+		"KEDA has yet to wake it":             {[]Trigger{active}, asleep, true, LeaveAwake},
+		"an outage finds it asleep":           {[]Trigger{failing}, asleep, true, ClearAwake},
+		"an outage finds it at its idle size": {[]Trigger{failing}, idleSize, true, ClearAwake},
+		"KEDA went to zero during the write":  {[]Trigger{failing}, asleep, false, ClearAwake},
+		"an unasked replica loses the broker": {[]Trigger{failing}, awake, false, LeaveAwake},
+		"an unasked replica sees no work":     {[]Trigger{inactive}, awake, false, LeaveAwake},
+		"unknown replicas may be zero":        {[]Trigger{active}, unknown, true, LeaveAwake},
+		"unknown replicas may be busy":        {[]Trigger{failing}, unknown, true, LeaveAwake},
+		"unknown replicas have no work":       {[]Trigger{inactive}, unknown, true, ClearAwake},
 	} {
-		if got := KeepAwake(c.in); got != c.want {
+		if got := Decide(Input{Triggers: c.triggers, Target: c.target, Asked: c.asked}).Actions.Awake; got != c.want {
 			t.Errorf("%s: got action %d, want %d", name, got, c.want)
 		}
 	}

@@ -38,7 +38,7 @@ func BenchmarkOneReading(b *testing.B) {
 			b.ReportAllocs()
 			r := newRig(trigger.Settings{})
 			for b.Loop() {
-				r.read(snap, t)
+				r.plan(snap, t)
 			}
 		})
 	}
@@ -72,7 +72,7 @@ func BenchmarkThousandTriggers(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		for _, w := range all {
-			w.read(w.snap, w.target)
+			w.plan(w.snap, w.target)
 		}
 	}
 	b.ReportMetric(2*b.Elapsed().Seconds()/float64(b.N), "cores")

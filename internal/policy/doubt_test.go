@@ -49,7 +49,7 @@ func TestSilentPodThatOnceRestartedIsProtectedByANewReplica(t *testing.T) {
 
 func TestUnreadTriggerDoesNotKeepABusyPodUnprotected(t *testing.T) {
 	target := deployment("a b c").withMarks("a", Marks{Cost: costIdle}).withMarks("c", Marks{Pin: true})
-	d := newRig(trigger.Settings{ProtectNodes: true}).read(snapshot(0, busy("a"), worker("b"), worker("c")), target, Assessment{})
+	d := newRig(trigger.Settings{ProtectNodes: true}).read(snapshot(0, busy("a"), worker("b"), worker("c")), target, unread)
 	for i, want := range []Marks{{Pin: true}, {}, {Pin: true}} {
 		expect(t, d.Pods[i].Pod.Name, d.Pods[i].Want, want)
 	}
@@ -149,5 +149,22 @@ func TestSilentWorkerCountsUnlessItIsKnownToHaveNoJob(t *testing.T) {
 			r.read(tc.before, target)
 			expect(t, name+" "+target.Unknown, r.readFor(10*time.Minute, tc.after, target).Active, tc.active)
 		}
+	}
+}
+
+func TestDoubtHasACauseAndATime(t *testing.T) {
+	first := epoch.Add(time.Second)
+	for cause, tc := range map[Cause]struct {
+		snap  scalers.Snapshot
+		since time.Time
+	}{
+		ReportPending:    {snapshot(0, unsure(worker("a"))), epoch},
+		BrokerRecovering: {recovering(snapshot(0, worker("a"))), first},
+		JobUnclaimed:     {edit(snapshot(0, worker("a")), func(s *scalers.Snapshot) { s.Queues[0].Running = 1 }), first},
+		NoWorkerOnBroker: {snapshot(0), first},
+		StoppedReporting: {edit(snapshot(0), func(s *scalers.Snapshot) { s.Silent = []string{"a"} }), first},
+	} {
+		d := newRig(trigger.Settings{}).readFor(time.Minute, tc.snap, deployment("a"))
+		expect(t, "doubt", d.Pods[0].Load.Doubt, Doubt{cause, tc.since})
 	}
 }

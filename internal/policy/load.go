@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -20,7 +19,7 @@ const (
 	Young
 	// Unsure pods may have taken a job that has not been reported.
 	Unsure
-	// Silent pods had a worker that stopped reporting.
+	// Silent pods should have a worker that reports, and do not.
 	Silent
 	Busy
 )
@@ -31,80 +30,82 @@ func (s State) String() string {
 
 func (s State) removable() bool { return s <= Young }
 
-// protected means that there is evidence of work, not only doubt.
+// protected means that there is evidence of work, and not only doubt.
 func (s State) protected() bool { return s >= Silent }
 
 // A Load is the work on a worker or a pod.
 type Load struct {
-	State       State
+	State State
+	// Doubt says why the state is Unsure or Silent.
+	Doubt       Doubt
 	Jobs, Slots int
 	// Oldest is when its oldest job began, or zero if unknown.
 	Oldest time.Time
 
-	// undated means that it is protected only because its work began before we
-	// looked. A replica that saw it begin may know better.
-	undated bool
+	// provisional means that the state rests on not having seen the work begin.
+	// Another replica of busyhold may have, so the pod's marks are left alone.
+	provisional bool
 }
 
-// add takes in the load of another worker of the same pod.
+// add takes in the load of another job or worker of the same pod.
 func (l *Load) add(other Load) {
 	jobs, slots := l.Jobs+other.Jobs, l.Slots+other.Slots
 	l.merge(other)
 	l.Jobs, l.Slots = jobs, slots
 }
 
-// merge takes in another trigger's view of the same pod.
+// merge takes in another account of the same pod.
 func (l *Load) merge(other Load) {
-	if other.State > l.State || (other.State == l.State && !other.undated) {
-		l.State, l.undated = other.State, other.undated
+	switch {
+	case other.State > l.State:
+		l.State, l.Doubt, l.provisional = other.State, other.Doubt, other.provisional
+	case other.State == l.State:
+		l.provisional = l.provisional && other.provisional
 	}
 	l.Jobs, l.Slots = max(l.Jobs, other.Jobs), max(l.Slots, other.Slots)
-	if !other.Oldest.IsZero() && (l.Oldest.IsZero() || other.Oldest.Before(l.Oldest)) {
+	if l.Oldest.IsZero() || (!other.Oldest.IsZero() && other.Oldest.Before(l.Oldest)) {
 		l.Oldest = other.Oldest
 	}
 }
 
-// weigh returns a worker's load, and how many of its jobs from the trigger's
-// queues count and how many are overdue. Jobs from other queues weigh only
-// on a worker that is known to be ours.
-func weigh(w *scalers.Worker, traced bool, s *trigger.Settings, now time.Time) (load Load, counted, overdue int) {
-	load.Slots = w.Slots
-	if w.Unsure && mayHaveReachedProtectAfter(w.UnsureSince, s, now) {
-		load.State = Unsure
+// workerLoad counts jobs from other queues only on a worker that is known to be ours.
+func (r reading) workerLoad(w *scalers.Worker, o owner) Load {
+	load := Load{Slots: w.Slots}
+	if w.Unsure && r.mayHaveReachedProtectAfter(w.UnsureSince) {
+		load.State, load.Doubt = Unsure, Doubt{ReportPending, w.UnsureSince}
 	}
 	for _, job := range w.Jobs {
-		if !job.Selected && !traced {
-			continue
-		}
-		state, undated := judge(job, s, now)
-		load.add(Load{State: state, Jobs: job.Count, Oldest: job.Started, undated: undated})
-		switch {
-		case !job.Selected:
-		case state == Overdue:
-			overdue += job.Count
-		default:
-			counted += job.Count
+		if job.Selected || o.isPod() {
+			load.add(r.jobLoad(job))
 		}
 	}
-	return load, counted, overdue
+	return load
+}
+
+func (r reading) jobLoad(job scalers.Job) Load {
+	load := Load{State: Busy, Jobs: job.Count, Oldest: job.Started}
+	switch {
+	case job.Started.IsZero():
+	case r.isOverdue(job):
+		load.State = Overdue
+	case job.Earlier:
+		load.provisional = r.settings.ProtectUntil > 0 || !r.mayHaveReachedProtectAfter(job.Started)
+	case !r.mayHaveReachedProtectAfter(cmp.Or(job.Earliest, job.Started)):
+		load.State = Young
+	}
+	return load
+}
+
+func (r reading) isOverdue(job scalers.Job) bool {
+	return !job.Started.IsZero() && r.isPastProtectUntil(job.Started) && r.isPastProtectUntil(job.Renewed)
+}
+
+func (r reading) isPastProtectUntil(since time.Time) bool {
+	return r.settings.ProtectUntil > 0 && r.now.Sub(since) > r.settings.ProtectUntil
 }
 
 // mayHaveReachedProtectAfter reports whether a job that began at the given time
-// or later can be old enough to protect its pod. A zero time is unknown.
-func mayHaveReachedProtectAfter(earliest time.Time, s *trigger.Settings, now time.Time) bool {
-	return s.ProtectAfter == 0 || earliest.IsZero() || now.Sub(earliest) >= s.ProtectAfter
-}
-
-func judge(job scalers.Job, s *trigger.Settings, now time.Time) (state State, undated bool) {
-	switch age := now.Sub(job.Started); {
-	case job.Started.IsZero():
-		return Busy, false
-	case s.ProtectUntil > 0 && age > s.ProtectUntil && now.Sub(job.Renewed) > s.ProtectUntil:
-		return Overdue, false
-	case job.Earlier:
-		return Busy, s.ProtectUntil > 0 || age < s.ProtectAfter
-	case !mayHaveReachedProtectAfter(cmp.Or(job.Earliest, job.Started), s, now):
-		return Young, false
-	}
-	return Busy, false
+// or later can be old enough to protect its pod. The zero time allows any age.
+func (r reading) mayHaveReachedProtectAfter(earliest time.Time) bool {
+	return r.settings.ProtectAfter == 0 || r.now.Sub(earliest) >= r.settings.ProtectAfter
 }

@@ -29,7 +29,7 @@ func TestWorkersAreTracedToPods(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			tc.worker.Jobs = []scalers.Job{jobs(1)}
 			d := newRig(trigger.Settings{}).read(snapshot(0, tc.worker), tc.target)
-			expect(t, "pod", names(d, func(v Verdict) bool { return v.Load.Jobs > 0 }), tc.want)
+			expect(t, "pod", names(d, func(v podDecision) bool { return v.Load.Jobs > 0 }), tc.want)
 		})
 	}
 }
@@ -127,7 +127,7 @@ func TestDeletedPodsAreForgotten(t *testing.T) {
 	for _, pods := range []string{"a b c", "c d e", "f"} {
 		r.read(snapshot(0), deployment(pods))
 	}
-	expect(t, "pods remembered", len(r.history.pods), 1)
+	expect(t, "pods remembered", len(r.memory.ranks)+len(r.memory.triggers[0].risk.silence.lastPods), 2)
 }
 
 func TestOnlyPodsThatAreCertainToGoFirstAreLetGo(t *testing.T) {
@@ -172,7 +172,7 @@ func TestAChangeIsReliedOnOnlyOnceTheReplicaSetHasSeenIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(trigger.Settings{})
 			r.readFor(time.Minute, snap, before)
-			d := r.readFor(changeSettles, snap, after)
+			d := r.readFor(cacheLag, snap, after)
 			expect(t, "at first", d.Summary(), "wants 2 replicas: 1 pod is busy, 1 is not yet first in line to go, and 1 job is running.")
 			expect(t, "replicas then", r.read(snap, after).Replicas, 1)
 		})

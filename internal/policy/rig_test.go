@@ -17,23 +17,57 @@ var noKubernetes = Target{Unknown: "no access to Kubernetes"}
 
 // A rig feeds one trigger its readings, on a clock of its own.
 type rig struct {
-	history *History
-	now     time.Time
+	settings trigger.Settings
+	memory   Memory
+	now      time.Time
+}
+
+// A decision is the part of a plan that concerns the rig's trigger.
+type decision struct {
+	Answer
+	Pods []podDecision
+}
+
+type podDecision struct {
+	PodStatus
+	Want Marks
 }
 
 func newRig(s trigger.Settings) *rig {
 	s.JobsPerPod, s.ScaleIn = cmp.Or(s.JobsPerPod, 5), cmp.Or(s.ScaleIn, trigger.Auto)
-	return &rig{NewHistory(s), epoch}
+	return &rig{settings: s, now: epoch}
 }
 
-// read decides on one reading, a second after the last.
-func (r *rig) read(snap scalers.Snapshot, t Target, others ...Assessment) Decision {
+// second is another trigger of the workload, with default settings.
+func second(snap scalers.Snapshot) Trigger {
+	return Trigger{ID: 2, State: Read, Settings: &newRig(trigger.Settings{}).settings, Snapshot: &snap}
+}
+
+var unread = Trigger{ID: 2, State: Unread}
+
+// plan decides on one reading, a second after the last.
+func (r *rig) plan(snap scalers.Snapshot, t Target, others ...Trigger) Plan {
 	r.now = r.now.Add(time.Second)
-	return r.history.Decide(r.history.Assess(snap, t, r.now), others, t, r.now)
+	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Snapshot: &snap}
+	plan := Decide(Input{Now: r.now, Triggers: append([]Trigger{own}, others...), Target: t, Memory: r.memory})
+	r.memory = plan.Memory
+	return plan
+}
+
+func (r *rig) read(snap scalers.Snapshot, t Target, others ...Trigger) decision {
+	plan := r.plan(snap, t, others...)
+	d := decision{Answer: plan.Answers[0]}
+	for _, p := range plan.Pods {
+		d.Pods = append(d.Pods, podDecision{p, p.Pod.Marks})
+	}
+	for _, change := range plan.Actions.Marks {
+		d.Pods[change.Pod].Want = change.Want
+	}
+	return d
 }
 
 // readFor repeats a reading, and returns the last decision.
-func (r *rig) readFor(span time.Duration, snap scalers.Snapshot, t Target, others ...Assessment) (d Decision) {
+func (r *rig) readFor(span time.Duration, snap scalers.Snapshot, t Target, others ...Trigger) (d decision) {
 	for range span / time.Second {
 		d = r.read(snap, t, others...)
 	}
@@ -41,14 +75,11 @@ func (r *rig) readFor(span time.Duration, snap scalers.Snapshot, t Target, other
 }
 
 // settle repeats a reading, and stores the marks that are wanted, until they can be relied on.
-func (r *rig) settle(snap scalers.Snapshot, t Target, others ...Assessment) Decision {
-	t.Pods = append([]Pod(nil), t.Pods...)
-	for i, v := range r.read(snap, t, others...).Pods {
-		if v.Want != v.Pod.Marks {
-			t.Pods[i].Marks, t.Pods[i].Cost = v.Want, v.Want.Cost
-		}
+func (r *rig) settle(snap scalers.Snapshot, t Target, others ...Trigger) decision {
+	for _, change := range r.plan(snap, t, others...).Actions.Marks {
+		t = t.withMarks(t.Pods[change.Pod].Name, change.Want)
 	}
-	return r.readFor(changeSettles+time.Second, snap, t, others...)
+	return r.readFor(cacheLag+time.Second, snap, t, others...)
 }
 
 // deployment has a Ready pod for each of the names, which spaces separate.
@@ -141,7 +172,7 @@ func recovering(snap scalers.Snapshot) scalers.Snapshot {
 }
 
 // names lists the pods of a decision that pass a test.
-func names(d Decision, test func(Verdict) bool) string {
+func names(d decision, test func(podDecision) bool) string {
 	var found []string
 	for _, v := range d.Pods {
 		if test(v) {
@@ -151,7 +182,7 @@ func names(d Decision, test func(Verdict) bool) string {
 	return strings.Join(found, " ")
 }
 
-func kept(d Decision) string { return names(d, func(v Verdict) bool { return v.Kept }) }
+func kept(d decision) string { return names(d, func(v podDecision) bool { return v.Kept }) }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

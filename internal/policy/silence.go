@@ -2,12 +2,14 @@ package policy
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 )
+
+// This file is the part of classify that deals with workers that should report
+// and do not. A job that blocks its worker's heartbeat looks just like that.
 
 const (
 	// workerBoots is how long a running pod may take to show a worker before that is remarked on.
@@ -17,134 +19,215 @@ const (
 	longestSilence = time.Hour
 )
 
-// A silence is a worker that should be reporting and is not.
+// A silence is the missing reports that keep a trigger active.
 type silence struct {
-	reason Reason
-	where  string // a pod or a host
+	// cause and where, a pod or a host, describe the first.
+	cause Cause
+	where string
+	// unlistedHosts counts the silent hosts that no pod and no other worker stands for.
+	unlistedHosts int
+
+	// firstSeen holds when each worker that may be ours first reported, by ID.
+	firstSeen map[string]time.Time
+	// lastPods are those of the last decision that knew the target's pods.
+	lastPods []podRisk
 }
 
-func (a *Assessment) noteSilence(reason Reason, where string) {
-	a.silence = cmp.Or(a.silence, silence{reason, where})
-	a.protected, a.unseen = true, true
+// podRisk is what one trigger makes of one pod, and remembers of it.
+type podRisk struct {
+	uid, hostname string
+	ips           []string
+	load          Load
+
+	// heard means that a worker has reported by this pod's hostname. At its last
+	// report the pod had restarted so often, and wasIdle says that it had no job.
+	heard, wasIdle bool
+	restarts       int
+	// missing is the lack of a report that the pod should have made.
+	missing Doubt
+	// keepsActive means that missing counts as running work.
+	keepsActive bool
 }
 
-// A gap is what a running pod's reports lack.
-type gap int
+func (p podRisk) podUID() string { return p.uid }
 
-const (
-	noGap gap = iota
-	// noWorker means that the broker shows no worker of the pod. It may be
-	// starting, have gone silent before we looked, or use another broker.
-	noWorker
-	stoppedReporting
-)
+// isClientOf reports whether the broker shows the pod, on whichever queues.
+func (p *podRisk) isClientOf(snapshot *scalers.Snapshot) bool {
+	isClient := func(address string) bool { return snapshot.Clients[address] }
+	return isClient(p.hostname) || slices.ContainsFunc(p.ips, isClient)
+}
 
-// podsAreUntraceable reports whether the pods without a worker may only be out
-// of the broker's sight, or behind a proxy.
-func (a *Assessment) podsAreUntraceable(snap scalers.Snapshot, t Target) bool {
-	lacking := 0
-	for i, p := range t.Pods {
-		if a.pods[i].named {
-			return false
+func (k *risk) weighSilence(r reading, w *work, last *assessment) {
+	t, known := r.target, &last.risk.silence
+	silent := k.findSilentWorkers(r, w, known.firstSeen)
+
+	k.silence.lastPods = known.lastPods
+	if t.known() {
+		untraceable := w.podsAreUntraceable(r)
+		for i := range t.Pods {
+			pod, before := &k.pods[i], byUID(known.lastPods, i, t.Pods[i].UID)
+			pod.follow(before, &t.Pods[i], w.pods[i])
+			cause := pod.missingReport(r, &t.Pods[i], w.pods[i], silent, untraceable, before.missing)
+			if cause != "" {
+				pod.missing = Doubt{cause, cmp.Or(before.missing.Since, r.now)}
+			}
+			k.weighPod(r, pod, &t.Pods[i], w.pods[i], last.told)
 		}
-		if t.mayWork(p) && p.Phase >= NotReady && !a.pods[i].matched {
-			lacking++
+		k.silence.lastPods = k.pods
+	}
+	// Without a pod to look at, silence keeps a trigger active but never makes it so: the pod may be long gone.
+	podsUnseen := !t.known() || t.lacksPods()
+	if podsUnseen && last.told.active {
+		k.weighSilentHosts(r, silent)
+	}
+}
+
+func (k *risk) noteSilence(doubt Doubt, where string) {
+	k.busy, k.unreported = true, cmp.Or(k.unreported, doubt)
+	if k.silence.cause == "" {
+		k.silence.cause, k.silence.where = doubt.Cause, where
+	}
+}
+
+// findSilentWorkers returns those that may be ours, and stuck in a job.
+func (k *risk) findSilentWorkers(r reading, w *work, known map[string]time.Time) (silent []scalers.SilentWorker) {
+	var firstSeen map[string]time.Time
+	for i, o := range w.owners {
+		if worker := &r.snapshot.Workers[i]; worker.Host != "" && o != foreign {
+			firstSeen = put(firstSeen, worker.ID, cmp.Or(known[worker.ID], r.now))
 		}
 	}
-	return snap.Untraced != "" || a.unmatched >= lacking
-}
-
-func (m *podMemory) findGap(p Pod, work *podWork, snap scalers.Snapshot, silent []scalers.SilentWorker, t Target, untraceable bool, now time.Time) gap {
-	m.hostname, m.ips = p.Hostname, p.IPs
-	if work.named {
-		m.heard, m.idle, m.restarts = true, work.load.State == Idle, p.Restarts
-	}
-	present := work.matched || m.isClient(snap)
-	restarted := m.heard && m.restarts != p.Restarts
-	// The broker may mean a container that has since been restarted, or an
-	// earlier pod of the same name. That takes a live worker, or our own memory, to tell.
-	mistaken := restarted || (present && (p.Restarts > 0 || t.NoReplicaSet != ""))
-	listed := p.Hostname != "" && slices.Contains(snap.Silent, p.Hostname) && !mistaken
-	oneOfSeveral := present && slices.ContainsFunc(silent, func(w scalers.SilentWorker) bool { return w.Host == p.Hostname })
-	absent := !present && (m.heard || !untraceable)
-
-	if p.Phase < NotReady || (!listed && !oneOfSeveral && !absent) {
-		m.unreportedSince = time.Time{}
-		return noGap
-	}
-	m.unreportedSince = cmp.Or(m.unreportedSince, now)
-	mayHaveSignedOff := m.idle && now.Sub(m.unreportedSince) < changeSettles
-	if listed || oneOfSeveral || (m.heard && !restarted && !mayHaveSignedOff) {
-		return stoppedReporting
-	}
-	return noWorker
-}
-
-// isClient reports whether the broker shows the pod, on whichever queues.
-func (m *podMemory) isClient(snap scalers.Snapshot) bool {
-	return snap.Clients[m.hostname] || slices.ContainsFunc(m.ips, func(ip string) bool { return snap.Clients[ip] })
-}
-
-// A sighting is when a worker was first and last reported.
-type sighting struct{ first, last time.Time }
-
-// silentWorkers returns the workers that may be ours, and stuck in a job.
-func (h *History) silentWorkers(snap scalers.Snapshot, owners []owner, t Target, now time.Time) []scalers.SilentWorker {
-	for i := range snap.Workers {
-		if w := &snap.Workers[i]; w.Host != "" && owners[i] != stranger {
-			h.firstSeen[w.ID] = sighting{cmp.Or(h.firstSeen[w.ID].first, now), now}
+	for _, s := range r.snapshot.SilentWorkers {
+		seenAt, ours := known[s.ID]
+		isSuccessor := func(other scalers.Worker) bool {
+			startedAt := firstSeen[other.ID]
+			return other.Host == s.Host && startedAt.After(s.Since) && startedAt.After(seenAt)
 		}
-	}
-	var silent []scalers.SilentWorker
-	for _, w := range snap.SilentWorkers {
-		seen, ours := h.firstSeen[w.ID]
-		replaced := slices.ContainsFunc(snap.Workers, func(other scalers.Worker) bool {
-			first := h.firstSeen[other.ID].first
-			return other.Host == w.Host && first.After(w.Since) && first.After(seen.first)
-		})
-		podIsGone := t.known() && !t.lacksPods() && !slices.ContainsFunc(t.Pods, func(p Pod) bool { return p.Hostname == w.Host })
-		expired := now.Sub(w.Since) > cmp.Or(h.settings.ProtectUntil, longestSilence)
-		if !ours || replaced || podIsGone || expired {
+		switch {
+		case !ours, r.target.rulesOutHost(s.Host), slices.ContainsFunc(r.snapshot.Workers, isSuccessor):
 			continue
+		case r.now.Sub(s.Since) > cmp.Or(r.settings.ProtectUntil, longestSilence):
+			continue
+		case s.MayHoldJob:
+			silent = append(silent, s)
 		}
-		h.firstSeen[w.ID] = sighting{seen.first, now}
-		if w.MayHoldJob {
-			silent = append(silent, w)
-		}
+		firstSeen = put(firstSeen, s.ID, seenAt)
 	}
-	maps.DeleteFunc(h.firstSeen, func(_ string, s sighting) bool { return s.last.Before(now) })
+	k.silence.firstSeen = firstSeen
 	return silent
 }
 
-// weighSilenceWithoutPods covers the workers whose pods cannot be seen. It
-// keeps a trigger active, and never makes one so: the pod may be long gone.
-func (h *History) weighSilenceWithoutPods(a *Assessment, snap scalers.Snapshot, silent []scalers.SilentWorker, t Target, now time.Time) {
-	if !h.active {
+// podsAreUntraceable reports whether the pods without a worker may only be
+// behind a proxy, or hidden from our user on the broker.
+func (w *work) podsAreUntraceable(r reading) bool {
+	withoutWorker := 0
+	for i, pod := range w.pods {
+		if pod.byHostname {
+			return false
+		}
+		if !pod.hasWorker && r.target.runs(&r.target.Pods[i]) {
+			withoutWorker++
+		}
+	}
+	return r.snapshot.Untraced != "" || w.unmatched >= withoutWorker
+}
+
+func (p *podRisk) follow(before podRisk, pod *Pod, workers podWork) {
+	p.uid, p.hostname, p.ips = pod.UID, pod.Hostname, pod.IPs
+	p.heard, p.wasIdle, p.restarts = before.heard, before.wasIdle, before.restarts
+	if workers.byHostname {
+		p.heard, p.wasIdle, p.restarts = true, p.load.State == Idle, pod.Restarts
+	}
+}
+
+// missingReport says whether a running pod lacks a report, and why.
+func (p *podRisk) missingReport(r reading, pod *Pod, workers podWork, silent []scalers.SilentWorker, untraceable bool, before Doubt) Cause {
+	if pod.Phase < NotReady {
+		return ""
+	}
+	restarted := p.heard && p.restarts != pod.Restarts
+	listedSilent := !restarted && pod.Hostname != "" && slices.Contains(r.snapshot.Silent, pod.Hostname)
+
+	if workers.hasWorker || p.isClientOf(r.snapshot) {
+		// The broker's list may mean a container that has been restarted, or an earlier pod of this name.
+		hadPredecessor := pod.Restarts > 0 || r.target.NoReplicaSet != ""
+		onThisPod := func(s scalers.SilentWorker) bool { return s.Host == pod.Hostname }
+		if (listedSilent && !hadPredecessor) || slices.ContainsFunc(silent, onThisPod) {
+			return StoppedReporting
+		}
+		return ""
+	}
+
+	// An idle worker can sign off before we learn that its pod was deleted.
+	mayHaveSignedOff := p.wasIdle && r.now.Sub(cmp.Or(before.Since, r.now)) < cacheLag
+	switch {
+	case listedSilent, p.heard && !restarted && !mayHaveSignedOff:
+		return StoppedReporting
+	case p.heard, !untraceable:
+		// It may be starting, have gone silent before we looked, or use another broker.
+		return NoWorkerOnBroker
+	}
+	return ""
+}
+
+// weighPod adds to a pod's load what its workers' reports leave unsaid.
+func (k *risk) weighPod(r reading, p *podRisk, pod *Pod, workers podWork, last told) {
+	hasStopped := pod.Phase == Stopped && !workers.hasWorker
+	if !r.target.mayWork(pod) || hasStopped {
 		return
 	}
+	missingFor := r.now.Sub(p.missing.Since)
+	// A workload that has just been scaled to zero must not be woken by its departing pods.
+	mayBeDeparting := last.inactive && missingFor < cacheLag
+
+	switch {
+	case p.missing.exists() && r.isPastProtectUntil(p.missing.Since):
+		p.load.merge(Load{State: Overdue})
+	case p.missing.Cause == StoppedReporting:
+		p.load.merge(Load{State: Silent, Doubt: p.missing, provisional: r.settings.ProtectUntil > 0 && !p.heard})
+		p.keepsActive = true
+		k.noteSilence(p.missing, pod.Name)
+	case p.missing.exists() && missingFor >= workerBoots:
+		p.load.merge(Load{State: Silent, Doubt: p.missing, provisional: true})
+		p.keepsActive = true
+		k.noteSilence(p.missing, pod.Name)
+	case p.missing.exists() && !mayBeDeparting:
+		p.load.merge(Load{State: Unsure, Doubt: p.missing, provisional: pod.Marks.Pin})
+		p.keepsActive = true
+		k.unreported, k.mayBeBusy = cmp.Or(k.unreported, p.missing), true
+	case k.everyPod.exists():
+		p.load.merge(Load{State: Unsure, Doubt: k.everyPod})
+	case pod.Phase >= NotReady && !workers.hasWorker:
+		p.load.merge(Load{State: Unsure, Doubt: cmp.Or(p.missing, Doubt{Cause: OtherQueuesOnly})})
+	}
+}
+
+// weighSilentHosts covers the silent workers whose pods cannot be seen.
+func (k *risk) weighSilentHosts(r reading, silent []scalers.SilentWorker) {
 	reports := func(host string) bool {
-		return slices.ContainsFunc(snap.Workers, func(w scalers.Worker) bool { return w.Host == host })
+		return slices.ContainsFunc(r.snapshot.Workers, func(w scalers.Worker) bool { return w.Host == host })
 	}
-	var hosts []string
-	for _, w := range silent {
-		hosts = append(hosts, w.Host)
-	}
-	if !t.known() {
-		for _, m := range h.pods {
-			overdue := h.settings.ProtectUntil > 0 && now.Sub(m.unreportedSince) > h.settings.ProtectUntil
-			m.silent = m.silent && !overdue && !reports(m.hostname) && !m.isClient(snap)
-			if m.silent {
-				hosts = append(hosts, m.hostname)
+	if !r.target.known() {
+		// A pod that was silent when Kubernetes last answered stays so until it reports.
+		k.silence.lastPods = slices.Clone(k.silence.lastPods)
+		for i := range k.silence.lastPods {
+			p := &k.silence.lastPods[i]
+			isBack := reports(p.hostname) || p.isClientOf(r.snapshot)
+			if isBack || r.isPastProtectUntil(p.missing.Since) {
+				p.keepsActive = false
+			}
+			if p.keepsActive {
+				silent = append(silent, scalers.SilentWorker{Host: p.hostname, Since: p.missing.Since})
 			}
 		}
 	}
-	slices.Sort(hosts)
-	for _, host := range slices.Compact(hosts) {
-		a.noteSilence(SilentWorker, host)
-		a.untraced = cmp.Or(a.untraced, "a silent worker cannot be traced to a pod")
-		if !reports(host) {
-			a.workers.hosts++
-			a.workers.most++
+
+	slices.SortStableFunc(silent, func(a, b scalers.SilentWorker) int { return cmp.Compare(a.Host, b.Host) })
+	for _, s := range slices.CompactFunc(silent, func(a, b scalers.SilentWorker) bool { return a.Host == b.Host }) {
+		k.noteSilence(Doubt{StoppedReporting, s.Since}, s.Host)
+		k.untraced = cmp.Or(k.untraced, "a silent worker cannot be traced to a pod")
+		if !reports(s.Host) {
+			k.silence.unlistedHosts++
 		}
 	}
 }

@@ -1,5 +1,7 @@
 package policy
 
+import "slices"
+
 // A Target is what Kubernetes says about the workload that a trigger scales.
 type Target struct {
 	// Unknown says why Kubernetes cannot tell us about the workload. If it is
@@ -10,7 +12,9 @@ type Target struct {
 
 	// Replicas is the number asked for, not the number running.
 	Replicas int
-	Rollout  bool
+	// MinReplicas is the ScaledObject's minReplicaCount.
+	MinReplicas int
+	Rollout     bool
 	// NoReplicaSet says why deletion costs mean nothing to this kind of workload.
 	NoReplicaSet string
 	// PatchError says why marks cannot be stored at the moment.
@@ -18,18 +22,30 @@ type Target struct {
 	Pods       []Pod
 }
 
-func (t Target) known() bool { return t.Unknown == "" && !t.Job }
+func (t *Target) known() bool { return t.Unknown == "" && !t.Job }
 
 // leaving reports whether a pod is on its way out, so that its work counts for nothing.
-func (t Target) leaving(p Pod) bool { return p.Terminating || t.Replicas == 0 }
+func (t *Target) leaving(p *Pod) bool { return p.Terminating || t.Replicas == 0 }
 
 // mayWork reports whether a pod is here to stay, and may have a worker. Its
 // status is late, so even a pending one may.
-func (t Target) mayWork(p Pod) bool { return !t.leaving(p) && p.Phase != Unscheduled }
+func (t *Target) mayWork(p *Pod) bool { return !t.leaving(p) && p.Phase != Unscheduled }
+
+// runs reports whether a pod is here to stay, and has a container running.
+func (t *Target) runs(p *Pod) bool { return !t.leaving(p) && p.Phase >= NotReady }
+
+func (t *Target) mayHaveWorkers() bool {
+	for i := range t.Pods {
+		if t.mayWork(&t.Pods[i]) {
+			return true
+		}
+	}
+	return !t.known() || t.lacksPods()
+}
 
 // lacksPods reports whether fewer pods were found than there are replicas. The
 // others may not exist yet, or may be running where we do not look.
-func (t Target) lacksPods() bool {
+func (t *Target) lacksPods() bool {
 	found := 0
 	for i := range t.Pods {
 		if !t.Pods[i].Terminating {
@@ -37,6 +53,14 @@ func (t Target) lacksPods() bool {
 		}
 	}
 	return found < t.Replicas
+}
+
+// rulesOutHost reports whether every pod is known, and none has that hostname.
+func (t *Target) rulesOutHost(host string) bool {
+	if !t.known() || t.lacksPods() {
+		return false
+	}
+	return !slices.ContainsFunc(t.Pods, func(p Pod) bool { return p.Hostname == host })
 }
 
 // A Pod is one pod of a [Target].
@@ -71,11 +95,3 @@ const (
 	NotReady
 	Ready
 )
-
-// rank is the phase as a ReplicaSet sees it.
-func (p Phase) rank() Phase {
-	if p == Stopped {
-		return NotReady
-	}
-	return p
-}

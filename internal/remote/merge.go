@@ -68,8 +68,10 @@ func shifted(t status.Trigger, by time.Duration) status.Trigger {
 	shift(&t.ReadAt)
 	shift(&t.AskedAt)
 	shift(&t.HoldingSince)
+	shift(&t.DoubtSince)
 	for i := range t.Pods {
 		shift(&t.Pods[i].OldestJob)
+		shift(&t.Pods[i].DoubtSince)
 	}
 	for i := range t.Workers {
 		shift(&t.Workers[i].OldestJob)

@@ -58,9 +58,14 @@ func (w *world) describeDecisions(out io.Writer) {
 		for _, r := range s.last {
 			fmt.Fprintln(out, r.Active, r.Value, r.Keep, r.Reason, r.Mode, r.Fallback, r.Summary())
 		}
-		for i, v := range s.last[0].Pods {
-			kept := v.Kept || s.last[len(s.last)-1].Pods[i].Kept
-			fmt.Fprintln(out, v.Pod.Name, v.Load.State, v.Load.Jobs, kept, v.Want)
+		for i, p := range s.plan.Pods {
+			want := p.Pod.Marks
+			for _, change := range s.plan.Actions.Marks {
+				if change.Pod == i {
+					want = change.Want
+				}
+			}
+			fmt.Fprintln(out, p.Pod.Name, p.Load.State, p.Load.Jobs, p.Kept, want)
 		}
 	}
 }

@@ -203,12 +203,12 @@ func (w *world) deletePod(p *pod) {
 }
 
 // target is the workload as busyhold's cache has it.
-func (w *world) target(pods []policy.Pod) policy.Target {
+func (w *world) target() policy.Target {
 	if w.NoKubernetes {
 		return policy.Target{Unknown: "no access to Kubernetes"}
 	}
 	then := w.ago(w.ViewLag)
-	t := policy.Target{Replicas: w.cluster.past[then].replicas, Rollout: w.cluster.past[then].rollout, Pods: pods[:0]}
+	t := policy.Target{Replicas: w.cluster.past[then].replicas, Rollout: w.cluster.past[then].rollout}
 	if w.StatefulSet {
 		t.NoReplicaSet = "the target is a StatefulSet"
 	}

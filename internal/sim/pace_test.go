@@ -19,15 +19,16 @@ func TestPaceOnlyEverAsksForLessAndNeverDelaysWaking(t *testing.T) {
 		s.SecondTrigger = false
 		s.keepToWhatIsPromised()
 		s.Scalers, s.Incidents, s.Settings.Smoothing, s.Settings.ClearWithin = 1, nil, 0, 0
-		twin := policy.NewHistory(s.Settings)
+		plainSettings, twin := s.Settings, policy.Plan{}
 		s.Settings.Smoothing = oneOf(t, "smoothing", 0, time.Minute, 5*time.Minute)
 		s.Settings.ClearWithin = oneOf(t, "clearWithin", 2*time.Minute, 0, 10*time.Second)
 		s.Bursts[0].Jobs, s.Bursts[0].Takes, s.Bursts[0].Lasts = oneOf(t, "spike", 60, 20, 1), 8, 0
 
 		measured := 0
 		play(t, s, hooks{after: func(w *world, r *reading) {
-			now := clock(w.now)
-			plain := twin.Decide(twin.Assess(r.snap, r.target, now), nil, r.target, now)
+			read := policy.Trigger{State: policy.Read, Settings: &plainSettings, Snapshot: &r.snap}
+			twin = policy.Decide(policy.Input{Now: clock(w.now), Triggers: []policy.Trigger{read}, Target: r.target, Memory: twin.Memory})
+			plain := twin.Answers[0]
 			if measured++; r.Reason != policy.Measuring {
 				measured = 0
 			}

@@ -170,7 +170,7 @@ func (w *world) checkWaking(r *reading) {
 
 // checkForcedWaking allows the annotation to wake a workload only before busyhold can know that it sleeps.
 func (w *world) checkForcedWaking() {
-	if w.target(nil).Replicas == 0 && !w.backlogWakes() {
+	if w.target().Replicas == 0 && !w.backlogWakes() {
 		w.breach(cautionAddsNoPods, "the keep-awake annotation woke it")
 	}
 }

@@ -24,7 +24,7 @@ func withoutWaitingForMarks(w *world, r *reading) {
 		return
 	}
 	needed := 0.0
-	for _, v := range r.Pods {
+	for _, v := range r.scaler.plan.Pods {
 		if !v.Pod.Terminating && (v.Load.State >= policy.Unsure || v.Pod.Phase == policy.Pending) {
 			needed++
 		}
@@ -41,13 +41,15 @@ func trustingTheFirstReading(_ *world, snap scalers.Snapshot, t policy.Target) (
 
 func countingEveryPod(w *world, r *reading) {
 	if r.Keep > 0 {
-		r.Value = max(r.Value, float64(len(r.Pods))*w.Settings.JobsPerPod)
+		r.Value = max(r.Value, float64(len(r.target.Pods))*w.Settings.JobsPerPod)
 	}
 }
 
 func alwaysRemarking(_ *world, r *reading) {
-	for i := range r.Pods {
-		r.Pods[i].Want.Pin = !r.Pods[i].Pod.Marks.Pin
+	changes := &r.scaler.plan.Actions.Marks
+	*changes = nil
+	for i, p := range r.target.Pods {
+		*changes = append(*changes, policy.MarkChange{Pod: i, Want: policy.Marks{Cost: p.Marks.Cost, Pin: !p.Marks.Pin}})
 	}
 }
 

@@ -14,10 +14,10 @@ const patchRetry = 5
 type scaler struct {
 	upAt    int
 	answers bool
+	plan    policy.Plan
 	// These have an element for each trigger.
-	histories []*policy.History
-	sources   []*source
-	last      []reading
+	sources []*source
+	last    []reading
 
 	patches    []patch // sent, and not yet stored
 	patchError string
@@ -28,9 +28,9 @@ type scaler struct {
 	mostWorkers, noWorkers int
 }
 
-// A reading is a decision, with what it was made from.
+// A reading is an answer, with what it was made from.
 type reading struct {
-	policy.Decision
+	policy.Answer
 	scaler *scaler
 	queue  int
 	snap   scalers.Snapshot
@@ -48,94 +48,81 @@ type patch struct {
 func (w *world) newScaler(upAt int) *scaler {
 	s := &scaler{upAt: upAt, noWorkers: horizon, last: make([]reading, w.triggers())}
 	for queue := range w.triggers() {
-		s.histories = append(s.histories, policy.NewHistory(w.Settings))
 		s.sources = append(s.sources, &source{queue: queue, heard: map[*worker]bool{}})
 	}
 	return s
 }
 
 func (w *world) read(s *scaler) {
-	connected := s.answers
+	wasConnected := s.answers
 	if s.answers = w.now >= s.upAt && !w.during(brokerDown) && !w.during(partition); !s.answers {
 		w.recoveredAt = w.now
-		w.keepAwake(s)
-		return
-	}
-	if !connected {
+	} else if !wasConnected {
 		w.noteReconnect()
 		for _, source := range s.sources {
 			source.connectedAt, source.holds = w.now, map[*worker]hold{}
 		}
 	}
-
-	target, now := w.target(s.last[0].target.Pods), clock(w.now)
-	target.PatchError = s.patchError
-	assessments := make([]policy.Assessment, len(s.last))
-	seen := target
-	for i := range s.last {
-		r := &s.last[i]
-		*r = reading{scaler: s, queue: i, snap: w.snapshot(s.sources[i]), target: target, trueAt: w.broker.published[i].at}
-		snap := r.snap
-		if w.before != nil {
-			snap, seen = w.before(w, snap, target)
-		}
-		assessments[i] = s.histories[i].Assess(snap, seen, now)
+	if w.now < s.upAt {
+		return
 	}
+
+	s.plan = policy.Decide(w.gather(s))
+	if s.answers {
+		w.takeAnswers(s)
+		w.sendPatches(s)
+	}
+	// The annotation on the ScaledObject is stored at once.
+	if action := s.plan.Actions.Awake; action != policy.LeaveAwake && w.MinPods == 0 {
+		w.cluster.keptAwake = action == policy.SetAwake
+	}
+}
+
+func (w *world) gather(s *scaler) policy.Input {
+	target := w.target()
+	target.PatchError = s.patchError
+	in := policy.Input{Now: clock(w.now), Target: target, Memory: s.plan.Memory, Asked: s == w.scalers[w.autoscaler.asking]}
+	for i := range s.last {
+		t := policy.Trigger{ID: i, State: policy.Failing}
+		if s.answers {
+			snap := w.snapshot(s.sources[i])
+			s.last[i] = reading{scaler: s, queue: i, snap: snap, target: target, trueAt: w.broker.published[i].at}
+			if w.before != nil {
+				snap, in.Target = w.before(w, snap, target)
+			}
+			t.State, t.Settings, t.Snapshot = policy.Read, &w.Settings, &snap
+		}
+		in.Triggers = append(in.Triggers, t)
+	}
+	return in
+}
+
+func (w *world) takeAnswers(s *scaler) {
 	workers := len(s.last[0].snap.Workers) + len(s.last[0].snap.SilentWorkers)
 	s.mostWorkers, s.noWorkers = max(s.mostWorkers, workers), s.noWorkers+1
 	if workers > 0 {
 		s.noWorkers = 0
 	}
-
 	for i := range s.last {
-		r := &s.last[i]
-		others := slices.Delete(slices.Clone(assessments), i, i+1)
-		r.Decision = s.histories[i].Decide(assessments[i], others, seen, now)
+		s.last[i].Answer = s.plan.Answers[i]
 		if w.after != nil {
-			w.after(w, r)
+			w.after(w, &s.last[i])
 		}
 	}
 	w.checkActivity(s.last)
-	w.sendPatches(s)
-	w.keepAwake(s)
-}
-
-// keepAwake stores the annotation on the ScaledObject at once.
-func (w *world) keepAwake(s *scaler) {
-	if w.now < s.upAt || w.MinPods > 0 {
-		return
-	}
-	in := policy.AwakeInput{Target: w.target(nil), Asked: s == w.scalers[w.autoscaler.asking]}
-	for i := range s.last {
-		switch {
-		case !s.answers:
-			in.Triggers = append(in.Triggers, policy.TriggerFailing)
-		case s.last[i].Active:
-			in.Triggers = append(in.Triggers, policy.TriggerActive)
-		default:
-			in.Triggers = append(in.Triggers, policy.TriggerInactive)
-		}
-	}
-	if action := policy.KeepAwake(in); action != policy.LeaveAwake {
-		w.cluster.keptAwake = action == policy.SetAwake
-	}
 }
 
 func (w *world) sendPatches(s *scaler) {
-	wanted := false
-	ready := len(s.patches) == 0 && w.now >= s.patchAt
-	for i := range s.last[0].Pods {
-		v := &s.last[0].Pods[i]
-		if v.Want == v.Pod.Marks {
-			continue
-		}
-		if wanted = true; ready {
-			p := w.cluster.pods[slices.IndexFunc(w.cluster.pods, func(p *pod) bool { return p.name == v.Pod.Name })]
-			s.patches = append(s.patches, patch{p, v.Want, p.past[w.ago(w.ViewLag)].version, w.now + 1 + w.upTo(w.PatchLag)})
-		}
-	}
-	if !wanted {
+	if len(s.plan.Actions.Marks) == 0 {
 		s.patchError = ""
+	}
+	if len(s.patches) > 0 || w.now < s.patchAt {
+		return
+	}
+	for _, change := range s.plan.Actions.Marks {
+		name := s.plan.Pods[change.Pod].Pod.Name
+		p := w.cluster.pods[slices.IndexFunc(w.cluster.pods, func(p *pod) bool { return p.name == name })]
+		s.patches = append(s.patches, patch{p, change.Want, p.past[w.ago(w.ViewLag)].version, w.now + 1 + w.upTo(w.PatchLag)})
 	}
 }
 

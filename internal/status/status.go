@@ -5,7 +5,6 @@ package status
 import (
 	"cmp"
 	"iter"
-	"math"
 	"slices"
 	"time"
 )
@@ -90,6 +89,11 @@ type Trigger struct {
 	// Replicas is what the workload is set to, if Kubernetes says.
 	Replicas *int `json:"replicas,omitempty"`
 	KeptPods int  `json:"keptPods"`
+	// NeededReplicas is what the counts alone call for.
+	NeededReplicas int `json:"neededReplicas"`
+	// Doubt says why work may be running that the counts lack, and DoubtSince since when.
+	Doubt      string    `json:"doubt,omitempty"`
+	DoubtSince time.Time `json:"doubtSince,omitzero"`
 
 	// ScaleIn is the mode that was asked for, Mode the one in force, and
 	// Fallback the reason that it is not idle-first.
@@ -139,10 +143,10 @@ const LongHold = 15 * time.Minute
 
 // HeldLong reports whether more pods than are needed have been kept for [LongHold].
 func (t Trigger) HeldLong(now time.Time, minReplicas int) (needed int, held bool) {
-	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < LongHold || t.JobsPerPod <= 0 {
+	if t.Error != "" || t.HoldingSince.IsZero() || now.Sub(t.HoldingSince) < LongHold {
 		return 0, false
 	}
-	needed = max(int(math.Ceil(float64(t.Waiting+t.Due+t.Running)/t.JobsPerPod)), minReplicas, 1)
+	needed = max(t.NeededReplicas, minReplicas, 1)
 	return needed, t.KeptPods > needed
 }
 
@@ -164,6 +168,9 @@ type Pod struct {
 	Jobs      int       `json:"jobs"`
 	Slots     int       `json:"slots,omitempty"`
 	OldestJob time.Time `json:"oldestJob,omitzero"`
+	// Doubt says why it is unsure or silent, and DoubtSince since when.
+	Doubt      string    `json:"doubt,omitempty"`
+	DoubtSince time.Time `json:"doubtSince,omitzero"`
 	// DeletionCost is the pod's, whoever set it.
 	DeletionCost int  `json:"deletionCost,omitempty"`
 	PinsNode     bool `json:"pinsNode,omitempty"`

@@ -1,17 +1,14 @@
 package engine
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/busyhold/busyhold/internal/guard"
-	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 const (
@@ -24,17 +21,17 @@ const (
 	unavailable = "Unavailable"
 )
 
-// A story is what a trigger has been through, kept only to be told.
-type story struct {
-	current, told chapter
-	since         time.Time // when current began
-	events        *rate.Limiter
+// A decisionLog holds a trigger's recent decisions, for events and for explain.
+type decisionLog struct {
+	// current is the latest reason, and announced that of the last event.
+	current, announced outcome
+	since              time.Time // when current began
+	events             *rate.Limiter
 
-	holdingSince time.Time
-	samples      []sample // oldest first; only the changes
+	samples []sample // oldest first; only the changes
 }
 
-type chapter struct{ reason, fallback string }
+type outcome struct{ reason, fallback string }
 
 // A sample is small, since each of thousands of triggers has dozens.
 type sample struct {
@@ -43,21 +40,18 @@ type sample struct {
 	unavailable              bool
 }
 
-func newStory() story {
+func newDecisionLog() decisionLog {
 	// Having no work is not news after a start.
-	return story{told: chapter{reason: string(policy.NoWork)}, events: rate.NewLimiter(rate.Every(eventEvery), eventBurst)}
+	return decisionLog{announced: outcome{reason: string(policy.NoWork)}, events: rate.NewLimiter(rate.Every(eventEvery), eventBurst)}
 }
 
-// update takes in the trigger's last evaluation, and returns an event if one is due.
-func (s *story) update(t *tracked, now time.Time) (guard.Event, bool) {
-	if t.starting() {
+// update takes in the trigger's last answer, and returns an event if one is due.
+func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
+	if isStarting(t.err) {
 		return guard.Event{}, false
 	}
-	d := t.decision
-	next := chapter{reason: t.reason()}
-	if t.err == nil {
-		s.followHolding(d, now)
-	}
+	d := t.answer
+	next := outcome{reason: t.reason()}
 	s.record(sample{backlog: d.Waiting + d.Due, running: d.Running, wanted: d.Replicas, unavailable: t.err != nil}, now)
 	if d.Reason == policy.Holding {
 		next.fallback = d.Fallback
@@ -66,10 +60,11 @@ func (s *story) update(t *tracked, now time.Time) (guard.Event, bool) {
 		s.current, s.since = next, now
 	}
 
-	if s.current == s.told || now.Sub(s.since) < eventAfter || !s.events.AllowN(now, 1) {
+	isNews := s.current != s.announced && now.Sub(s.since) >= eventAfter
+	if !isNews || !s.events.AllowN(now, 1) {
 		return guard.Event{}, false
 	}
-	s.told = s.current
+	s.announced = s.current
 	event := guard.Event{Reason: next.reason, Message: t.summary(), Warning: t.err != nil}
 	if next.fallback != "" {
 		event.Message += " Idle pods stay too: " + next.fallback + "."
@@ -77,20 +72,7 @@ func (s *story) update(t *tracked, now time.Time) (guard.Event, bool) {
 	return event, true
 }
 
-// followHolding is not told of an outage, through which the pods stay held.
-func (s *story) followHolding(d policy.Decision, now time.Time) {
-	// With no pods to see, Keep is all of them whenever the mode is hold.
-	spare := d.Reason == policy.Holding || d.Reason == policy.BusyPods || d.Reason == policy.AwaitingReports
-	all := d.Mode == trigger.Hold || !slices.ContainsFunc(d.Pods, func(v policy.Verdict) bool { return !v.Kept && !v.Pod.Terminating })
-	switch {
-	case !spare || !all || d.Keep < 2:
-		s.holdingSince = time.Time{}
-	case s.holdingSince.IsZero():
-		s.holdingSince = now
-	}
-}
-
-func (s *story) record(next sample, now time.Time) {
+func (s *decisionLog) record(next sample, now time.Time) {
 	if n := len(s.samples); n > 0 {
 		next.at = s.samples[n-1].at
 		if next == s.samples[n-1] || now.Sub(time.Unix(next.at, 0)) < sampleEvery {
@@ -104,16 +86,11 @@ func (s *story) record(next sample, now time.Time) {
 	s.samples = append(s.samples, next)
 }
 
-// starting reports whether the broker or Kubernetes has yet to give its first answer.
-func (t *tracked) starting() bool {
-	return errors.Is(t.err, errUnread) || errors.Is(t.err, kube.ErrPending)
-}
-
 func (t *tracked) reason() string {
 	if t.err != nil {
 		return unavailable
 	}
-	return string(t.decision.Reason)
+	return string(t.answer.Reason)
 }
 
 func (t *tracked) summary() string {
@@ -121,5 +98,5 @@ func (t *tracked) summary() string {
 	if t.err != nil {
 		return name + " keeps the replicas that it has: " + t.err.Error()
 	}
-	return name + " " + t.decision.Summary()
+	return name + " " + t.answer.Summary()
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math"
+	"reflect"
 	"testing"
 	"time"
 
@@ -172,24 +173,63 @@ func TestIdleFirstFallsBackToHoldAndSaysWhy(t *testing.T) {
 
 func TestAPodIsBusyIfAnyTriggerSaysSo(t *testing.T) {
 	abc := deployment("a b c")
-	assess := func(snap scalers.Snapshot, t Target) Assessment {
-		return newRig(trigger.Settings{}).history.Assess(snap, t, epoch)
-	}
-	secondBusy := snapshot(0, worker("a"), busy("b"), worker("c"))
+	stale := second(snapshot(0, idlers("a b c")...))
+	stale.State = Stale
 	for name, tc := range map[string]struct {
-		other Assessment
+		other Trigger
 		kept  string
 	}{
-		"the other is idle":                   {assess(snapshot(0, idlers("a b c")...), abc), "a"},
-		"the other has a job":                 {assess(secondBusy, abc), "a b"},
-		"the other saw pods in another order": {assess(secondBusy, deployment("b c a")), "a b"},
-		"the other has not seen a pod":        {assess(snapshot(0, idlers("a b")...), deployment("a b")), "a c"},
-		"the other cannot trace its job":      {assess(snapshot(0, busy("proxy")), abc), "a b c"},
-		"the other has no reading":            {Assessment{}, "a b c"},
+		"the other is idle":              {second(snapshot(0, idlers("a b c")...)), "a"},
+		"the other has a job":            {second(snapshot(0, worker("a"), busy("b"), worker("c"))), "a b"},
+		"the other has not seen a pod":   {second(snapshot(0, idlers("a b")...)), "a c"},
+		"the other cannot trace its job": {second(snapshot(0, busy("proxy"))), "a b c"},
+		"the other has no reading":       {unread, "a b c"},
+		"the other's reading is stale":   {stale, "a b c"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newRig(trigger.Settings{}).settle(snapshot(0, busy("a"), worker("b"), worker("c")), abc, tc.other)
 			expect(t, "kept", kept(d), tc.kept)
 		})
+	}
+}
+
+func TestHoldingLastsWhileEveryPodIsKeptBeyondDemand(t *testing.T) {
+	abc, allBusy := deployment("a b c"), snapshot(0, busy("a"), busy("b"), busy("c"))
+	for name, tc := range map[string]struct {
+		snap   scalers.Snapshot
+		target Target
+		lasts  bool
+	}{
+		"all are busy":       {allBusy, abc.without("c"), true},
+		"all are in doubt":   {recovering(snapshot(0)), abc, true},
+		"one can go":         {snapshot(0, busy("a"), busy("b"), worker("c")), abc, false},
+		"demand needs them":  {snapshot(99, allBusy.Workers...), abc, false},
+		"only one is left":   {snapshot(0, busy("a")), deployment("a"), false},
+		"the work has ended": {snapshot(0, idlers("a b c")...), abc, false},
+	} {
+		r := newRig(trigger.Settings{})
+		began := r.read(allBusy, abc).HoldingSince
+		outage := Decide(Input{Triggers: []Trigger{{ID: 1, State: Failing}}, Target: abc, Memory: r.memory})
+		expect(t, "through an outage", outage.Answers[0].HoldingSince, epoch.Add(time.Second))
+		r.memory = outage.Memory
+		expect(t, name, r.settle(tc.snap, tc.target).HoldingSince.Equal(began), tc.lasts)
+	}
+}
+
+func TestDecidingTwiceOnOneInputGivesOnePlan(t *testing.T) {
+	r := newRig(trigger.Settings{Smoothing: time.Minute, ClearWithin: time.Minute, ProtectNodes: true})
+	for i := range 200 {
+		snap, target := snapshot(1000-i, busy("a"), worker("b")), deployment("a b c")
+		if i%50 > 30 {
+			snap, target = withSilent(snapshot(1000-i, worker("b")), busy("a")), noKubernetes
+		}
+		input := func(snap scalers.Snapshot) Input {
+			return Input{Now: r.now.Add(time.Second), Target: target, Memory: r.memory, Triggers: []Trigger{{ID: 1, State: Read, Settings: &r.settings, Snapshot: &snap}}}
+		}
+		first := Decide(input(snap))
+		Decide(input(withClients(snapshot(0), "a", "b", "c")))
+		if again := r.plan(snap, target); !reflect.DeepEqual(first, again) {
+			t.Fatalf("reading %d: first %+v, then %+v", i, first, again)
+		}
 	}
 }

@@ -23,7 +23,7 @@ func TestPodsAreMarked(t *testing.T) {
 		settings trigger.Settings
 		snap     scalers.Snapshot
 		target   Target
-		others   []Assessment
+		others   []Trigger
 		want     []Marks
 	}{
 		"idle beside a busy one":   {snap: oneBusy, target: ab, want: []Marks{none, idle}},
@@ -31,7 +31,7 @@ func TestPodsAreMarked(t *testing.T) {
 		"as they are, if all idle": {snap: allIdle, target: ab.withMarks("a", idle), want: []Marks{idle, none}},
 		"as they are, in doubt":    {snap: recovering(allIdle), target: ab.withMarks("a", idle), want: []Marks{idle, none}},
 		"as they are, terminating": {snap: oneBusy, target: ab.without("b"), want: []Marks{none, none}},
-		"not idle, half informed":  {snap: oneBusy, target: ab.withMarks("a", idle), others: []Assessment{{}}, want: []Marks{none, none}},
+		"not idle, half informed":  {snap: oneBusy, target: ab.withMarks("a", idle), others: []Trigger{unread}, want: []Marks{none, none}},
 		"not under hold": {
 			settings: trigger.Settings{ScaleIn: trigger.Hold}, snap: oneBusy, target: ab.withMarks("b", idle), want: []Marks{none, none},
 		},

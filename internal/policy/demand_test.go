@@ -40,7 +40,7 @@ func TestClearWithin(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(trigger.Settings{ClearWithin: 100 * time.Second})
-			var d Decision
+			var d decision
 			for second := range tc.seconds {
 				d = r.read(backlog(1000-second*tc.shrink), tc.target)
 			}

@@ -1,0 +1,210 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// A group is the triggers of one name that are decided together.
+type group int
+
+const (
+	// ofObject are the ScaledObject's triggers, or all of them if there is none to be seen.
+	ofObject group = iota
+	// ofJob are those of a ScaledJob with the same name.
+	ofJob
+	// leftOver are those that the ScaledObject does not have, as after an edit.
+	leftOver
+	groups
+)
+
+// decide makes a new plan from what is in memory, and hands it out. A panic on
+// the way fails this workload alone.
+func (w *workload) decide(now time.Time) {
+	err := w.engine.catcher.Catch(func() {
+		state := w.state()
+		owners := w.assign(state.Object)
+		for _, t := range w.triggers {
+			t.group = groupOf(t, &state)
+		}
+		for g := range groups {
+			w.decideGroup(g, &state, owners, now)
+		}
+	})
+	if err != nil {
+		w.plans = [groups]decided{}
+		for _, t := range w.triggers {
+			t.log = newDecisionLog()
+			t.settle(policy.Answer{}, err)
+		}
+	}
+}
+
+// decided is what a group keeps of its last plan.
+type decided struct {
+	memory policy.Memory
+	pods   []policy.PodStatus
+	// replicas is the target's, if Kubernetes says.
+	replicas    int
+	knowsTarget bool
+}
+
+func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tracked, now time.Time) {
+	var room [4]*tracked // spares an allocation for each of thousands of decisions a second
+	members := room[:0]
+	for _, t := range w.triggers {
+		if t.group == g {
+			members = append(members, t)
+		}
+	}
+	if len(members) == 0 && g != ofObject {
+		w.plans[g] = decided{}
+		return
+	}
+
+	in := w.gather(g, members, state, owners, now)
+	plan := policy.Decide(in)
+	w.plans[g] = decided{plan.Memory, plan.Pods, in.Target.Replicas, in.Target.Unknown == "" && !in.Target.Job}
+	for i, t := range members {
+		t.settle(plan.Answers[i], t.failure(state))
+		t.chargeForReading(len(in.Target.Pods))
+		w.announce(t, state, now)
+	}
+	if g == ofObject && w.cluster != nil {
+		w.act(&plan, state, owners)
+	}
+}
+
+// gather returns the policy's input, whose first triggers are the members.
+func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
+	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plans[g].memory, Triggers: w.inputTriggers[:0]}
+	for _, t := range members {
+		in.Triggers = append(in.Triggers, policy.Trigger{
+			ID: t.serial, State: t.inputState(state, now), Streaming: len(t.streams) > 0,
+			Settings: &t.settings, Snapshot: &t.reading.Snapshot,
+		})
+		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
+	}
+	if g == ofObject && state.Object != nil {
+		in.Triggers = append(in.Triggers, unsentTriggers(state.Object, owners)...)
+		// A write that began while KEDA was asking is seen through.
+		in.Asked = in.Asked || w.keeper.Pending()
+	}
+	w.inputTriggers = in.Triggers
+	return in
+}
+
+// unsentTriggers stands in for the object's triggers that KEDA has not asked us about.
+func unsentTriggers(o *kube.ScaledObject, owners []*tracked) (unsent []policy.Trigger) {
+	for slot, owner := range owners {
+		if owner != nil {
+			continue
+		}
+		t := policy.Trigger{ID: -1 - slot, State: policy.Unread}
+		if !slices.Contains(ourAddresses(o, owners), o.Triggers[slot].Scaler()) {
+			t.State = policy.Elsewhere
+		}
+		unsent = append(unsent, t)
+	}
+	return unsent
+}
+
+func groupOf(t *tracked, state *kube.WorkloadState) group {
+	sends := func(spec kube.Trigger) bool { return spec.Sends(t.metadata) }
+	switch {
+	case t.slot >= 0:
+		return ofObject
+	case state.Job != nil && slices.ContainsFunc(state.Job.Triggers, sends):
+		return ofJob
+	case state.Object == nil:
+		return ofObject
+	}
+	return leftOver
+}
+
+func (w *workload) targetOf(g group, state *kube.WorkloadState) policy.Target {
+	switch {
+	case g == ofJob:
+		return policy.Target{Job: true}
+	case state.Err != nil:
+		return state.Target
+	case g == leftOver:
+		return policy.Target{Unknown: "the ScaledObject of this name has no such trigger"}
+	}
+	target := state.Target
+	target.PatchError = text(w.marker.Err())
+	return target
+}
+
+func (t *tracked) inputState(state *kube.WorkloadState, now time.Time) policy.TriggerState {
+	switch err := t.failure(state); {
+	case isStarting(err):
+		return policy.Unread
+	case err != nil:
+		return policy.Failing
+	case t.readingIsOverdue(now), t.reading.At.Before(t.workload.refreshBegan):
+		return policy.Stale
+	}
+	return policy.Read
+}
+
+var errUnread = errors.New("the broker has not been read yet")
+
+// isStarting reports whether the broker or Kubernetes has yet to give its first answer.
+func isStarting(err error) bool {
+	return errors.Is(err, errUnread) || errors.Is(err, kube.ErrPending)
+}
+
+// failure returns why the trigger has no answer.
+func (t *tracked) failure(state *kube.WorkloadState) error {
+	if t.refused == nil && t.reading.At.IsZero() {
+		return errUnread
+	}
+	return cmp.Or(t.refused, t.reading.Err, t.blockedBy(state))
+}
+
+// blockedBy returns why what Kubernetes has said so far is not enough to decide on.
+func (t *tracked) blockedBy(state *kube.WorkloadState) error {
+	switch {
+	case errors.Is(state.Err, kube.ErrPending):
+		return state.Err
+	case t.settings.ScaleIn == trigger.IdleFirst && errors.Is(state.Err, kube.ErrNoAccess):
+		return fmt.Errorf("scaleIn: idle-first marks pods, but %w. Grant it get, list, watch and patch on pods, "+
+			"and list and watch on scaledobjects and deployments (the chart's rbac values do), or use scaleIn: auto", state.Err)
+	}
+	return nil
+}
+
+// announce logs a lasting change of reason, and records it on the ScaledObject.
+func (w *workload) announce(t *tracked, state *kube.WorkloadState, now time.Time) {
+	event, due := t.log.update(t, now)
+	if !due {
+		return
+	}
+	w.engine.Log.Debug(event.Message, "namespace", w.namespace, "name", w.name, "reason", event.Reason)
+	if t.slot >= 0 {
+		w.engine.Guard.Record(state.Object, event)
+	}
+}
+
+// act hands the plan's writes to the guard.
+func (w *workload) act(plan *policy.Plan, state *kube.WorkloadState, owners []*tracked) {
+	var changes []guard.Change
+	for _, c := range plan.Actions.Marks {
+		changes = append(changes, guard.Change{Pod: state.Pods[c.Pod], Owner: state.Object.Owner(), Want: c.Want})
+	}
+	w.marker.Set(changes)
+	w.keepAwake(plan.Actions.Awake, state.Object, owners)
+	// A plan lacks pods while every trigger fails, which does not mean that they have gone.
+	if state.Err == nil && len(plan.Pods) == len(state.Pods) {
+		w.removals.update(plan.Pods)
+	}
+}

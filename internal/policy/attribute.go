@@ -1,0 +1,194 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// work is the part of a snapshot that concerns the workload.
+type work struct {
+	// running leaves out jobs that are overdue, or are not on a pod that is staying.
+	waiting, due, running int
+
+	owners []owner   // one for each of the snapshot's workers
+	pods   []podWork // one for each of the target's pods
+	// reported splits the running jobs by the workers that report them.
+	reported  reportedJobs
+	listening workerCount
+	// unmatched counts the workers that may be ours, and match no pod.
+	unmatched int
+
+	// foreign holds the IDs of workers that are not ours, or no longer are. Without
+	// it, each new pod would make them unmatched again until its own worker reported.
+	foreign map[string]bool
+}
+
+// An owner is the position of a worker's pod in [Target.Pods], or one of these.
+type owner int
+
+const (
+	// unmatched workers may be ours, but match no pod.
+	unmatched owner = -1 - iota
+	// foreign workers belong to another workload on the same queues.
+	foreign
+)
+
+func (o owner) isPod() bool { return o >= 0 }
+
+// counts reports whether the jobs of this owner's workers are the workload's to protect.
+func (o owner) counts(t *Target) bool {
+	if o.isPod() {
+		return !t.leaving(&t.Pods[o])
+	}
+	return o == unmatched
+}
+
+// podWork says which workers a pod has.
+type podWork struct {
+	hasWorker bool
+	// byHostname means that a worker reported a hostname, which no proxy can change.
+	byHostname bool
+	listening  bool
+}
+
+type reportedJobs struct {
+	ours, overdue int
+	elsewhere     int // on a pod that is leaving, or in another workload
+}
+
+// A workerCount bounds the pods behind the workers that take new jobs. The
+// bounds differ when workers are connections, which a proxy may give one address.
+type workerCount struct {
+	least, most int
+	incomplete  bool // the broker does not show every worker
+}
+
+// attribute matches workers to pods, and counts the jobs that are the workload's.
+func attribute(r reading, last *work) work {
+	snapshot, t := r.snapshot, r.target
+	w := work{due: snapshot.MaybeDue, pods: make([]podWork, len(t.Pods))}
+	for _, q := range snapshot.Queues {
+		if !q.Paused {
+			w.waiting += q.Waiting
+			w.due += q.Due
+		}
+	}
+
+	w.owners = matchWorkers(snapshot.Workers, t.Pods)
+	for i, o := range w.owners {
+		if worker := &snapshot.Workers[i]; o.isPod() {
+			pod := &w.pods[o]
+			pod.hasWorker = true
+			pod.byHostname = pod.byHostname || worker.Host != ""
+			pod.listening = pod.listening || (worker.Listening && o.counts(t))
+		}
+	}
+	w.foreign = last.foreign
+	if t.known() {
+		w.findForeign(r, last.foreign)
+	}
+
+	w.countJobs(r)
+	w.listening = w.countListening(snapshot)
+	return w
+}
+
+// findForeign calls the unmatched workers foreign once every pod has a worker.
+func (w *work) findForeign(r reading, known map[string]bool) {
+	t := r.target
+	everyPodHasAWorker := !t.lacksPods()
+	for i := range t.Pods {
+		if t.mayWork(&t.Pods[i]) && !w.pods[i].hasWorker {
+			everyPodHasAWorker = false
+		}
+	}
+
+	w.foreign = nil
+	for i, o := range w.owners {
+		id := r.snapshot.Workers[i].ID
+		isForeign := o == unmatched && (everyPodHasAWorker || known[id])
+		if isForeign {
+			w.owners[i] = foreign
+		}
+		// The broker may report a terminating pod's worker for longer than Kubernetes does the pod.
+		terminating := o.isPod() && t.Pods[o].Terminating
+		if isForeign || terminating {
+			w.foreign = put(w.foreign, id, true)
+		}
+	}
+}
+
+func (w *work) countJobs(r reading) {
+	for i, o := range w.owners {
+		if o == unmatched {
+			w.unmatched++
+		}
+		for _, job := range r.snapshot.Workers[i].Jobs {
+			switch {
+			case !job.Selected:
+			case !o.counts(r.target):
+				w.reported.elsewhere += job.Count
+			case r.isOverdue(job):
+				w.reported.overdue += job.Count
+			default:
+				w.reported.ours += job.Count
+			}
+		}
+	}
+	if r.target.mayHaveWorkers() {
+		// Workers' reports can be older than the queues' counts, so neither may cancel the other.
+		inQueues := runningInQueues(r.snapshot)
+		w.running = min(inQueues, max(w.reported.ours, inQueues-w.reported.overdue-w.reported.elsewhere))
+	}
+}
+
+func runningInQueues(snapshot *scalers.Snapshot) (running int) {
+	for i := range snapshot.Queues {
+		running += snapshot.Queues[i].Running
+	}
+	return running
+}
+
+func (w *work) countListening(snapshot *scalers.Snapshot) workerCount {
+	count := workerCount{incomplete: snapshot.Untraced != ""}
+	for _, pod := range w.pods {
+		if pod.listening {
+			count.least++
+			count.most++
+		}
+	}
+	seen := map[string]bool{}
+	for i, o := range w.owners {
+		worker := &snapshot.Workers[i]
+		if o != unmatched || !takesJobs(worker) {
+			continue
+		}
+		host := cmp.Or(worker.Host, worker.Address, worker.ID)
+		if !seen[host] {
+			count.least++
+		}
+		if !seen[host] || worker.Host == "" {
+			count.most++
+		}
+		seen[host] = true
+	}
+	return count
+}
+
+// takesJobs counts a connection that holds a job without subscribing, since it
+// polls. A process that holds one without listening has been told to stop.
+func takesJobs(w *scalers.Worker) bool {
+	isConnection := w.Host == ""
+	return w.Listening || (isConnection && slices.ContainsFunc(w.Jobs, func(j scalers.Job) bool { return j.Selected }))
+}
+
+// put sets a key in a map that is made only when needed: most workloads are asleep.
+func put[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
+}
