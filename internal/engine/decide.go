@@ -11,6 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // A group is the triggers of one name that are decided together.
@@ -29,6 +30,7 @@ const (
 // decide makes a new plan from what is in memory, and hands it out. A panic on
 // the way fails this workload alone.
 func (w *workload) decide(now time.Time) {
+	w.decidedAt = now
 	err := w.engine.catcher.Catch(func() {
 		state := w.state()
 		owners := w.assign(state.Object)
@@ -46,6 +48,29 @@ func (w *workload) decide(now time.Time) {
 			t.settle(policy.Answer{}, err)
 		}
 	}
+}
+
+// asleepEvery is how often a sleeping workload is decided while nothing happens
+// to it. Most workloads sleep, so this is most of the scaler's work.
+const asleepEvery = 2 * time.Second
+
+// staysAsleep reports whether the workload was lately found to have no pods
+// and no work, and no reading since shows any.
+func (w *workload) staysAsleep(now time.Time) bool {
+	if now.Sub(w.decidedAt) >= asleepEvery || len(w.plans[ofObject].pods) > 0 {
+		return false
+	}
+	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running > 0 }
+	for _, t := range w.triggers {
+		r := &t.reading
+		if t.answer.Reason != policy.NoWork || r.Err != nil || r.Wake {
+			return false
+		}
+		if r.MaybeDue+len(r.Workers) > 0 || slices.ContainsFunc(r.Queues, hasJobs) {
+			return false
+		}
+	}
+	return true
 }
 
 // decided is what a group keeps of its last plan.

@@ -91,6 +91,9 @@ func (t *tracked) receive(from trigger.Connection, r watch.Reading) {
 		return
 	}
 	t.reading = r
+	if t.workload.staysAsleep(r.At) {
+		return
+	}
 	// One poll serves all of the workload's triggers on a broker, and the last to get it decides.
 	awaits := func(other *tracked) bool { return other.awaitsReading(from, r.At) }
 	if !slices.ContainsFunc(t.workload.triggers, awaits) {

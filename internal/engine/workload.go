@@ -25,6 +25,7 @@ type workload struct {
 	object   *kube.ScaledObject // as last seen, or nil
 	removals removals
 
+	decidedAt     time.Time
 	plans         [groups]decided
 	inputTriggers []policy.Trigger // kept only to be filled again
 	// refreshBegan is when a call last asked for new readings. An older one has failed to arrive.

@@ -91,6 +91,10 @@ func (k *risk) noteSilence(doubt Doubt, where string) {
 
 // findSilentWorkers returns those that may be ours, and stuck in a job.
 func (k *risk) findSilentWorkers(r reading, w *work, known map[string]time.Time) (silent []scalers.SilentWorker) {
+	if len(r.snapshot.SilentWorkers) == 0 && w.hasSameWorkers(r.snapshot, known) {
+		k.silence.firstSeen = known
+		return nil
+	}
 	var firstSeen map[string]time.Time
 	for i, o := range w.owners {
 		if worker := &r.snapshot.Workers[i]; worker.Host != "" && o != foreign {
@@ -115,6 +119,20 @@ func (k *risk) findSilentWorkers(r reading, w *work, known map[string]time.Time)
 	}
 	k.silence.firstSeen = firstSeen
 	return silent
+}
+
+// hasSameWorkers spares copying what is known of the workers, as long as none comes or goes.
+func (w *work) hasSameWorkers(snapshot *scalers.Snapshot, known map[string]time.Time) bool {
+	count := 0
+	for i, o := range w.owners {
+		if worker := &snapshot.Workers[i]; worker.Host != "" && o != foreign {
+			if _, ok := known[worker.ID]; !ok {
+				return false
+			}
+			count++
+		}
+	}
+	return count == len(known)
 }
 
 // podsAreUntraceable reports whether the pods without a worker may only be
