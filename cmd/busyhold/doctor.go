@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/busyhold/busyhold/internal/doctor"
+	"github.com/busyhold/busyhold/internal/cli/doctor"
+	"github.com/busyhold/busyhold/internal/cli/remote"
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/internal/remote"
 	"github.com/busyhold/busyhold/internal/status"
 )
 

@@ -8,7 +8,7 @@ import (
 )
 
 func TestDoctorsExitStatusTellsFindingsFromTrouble(t *testing.T) {
-	const healthy, faulty = "-f ../../internal/doctor/testdata/healthy.yaml", "-f ../../internal/doctor/testdata/faulty.yaml"
+	const healthy, faulty = "-f ../../internal/cli/doctor/testdata/healthy.yaml", "-f ../../internal/cli/doctor/testdata/faulty.yaml"
 	for _, tc := range []struct {
 		args   string
 		status int

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/busyhold/busyhold/internal/drain"
+	"github.com/busyhold/busyhold/internal/cli/drain"
 )
 
 func newDrainCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/busyhold/busyhold/internal/explain"
-	"github.com/busyhold/busyhold/internal/remote"
+	"github.com/busyhold/busyhold/internal/cli/explain"
+	"github.com/busyhold/busyhold/internal/cli/remote"
 )
 
 type explainFlags struct {

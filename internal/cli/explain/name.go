@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/remote"
+	"github.com/busyhold/busyhold/internal/cli/remote"
 )
 
 // ParseName takes a workload as people paste it: NAME, NAMESPACE/NAME as

@@ -133,7 +133,7 @@ func TestAManifestCannotSteerTheTerminal(t *testing.T) {
 }
 
 func TestTheManualShowsRealOutputAndEveryCheck(t *testing.T) {
-	manual := readFile(t, "../../docs/doctor.md")
+	manual := readFile(t, "../../../docs/doctor.md")
 	output := text(examine(t, load(t, readFile(t, "testdata/faulty.yaml")), Options{}))
 	if !strings.Contains(manual, output) {
 		t.Errorf("docs/doctor.md should show:\n%s", output)
