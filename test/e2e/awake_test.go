@@ -36,6 +36,37 @@ func awaitKeptAwake(ns *cluster.Namespace, w *cluster.Workload, want bool) {
 	ns.Await(fmt.Sprintf("force-activation to be %q", value), func() error { return hasAwakeAnnotations(ns, w, value, want) })
 }
 
+// The two scenarios with a hang are the longest of all. They are in this file so that they start early.
+func TestHungRedisAndThenARestartOfBusyholdChangeNothing(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	release := ns.OwnRelease("--set", "replicaCount=1")
+	f := deployFleet(ns, release, 2, 1, 1)
+
+	ns.Redis().Hang()
+	f.staysUnchanged(t, 40*time.Second)
+	release.Restart()
+	f.staysUnchanged(t, longEnough)
+	ns.Redis().Resume()
+
+	f.recovers(t)
+}
+
+func TestHungBusyholdThatIsThenResetChangesNothing(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	release := ns.OwnRelease("--set", "replicaCount=1")
+	release.AllowHanging()
+	f := deployFleet(ns, release, 2, 1)
+
+	reset := release.Hang()
+	// KEDA's race needs the HPA's own requests to time out first.
+	f.staysUnchanged(t, 105*time.Second)
+	reset()
+
+	f.recovers(t)
+}
+
 func TestWorkloadIsKeptAwakeWhileItWorksAndInAnOutageDuringItsCooldown(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)

@@ -168,6 +168,13 @@ func TestAScalerWithNothingToShowIsReported(t *testing.T) {
 	}
 }
 
+func TestANamespaceOutsideTheScalersRightsIsNotKeptAwake(t *testing.T) {
+	fetch := func(context.Context, string) (status.Report, error) {
+		return status.Report{Triggers: []status.Trigger{{Namespace: "billing", Name: "worker", Unmatched: true, NoKeepAwake: "out of sight"}}}, nil
+	}
+	expect(t, examine(t, load(t, edited(t)), Options{Status: fetch}), "no-keep-awake unchecked", "rbac.scope")
+}
+
 func TestEachTriggerGetsItsOwnView(t *testing.T) {
 	manifests := edited(t, inTriggers("- {type: external, metadata: {scalerAddress: 'busyhold.keda:9090', source: sidekiq, connection: other}}"))
 	calls := 0

@@ -15,9 +15,19 @@ import (
 // forceActivationSince is the first KEDA that knows the annotation.
 var forceActivationSince = version.MajorMinor(2, 18)
 
+const coverNamespace = "Install the chart with keepAwake: true, and with an rbac.scope that covers this namespace."
+
+// isOutOfSight reports whether KEDA asks about the object, but busyhold does not
+// find it in Kubernetes. It does not look for one that is paused.
+func (e *exam) isOutOfSight(report status.Report) bool {
+	return !e.Paused() && slices.ContainsFunc(report.Triggers, func(t status.Trigger) bool {
+		return t.Namespace == e.object.namespace && t.Name == e.Name && t.Unmatched && t.NoKeepAwake != ""
+	})
+}
+
 func (e *exam) checkDefences(label string, v view) {
 	if v.NoKeepAwake != "" {
-		e.notKeptAwake(trigger.Redact(v.NoKeepAwake), "Install the chart with keepAwake: true, and with an rbac.scope that covers this namespace.")
+		e.notKeptAwake(trigger.Redact(v.NoKeepAwake), coverNamespace)
 	}
 	for _, failed := range v.FailedDefences {
 		subject, fix := label+": the defence", "Remove the cause. busyhold keeps trying, and needs no restart."

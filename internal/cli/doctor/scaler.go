@@ -62,6 +62,9 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 		switch {
 		case err != nil:
 			e.skip(purpose, err)
+		case !found && e.isOutOfSight(report):
+			e.notKeptAwake("busyhold cannot see the ScaledObject", coverNamespace)
+			e.skip(purpose, errors.New("busyhold cannot see the ScaledObject"))
 		case !found:
 			e.skip(purpose, errors.New("KEDA has not asked busyhold about "+t.label+" lately"))
 		}
