@@ -92,8 +92,8 @@ func (e *exam) checkOtherTriggers() {
 	e.add(Finding{
 		ID: otherTrigger, Severity: Warning,
 		Problem: fmt.Sprintf("There is another trigger (%s) beside busyhold's.", prose.Some(others)),
-		Consequence: "If KEDA restarts or the ScaledObject changes while busyhold is down, KEDA drops busyhold's metric from the HPA, " +
-			"which can then follow the other trigger alone and remove busy pods.",
+		Consequence: "While busyhold is down, KEDA can drop its metric from the HPA. As busyhold comes back, " +
+			"the HPA can then follow the other trigger alone and remove busy pods.",
 		Fix: "Run two replicas of busyhold, as the chart does, and keep scaleDown.stabilizationWindowSeconds longer than it may be down. " +
 			"Before a planned outage, annotate the ScaledObject with autoscaling.keda.sh/paused-scale-in=true.",
 	})
