@@ -77,7 +77,7 @@ func (c Connection) WithDefaults() Connection {
 // Hosts lists the names and IP addresses that the connection dials first.
 func (c Connection) Hosts() []string {
 	var hosts []string
-	for _, addr := range split(c.Addrs, ",") {
+	for _, addr := range Split(c.Addrs, ",") {
 		if host, _, err := net.SplitHostPort(addr); err == nil {
 			hosts = append(hosts, host)
 		}
@@ -101,12 +101,12 @@ func (c Connection) UsesTLS() bool {
 	return c.RedisTLS || strings.HasPrefix(c.ManagementURL, "https:") || strings.HasPrefix(c.AMQPURL, "amqps:")
 }
 
-func (f *fields) connection(source SystemName) Connection {
+func (f *Fields) connection(source SystemName) Connection {
 	c := Connection{Source: source, Timeout: f.timeout()}
 	tlsKey := f.readTLS(&c)
-	switch address := f.oneOf("url", "host", "address"); {
+	switch address := f.OneOf("url", "host", "address"); {
 	case address == "":
-		f.fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
+		f.Fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
 	case source == RabbitMQ:
 		f.readRabbitMQ(&c, address)
 	default:
@@ -114,38 +114,38 @@ func (f *fields) connection(source SystemName) Connection {
 		f.readRedis(&c, address)
 	}
 	if tlsKey != "" && !c.UsesTLS() {
-		f.fail(tlsKey, "has no effect on a plain-text URL; use rediss://, amqps:// or https://")
+		f.Fail(tlsKey, "has no effect on a plain-text URL; use rediss://, amqps:// or https://")
 	}
 	return c
 }
 
 // readTLS returns the name of a key that asks for TLS, if any does.
-func (f *fields) readTLS(c *Connection) string {
-	cert, key := f.text("brokerCert"), f.text("brokerKey")
-	c.CA, c.Cert, c.Key = f.text("brokerCA"), NewSecret(cert), NewSecret(key)
-	c.Insecure = f.flag("brokerInsecure")
+func (f *Fields) readTLS(c *Connection) string {
+	cert, key := f.Text("brokerCert"), f.Text("brokerKey")
+	c.CA, c.Cert, c.Key = f.Text("brokerCA"), NewSecret(cert), NewSecret(key)
+	c.Insecure = f.Flag("brokerInsecure")
 
 	switch {
 	case c.CA == "":
 	case strings.Contains(c.CA, "PRIVATE KEY"):
-		f.fail("brokerCA", "holds a private key; give it only certificates")
+		f.Fail("brokerCA", "holds a private key; give it only certificates")
 	case !x509.NewCertPool().AppendCertsFromPEM([]byte(c.CA)):
-		f.fail("brokerCA", notACertificate)
+		f.Fail("brokerCA", notACertificate)
 	case c.Insecure:
-		f.fail("brokerInsecure", "would leave %s unused; keep one of them", f.typed("brokerCA"))
+		f.Fail("brokerInsecure", "would leave %s unused; keep one of them", f.Typed("brokerCA"))
 	}
 
 	switch {
 	case cert == "" && key == "":
 	case cert == "":
-		f.fail("brokerCert", "is needed with %s", f.typed("brokerKey"))
+		f.Fail("brokerCert", "is needed with %s", f.Typed("brokerKey"))
 	case key == "":
-		f.fail("brokerKey", "is needed with %s", f.typed("brokerCert"))
+		f.Fail("brokerKey", "is needed with %s", f.Typed("brokerCert"))
 	case !x509.NewCertPool().AppendCertsFromPEM([]byte(cert)):
-		f.fail("brokerCert", notACertificate)
+		f.Fail("brokerCert", notACertificate)
 	default:
 		if _, err := tls.X509KeyPair([]byte(cert), []byte(key)); err != nil {
-			f.fail("brokerKey", "must be the private key of %s, as PEM and not encrypted", f.typed("brokerCert"))
+			f.Fail("brokerKey", "must be the private key of %s, as PEM and not encrypted", f.Typed("brokerCert"))
 		}
 	}
 

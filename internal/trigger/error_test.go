@@ -22,7 +22,7 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 	client := ca.Issue(t)
 	secure := func(more metadata) metadata { return with(sidekiq(metadata{"url": "rediss://redis"}), more) }
 	manyKeys := metadata{}
-	for i := range maxKeys {
+	for i := range MaxKeys {
 		manyKeys[fmt.Sprint("key", i)] = "x"
 	}
 
@@ -111,13 +111,13 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{rabbit(metadata{"excludeUnacknowledged": "true"}), "excludeUnacknowledged", "remove the key"},
 
 		{sidekiq(manyKeys), "metadata", "100 keys"},
-		{secure(metadata{"brokerCA": strings.Repeat("x", maxMetadataBytes)}), "metadata", "512 KiB"},
-		{sidekiq(metadata{"password": strings.Repeat("x", maxTextBytes+1)}), "password", "16 KiB"},
-		{sidekiq(metadata{"queues": strings.Repeat("q,", maxQueues+1)}), "queues", "1000 queues"},
-		{sidekiq(metadata{"queues": strings.Repeat("q", maxNameBytes+1)}), "queues", "255 bytes"},
-		{sidekiq(metadata{"queuePattern": strings.Repeat("q", maxPatternBytes+1)}), "queuePattern", "4096 bytes"},
+		{secure(metadata{"brokerCA": strings.Repeat("x", MaxMetadataBytes)}), "metadata", "512 KiB"},
+		{sidekiq(metadata{"password": strings.Repeat("x", MaxTextBytes+1)}), "password", "16 KiB"},
+		{sidekiq(metadata{"queues": strings.Repeat("q,", MaxQueues+1)}), "queues", "1000 queues"},
+		{sidekiq(metadata{"queues": strings.Repeat("q", MaxNameBytes+1)}), "queues", "255 bytes"},
+		{sidekiq(metadata{"queuePattern": strings.Repeat("q", MaxPatternBytes+1)}), "queuePattern", "4096 bytes"},
 		{sidekiq(metadata{"queuePattern": strings.Repeat("q{1000}", 30)}), "queuePattern", "too large"},
-		{sidekiq(metadata{"url": "redis://" + strings.Repeat("s,", maxHosts+1), "sentinelMaster": "m"}), "url", "16 hosts"},
+		{sidekiq(metadata{"url": "redis://" + strings.Repeat("s,", MaxHosts+1), "sentinelMaster": "m"}), "url", "16 hosts"},
 		{sidekiq(metadata{"jobsPerPod": "1e10"}), "jobsPerPod", "1000000000"},
 		{sidekiq(metadata{"smoothing": "25h"}), "smoothing", "24h"},
 	} {

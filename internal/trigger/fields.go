@@ -90,7 +90,7 @@ type field struct {
 
 // fields holds the values of one trigger by canonical name. Its methods keep
 // the first error and carry on, so that parsing reads as a list of keys.
-type fields struct {
+type Fields struct {
 	dialect dialect
 	given   map[string]field
 	err     error
@@ -98,8 +98,8 @@ type fields struct {
 	patternBytes int
 }
 
-func (d dialect) read(metadata map[string]string) *fields {
-	f := &fields{dialect: d, given: map[string]field{}, err: checkSize(metadata)}
+func (d dialect) read(metadata map[string]string) *Fields {
+	f := &Fields{dialect: d, given: map[string]field{}, err: checkSize(metadata)}
 	if f.err != nil {
 		return f
 	}
@@ -115,20 +115,20 @@ func (d dialect) read(metadata map[string]string) *fields {
 }
 
 func checkSize(metadata map[string]string) error {
-	if len(metadata) > maxKeys {
-		return &Error{Key: "metadata", Problem: fmt.Sprintf("has more than %d keys", maxKeys)}
+	if len(metadata) > MaxKeys {
+		return &Error{Key: "metadata", Problem: fmt.Sprintf("has more than %d keys", MaxKeys)}
 	}
 	size := 0
 	for name, value := range metadata {
 		size += len(name) + len(value)
 	}
-	if size > maxMetadataBytes {
-		return &Error{Key: "metadata", Problem: fmt.Sprintf("is larger than %d KiB", maxMetadataBytes>>10)}
+	if size > MaxMetadataBytes {
+		return &Error{Key: "metadata", Problem: fmt.Sprintf("is larger than %d KiB", MaxMetadataBytes>>10)}
 	}
 	return nil
 }
 
-func (f *fields) add(k key, typed, value string) {
+func (f *Fields) add(k key, typed, value string) {
 	name := k.canonical()
 	holds := row(name).holds
 	text := holds.clean(value)
@@ -136,40 +136,40 @@ func (f *fields) add(k key, typed, value string) {
 		return // what a template leaves of an unset value
 	}
 	if earlier, ok := f.given[name]; ok && earlier.text != text {
-		f.fail(name, "%s is set too; keep one of them", typed)
+		f.Fail(name, "%s is set too; keep one of them", typed)
 		return
 	}
 	f.given[name] = field{key: k, typed: typed, text: text}
 
 	switch {
 	case k.refused():
-		f.fail(name, "not supported; %s", k.refusal)
-	case len(text) > maxTextBytes && holds != pemText && name != "queues":
-		f.fail(name, "is longer than %d KiB", maxTextBytes>>10)
+		f.Fail(name, "not supported; %s", k.refusal)
+	case len(text) > MaxTextBytes && holds != PEM && name != "queues":
+		f.Fail(name, "is longer than %d KiB", MaxTextBytes>>10)
 	case holds == plain && strings.Contains(text, "://"):
-		f.fail(name, "must not be a URL; the broker's goes in url")
+		f.Fail(name, "must not be a URL; the broker's goes in url")
 	case k.choices != nil:
-		f.choice(name)
+		f.Choice(name)
 	}
 }
 
 var trailingLines = regexp.MustCompile(`[\r\n]\s*$`)
 
-func (c content) clean(value string) string {
+func (c Content) clean(value string) string {
 	value = strings.TrimPrefix(value, "\ufeff") // Windows editors start a file with it
 	switch c {
 	case password:
 		return trailingLines.ReplaceAllString(value, "")
-	case pemText:
+	case PEM:
 		// An environment variable often holds PEM with \n for each line break.
-		return strings.Join(split(strings.ReplaceAll(value, `\n`, "\n"), "\r\n"), "\n")
+		return strings.Join(Split(strings.ReplaceAll(value, `\n`, "\n"), "\r\n"), "\n")
 	default:
 		return strings.TrimSpace(value)
 	}
 }
 
-// split cuts text at any of the separators, and drops spaces and empty items.
-func split(text, separators string) []string {
+// Split cuts text at any of the separators, and drops spaces and empty items.
+func Split(text, separators string) []string {
 	var items []string
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
 		if item = strings.TrimSpace(item); item != "" {
@@ -179,62 +179,62 @@ func split(text, separators string) []string {
 	return items
 }
 
-func (f *fields) fail(name, format string, args ...any) {
+func (f *Fields) Fail(name, format string, args ...any) {
 	if f.err == nil {
-		f.err = &Error{Key: f.typed(name), Problem: fmt.Sprintf(format, args...)}
+		f.err = &Error{Key: f.Typed(name), Problem: fmt.Sprintf(format, args...)}
 	}
 }
 
-func (f *fields) has(name string) bool { return f.given[name].text != "" }
+func (f *Fields) Has(name string) bool { return f.given[name].text != "" }
 
-// typed is the key as the user spelled it.
-func (f *fields) typed(name string) string {
-	if f.has(name) {
+// Typed is the key as the user spelled it.
+func (f *Fields) Typed(name string) string {
+	if f.Has(name) {
 		return f.given[name].typed
 	}
 	return name
 }
 
-func (f *fields) text(name string) string {
-	if f.has(name) {
+func (f *Fields) Text(name string) string {
+	if f.Has(name) {
 		return f.given[name].text
 	}
 	return row(name).preset
 }
 
-// oneOf returns whichever of the keys is set, or "" for none.
-func (f *fields) oneOf(names ...string) string {
+// OneOf returns whichever of the keys is set, or "" for none.
+func (f *Fields) OneOf(names ...string) string {
 	found := ""
 	for _, name := range names {
 		switch {
-		case !f.has(name):
+		case !f.Has(name):
 		case found == "":
 			found = name
 		default:
-			f.fail(found, "%s is set too; keep one of them", f.typed(name))
+			f.Fail(found, "%s is set too; keep one of them", f.Typed(name))
 		}
 	}
 	return found
 }
 
 // checkSource refuses the keys of the other kind of broker.
-func (f *fields) checkSource(source SystemName) {
+func (f *Fields) checkSource(source SystemName) {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		if only := f.given[name].key.only; only != "" && only != source {
-			f.fail(name, "applies only to source %s", only)
+			f.Fail(name, "applies only to source %s", only)
 		}
 	}
 }
 
-// checkName vets text that will be shown in logs, labels and terminals.
-func (f *fields) checkName(name, text string) string {
+// CheckName vets text that will be shown in logs, labels and terminals.
+func (f *Fields) CheckName(name, text string) string {
 	switch {
-	case len(text) > maxNameBytes:
-		f.fail(name, "holds a name longer than %d bytes", maxNameBytes)
+	case len(text) > MaxNameBytes:
+		f.Fail(name, "holds a name longer than %d bytes", MaxNameBytes)
 	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
-		f.fail(name, "holds a name with a control character, or that is not UTF-8")
+		f.Fail(name, "holds a name with a control character, or that is not UTF-8")
 	case strings.Contains(text, "://"):
-		f.fail(name, "must not be a URL; the broker's goes in url")
+		f.Fail(name, "must not be a URL; the broker's goes in url")
 	}
 	return text
 }

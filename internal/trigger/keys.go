@@ -12,7 +12,7 @@ type key struct {
 	// connection keys say how to reach the broker. They have a FromEnv form in
 	// a trigger, and a File form in the config file.
 	connection bool
-	holds      content
+	holds      Content
 	// preset is read in place of a missing value.
 	preset string
 	// choices lists the values that the key takes, if they are few.
@@ -24,13 +24,13 @@ type key struct {
 }
 
 // content says how a value is cleaned and checked before it is parsed.
-type content int
+type Content int
 
 const (
-	plain    content = iota // ends up in logs and labels, so must not be a URL
-	freeText                // URLs and patterns
+	plain    Content = iota // ends up in logs and labels, so must not be a URL
+	FreeText                // URLs and patterns
 	password                // spaces are part of it
-	pemText
+	PEM
 )
 
 // A section is a group of keys under one heading of the reference.
@@ -47,12 +47,12 @@ var sections = []section{
 			{name: "source", choices: []string{string(Sidekiq), string(RabbitMQ)}, doc: "The kind of broker. Required.",
 				refusal: "KEDA's redis and redis-sentinel triggers become sidekiq, and for Redis Cluster or Streams keep KEDA's trigger"},
 			{name: "connection", doc: "The name of a connection in the server's config file. Beside it, the only keys of this table that a trigger may set are `keyPrefix` and `vhost`."},
-			{name: "url", connection: true, holds: freeText, doc: "`redis://` or `rediss://` for Sidekiq; `amqp://`, `amqps://`, `http://` or `https://` for RabbitMQ."},
+			{name: "url", connection: true, holds: FreeText, doc: "`redis://` or `rediss://` for Sidekiq; `amqp://`, `amqps://`, `http://` or `https://` for RabbitMQ."},
 			{name: "username", connection: true, doc: "Overrides the URL's, and needs no escaping."},
 			{name: "password", connection: true, holds: password, doc: "Overrides the URL's, and needs no escaping."},
-			{name: "brokerCA", connection: true, holds: pemText, doc: "The certificates (PEM) to verify the broker with, in place of the system's roots."},
-			{name: "brokerCert", connection: true, holds: pemText, doc: "A client certificate (PEM) to show the broker."},
-			{name: "brokerKey", connection: true, holds: pemText, doc: "The private key (PEM, not encrypted) of `brokerCert`."},
+			{name: "brokerCA", connection: true, holds: PEM, doc: "The certificates (PEM) to verify the broker with, in place of the system's roots."},
+			{name: "brokerCert", connection: true, holds: PEM, doc: "A client certificate (PEM) to show the broker."},
+			{name: "brokerKey", connection: true, holds: PEM, doc: "The private key (PEM, not encrypted) of `brokerCert`."},
 			{name: "brokerInsecure", connection: true, preset: "false", doc: "Use TLS without verifying the broker's certificate."},
 			{name: "timeout", connection: true, preset: "5s", doc: "How long one reading of the broker may take. As in KEDA, a bare number is milliseconds."},
 			{name: "sentinelMaster", only: Sidekiq, connection: true, doc: "The name of the master. With it, the hosts in `url` are Sentinels."},
@@ -60,7 +60,7 @@ var sections = []section{
 			{name: "sentinelPassword", only: Sidekiq, connection: true, holds: password, doc: "The password on the Sentinels."},
 			{name: "keyPrefix", only: Sidekiq, connection: true, doc: "The redis-namespace of Sidekiq 6."},
 			{name: "vhost", only: RabbitMQ, connection: true, doc: "Overrides the URL's. With neither, it is `/`."},
-			{name: "managementUrl", only: RabbitMQ, connection: true, holds: freeText, doc: "Where the management API is, when `url` is AMQP. Without it: the same host, on port 15672, or 15671 for `amqps://`."},
+			{name: "managementUrl", only: RabbitMQ, connection: true, holds: FreeText, doc: "Where the management API is, when `url` is AMQP. Without it: the same host, on port 15672, or 15671 for `amqps://`."},
 		},
 	},
 	{
@@ -68,8 +68,8 @@ var sections = []section{
 		intro: "RabbitMQ needs `queues` or `queuePattern`. With neither, Sidekiq reads the queue `default`.",
 		keys: []key{
 			{name: "queues", doc: "Names, separated by commas or line breaks. A space inside a name is part of it on RabbitMQ, and is refused for Sidekiq."},
-			{name: "queuePattern", holds: freeText, doc: "A [regular expression](https://pkg.go.dev/regexp/syntax) that selects further queues. It must match the whole name: `mail_.*`, not `mail_*`."},
-			{name: "excludePattern", holds: freeText, doc: "Takes queues out of those that the pattern selected. It must match the whole name too."},
+			{name: "queuePattern", holds: FreeText, doc: "A [regular expression](https://pkg.go.dev/regexp/syntax) that selects further queues. It must match the whole name: `mail_.*`, not `mail_*`."},
+			{name: "excludePattern", holds: FreeText, doc: "Takes queues out of those that the pattern selected. It must match the whole name too."},
 			{name: "lookahead", only: Sidekiq, preset: "30s", doc: "Scheduled jobs and retries count as due this long before their time."},
 			{name: "missingQueue", only: RabbitMQ, preset: "error", choices: []string{"error", "empty", "wake"}, doc: "What a named queue that does not exist counts as. `wake` is for workers that declare their own queue."},
 		},
@@ -94,7 +94,7 @@ var sections = []section{
 		keys: []key{
 			{name: "address", only: Sidekiq, connection: true, doc: "`host:port` in place of `url`, or a list of Sentinels. Setting `brokerCA`, `brokerCert` or `brokerInsecure` turns TLS on."},
 			{name: "addresses", sameAs: "address", only: Sidekiq, connection: true},
-			{name: "host", connection: true, holds: freeText, doc: "For Sidekiq, `address` without the ports. For RabbitMQ, the same as `url`."},
+			{name: "host", connection: true, holds: FreeText, doc: "For Sidekiq, `address` without the ports. For RabbitMQ, the same as `url`."},
 			{name: "hosts", sameAs: "host", only: Sidekiq, connection: true},
 			{name: "port", only: Sidekiq, connection: true, doc: "One port for all of `host`, or one for each."},
 			{name: "ports", sameAs: "port", only: Sidekiq, connection: true},
@@ -103,7 +103,7 @@ var sections = []section{
 			{name: "listLength", sameAs: "jobsPerPod", only: Sidekiq},
 			{name: "activationListLength", sameAs: "activationJobs", only: Sidekiq},
 			{name: "vhostName", sameAs: "vhost", only: RabbitMQ, connection: true},
-			{name: "queueName", only: RabbitMQ, holds: freeText, doc: "The name of one queue."},
+			{name: "queueName", only: RabbitMQ, holds: FreeText, doc: "The name of one queue."},
 			{name: "useRegex", only: RabbitMQ, preset: "false", doc: "`queueName` is a regular expression that, as in KEDA, matches any part of a name in any letter case."},
 			{name: "value", sameAs: "jobsPerPod", only: RabbitMQ},
 			{name: "queueLength", sameAs: "jobsPerPod", only: RabbitMQ},
@@ -128,7 +128,7 @@ var sections = []section{
 		title: "KEDA's link to busyhold",
 		intro: "KEDA reads these itself, and busyhold ignores them. None of them applies to the broker.",
 		keys: []key{
-			{name: "scalerAddress", holds: freeText, doc: "The `host:port` of busyhold. Required."},
+			{name: "scalerAddress", holds: FreeText, doc: "The `host:port` of busyhold. Required."},
 			{name: "enableTLS", doc: "KEDA speaks TLS to busyhold. Remove it from a trigger on which it meant TLS to Redis, and use `rediss://`."},
 			{name: "unsafeSsl", doc: "KEDA does not verify busyhold's certificate. For the broker's, use `brokerInsecure`."},
 			{name: "tlsCertFile", doc: "Older versions of KEDA verify busyhold's certificate with this file."},

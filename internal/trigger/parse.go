@@ -16,7 +16,7 @@ func Parse(metadata map[string]string) (Settings, error) {
 		return Settings{}, f.err
 	}
 
-	s.ConnectionName = f.checkName("connection", f.text("connection"))
+	s.ConnectionName = f.CheckName("connection", f.Text("connection"))
 	if s.ConnectionName != "" {
 		s.Connection = f.besideNamedConnection(s.Source)
 	} else {
@@ -26,15 +26,15 @@ func Parse(metadata map[string]string) (Settings, error) {
 	s.PatternBytes = f.patternBytes
 
 	s.ActivationJobs = f.jobs("activationJobs", 0)
-	s.ScaleIn = Mode(f.choice("scaleIn"))
-	s.ProtectAfter = f.duration("protectAfter", maxJobAge)
-	s.ProtectUntil = f.duration("protectUntil", maxJobAge)
-	s.ProtectNodes = f.flag("protectNodes")
-	s.Smoothing = f.duration("smoothing", maxWindow)
-	s.ClearWithin = f.duration("clearWithin", maxWindow)
+	s.ScaleIn = Mode(f.Choice("scaleIn"))
+	s.ProtectAfter = f.Duration("protectAfter", MaxJobAge)
+	s.ProtectUntil = f.Duration("protectUntil", MaxJobAge)
+	s.ProtectNodes = f.Flag("protectNodes")
+	s.Smoothing = f.Duration("smoothing", MaxWindow)
+	s.ClearWithin = f.Duration("clearWithin", MaxWindow)
 	s.Query.Ages = s.ProtectAfter > 0 || s.ProtectUntil > 0
 	if s.ProtectUntil > 0 && s.ProtectUntil <= s.ProtectAfter {
-		f.fail("protectUntil", "must be longer than %s, or no job is ever protected", f.typed("protectAfter"))
+		f.Fail("protectUntil", "must be longer than %s, or no job is ever protected", f.Typed("protectAfter"))
 	}
 
 	if f.err != nil {
@@ -47,8 +47,8 @@ func Parse(metadata map[string]string) (Settings, error) {
 // other keys: KEDA hides the errors of GetMetricSpec, so other calls report them.
 func ParseTarget(metadata map[string]string) (SystemName, float64, error) {
 	f := pick(metadata, "source", "jobsPerPod")
-	if queue := pick(metadata, "queueName"); queue.has("queueName") {
-		f.given["queueName"] = field{text: queue.text("queueName")}
+	if queue := pick(metadata, "queueName"); queue.Has("queueName") {
+		f.given["queueName"] = field{text: queue.Text("queueName")}
 	}
 	source, jobsPerPod := f.target()
 	if f.err != nil {
@@ -62,33 +62,33 @@ func IsOurs(triggerType string, metadata map[string]string) bool {
 	if triggerType != "external" && triggerType != "external-push" {
 		return false
 	}
-	return pick(metadata, "source").choice("source") != ""
+	return pick(metadata, "source").Choice("source") != ""
 }
 
 // pick reads only the named keys, in any of their spellings.
-func pick(metadata map[string]string, names ...string) *fields {
+func pick(metadata map[string]string, names ...string) *Fields {
 	picked := map[string]key{}
 	for typed := range metadata {
 		if k, ok := inTrigger.find(typed); ok && slices.Contains(names, k.canonical()) {
 			picked[typed] = k
 		}
 	}
-	f := &fields{given: map[string]field{}}
+	f := &Fields{given: map[string]field{}}
 	for _, typed := range slices.Sorted(maps.Keys(picked)) {
 		f.add(picked[typed], typed, metadata[typed])
 	}
 	return f
 }
 
-func (f *fields) target() (source SystemName, jobsPerPod float64) {
-	source = SystemName(f.choice("source"))
+func (f *Fields) target() (source SystemName, jobsPerPod float64) {
+	source = SystemName(f.Choice("source"))
 	f.checkSource(source)
 	switch {
-	case f.has("jobsPerPod"):
-		return source, f.jobs("jobsPerPod", minJobsPerPod)
+	case f.Has("jobsPerPod"):
+		return source, f.jobs("jobsPerPod", MinJobsPerPod)
 	case source == Sidekiq:
 		return source, 5
-	case f.has("queueName"): // a trigger that was moved over keeps KEDA's default
+	case f.Has("queueName"): // a trigger that was moved over keeps KEDA's default
 		return source, 20
 	default:
 		return source, 1
@@ -97,13 +97,13 @@ func (f *fields) target() (source SystemName, jobsPerPod float64) {
 
 // besideNamedConnection reads the little that a trigger may add to a named
 // connection. Anything more could send its credentials somewhere else.
-func (f *fields) besideNamedConnection(source SystemName) Connection {
+func (f *Fields) besideNamedConnection(source SystemName) Connection {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		if row(name).connection && name != "keyPrefix" && name != "vhost" {
-			f.fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
+			f.Fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
 		}
 	}
-	return Connection{Source: source, KeyPrefix: f.keyPrefix(), Vhost: f.vhost("vhost", f.text("vhost"))}
+	return Connection{Source: source, KeyPrefix: f.KeyPrefix(), Vhost: f.Vhost("vhost", f.Text("vhost"))}
 }
 
 // ParseConnection reads a named connection of the config file, with each key
@@ -112,15 +112,15 @@ func (f *fields) besideNamedConnection(source SystemName) Connection {
 func ParseConnection(keys map[string]string) (Connection, error) {
 	f := inConfig.read(keys)
 	source := Sidekiq
-	address := f.oneOf("url", "host", "address")
-	scheme, _, isURL := strings.Cut(strings.ToLower(f.text(address)), "://")
+	address := f.OneOf("url", "host", "address")
+	scheme, _, isURL := strings.Cut(strings.ToLower(f.Text(address)), "://")
 	switch {
 	case address == "":
-		f.fail("url", "is missing")
+		f.Fail("url", "is missing")
 	case rabbitSchemes[scheme].port != "" && isURL:
 		source = RabbitMQ
 	case address == "url" && scheme != "redis" && scheme != "rediss":
-		f.fail("url", "must start with redis://, rediss://, amqp://, amqps://, http:// or https://")
+		f.Fail("url", "must start with redis://, rediss://, amqp://, amqps://, http:// or https://")
 	}
 	f.checkSource(source)
 	c := f.connection(source)

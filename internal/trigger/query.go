@@ -15,87 +15,87 @@ var missingQueue = map[string]scalers.Missing{
 }
 
 // query reads which queues to count. KEDA's listName can add a key prefix to c.
-func (f *fields) query(c *Connection) scalers.Query {
+func (f *Fields) query(c *Connection) scalers.Query {
 	q := scalers.Query{
-		Pattern: f.pattern("queuePattern", "^(?:", ")$"),
-		Exclude: f.pattern("excludePattern", "^(?:", ")$"),
+		Pattern: f.Pattern("queuePattern", "^(?:", ")$"),
+		Exclude: f.Pattern("excludePattern", "^(?:", ")$"),
 	}
-	useRegex := f.flag("useRegex")
-	if useRegex && !f.has("queueName") {
-		f.fail("useRegex", "applies only to queueName; use queuePattern")
+	useRegex := f.Flag("useRegex")
+	if useRegex && !f.Has("queueName") {
+		f.Fail("useRegex", "applies only to queueName; use queuePattern")
 	}
 
-	switch f.oneOf("queues", "listName", "queueName") {
+	switch f.OneOf("queues", "listName", "queueName") {
 	case "queues":
 		q.Queues = f.queues(c.Source)
 	case "listName":
 		q.Queues = []string{f.listName(c)}
 	case "queueName":
 		if useRegex {
-			f.oneOf("queueName", "queuePattern")
-			q.Pattern = f.pattern("queueName", "(?i)", "")
+			f.OneOf("queueName", "queuePattern")
+			q.Pattern = f.Pattern("queueName", "(?i)", "")
 		} else {
-			q.Queues = []string{f.checkName("queueName", f.text("queueName"))}
+			q.Queues = []string{f.CheckName("queueName", f.Text("queueName"))}
 		}
 	}
 
 	if q.Exclude != nil && q.Pattern == nil {
-		f.fail("excludePattern", "needs queuePattern; for all queues but these, set that to .*")
+		f.Fail("excludePattern", "needs queuePattern; for all queues but these, set that to .*")
 	}
 	noneChosen := q.Queues == nil && q.Pattern == nil
 	if c.Source == RabbitMQ {
 		if noneChosen {
-			f.fail("queues", "is missing; RabbitMQ needs queues or queuePattern")
+			f.Fail("queues", "is missing; RabbitMQ needs queues or queuePattern")
 		}
-		q.Missing = missingQueue[f.choice("missingQueue")]
+		q.Missing = missingQueue[f.Choice("missingQueue")]
 		return q
 	}
 	if noneChosen {
 		q.Queues = []string{"default"}
 	}
-	q.Lookahead = f.duration("lookahead", maxWindow)
+	q.Lookahead = f.Duration("lookahead", MaxWindow)
 	return q
 }
 
 // queues refuses the likely slips, since Redis cannot tell a misspelt queue from an empty one.
-func (f *fields) queues(source SystemName) []string {
-	text := f.text("queues")
-	names := split(text, ",\r\n")
+func (f *Fields) queues(source SystemName) []string {
+	text := f.Text("queues")
+	names := Split(text, ",\r\n")
 	switch {
 	case len(names) == 0:
-		f.fail("queues", "names no queue")
-	case len(names) > maxQueues:
-		f.fail("queues", "names more than %d queues; use queuePattern", maxQueues)
+		f.Fail("queues", "names no queue")
+	case len(names) > MaxQueues:
+		f.Fail("queues", "names more than %d queues; use queuePattern", MaxQueues)
 		return nil
 	case strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]"), strings.HasPrefix(text, "- "):
-		f.fail("queues", "must be names separated by commas, not a list in YAML or JSON")
+		f.Fail("queues", "must be names separated by commas, not a list in YAML or JSON")
 	}
 	for _, name := range names {
-		f.checkName("queues", name)
+		f.CheckName("queues", name)
 		switch {
 		case source != Sidekiq:
 		case strings.HasPrefix(name, "queue:"):
-			f.fail("queues", "takes the names of queues, not their Redis keys; leave out queue:")
+			f.Fail("queues", "takes the names of queues, not their Redis keys; leave out queue:")
 		case strings.Contains(name, "*"):
-			f.fail("queues", "takes no wildcards; use queuePattern")
+			f.Fail("queues", "takes no wildcards; use queuePattern")
 		case strings.ContainsFunc(name, unicode.IsSpace):
-			f.fail("queues", "has a space inside a name; separate names with commas, and use queuePattern for one that really has a space")
+			f.Fail("queues", "has a space inside a name; separate names with commas, and use queuePattern for one that really has a space")
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func (f *fields) listName(c *Connection) string {
-	prefix, queue, _ := strings.Cut(":"+f.checkName("listName", f.text("listName")), ":queue:")
+func (f *Fields) listName(c *Connection) string {
+	prefix, queue, _ := strings.Cut(":"+f.CheckName("listName", f.Text("listName")), ":queue:")
 	prefix = strings.TrimPrefix(prefix, ":")
 	switch {
 	case queue == "":
-		f.fail("listName", "is not the key of a Sidekiq queue, such as queue:default; "+
+		f.Fail("listName", "is not the key of a Sidekiq queue, such as queue:default; "+
 			"scheduled jobs and retries are counted with their queue, and for any other list keep KEDA's redis trigger")
 	case prefix == "":
 	case c.KeyPrefix != "" && c.KeyPrefix != prefix:
-		f.fail("listName", "starts with another prefix than %s", f.typed("keyPrefix"))
+		f.Fail("listName", "starts with another prefix than %s", f.Typed("keyPrefix"))
 	default:
 		c.KeyPrefix = prefix
 	}

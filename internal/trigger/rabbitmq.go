@@ -24,69 +24,69 @@ var rabbitSchemes = map[string]rabbitScheme{
 }
 
 // readRabbitMQ reads the rest of a connection whose URL is under the given key.
-func (f *fields) readRabbitMQ(c *Connection, address string) {
-	u := f.url(address)
-	scheme, ok := rabbitSchemes[u.scheme]
+func (f *Fields) readRabbitMQ(c *Connection, address string) {
+	u := f.URL(address)
+	scheme, ok := rabbitSchemes[u.Scheme]
 	if !ok {
-		f.fail(address, "must start with amqp://, amqps://, http:// or https:// for source rabbitmq")
+		f.Fail(address, "must start with amqp://, amqps://, http:// or https:// for source rabbitmq")
 		return
 	}
 	f.rabbitLogin(c, u)
 
-	vhost := strings.TrimPrefix(u.path, "/")
+	vhost := strings.TrimPrefix(u.Path, "/")
 	if scheme.managementScheme == "" {
-		if f.has("managementUrl") {
-			f.fail("managementUrl", "goes only with an AMQP URL, and %s is already the management API", f.typed(address))
+		if f.Has("managementUrl") {
+			f.Fail("managementUrl", "goes only with an AMQP URL, and %s is already the management API", f.Typed(address))
 		}
-		u.path, vhost = path.Split(u.path) // as KEDA reads it
+		u.Path, vhost = path.Split(u.Path) // as KEDA reads it
 		c.ManagementURL = f.managementURL(address, u)
 	} else {
-		addr := f.hostPort(address, u.hosts, scheme.port)
+		addr := f.HostPort(address, u.Hosts, scheme.port)
 		host, _, _ := net.SplitHostPort(addr)
 		c.AMQPURL = scheme.name + "://" + addr
 		c.ManagementURL = scheme.managementScheme + "://" + net.JoinHostPort(host, scheme.managementPort)
-		if f.has("managementUrl") {
+		if f.Has("managementUrl") {
 			c.ManagementURL = f.separateManagementURL(c)
 		}
 	}
 
-	c.Vhost = cmp.Or(f.vhost("vhost", f.text("vhost")), f.vhost(address, f.unescape(address, vhost)))
+	c.Vhost = cmp.Or(f.Vhost("vhost", f.Text("vhost")), f.Vhost(address, f.Unescape(address, vhost)))
 }
 
-func (f *fields) rabbitLogin(c *Connection, u brokerURL) {
+func (f *Fields) rabbitLogin(c *Connection, u URL) {
 	const guest = "guest" // what AMQP clients assume for either part
-	c.Username = cmp.Or(f.text("username"), u.username, guest)
-	password := cmp.Or(f.text("password"), u.password)
+	c.Username = cmp.Or(f.Text("username"), u.Username, guest)
+	password := cmp.Or(f.Text("password"), u.Password)
 	if password == "" && c.Username != guest {
-		f.fail("password", "is needed with a username, but %s", f.dialect.missing)
+		f.Fail("password", "is needed with a username, but %s", f.dialect.missing)
 	}
 	c.Password = NewSecret(cmp.Or(password, guest))
 }
 
-func (f *fields) separateManagementURL(c *Connection) string {
-	u := f.url("managementUrl")
-	if u.scheme != "http" && u.scheme != "https" {
-		f.fail("managementUrl", "must start with http:// or https://")
+func (f *Fields) separateManagementURL(c *Connection) string {
+	u := f.URL("managementUrl")
+	if u.Scheme != "http" && u.Scheme != "https" {
+		f.Fail("managementUrl", "must start with http:// or https://")
 	}
-	if hasLogin := u.username != "" || u.hasPassword; hasLogin && (u.username != c.Username || NewSecret(u.password) != c.Password) {
-		f.fail("managementUrl", "has credentials of its own, but one user serves both APIs; put them in username and password")
+	if hasLogin := u.Username != "" || u.HasPassword; hasLogin && (u.Username != c.Username || NewSecret(u.Password) != c.Password) {
+		f.Fail("managementUrl", "has credentials of its own, but one user serves both APIs; put them in username and password")
 	}
 	return f.managementURL("managementUrl", u)
 }
 
-func (f *fields) managementURL(name string, u brokerURL) string {
-	prefix := path.Clean("/" + f.checkName(name, f.unescape(name, u.path)))
+func (f *Fields) managementURL(name string, u URL) string {
+	prefix := path.Clean("/" + f.CheckName(name, f.Unescape(name, u.Path)))
 	base := url.URL{
-		Scheme: u.scheme,
-		Host:   f.hostPort(name, u.hosts, rabbitSchemes[u.scheme].port),
+		Scheme: u.Scheme,
+		Host:   f.HostPort(name, u.Hosts, rabbitSchemes[u.Scheme].port),
 		Path:   strings.TrimSuffix(strings.TrimSuffix(prefix, "/api"), "/"),
 	}
 	return base.String()
 }
 
-func (f *fields) vhost(name, vhost string) string {
+func (f *Fields) Vhost(name, vhost string) string {
 	if vhost == "." || vhost == ".." {
-		f.fail(name, "names a vhost that the management API cannot address")
+		f.Fail(name, "names a vhost that the management API cannot address")
 	}
-	return f.checkName(name, vhost)
+	return f.CheckName(name, vhost)
 }

@@ -91,17 +91,17 @@ func reference() string {
 	}
 
 	page.WriteString("\n## Limits\n\n| What | Limit |\n|---|---|\n")
-	fmt.Fprintf(&page, "| The metadata of one trigger | %d keys and %d KiB |\n", maxKeys, maxMetadataBytes>>10)
-	fmt.Fprintf(&page, "| One value, other than PEM or `queues` | %d KiB |\n", maxTextBytes>>10)
-	fmt.Fprintf(&page, "| Names in `queues` | %d |\n", maxQueues)
-	fmt.Fprintf(&page, "| The name of a queue, vhost, prefix or master | %d bytes |\n", maxNameBytes)
-	fmt.Fprintf(&page, "| Sentinels | %d |\n", maxHosts)
-	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", maxPatternBytes, maxPatternSteps, maxCompiledBytes>>20)
-	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", minJobsPerPod, maxJobs)
-	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", maxJobs)
-	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", maxJobAge.Hours())
-	fmt.Fprintf(&page, "| `lookahead`, `smoothing`, `clearWithin` | %.0fh |\n", maxWindow.Hours())
-	fmt.Fprintf(&page, "| `timeout` | %s to %.0fm |\n", minTimeout, maxTimeout.Minutes())
+	fmt.Fprintf(&page, "| The metadata of one trigger | %d keys and %d KiB |\n", MaxKeys, MaxMetadataBytes>>10)
+	fmt.Fprintf(&page, "| One value, other than PEM or `queues` | %d KiB |\n", MaxTextBytes>>10)
+	fmt.Fprintf(&page, "| Names in `queues` | %d |\n", MaxQueues)
+	fmt.Fprintf(&page, "| The name of a queue, vhost, prefix or master | %d bytes |\n", MaxNameBytes)
+	fmt.Fprintf(&page, "| Sentinels | %d |\n", MaxHosts)
+	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", MaxPatternBytes, MaxPatternSteps, MaxCompiledBytes>>20)
+	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", MinJobsPerPod, MaxJobs)
+	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", MaxJobs)
+	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", MaxJobAge.Hours())
+	fmt.Fprintf(&page, "| `lookahead`, `smoothing`, `clearWithin` | %.0fh |\n", MaxWindow.Hours())
+	fmt.Fprintf(&page, "| `timeout` | %s to %.0fm |\n", MinTimeout, MaxTimeout.Minutes())
 	return page.String()
 }
 

@@ -11,25 +11,25 @@ import (
 
 var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// choice returns the table's spelling of the value, so idleFirst gives idle-first.
-func (f *fields) choice(name string) string {
+// Choice returns the table's spelling of the value, so idleFirst gives idle-first.
+func (f *Fields) Choice(name string) string {
 	k := row(name)
 	for _, choice := range k.choices {
-		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.text(name))) {
+		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.Text(name))) {
 			return choice
 		}
 	}
-	if k.refusal != "" && f.has(name) {
-		f.fail(name, "must be %s; %s", prose.Or(k.choices), k.refusal)
+	if k.refusal != "" && f.Has(name) {
+		f.Fail(name, "must be %s; %s", prose.Or(k.choices), k.refusal)
 	}
-	f.fail(name, "must be %s", prose.Or(k.choices))
+	f.Fail(name, "must be %s", prose.Or(k.choices))
 	return ""
 }
 
-func (f *fields) flag(name string) bool {
-	set, ok := ParseBool(f.text(name))
+func (f *Fields) Flag(name string) bool {
+	set, ok := ParseBool(f.Text(name))
 	if !ok {
-		f.fail(name, "must be true or false")
+		f.Fail(name, "must be true or false")
 	}
 	return set
 }
@@ -45,10 +45,10 @@ func ParseBool(text string) (value, ok bool) {
 	return false, false
 }
 
-func (f *fields) jobs(name string, least float64) float64 {
-	n, err := strconv.ParseFloat(f.text(name), 64)
-	if inRange := n >= least && n <= maxJobs; err != nil || !inRange {
-		f.fail(name, "must be a number from %g to %.0f, such as 10 or 0.5", least, maxJobs)
+func (f *Fields) jobs(name string, least float64) float64 {
+	n, err := strconv.ParseFloat(f.Text(name), 64)
+	if inRange := n >= least && n <= MaxJobs; err != nil || !inRange {
+		f.Fail(name, "must be a number from %g to %.0f, such as 10 or 0.5", least, MaxJobs)
 		return 0
 	}
 	return n
@@ -57,22 +57,22 @@ func (f *fields) jobs(name string, least float64) float64 {
 // ParseDuration reads a time as people type it. A bare number is seconds, and off is zero.
 func ParseDuration(text string) (d time.Duration, ok bool) { return parseDuration(text, "s") }
 
-func (f *fields) duration(name string, most time.Duration) time.Duration {
-	d, ok := ParseDuration(f.text(name))
+func (f *Fields) Duration(name string, most time.Duration) time.Duration {
+	d, ok := ParseDuration(f.Text(name))
 	if !ok || d > most {
-		f.fail(name, "must be a time from 0 to %.0fh, such as 90, 90s or 1h30m", most.Hours())
+		f.Fail(name, "must be a time from 0 to %.0fh, such as 90, 90s or 1h30m", most.Hours())
 		return 0
 	}
 	return d
 }
 
-func (f *fields) timeout() time.Duration {
-	d, ok := parseDuration(f.text("timeout"), "ms")
+func (f *Fields) timeout() time.Duration {
+	d, ok := parseDuration(f.Text("timeout"), "ms")
 	if ok && d == 0 { // KEDA's way to ask for the default
 		d, ok = parseDuration(row("timeout").preset, "ms")
 	}
-	if !ok || d < minTimeout || d > maxTimeout {
-		f.fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", minTimeout, maxTimeout.Minutes())
+	if !ok || d < MinTimeout || d > MaxTimeout {
+		f.Fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", MinTimeout, MaxTimeout.Minutes())
 	}
 	return d
 }
