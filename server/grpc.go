@@ -11,6 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/engine"
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger"
 	pb "github.com/busyhold/busyhold/proto/externalscaler"
@@ -38,7 +39,7 @@ func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsA
 // GetMetricSpec asks no broker and checks no more than it must: KEDA hides its
 // errors, and builds no HPA without its answer.
 func (s *scaler) GetMetricSpec(_ context.Context, ref *pb.ScaledObjectRef) (*pb.GetMetricSpecResponse, error) {
-	source, jobsPerPod, err := trigger.ParseTarget(ref.GetScalerMetadata())
+	source, jobsPerPod, err := jobsystem.Builtin.ParseTarget(ref.GetScalerMetadata())
 	if err != nil {
 		return nil, rpcError(err)
 	}

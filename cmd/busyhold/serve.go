@@ -18,6 +18,7 @@ import (
 	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/server"
 )
@@ -99,7 +100,7 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	parts := engine.Options{
-		Open: broker.Open, PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration,
+		Open: broker.Opener(jobsystem.Builtin), PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration,
 		NoKeepAwake: !f.keepAwake, MemoryLimit: f.memoryLimit.Value(), Log: log,
 	}
 	options := server.Options{Log: log, Version: buildVersion()}

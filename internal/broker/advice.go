@@ -1,74 +1,91 @@
 package broker
 
 import (
+	"cmp"
+	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-// advice names the likely cause of an error and the key that cures it, or is
-// empty. It goes by the text: crypto/tls exports no type for a peer's alert,
-// and the brokers' client libraries do not all wrap their causes.
-func (l *link) advice(failure string) string {
-	mentions := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(failure, phrase) })
-	}
-	c := l.connection
+// advice names the likely cause of an error and the key that cures it, or is empty.
+func (l *link) advice(err error) string {
+	c, hasWorked := l.connection, l.worked.Load()
+	// Once these settings have worked, a broker that hangs up or says nothing is just down.
+	hungUp := !hasWorked && isHangUp(err)
+	timedOut := !hasWorked && isTimeout(err, c.Address.Transport())
+	return cmp.Or(
+		adviceOnServerCertificate(err, c),
+		adviceOnPassword(err, c),
+		l.adviceOnGreetings(hungUp || timedOut),
+		c.Address.Advice(err, c, hasWorked),
+		// Under TLS 1.3 a refusal comes after the handshake, and the reset can overtake the alert.
+		l.adviceOnClientCertificate(hungUp || isTLSAlert(err)),
+	)
+}
 
+func isHangUp(err error) bool {
+	causes := []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, net.ErrClosed}
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) ||
+		strings.Contains(err.Error(), "http: server closed idle connection") // net/http does not export it
+}
+
+func isTimeout(err error, transport *trigger.Transport) bool {
+	cause, ok := errors.AsType[net.Error](err)
+	return (ok && cause.Timeout()) || errors.Is(err, transport.ErrNoAnswer)
+}
+
+func isTLSAlert(err error) bool {
+	cause, ok := errors.AsType[*net.OpError](err)
+	return ok && cause.Op == "remote error"
+}
+
+func adviceOnServerCertificate(err error, c trigger.Connection) string {
+	_, wrongHost := errors.AsType[x509.HostnameError](err)
+	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
-	case mentions("x509: certificate signed by unknown authority", "certificate is not trusted"):
-		if c.CA != "" {
-			return "the broker's certificate is from an unknown CA, not the one in brokerCA"
-		}
+	case unknownCA && c.CA != "":
+		return "the broker's certificate is from an unknown CA, not the one in brokerCA"
+	case unknownCA:
 		return "the broker's certificate is from an unknown CA; set brokerCA to that CA's certificate"
-	case mentions("x509: certificate is valid for", "x509: certificate is not valid for", "x509: cannot validate certificate for"):
+	case wrongHost:
 		return "the broker's certificate is for another host; use one of its names in url"
-	case mentions("redis: can't parse") && mentions(`"HTTP/`):
-		return "a web server answered, not Redis; check the host and port in url"
-	case mentions("NOAUTH") && mentions("asking the Sentinel") && c.SentinelPassword == trigger.Secret{}:
-		return "the Sentinels want a password of their own; set sentinelPassword"
-	case mentions("NOAUTH") && c.Password == trigger.Secret{}:
-		return "no password arrived; KEDA drops passwordFromEnv when the variable is unset or empty in the worker's container"
-	case mentions("wrong username or password") && strings.TrimSpace(c.Password.Reveal()) != c.Password.Reveal():
+	}
+	return ""
+}
+
+func adviceOnPassword(err error, c trigger.Connection) string {
+	password := c.Password.Reveal()
+	if errors.Is(err, c.Address.Transport().ErrWrongPassword) && strings.TrimSpace(password) != password {
 		return "the password starts or ends with a space, which counts as part of it"
 	}
+	return ""
+}
 
-	// Once these settings have worked, silence means an outage.
-	unproven := !l.worked.Load()
-	cutOff := unproven && mentions("EOF", "connection reset", "broken pipe", "closed")
-	timedOut := unproven && mentions("timeout", "deadline exceeded", "no answer")
-	if advice := l.adviceOnGreetings(cutOff || timedOut); advice != "" {
-		return advice
-	}
-
-	if unproven && mentions("management API: dial tcp") && !mentions("lookup ") {
-		if c.AMQPURL == "" {
-			return "if RabbitMQ is up, enable its rabbitmq_management plugin, or correct the port in url"
-		}
-		return "if RabbitMQ is up, enable its rabbitmq_management plugin, or set managementUrl to where that listens"
-	}
-
-	// Under TLS 1.3 a refusal comes after the handshake, and the reset can overtake the alert.
-	refused := mentions("remote error: tls:") || cutOff
+func (l *link) adviceOnClientCertificate(refused bool) string {
 	switch {
 	case !refused || !l.askedForCert.Load():
 		return ""
-	case c.Cert == trigger.Secret{}:
+	case l.connection.Cert == trigger.Secret{}:
 		return "the broker asks for a client certificate; set brokerCert and brokerKey"
-	default:
-		return "the broker refused the client certificate; brokerCert must be in date, and from a CA that the broker trusts"
 	}
+	return "the broker refused the client certificate; brokerCert must be in date, and from a CA that the broker trusts"
 }
 
-// adviceOnGreetings takes silence as a sign only if the error is about silence too.
+// adviceOnGreetings says when the two sides disagree on TLS. A server that never
+// answered suggests that only if the error at hand is a hang-up or a timeout.
 func (l *link) adviceOnGreetings(silence bool) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, addr := range slices.Sorted(maps.Keys(l.greetings)) {
-		key, plain, secure := l.schemesFor(addr)
+		key, plain, secure := l.connection.Address.TLSSchemes(addr)
 		switch g := l.greetings[addr]; {
 		case g == answeredNeedsTLS:
 			return fmt.Sprintf("plain text was sent to a TLS port, %s; use %s in %s", addr, secure, key)
@@ -81,18 +98,4 @@ func (l *link) adviceOnGreetings(silence bool) string {
 		}
 	}
 	return ""
-}
-
-// schemesFor returns the key that gave addr, and the schemes that it takes.
-func (l *link) schemesFor(addr string) (key, plain, secure string) {
-	switch c := l.connection; {
-	case c.Source == trigger.Sidekiq:
-		return "url", "redis://", "rediss://"
-	case c.AMQPURL == "":
-		return "url", "http://", "https://"
-	case strings.HasSuffix(c.AMQPURL, "//"+addr):
-		return "url", "amqp://", "amqps://"
-	default:
-		return "managementUrl", "http://", "https://"
-	}
 }

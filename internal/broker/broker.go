@@ -4,51 +4,24 @@ package broker
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
-	"github.com/busyhold/busyhold/scalers/rabbitmq"
-	"github.com/busyhold/busyhold/scalers/sidekiq"
 )
 
-// Open returns a source for the connection. It does no I/O: the first Read connects.
-func Open(c trigger.Connection) (scalers.Source, error) {
-	l, err := newLink(c)
-	if err != nil {
-		return nil, err
+// Opener returns the function that opens a source of any of the systems. That
+// does no I/O: the first Read connects.
+func Opener(systems *jobsystem.Registry) func(trigger.Connection) (scalers.Source, error) {
+	return func(c trigger.Connection) (scalers.Source, error) {
+		l, err := newLink(c)
+		if err != nil {
+			return nil, err
+		}
+		inner := systems.Lookup(c.Source).Open(c, jobsystem.Dialer{TLS: l.tls, Dial: l.dial})
+		return &source{inner: inner, link: l, redact: newRedactor(c)}, nil
 	}
-	var inner scalers.Source
-	switch c.Source {
-	case trigger.Sidekiq:
-		inner = sidekiq.New(sidekiq.Config{
-			Addrs:            strings.Split(c.Addrs, ","),
-			Username:         c.Username,
-			Password:         c.Password.Reveal(),
-			DB:               c.DB,
-			SentinelMaster:   c.SentinelMaster,
-			SentinelUsername: c.SentinelUsername,
-			SentinelPassword: c.SentinelPassword.Reveal(),
-			KeyPrefix:        c.KeyPrefix,
-			TLS:              l.tls,
-			Dial:             l.dial,
-		})
-	case trigger.RabbitMQ:
-		inner = rabbitmq.New(rabbitmq.Config{
-			ManagementURL: c.ManagementURL,
-			AMQPURL:       c.AMQPURL,
-			Username:      c.Username,
-			Password:      c.Password.Reveal(),
-			Vhost:         c.Vhost,
-			TLS:           l.tls,
-			Dial:          l.dial,
-		})
-	default:
-		return nil, fmt.Errorf("no source of kind %q", c.Source)
-	}
-	return &source{inner: inner, link: l, redact: newRedactor(c)}, nil
 }
 
 // source rewrites every error of the source within.
@@ -90,7 +63,7 @@ func (s *source) rewrite(err error) error {
 		return nil
 	}
 	text := s.redact(err.Error())
-	if advice := s.link.advice(shorten(err.Error(), nil)); advice != "" {
+	if advice := s.link.advice(err); advice != "" {
 		text = advice + " (" + text + ")"
 	}
 	return conceal(err, text)

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/busyhold/busyhold/internal/certs/certstest"
-	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -25,12 +25,12 @@ func open(t *testing.T, namespace string, pairs ...string) *source {
 		key, value, _ := strings.Cut(pair, "=")
 		metadata[key] = value
 	}
-	settings, err := trigger.Parse(metadata)
+	settings, err := jobsystem.Builtin.Parse(metadata)
 	if err != nil {
 		t.Fatal(err)
 	}
 	settings.Connection.Namespace = namespace
-	opened, err := Open(settings.Connection)
+	opened, err := Opener(jobsystem.Builtin)(settings.Connection)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -168,15 +168,15 @@ func TestSilenceIsBlamedOnTLSOnlyUntilTheServerHasAnswered(t *testing.T) {
 	for g, want := range map[greeting]string{hungUpOnPlain: "use rediss:// in url", unansweredTLS: "use redis:// in url"} {
 		l := open(t, "", "source=sidekiq", "url=redis://"+addr).link
 		l.note(addr, g)
-		if got := l.advice("EOF"); !strings.Contains(got, want) {
+		if got := l.advice(io.EOF); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if got := l.advice("connection refused"); got != "" {
+		if got := l.advice(syscall.ECONNREFUSED); got != "" {
 			t.Errorf("another kind of error got %q", got)
 		}
 		l.note(addr, understood)
 		l.note(addr, g)
-		if got := l.advice("EOF"); got != "" {
+		if got := l.advice(io.EOF); got != "" {
 			t.Errorf("an outage got %q", got)
 		}
 	}

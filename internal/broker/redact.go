@@ -43,7 +43,7 @@ func newRedactor(c trigger.Connection) func(string) string {
 	// Blanking a word that readers know to be there would give the password away, not hide it.
 	known := append(c.Hosts(), "", "password")
 	var forms []string
-	for _, secret := range []trigger.Secret{c.Password, c.SentinelPassword, c.Key} {
+	for _, secret := range append(c.Address.Secrets(), c.Password, c.Key) {
 		if text := secret.Reveal(); !slices.Contains(known, text) {
 			quoted := strconv.Quote(text)
 			forms = append(forms, text, quoted[1:len(quoted)-1],

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -22,7 +23,8 @@ func TestRedaction(t *testing.T) {
 		{"redis", "lookup redis", "lookup redis"},
 	} {
 		redact := newRedactor(trigger.Connection{
-			Addrs: "redis:6379", Username: "app", Password: trigger.NewSecret(tc.password), SentinelPassword: trigger.NewSecret("sentinel-pw"),
+			Address:  redis.Address{Servers: "redis:6379", SentinelPassword: trigger.NewSecret("sentinel-pw")},
+			Username: "app", Password: trigger.NewSecret(tc.password),
 		})
 		if got := redact(tc.text); got != tc.want {
 			t.Errorf("with the password %q got %q, want %q", tc.password, got, tc.want)

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -106,7 +107,7 @@ func parseConnections(parent entry, dir string, disk files) (map[string]named, e
 }
 
 func parseNamed(parent entry, dir string) (named, error) {
-	entries, err := parent.entries(append(trigger.ConnectionKeys(), "namespaces"))
+	entries, err := parent.entries(append(jobsystem.Builtin.ConnectionKeys(), "namespaces"))
 	if err != nil {
 		return named{}, err
 	}
@@ -172,7 +173,7 @@ func (n named) read(disk files) (trigger.Connection, error) {
 		values[s.key] = content
 	}
 
-	connection, err := trigger.ParseConnection(values)
+	connection, err := jobsystem.Builtin.ParseConnection(values)
 	if fault, ok := errors.AsType[*trigger.Error](err); ok {
 		if i := slices.IndexFunc(n.keys, func(s setting) bool { return s.key == fault.Key }); i >= 0 {
 			return connection, &lineError{n.keys[i].line, err}

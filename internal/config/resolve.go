@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -59,9 +60,11 @@ func (c *config) resolveNamed(namespace string, t trigger.Settings) (trigger.Con
 	resolved, asked := n.connection, t.Connection
 	resolved.Vhost = cmp.Or(resolved.Vhost, asked.Vhost)
 	resolved.KeyPrefix = cmp.Or(resolved.KeyPrefix, asked.KeyPrefix)
+	resolved.Source = t.Source
+	systems := jobsystem.Builtin.SystemsOn(resolved.Address.Transport())
 	switch {
-	case resolved.Source != t.Source:
-		return refuse("connection", fmt.Sprintf("%s is for source %s, not %s", t.ConnectionName, resolved.Source, t.Source))
+	case !slices.Contains(systems, t.Source):
+		return refuse("connection", fmt.Sprintf("%s is for source %s, not %s", t.ConnectionName, prose.Or(systems), t.Source))
 	case asked.Vhost != "" && asked.Vhost != resolved.Vhost:
 		return trigger.Connection{}, fmt.Errorf("vhost: %w, in which %s has another vhost", ErrForbidden, t.ConnectionName)
 	case asked.KeyPrefix != "" && asked.KeyPrefix != resolved.KeyPrefix:

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -16,7 +17,7 @@ func settings(tb testing.TB, pairs string) trigger.Settings {
 		key, value, _ := strings.Cut(pair, "=")
 		metadata[key] = value
 	}
-	s, err := trigger.Parse(metadata)
+	s, err := jobsystem.Builtin.Parse(metadata)
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -86,7 +86,7 @@ func withMemoryLimit(t *testing.T, limit int64, test func(t *testing.T, e *Engin
 		e := New(Options{
 			PollInterval: time.Second, ForgetAfter: time.Minute, MemoryLimit: limit, Log: slog.New(slog.DiscardHandler),
 			Open: func(c trigger.Connection) (scalers.Source, error) {
-				b := brokers[c.Addrs]
+				b := brokers[c.Hosts()[0]+":6379"]
 				b.change(func() { b.conns++; b.opened++ })
 				return b, nil
 			},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/budget"
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/internal/watch"
@@ -52,7 +53,7 @@ func newTracked(w *workload, id triggerID, metadata map[string]string) *tracked 
 	w.admitted++
 	t := &tracked{workload: w, id: id, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
-	t.settings, t.invalid = trigger.Parse(metadata)
+	t.settings, t.invalid = jobsystem.Builtin.Parse(metadata)
 	return t
 }
 

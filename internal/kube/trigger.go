@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -21,7 +22,7 @@ func ourTriggers(all []keda.Trigger) (ours []Trigger) {
 	for i, t := range all {
 		metadata := t.Metadata()
 		repeats := slices.ContainsFunc(ours, func(other Trigger) bool { return maps.Equal(other.metadata, metadata) })
-		if trigger.IsOurs(t.Type, metadata) && !repeats {
+		if jobsystem.Builtin.IsOurs(t.Type, metadata) && !repeats {
 			ours = append(ours, Trigger{Index: i, metadata: metadata})
 		}
 	}

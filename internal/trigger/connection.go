@@ -4,18 +4,23 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"net"
+	"maps"
 	"net/netip"
-	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
 // A Connection says how to reach one broker. It is normalised, so that two are
 // equal when they lead to the same data with the same credentials.
 type Connection struct {
 	Source SystemName
+	// Address is nil in a trigger that uses a named connection, until that is looked up.
+	Address Address
+	// KeyPrefix and Vhost choose a part of the broker. They alone may be set beside a named connection.
+	KeyPrefix, Vhost string
 	// Namespace, if set, is where hosts with no dot are looked up.
 	Namespace string
 	// Timeout bounds one reading of the broker.
@@ -28,99 +33,146 @@ type Connection struct {
 	CA        string
 	Cert, Key Secret
 	Insecure  bool
-
-	// Addrs holds the host:port of Redis or of each Sentinel, sorted and joined by commas.
-	Addrs                            string
-	RedisTLS                         bool
-	DB                               int
-	SentinelMaster, SentinelUsername string
-	SentinelPassword                 Secret
-	KeyPrefix                        string
-
-	// ManagementURL and AMQPURL hold neither credentials nor the vhost. AMQPURL may be empty.
-	ManagementURL, AMQPURL string
-	Vhost                  string
 }
 
 // String is a label for the broker with no credential in it, such as redis://host:6379/0.
 func (c Connection) String() string {
-	var label string
-	details := url.Values{}
-	if c.Source == RabbitMQ {
-		label = cmp.Or(c.AMQPURL, c.ManagementURL) + "/" + url.PathEscape(c.Vhost)
-	} else {
-		label = "redis://"
-		if c.RedisTLS {
-			label = "rediss://"
-		}
-		label += c.Addrs + "/" + strconv.Itoa(c.DB)
+	if c.Address == nil {
+		return ""
 	}
-	for name, value := range map[string]string{"master": c.SentinelMaster, "prefix": c.KeyPrefix, "namespace": c.Namespace} {
-		if value != "" {
-			details.Set(name, value)
-		}
-	}
-	if len(details) > 0 {
-		label += "?" + details.Encode()
-	}
-	return label
+	label, details := c.Address.Label(c.Vhost)
+	details.Set("prefix", c.KeyPrefix)
+	details.Set("namespace", c.Namespace)
+	maps.DeleteFunc(details, func(_ string, values []string) bool { return values[0] == "" })
+	return strings.TrimSuffix(label+"?"+details.Encode(), "?")
 }
 
 // WithDefaults fills in the vhost if nobody chose one.
 func (c Connection) WithDefaults() Connection {
-	if c.Source == RabbitMQ && c.Vhost == "" {
-		c.Vhost = "/"
-	}
+	c.Vhost = cmp.Or(c.Vhost, c.Address.Transport().DefaultVhost)
 	return c
 }
 
 // Hosts lists the names and IP addresses that the connection dials first.
 func (c Connection) Hosts() []string {
-	var hosts []string
-	for _, addr := range Split(c.Addrs, ",") {
-		if host, _, err := net.SplitHostPort(addr); err == nil {
-			hosts = append(hosts, host)
-		}
+	if c.Address == nil {
+		return nil
 	}
-	for _, raw := range []string{c.ManagementURL, c.AMQPURL} {
-		if u, err := url.Parse(raw); err == nil && u.Host != "" {
-			hosts = append(hosts, u.Hostname())
-		}
+	return c.Address.Hosts()
+}
+
+// UsesTLS reports whether any link to the broker is encrypted.
+func (c Connection) UsesTLS() bool { return c.Address != nil && c.Address.UsesTLS() }
+
+// HasTLSKeys reports whether brokerCA, brokerCert or brokerInsecure is set.
+func (c Connection) HasTLSKeys() bool { return c.tlsKey() != "" }
+
+func (c Connection) tlsKey() string {
+	switch {
+	case c.CA != "":
+		return "brokerCA"
+	case c.Cert != Secret{}:
+		return "brokerCert"
+	case c.Insecure:
+		return "brokerInsecure"
 	}
-	return hosts
+	return ""
 }
 
 // IsShortHost reports whether the host names a Service without saying in which namespace.
 func IsShortHost(host string) bool {
-	_, err := netip.ParseAddr(host)
-	return err != nil && host != "" && host != "localhost" && !strings.Contains(host, ".")
-}
-
-// UsesTLS reports whether any link to the broker is encrypted.
-func (c Connection) UsesTLS() bool {
-	return c.RedisTLS || strings.HasPrefix(c.ManagementURL, "https:") || strings.HasPrefix(c.AMQPURL, "amqps:")
-}
-
-func (f *Fields) connection(source SystemName) Connection {
-	c := Connection{Source: source, Timeout: f.timeout()}
-	tlsKey := f.readTLS(&c)
-	switch address := f.OneOf("url", "host", "address"); {
-	case address == "":
-		f.Fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
-	case source == RabbitMQ:
-		f.readRabbitMQ(&c, address)
-	default:
-		c.RedisTLS = tlsKey != "" // unless a URL's scheme says otherwise
-		f.readRedis(&c, address)
+	if _, err := netip.ParseAddr(host); err == nil {
+		return false
 	}
-	if tlsKey != "" && !c.UsesTLS() {
-		f.Fail(tlsKey, "has no effect on a plain-text URL; use rediss://, amqps:// or https://")
+	return host != "" && host != "localhost" && !strings.Contains(host, ".")
+}
+
+var addressKeys = []string{"url", "host", "address"}
+
+func (f *Fields) inlineConnection(system System) Connection {
+	addressKey := f.OneOf(addressKeys...)
+	transport := f.chooseTransport(system.Transports, addressKey)
+	switch {
+	case addressKey == "":
+		f.Fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
+	case transport == nil:
+		f.Fail(addressKey, "must start with %s for source %s", ListSchemes(system.Transports), system.Name)
+	default:
+		if c := f.connection(transport, addressKey); f.err == nil {
+			return c.WithDefaults()
+		}
+	}
+	return Connection{}
+}
+
+// chooseTransport returns nil if the address suits none of them.
+func (f *Fields) chooseTransport(transports []*Transport, addressKey string) (chosen *Transport) {
+	scheme, _, isURL := strings.Cut(strings.ToLower(f.Text(addressKey)), "://")
+	for _, t := range transports {
+		if isURL && slices.Contains(slices.Concat(t.Schemes, t.SchemeAliases), scheme) {
+			return t
+		}
+		if t.BareAddresses && addressKey != "url" {
+			chosen = cmp.Or(chosen, t)
+		}
+	}
+	return chosen
+}
+
+// ListSchemes words the transports' schemes: redis:// or rediss://.
+func ListSchemes(transports []*Transport) string {
+	var schemes []string
+	for _, t := range transports {
+		for _, scheme := range t.Schemes {
+			schemes = append(schemes, scheme+"://")
+		}
+	}
+	return prose.Or(schemes)
+}
+
+func (f *Fields) connection(transport *Transport, addressKey string) Connection {
+	for _, other := range f.parser.transports {
+		for _, k := range other.Keys {
+			if f.given[k.canonical()].key.Name == k.Name && !k.in(transport.Keys) {
+				f.Fail(k.canonical(), "applies only to %s, and the broker is %s", other.Name, transport.Name)
+			}
+		}
+	}
+	c := Connection{Timeout: f.timeout()}
+	f.readTLS(&c)
+	transport.Read(f, &c, addressKey)
+	if c.HasTLSKeys() && !c.UsesTLS() {
+		f.Fail(c.tlsKey(), "has no effect on a plain-text URL; use rediss://, amqps:// or https://")
 	}
 	return c
 }
 
-// readTLS returns the name of a key that asks for TLS, if any does.
-func (f *Fields) readTLS(c *Connection) string {
+// besideNamedConnection reads the little that a trigger may add to a named
+// connection. Anything more could send its credentials somewhere else.
+func (f *Fields) besideNamedConnection() Connection {
+	for _, name := range slices.Sorted(maps.Keys(f.given)) {
+		choosesPart := name == "keyPrefix" || name == "vhost"
+		if f.parser.key(name).Connection && !choosesPart {
+			f.Fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
+		}
+	}
+	return Connection{KeyPrefix: f.KeyPrefix(), Vhost: f.Vhost("vhost", f.Text("vhost"))}
+}
+
+// KeyPrefix reads keyPrefix, without the colon that may end it.
+func (f *Fields) KeyPrefix() string {
+	return f.CheckName("keyPrefix", strings.TrimSuffix(f.Text("keyPrefix"), ":"))
+}
+
+// Vhost checks a vhost that was given under the named key.
+func (f *Fields) Vhost(name, vhost string) string {
+	if vhost == "." || vhost == ".." {
+		f.Fail(name, "names a vhost that the management API cannot address")
+	}
+	return f.CheckName(name, vhost)
+}
+
+func (f *Fields) readTLS(c *Connection) {
 	cert, key := f.Text("brokerCert"), f.Text("brokerKey")
 	c.CA, c.Cert, c.Key = f.Text("brokerCA"), NewSecret(cert), NewSecret(key)
 	c.Insecure = f.Flag("brokerInsecure")
@@ -148,16 +200,6 @@ func (f *Fields) readTLS(c *Connection) string {
 			f.Fail("brokerKey", "must be the private key of %s, as PEM and not encrypted", f.Typed("brokerCert"))
 		}
 	}
-
-	switch {
-	case c.CA != "":
-		return "brokerCA"
-	case cert != "":
-		return "brokerCert"
-	case c.Insecure:
-		return "brokerInsecure"
-	}
-	return ""
 }
 
 const notACertificate = "holds no certificate; it takes the PEM text from -----BEGIN CERTIFICATE----- on, not a path or base64"

@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -19,30 +20,7 @@ const (
 	FileSuffix = "File"
 )
 
-// table holds every key by its name in lower case.
-var table = func() map[string]key {
-	byName := map[string]key{}
-	for _, s := range sections {
-		for _, k := range s.keys {
-			byName[strings.ToLower(k.name)] = k
-		}
-	}
-	return byName
-}()
-
-func row(name string) key { return table[strings.ToLower(name)] }
-
-// canonical is the name under which the key's value is kept.
-func (k key) canonical() string {
-	if k.sameAs != "" {
-		return k.sameAs
-	}
-	return k.name
-}
-
-func (k key) refused() bool { return k.refusal != "" && k.choices == nil }
-
-// A dialect is the set of keys that one kind of document takes.
+// A dialect holds what differs between a trigger and a named connection in the config file.
 type dialect struct {
 	suffix         string
 	connectionOnly bool
@@ -60,23 +38,20 @@ var (
 
 // find accepts any letter case, except in the suffix: KEDA resolves only an
 // exact FromEnv, and would hand us the variable's name under any other.
-func (d dialect) find(typed string) (key, bool) {
-	if k, ok := table[strings.ToLower(typed)]; ok {
-		return k, k.connection || !d.connectionOnly
+func (p *Parser) find(d dialect, typed string) (Key, bool) {
+	if k := p.key(typed); k.Name != "" {
+		return k, k.Connection || !d.connectionOnly
 	}
-	k := row(strings.TrimSuffix(typed, d.suffix))
-	return k, k.connection
+	k := p.key(strings.TrimSuffix(typed, d.suffix))
+	return k, k.Connection
 }
 
-func (d dialect) names() []string {
-	var names []string
-	for _, s := range sections {
-		for _, k := range s.keys {
-			if k.connection {
-				names = append(names, k.name, k.name+d.suffix)
-			} else if !d.connectionOnly && !k.refused() {
-				names = append(names, k.name)
-			}
+func (p *Parser) knownKeys(d dialect) (names []string) {
+	for _, k := range p.keys {
+		if k.Connection {
+			names = append(names, k.Name, k.Name+d.suffix)
+		} else if !d.connectionOnly && !k.Refused() {
+			names = append(names, k.Name)
 		}
 	}
 	return names
@@ -84,13 +59,14 @@ func (d dialect) names() []string {
 
 // A field is a key that was given a value.
 type field struct {
-	key         key
+	key         Key
 	typed, text string
 }
 
-// fields holds the values of one trigger by canonical name. Its methods keep
-// the first error and carry on, so that parsing reads as a list of keys.
+// Fields holds the values of one trigger. Its methods take a key's canonical name.
+// They keep the first error and carry on, so that parsing reads as a list of keys.
 type Fields struct {
+	parser  *Parser
 	dialect dialect
 	given   map[string]field
 	err     error
@@ -98,18 +74,29 @@ type Fields struct {
 	patternBytes int
 }
 
-func (d dialect) read(metadata map[string]string) *Fields {
-	f := &Fields{dialect: d, given: map[string]field{}, err: checkSize(metadata)}
+func (p *Parser) read(d dialect, metadata map[string]string) *Fields {
+	f := &Fields{parser: p, dialect: d, given: map[string]field{}, err: checkSize(metadata)}
 	if f.err != nil {
 		return f
 	}
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
-		k, ok := d.find(typed)
+		k, ok := p.find(d, typed)
 		if !ok {
-			f.err = UnknownKey(typed, d.names())
+			f.err = UnknownKey(typed, p.knownKeys(d))
 			break
 		}
 		f.add(k, typed, metadata[typed])
+	}
+	return f
+}
+
+// readOnly reads the named keys of a trigger, in any of their spellings, and ignores the rest.
+func (p *Parser) readOnly(metadata map[string]string, names ...string) *Fields {
+	f := &Fields{parser: p, given: map[string]field{}}
+	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
+		if k, ok := p.find(inTrigger, typed); ok && slices.Contains(names, k.canonical()) {
+			f.add(k, typed, metadata[typed])
+		}
 	}
 	return f
 }
@@ -128,9 +115,9 @@ func checkSize(metadata map[string]string) error {
 	return nil
 }
 
-func (f *Fields) add(k key, typed, value string) {
+func (f *Fields) add(k Key, typed, value string) {
 	name := k.canonical()
-	holds := row(name).holds
+	holds := f.parser.key(name).Holds
 	text := holds.clean(value)
 	if text == "" {
 		return // what a template leaves of an unset value
@@ -141,14 +128,15 @@ func (f *Fields) add(k key, typed, value string) {
 	}
 	f.given[name] = field{key: k, typed: typed, text: text}
 
+	mayBeLong := holds == PEM || name == "queues"
 	switch {
-	case k.refused():
-		f.Fail(name, "not supported; %s", k.refusal)
-	case len(text) > MaxTextBytes && holds != PEM && name != "queues":
+	case k.Refused():
+		f.Fail(name, "not supported; %s", k.Refusal)
+	case len(text) > MaxTextBytes && !mayBeLong:
 		f.Fail(name, "is longer than %d KiB", MaxTextBytes>>10)
-	case holds == plain && strings.Contains(text, "://"):
+	case holds == Plain && strings.Contains(text, "://"):
 		f.Fail(name, "must not be a URL; the broker's goes in url")
-	case k.choices != nil:
+	case k.Choices != nil:
 		f.Choice(name)
 	}
 }
@@ -158,7 +146,7 @@ var trailingLines = regexp.MustCompile(`[\r\n]\s*$`)
 func (c Content) clean(value string) string {
 	value = strings.TrimPrefix(value, "\ufeff") // Windows editors start a file with it
 	switch c {
-	case password:
+	case Password:
 		return trailingLines.ReplaceAllString(value, "")
 	case PEM:
 		// An environment variable often holds PEM with \n for each line break.
@@ -179,28 +167,31 @@ func Split(text, separators string) []string {
 	return items
 }
 
+// Fail records a fault in a key, unless there is one already. It must not quote the value.
 func (f *Fields) Fail(name, format string, args ...any) {
 	if f.err == nil {
 		f.err = &Error{Key: f.Typed(name), Problem: fmt.Sprintf(format, args...)}
 	}
 }
 
+// FailWithoutPassword records that a username came without the password under this key.
+func (f *Fields) FailWithoutPassword(name string) {
+	f.Fail(name, "is needed with a username, but %s", f.dialect.missing)
+}
+
+// Has reports whether the key was given a value.
 func (f *Fields) Has(name string) bool { return f.given[name].text != "" }
 
 // Typed is the key as the user spelled it.
-func (f *Fields) Typed(name string) string {
-	if f.Has(name) {
-		return f.given[name].typed
-	}
-	return name
+func (f *Fields) Typed(name string) string { return cmp.Or(f.given[name].typed, name) }
+
+// Text is the key's value, or its default.
+func (f *Fields) Text(name string) string {
+	return cmp.Or(f.given[name].text, f.parser.key(name).Default)
 }
 
-func (f *Fields) Text(name string) string {
-	if f.Has(name) {
-		return f.given[name].text
-	}
-	return row(name).preset
-}
+// Name is [Fields.Text], checked by [Fields.CheckName].
+func (f *Fields) Name(name string) string { return f.CheckName(name, f.Text(name)) }
 
 // OneOf returns whichever of the keys is set, or "" for none.
 func (f *Fields) OneOf(names ...string) string {
@@ -215,15 +206,6 @@ func (f *Fields) OneOf(names ...string) string {
 		}
 	}
 	return found
-}
-
-// checkSource refuses the keys of the other kind of broker.
-func (f *Fields) checkSource(source SystemName) {
-	for _, name := range slices.Sorted(maps.Keys(f.given)) {
-		if only := f.given[name].key.only; only != "" && only != source {
-			f.Fail(name, "applies only to source %s", only)
-		}
-	}
 }
 
 // CheckName vets text that will be shown in logs, labels and terminals.

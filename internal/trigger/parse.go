@@ -2,27 +2,89 @@ package trigger
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/busyhold/busyhold/internal/prose"
 )
 
+// A Parser reads the triggers of a set of job systems. Each of its errors is an [*Error].
+type Parser struct {
+	systems    []System
+	transports []*Transport
+	keys       []Key
+	byName     map[string]Key // in lower case
+}
+
+// NewParser panics if two systems declare a key of one name differently.
+func NewParser(systems ...System) *Parser {
+	p := &Parser{systems: systems, byName: map[string]Key{}}
+	source := sourceKey
+	var theirs []Key
+	for _, s := range systems {
+		source.Choices = append(source.Choices, string(s.Name))
+		for _, t := range s.Transports {
+			theirs = append(theirs, t.Keys...)
+			if !slices.Contains(p.transports, t) {
+				p.transports = append(p.transports, t)
+			}
+		}
+		theirs = append(theirs, s.Keys...)
+	}
+	for _, k := range slices.Concat([]Key{source}, commonKeys, theirs) {
+		if earlier := p.key(k.Name); earlier.Name == "" {
+			p.keys, p.byName[strings.ToLower(k.Name)] = append(p.keys, k), k
+		} else if !reflect.DeepEqual(earlier, k) {
+			panic("the trigger key " + k.Name + " has two meanings")
+		}
+	}
+	return p
+}
+
+// Keys lists every key, the common ones first.
+func (p *Parser) Keys() []Key { return p.keys }
+
+func (p *Parser) key(name string) Key { return p.byName[strings.ToLower(name)] }
+
+// OnlyFor names the systems that take a key, and is empty for a common one.
+func (p *Parser) OnlyFor(k Key) []SystemName {
+	return p.systemsWhere(func(s System) bool {
+		return k.in(s.Keys) || slices.ContainsFunc(s.Transports, func(t *Transport) bool { return k.in(t.Keys) })
+	})
+}
+
+// SystemsOn names the systems that run on a transport.
+func (p *Parser) SystemsOn(t *Transport) []SystemName {
+	return p.systemsWhere(func(s System) bool { return slices.Contains(s.Transports, t) })
+}
+
+func (p *Parser) systemsWhere(holds func(System) bool) (names []SystemName) {
+	for _, s := range p.systems {
+		if holds(s) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
 // Parse reads the metadata of a trigger as KEDA sends it, which is with each
-// FromEnv key holding its variable's value. Every error is an [*Error].
-func Parse(metadata map[string]string) (Settings, error) {
-	f := inTrigger.read(metadata)
-	var s Settings
-	s.Source, s.JobsPerPod = f.target()
+// FromEnv key holding its variable's value.
+func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
+	f := p.read(inTrigger, metadata)
+	system, jobsPerPod := f.target(metadata)
 	if f.err != nil {
 		return Settings{}, f.err
 	}
 
-	s.ConnectionName = f.CheckName("connection", f.Text("connection"))
+	s := Settings{Source: system.Name, JobsPerPod: jobsPerPod, ConnectionName: f.Name("connection")}
 	if s.ConnectionName != "" {
-		s.Connection = f.besideNamedConnection(s.Source)
+		s.Connection = f.besideNamedConnection()
 	} else {
-		s.Connection = f.connection(s.Source).WithDefaults()
+		s.Connection = f.inlineConnection(system)
 	}
-	s.Query = f.query(&s.Connection)
+	s.Connection.Source = system.Name
+	s.Query = f.query(system, &s.Connection)
 	s.PatternBytes = f.patternBytes
 
 	s.ActivationJobs = f.jobs("activationJobs", 0)
@@ -45,90 +107,70 @@ func Parse(metadata map[string]string) (Settings, error) {
 
 // ParseTarget reads only the source and jobsPerPod, and overlooks faults in
 // other keys: KEDA hides the errors of GetMetricSpec, so other calls report them.
-func ParseTarget(metadata map[string]string) (SystemName, float64, error) {
-	f := pick(metadata, "source", "jobsPerPod")
-	if queue := pick(metadata, "queueName"); queue.Has("queueName") {
-		f.given["queueName"] = field{text: queue.Text("queueName")}
-	}
-	source, jobsPerPod := f.target()
+func (p *Parser) ParseTarget(metadata map[string]string) (SystemName, float64, error) {
+	f := p.readOnly(metadata, "source", "jobsPerPod")
+	system, jobsPerPod := f.target(metadata)
 	if f.err != nil {
 		return "", 0, f.err
 	}
-	return source, jobsPerPod, nil
+	return system.Name, jobsPerPod, nil
 }
 
 // IsOurs reports whether a trigger in a ScaledObject or ScaledJob is meant for busyhold.
-func IsOurs(triggerType string, metadata map[string]string) bool {
-	if triggerType != "external" && triggerType != "external-push" {
-		return false
-	}
-	return pick(metadata, "source").Choice("source") != ""
+func (p *Parser) IsOurs(triggerType string, metadata map[string]string) bool {
+	isExternal := triggerType == "external" || triggerType == "external-push"
+	return isExternal && p.readOnly(metadata, "source").Choice("source") != ""
 }
 
-// pick reads only the named keys, in any of their spellings.
-func pick(metadata map[string]string, names ...string) *Fields {
-	picked := map[string]key{}
-	for typed := range metadata {
-		if k, ok := inTrigger.find(typed); ok && slices.Contains(names, k.canonical()) {
-			picked[typed] = k
+func (f *Fields) target(metadata map[string]string) (system System, jobsPerPod float64) {
+	name := SystemName(f.Choice("source"))
+	if name == "" {
+		return System{}, 0
+	}
+	system = f.parser.systems[slices.IndexFunc(f.parser.systems, func(s System) bool { return s.Name == name })]
+	f.refuseKeysOfOtherSystems(name)
+	if f.Has("jobsPerPod") {
+		return system, f.jobs("jobsPerPod", MinJobsPerPod)
+	}
+	for _, k := range system.Keys {
+		if k.JobsPerPod > 0 && f.parser.readOnly(metadata, k.Name).Has(k.Name) {
+			return system, k.JobsPerPod
 		}
 	}
-	f := &Fields{given: map[string]field{}}
-	for _, typed := range slices.Sorted(maps.Keys(picked)) {
-		f.add(picked[typed], typed, metadata[typed])
-	}
-	return f
+	return system, system.JobsPerPod
 }
 
-func (f *Fields) target() (source SystemName, jobsPerPod float64) {
-	source = SystemName(f.Choice("source"))
-	f.checkSource(source)
-	switch {
-	case f.Has("jobsPerPod"):
-		return source, f.jobs("jobsPerPod", MinJobsPerPod)
-	case source == Sidekiq:
-		return source, 5
-	case f.Has("queueName"): // a trigger that was moved over keeps KEDA's default
-		return source, 20
-	default:
-		return source, 1
-	}
-}
-
-// besideNamedConnection reads the little that a trigger may add to a named
-// connection. Anything more could send its credentials somewhere else.
-func (f *Fields) besideNamedConnection(source SystemName) Connection {
+func (f *Fields) refuseKeysOfOtherSystems(allowed ...SystemName) {
+	isAllowed := func(name SystemName) bool { return slices.Contains(allowed, name) }
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
-		if row(name).connection && name != "keyPrefix" && name != "vhost" {
-			f.Fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
+		if only := f.parser.OnlyFor(f.given[name].key); only != nil && !slices.ContainsFunc(only, isAllowed) {
+			f.Fail(name, "applies only to source %s", prose.Or(only))
 		}
 	}
-	return Connection{Source: source, KeyPrefix: f.KeyPrefix(), Vhost: f.Vhost("vhost", f.Text("vhost"))}
 }
 
 // ParseConnection reads a named connection of the config file, with each key
-// that ends in [FileSuffix] holding its file's content. The address decides the
-// source. Vhost stays empty unless it is given, so that a trigger may choose it.
-func ParseConnection(keys map[string]string) (Connection, error) {
-	f := inConfig.read(keys)
-	source := Sidekiq
-	address := f.OneOf("url", "host", "address")
-	scheme, _, isURL := strings.Cut(strings.ToLower(f.Text(address)), "://")
-	switch {
-	case address == "":
+// that ends in [FileSuffix] holding its file's content. It leaves Source, and
+// Vhost unless that is given, for the trigger to choose.
+func (p *Parser) ParseConnection(keys map[string]string) (Connection, error) {
+	f := p.read(inConfig, keys)
+	addressKey := f.OneOf(addressKeys...)
+	transport := f.chooseTransport(p.transports, addressKey)
+	if addressKey == "" {
 		f.Fail("url", "is missing")
-	case rabbitSchemes[scheme].port != "" && isURL:
-		source = RabbitMQ
-	case address == "url" && scheme != "redis" && scheme != "rediss":
-		f.Fail("url", "must start with redis://, rediss://, amqp://, amqps://, http:// or https://")
+	} else if transport == nil {
+		f.Fail(addressKey, "must start with %s", ListSchemes(p.transports))
 	}
-	f.checkSource(source)
-	c := f.connection(source)
+	if f.err != nil {
+		return Connection{}, f.err
+	}
+	f.refuseKeysOfOtherSystems(p.SystemsOn(transport)...)
+	c := f.connection(transport, addressKey)
 	if f.err != nil {
 		return Connection{}, f.err
 	}
 	return c, nil
 }
 
-// ConnectionKeys lists the keys that [ParseConnection] takes.
-func ConnectionKeys() []string { return inConfig.names() }
+// ConnectionKeys lists the keys that [Parser.ParseConnection] takes.
+func (p *Parser) ConnectionKeys() []string { return p.knownKeys(inConfig) }

@@ -29,15 +29,6 @@ type Settings struct {
 	ProtectNodes               bool
 }
 
-// A SystemName names a job system, as the source key does.
-type SystemName string
-
-// The values of the source key.
-const (
-	Sidekiq  SystemName = "sidekiq"
-	RabbitMQ SystemName = "rabbitmq"
-)
-
 // Mode says which pods are kept when the work shrinks.
 type Mode string
 

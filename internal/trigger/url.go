@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// A brokerURL is a URL cut into its parts. net/url will not do: it refuses a
+// A URL is a broker's URL, cut into its parts. net/url will not do: it refuses a
 // list of Sentinels, and its errors quote the password.
 type URL struct {
 	Scheme             string
@@ -21,6 +21,7 @@ type URL struct {
 	Path, Query string
 }
 
+// URL reads a key's value, and is zero if that has no scheme.
 func (f *Fields) URL(name string) URL {
 	scheme, rest, ok := strings.Cut(f.Text(name), "://")
 	if !ok {
@@ -29,7 +30,7 @@ func (f *Fields) URL(name string) URL {
 	u := URL{Scheme: strings.ToLower(scheme), Hosts: rest}
 	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
 		if strings.Contains(rest[end:], "@") {
-			// Read on, and part of a password would be taken for the host and shown.
+			// Otherwise part of a password would be taken for the host, and shown.
 			f.Fail(name, "has an @ after a /, ? or #; %s", escapeAdvice)
 			return u
 		}
@@ -47,6 +48,7 @@ func (f *Fields) URL(name string) URL {
 
 const escapeAdvice = "percent-encode special characters, or use the password key, which needs no escaping"
 
+// Unescape decodes part of the URL under a key.
 func (f *Fields) Unescape(name, escaped string) string {
 	text, err := url.PathUnescape(escaped)
 	if err != nil {
@@ -57,7 +59,7 @@ func (f *Fields) Unescape(name, escaped string) string {
 
 var hostname = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,253}$`)
 
-// HostPort gives the one spelling of host, host:port or [IPv6]:port.
+// HostPort normalises host, host:port or [IPv6]:port, so that equal addresses compare equal.
 func (f *Fields) HostPort(name, text, defaultPort string) string {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
@@ -75,6 +77,7 @@ func (f *Fields) HostPort(name, text, defaultPort string) string {
 	return net.JoinHostPort(host, f.Port(name, port))
 }
 
+// Port checks a port, and drops any leading zeros.
 func (f *Fields) Port(name, text string) string {
 	port, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || port == 0 {

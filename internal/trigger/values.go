@@ -11,21 +11,22 @@ import (
 
 var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// Choice returns the table's spelling of the value, so idleFirst gives idle-first.
+// Choice returns the key's own spelling of the value, so idleFirst gives idle-first.
 func (f *Fields) Choice(name string) string {
-	k := row(name)
-	for _, choice := range k.choices {
+	k := f.parser.key(name)
+	for _, choice := range k.Choices {
 		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.Text(name))) {
 			return choice
 		}
 	}
-	if k.refusal != "" && f.Has(name) {
-		f.Fail(name, "must be %s; %s", prose.Or(k.choices), k.refusal)
+	if k.Refusal != "" && f.Has(name) {
+		f.Fail(name, "must be %s; %s", prose.Or(k.Choices), k.Refusal)
 	}
-	f.Fail(name, "must be %s", prose.Or(k.choices))
+	f.Fail(name, "must be %s", prose.Or(k.Choices))
 	return ""
 }
 
+// Flag reads a boolean.
 func (f *Fields) Flag(name string) bool {
 	set, ok := ParseBool(f.Text(name))
 	if !ok {
@@ -57,6 +58,7 @@ func (f *Fields) jobs(name string, least float64) float64 {
 // ParseDuration reads a time as people type it. A bare number is seconds, and off is zero.
 func ParseDuration(text string) (d time.Duration, ok bool) { return parseDuration(text, "s") }
 
+// Duration reads a time of at most the given length.
 func (f *Fields) Duration(name string, most time.Duration) time.Duration {
 	d, ok := ParseDuration(f.Text(name))
 	if !ok || d > most {
@@ -69,7 +71,7 @@ func (f *Fields) Duration(name string, most time.Duration) time.Duration {
 func (f *Fields) timeout() time.Duration {
 	d, ok := parseDuration(f.Text("timeout"), "ms")
 	if ok && d == 0 { // KEDA's way to ask for the default
-		d, ok = parseDuration(row("timeout").preset, "ms")
+		d, ok = parseDuration(f.parser.key("timeout").Default, "ms")
 	}
 	if !ok || d < MinTimeout || d > MaxTimeout {
 		f.Fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", MinTimeout, MaxTimeout.Minutes())

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -50,17 +51,17 @@ func (c *conversion) takeParameter(p authParameter, variable string) {
 func (c *conversion) get(key string) string { return strings.TrimSpace(c.given[key]) }
 
 func (c *conversion) newVariable(key, holding string) string {
-	if key == "host" && c.source == trigger.RabbitMQ {
+	if key == "host" && c.source == jobsystem.RabbitMQ {
 		key = "url"
 	}
-	name := map[trigger.SystemName]string{trigger.Sidekiq: "REDIS_", trigger.RabbitMQ: "RABBITMQ_"}[c.source] + strings.ToUpper(key)
+	name := map[trigger.SystemName]string{jobsystem.Sidekiq: "REDIS_", jobsystem.RabbitMQ: "RABBITMQ_"}[c.source] + strings.ToUpper(key)
 	c.wanted[name] = holding
 	return name
 }
 
 func (c *conversion) convert() {
 	for old, key := range connectionKeys {
-		if old == "host" && c.source == trigger.RabbitMQ {
+		if old == "host" && c.source == jobsystem.RabbitMQ {
 			key = "url"
 		}
 		value, variable := c.get(old), c.get(old+fromEnv)
@@ -74,7 +75,7 @@ func (c *conversion) convert() {
 			c.keys[key+fromEnv] = variable
 		}
 	}
-	if c.source == trigger.Sidekiq {
+	if c.source == jobsystem.Sidekiq {
 		c.convertRedis()
 	} else {
 		c.convertRabbitMQ()

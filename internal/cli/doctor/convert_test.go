@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/internal/jobsystem"
 )
 
 // environment is what KEDA would put in place of each variable's name.
@@ -110,7 +110,7 @@ func TestTheSuggestedTriggerParsesAndMeansTheSame(t *testing.T) {
 					resolved[key] = text
 				}
 			}
-			if _, err := trigger.Parse(resolved); err != nil || !trigger.IsOurs(suggested[0].Type, resolved) {
+			if _, err := jobsystem.Builtin.Parse(resolved); err != nil || !jobsystem.Builtin.IsOurs(suggested[0].Type, resolved) {
 				t.Errorf("busyhold would refuse the suggestion: %v", err)
 			}
 			want["scalerAddress"], want["source"] = usualAddress, got["source"]

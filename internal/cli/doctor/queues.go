@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // checkQueueNames is for RabbitMQ, where a name may hold a space. A Sidekiq trigger refuses one.
 func (e *exam) checkQueueNames(t *queueTrigger) {
 	i := slices.IndexFunc(t.settings.Query.Queues, func(name string) bool { return strings.Contains(name, " ") })
-	if i < 0 || t.source != trigger.RabbitMQ || t.value("queueName") != "" {
+	if i < 0 || t.source != jobsystem.RabbitMQ || t.value("queueName") != "" {
 		return
 	}
 	e.add(Finding{
@@ -25,7 +25,7 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 
 // checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is at fault already.
 func (e *exam) checkWorkerQueues(w worker) {
-	if !slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.source == trigger.Sidekiq }) ||
+	if !slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq }) ||
 		slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.invalid != nil }) {
 		return
 	}
@@ -44,5 +44,5 @@ func (e *exam) checkWorkerQueues(w worker) {
 }
 
 func (t *queueTrigger) readsSidekiq(queue string) bool {
-	return t.source == trigger.Sidekiq && (t.settings.Query.Selects(queue) || strings.HasSuffix(":"+t.value("listName"), ":queue:"+queue))
+	return t.source == jobsystem.Sidekiq && (t.settings.Query.Selects(queue) || strings.HasSuffix(":"+t.value("listName"), ":queue:"+queue))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -145,7 +146,7 @@ func (e *exam) checkSlots(label string, v view) {
 }
 
 func (e *exam) checkConsumers(label string, v view) {
-	if v.Source != string(trigger.RabbitMQ) {
+	if v.Source != string(jobsystem.RabbitMQ) {
 		return
 	}
 	var autoAcking int
@@ -183,7 +184,7 @@ func (e *exam) checkExpectedJobLength(t *queueTrigger) {
 	if e.pod != nil && e.grace() > longest {
 		longest, setting = e.grace(), "the grace period"
 	}
-	if t.source == trigger.RabbitMQ && longest > usualConsumerTimeout {
+	if t.source == jobsystem.RabbitMQ && longest > usualConsumerTimeout {
 		e.add(Finding{
 			ID: consumerTimeout, Severity: Note,
 			Problem:     fmt.Sprintf("%s: %s allows for jobs of %s.", t.label, setting, prose.Span(longest)),

@@ -6,11 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/internal/jobsystem"
 )
-
-// blindWindow is how late a broker may report a job that a worker has taken.
-var blindWindow = map[trigger.SystemName]time.Duration{trigger.Sidekiq: 10 * time.Second, trigger.RabbitMQ: 12 * time.Second}
 
 func (e *exam) checkBehavior() {
 	if e.Spec.Advanced.HPA.Behavior != nil || e.MaxReplicas() <= 1 {
@@ -72,7 +69,7 @@ func (e *exam) checkCooldown() {
 	}
 	var window time.Duration
 	for _, t := range e.triggers {
-		window = max(window, blindWindow[t.source])
+		window = max(window, jobsystem.Builtin.Lookup(t.source).ReportDelay)
 	}
 	if e.Cooldown() >= window {
 		return

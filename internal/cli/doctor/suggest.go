@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -17,7 +18,7 @@ const usualAddress = "busyhold.keda:9090"
 
 // isRate is true of a rabbitmq trigger that scales on something that busyhold does not measure.
 func (t *queueTrigger) isRate() bool {
-	return !t.ours && t.source == trigger.RabbitMQ && !slices.Contains([]string{"", "QueueLength"}, t.value("mode"))
+	return !t.ours && t.source == jobsystem.RabbitMQ && !slices.Contains([]string{"", "QueueLength"}, t.value("mode"))
 }
 
 func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {

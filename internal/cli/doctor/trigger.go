@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -44,13 +45,13 @@ func queueTriggers(specs []keda.Trigger, strays [][]string) []*queueTrigger {
 		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata(), strays: strays[i]}
 		switch {
 		case t.Type == "rabbitmq":
-			t.source = trigger.RabbitMQ
+			t.source = jobsystem.RabbitMQ
 		case (t.Type == "redis" || t.Type == "redis-sentinel") && strings.Contains(":"+t.value("listName"), ":queue:"):
-			t.source = trigger.Sidekiq
+			t.source = jobsystem.Sidekiq
 		// The address gives away a trigger whose type or source is missing or misspelt.
-		case trigger.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
+		case jobsystem.Builtin.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
 			t.ours = true
-			t.source, _, _ = trigger.ParseTarget(t.metadata)
+			t.source, _, _ = jobsystem.Builtin.ParseTarget(t.metadata)
 			t.settings, t.invalid = parseUnresolved(t.source, t.metadata, nil)
 		// What would tell whose trigger this is may be among the keys that slipped.
 		case t.isExternal() && (len(t.metadata) == 0 || len(t.strays) > 0):
@@ -95,7 +96,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 			Fix:         "Remove useCachedMetrics. busyhold answers from memory, so it saves the broker nothing.",
 		})
 	}
-	if t.source == trigger.Sidekiq && e.pod != nil {
+	if t.source == jobsystem.Sidekiq && e.pod != nil {
 		threads := 0
 		for _, w := range e.workers() {
 			threads += w.concurrency

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -77,17 +78,15 @@ func isCollection(raw json.RawMessage) bool { return raw[0] == '[' || raw[0] == 
 // parseUnresolved parses metadata whose FromEnv keys still hold the names of
 // variables. Each gets its value in shown, or else a stand-in that goes with any other keys.
 func parseUnresolved(source trigger.SystemName, metadata, shown map[string]string) (trigger.Settings, error) {
-	resolved := maps.Clone(metadata)
+	resolved, transport := maps.Clone(metadata), jobsystem.Builtin.UsualTransport(source)
 	for key, name := range metadata {
 		base, ok := strings.CutSuffix(key, fromEnv)
 		if !ok || name == "" {
 			continue
 		}
 		switch base = strings.ToLower(base); {
-		case source == trigger.RabbitMQ && (base == "url" || base == "host"):
-			resolved[key] = "amqps://user:password@broker"
-		case base == "url":
-			resolved[key] = "rediss://user:password@broker"
+		case base == "url", base == "host" && !transport.BareAddresses:
+			resolved[key] = transport.StandInURL
 		case base == "managementurl":
 			resolved[key] = "https://broker"
 		case base == "brokerca" || base == "brokercert" || base == "brokerkey" || base == "keyprefix":
@@ -105,7 +104,7 @@ func parseUnresolved(source trigger.SystemName, metadata, shown map[string]strin
 		delete(resolved, "brokerKey")
 	}
 	maps.Copy(resolved, shown)
-	return trigger.Parse(resolved)
+	return jobsystem.Builtin.Parse(resolved)
 }
 
 // checkValid takes the values of FromEnv keys that the manifests show.

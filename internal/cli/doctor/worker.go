@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -66,7 +67,7 @@ func (e *exam) workers() []worker {
 		return workers
 	}
 	c, _ := e.envSource()
-	sidekiq := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.source == trigger.Sidekiq })
+	sidekiq := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.source == jobsystem.Sidekiq })
 	return []worker{e.newWorker(*cmp.Or(c, &e.pod.Spec.Containers[0]), sidekiq)}
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -97,7 +98,7 @@ func summarize(full *keda.Object) Object {
 		Paused: full.Paused(), Trouble: trigger.Redact(trouble.Message),
 	}
 	for _, t := range full.Spec.Triggers {
-		if metadata := t.Metadata(); trigger.IsOurs(t.Type, metadata) {
+		if metadata := t.Metadata(); jobsystem.Builtin.IsOurs(t.Type, metadata) {
 			o.Addresses = append(o.Addresses, metadata["scalerAddress"])
 		} else if !slices.Contains(o.OtherTriggers, t.Type) {
 			o.OtherTriggers = append(o.OtherTriggers, t.Type)

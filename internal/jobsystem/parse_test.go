@@ -1,4 +1,4 @@
-package trigger
+package jobsystem
 
 import (
 	"maps"
@@ -9,17 +9,20 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
 type metadata = map[string]string
 
-// sidekiq and rabbit return the least trigger with more keys; an empty value takes a key out.
-func sidekiq(more metadata) metadata {
+// onSidekiq and onRabbit return the least trigger with more keys; an empty value takes a key out.
+func onSidekiq(more metadata) metadata {
 	return with(metadata{"source": "sidekiq", "url": "redis://redis"}, more)
 }
 
-func rabbit(more metadata) metadata {
+func onRabbit(more metadata) metadata {
 	return with(metadata{"source": "rabbitmq", "url": "amqp://rabbit", "queues": "jobs"}, more)
 }
 
@@ -29,9 +32,9 @@ func with(base, more metadata) metadata {
 	return base
 }
 
-func mustParse(t *testing.T, m metadata) Settings {
+func mustParse(t *testing.T, m metadata) trigger.Settings {
 	t.Helper()
-	s, err := Parse(m)
+	s, err := Builtin.Parse(m)
 	if err != nil {
 		t.Fatalf("Parse(%v): %v", m, err)
 	}
@@ -39,33 +42,33 @@ func mustParse(t *testing.T, m metadata) Settings {
 }
 
 var compare = cmp.Options{
-	cmpopts.EquateComparable(Secret{}),
+	cmpopts.EquateComparable(trigger.Secret{}),
 	cmp.Comparer(func(a, b *regexp.Regexp) bool { return a == b || a != nil && b != nil && a.String() == b.String() }),
 }
 
 func TestDefaults(t *testing.T) {
-	want := Settings{
+	want := trigger.Settings{
 		Source:     Sidekiq,
-		Connection: Connection{Source: Sidekiq, Addrs: "redis:6379", Timeout: 5 * time.Second},
+		Connection: trigger.Connection{Source: Sidekiq, Address: redis.Address{Servers: "redis:6379"}, Timeout: 5 * time.Second},
 		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second},
 		JobsPerPod: 5,
-		ScaleIn:    Auto,
+		ScaleIn:    trigger.Auto,
 	}
-	if diff := cmp.Diff(want, mustParse(t, sidekiq(nil)), compare); diff != "" {
+	if diff := cmp.Diff(want, mustParse(t, onSidekiq(nil)), compare); diff != "" {
 		t.Error(diff)
 	}
 
-	want = Settings{
+	want = trigger.Settings{
 		Source: RabbitMQ,
-		Connection: Connection{
-			Source: RabbitMQ, AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:15672", Vhost: "/",
-			Username: "guest", Password: NewSecret("guest"), Timeout: 5 * time.Second,
+		Connection: trigger.Connection{
+			Source: RabbitMQ, Address: rabbit.Address{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:15672"}, Vhost: "/",
+			Username: "guest", Password: trigger.NewSecret("guest"), Timeout: 5 * time.Second,
 		},
 		Query:      scalers.Query{Queues: []string{"jobs"}, Missing: scalers.MissingIsError},
 		JobsPerPod: 1,
-		ScaleIn:    Auto,
+		ScaleIn:    trigger.Auto,
 	}
-	if diff := cmp.Diff(want, mustParse(t, rabbit(nil)), compare); diff != "" {
+	if diff := cmp.Diff(want, mustParse(t, onRabbit(nil)), compare); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -77,13 +80,13 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 		"protectAfter": "90", "protectUntil": "1H 30 m", "protectNodes": "True", "smoothing": "1.5", "clearWithin": "2m",
 		"lookahead": "off", "timeout": "1500",
 	})
-	want := Settings{
+	want := trigger.Settings{
 		Source: Sidekiq,
-		Connection: Connection{
-			Source: Sidekiq, Addrs: "redis:6379", Password: NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
+		Connection: trigger.Connection{
+			Source: Sidekiq, Address: redis.Address{Servers: "redis:6379"}, Password: trigger.NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
 		},
 		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}, Ages: true},
-		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: IdleFirst,
+		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: trigger.IdleFirst,
 		ProtectAfter: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: true,
 		Smoothing: 1500 * time.Millisecond, ClearWithin: 2 * time.Minute,
 	}
@@ -94,7 +97,7 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 
 func TestMissingQueue(t *testing.T) {
 	for text, want := range map[string]scalers.Missing{"error": scalers.MissingIsError, "Empty": scalers.MissingIsEmpty, "wake": scalers.MissingWakes} {
-		if got := mustParse(t, rabbit(metadata{"missingQueue": text})).Query.Missing; got != want {
+		if got := mustParse(t, onRabbit(metadata{"missingQueue": text})).Query.Missing; got != want {
 			t.Errorf("missingQueue %s gave %v, want %v", text, got, want)
 		}
 	}
@@ -110,26 +113,26 @@ func TestKEDAsTriggersMeanTheSameHere(t *testing.T) {
 		},
 		"redis with a namespace, and a colon in the queue's name": {
 			metadata{"source": "sidekiq", "hostFromEnv": "redis", "portFromEnv": "6379", "listName": "resque:gitlab:queue:cron:queue:x"},
-			sidekiq(metadata{"keyPrefix": "resque:gitlab", "queues": "cron:queue:x"}),
+			onSidekiq(metadata{"keyPrefix": "resque:gitlab", "queues": "cron:queue:x"}),
 		},
 		"redis-sentinel": {
 			metadata{"source": "sidekiq", "hosts": "b, a", "ports": "2, 1", "sentinelMaster": "main", "sentinelUsername": "u",
 				"sentinelPasswordFromEnv": "pw", "listName": "queue:default"},
-			sidekiq(metadata{"url": "redis://a:1,b:2", "sentinelMaster": "main", "sentinelUsername": "u", "sentinelPassword": "pw"}),
+			onSidekiq(metadata{"url": "redis://a:1,b:2", "sentinelMaster": "main", "sentinelUsername": "u", "sentinelPassword": "pw"}),
 		},
 		"rabbitmq": {
 			metadata{"source": "rabbitmq", "hostFromEnv": "amqp://u:pw@rabbit/x", "protocol": "amqp", "vhostName": "shop", "queueName": "jobs",
 				"mode": "QueueLength", "value": "2.5", "activationValue": "7", "metricName": "old"},
-			rabbit(metadata{"url": "amqp://u:pw@rabbit/shop", "jobsPerPod": "2.5", "activationJobs": "7"}),
+			onRabbit(metadata{"url": "amqp://u:pw@rabbit/shop", "jobsPerPod": "2.5", "activationJobs": "7"}),
 		},
 		"rabbitmq keeps its default of 20": {
 			metadata{"source": "rabbitmq", "host": "http://rabbit:15672", "queueName": "jobs", "operation": "sum", "pageSize": "100",
 				"excludeUnacknowledged": "False", "useRegex": "false", "timeout": "0"},
-			rabbit(metadata{"url": "http://rabbit:15672", "jobsPerPod": "20"}),
+			onRabbit(metadata{"url": "http://rabbit:15672", "jobsPerPod": "20"}),
 		},
 		"rabbitmq's older queueLength": {
 			metadata{"source": "rabbitmq", "host": "amqp://rabbit", "queueName": "jobs", "queueLength": "3"},
-			rabbit(metadata{"jobsPerPod": "3"}),
+			onRabbit(metadata{"jobsPerPod": "3"}),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -146,19 +149,19 @@ func TestWhichQueuesAreSelected(t *testing.T) {
 		yes, no  []string
 	}{
 		"a pattern covers the whole name, and replaces the default queue": {
-			sidekiq(metadata{"queuePattern": "mail|sms_.*"}), []string{"mail", "sms_eu"}, []string{"mailers", "old_sms_eu", "Mail", "default"},
+			onSidekiq(metadata{"queuePattern": "mail|sms_.*"}), []string{"mail", "sms_eu"}, []string{"mailers", "old_sms_eu", "Mail", "default"},
 		},
 		"so does an exclusion, which spares named queues": {
-			sidekiq(metadata{"queues": "dead", "queuePattern": ".*", "excludePattern": "dead|slow"}), []string{"dead", "slower"}, []string{"slow"},
+			onSidekiq(metadata{"queues": "dead", "queuePattern": ".*", "excludePattern": "dead|slow"}), []string{"dead", "slower"}, []string{"slow"},
 		},
 		"useRegex matches any part in any case": {
-			rabbit(metadata{"queues": "", "queueName": "mail", "useRegex": "true"}), []string{"old_MAILERS"}, []string{"sms"},
+			onRabbit(metadata{"queues": "", "queueName": "mail", "useRegex": "true"}), []string{"old_MAILERS"}, []string{"sms"},
 		},
 		"queueName is one name, whatever is in it": {
-			rabbit(metadata{"queues": "", "queueName": "a,b.*"}), []string{"a,b.*"}, []string{"a", "a,bc"},
+			onRabbit(metadata{"queues": "", "queueName": "a,b.*"}), []string{"a,b.*"}, []string{"a", "a,bc"},
 		},
 		"a name on RabbitMQ may hold a space": {
-			rabbit(metadata{"queues": "new orders, mail"}), []string{"new orders", "mail"}, []string{"new", "orders"},
+			onRabbit(metadata{"queues": "new orders, mail"}), []string{"new orders", "mail"}, []string{"new", "orders"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -180,7 +183,7 @@ func TestWhichQueuesAreSelected(t *testing.T) {
 func TestTargetOverlooksOtherFaults(t *testing.T) {
 	for _, tc := range []struct {
 		metadata metadata
-		source   SystemName
+		source   trigger.SystemName
 		want     float64
 	}{
 		{metadata{"source": "sidekiq", "qeueus": "x", "url": "nonsense"}, Sidekiq, 5},
@@ -189,7 +192,7 @@ func TestTargetOverlooksOtherFaults(t *testing.T) {
 		{metadata{"source": "rabbitmq", "queueName": "(", "useRegex": "true"}, RabbitMQ, 20},
 		{metadata{"source": "rabbitmq"}, RabbitMQ, 1},
 	} {
-		source, got, err := ParseTarget(tc.metadata)
+		source, got, err := Builtin.ParseTarget(tc.metadata)
 		if source != tc.source || got != tc.want || err != nil {
 			t.Errorf("ParseTarget(%v) = %v, %v, %v; want %v, %v", tc.metadata, source, got, err, tc.source, tc.want)
 		}
@@ -202,7 +205,7 @@ func TestTargetNamesItsOwnFaults(t *testing.T) {
 		"jobsPerPod": {"source": "sidekiq", "jobsPerPod": "0"},
 		"value":      {"source": "rabbitmq", "value": "many"},
 	} {
-		_, _, err := ParseTarget(m)
+		_, _, err := Builtin.ParseTarget(m)
 		checkError(t, err, key, "must be")
 	}
 }
@@ -218,16 +221,16 @@ func TestIsOurs(t *testing.T) {
 		{"external", "", false},
 		{"redis", "sidekiq", false},
 	} {
-		if got := IsOurs(tc.triggerType, metadata{"source": tc.source, "urlFromEnv": "REDIS_URL"}); got != tc.want {
+		if got := Builtin.IsOurs(tc.triggerType, metadata{"source": tc.source, "urlFromEnv": "REDIS_URL"}); got != tc.want {
 			t.Errorf("IsOurs(%q, source %q) = %v", tc.triggerType, tc.source, got)
 		}
 	}
 }
 
 func BenchmarkParse(b *testing.B) {
-	m := sidekiq(metadata{"scalerAddress": "busyhold:9090", "url": "redis://:pw@redis:6379/1", "queues": "critical, default", "jobsPerPod": "10"})
+	m := onSidekiq(metadata{"scalerAddress": "busyhold:9090", "url": "redis://:pw@redis:6379/1", "queues": "critical, default", "jobsPerPod": "10"})
 	for b.Loop() {
-		if _, err := Parse(m); err != nil {
+		if _, err := Builtin.Parse(m); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -1,4 +1,4 @@
-package trigger
+package jobsystem
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/busyhold/busyhold/internal/certs/certstest"
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func TestRedisURLs(t *testing.T) {
@@ -22,7 +24,7 @@ func TestRedisURLs(t *testing.T) {
 		"redis://app:p%2Fw+@x:y@redis/1":   {"redis://redis:6379/1", "app", "p/w+@x:y"},
 		"redis://redis?db=4&pool_size=10;": {"redis://redis:6379/4", "", ""},
 	} {
-		c := mustParse(t, sidekiq(metadata{"url": raw})).Connection
+		c := mustParse(t, onSidekiq(metadata{"url": raw})).Connection
 		if c.String() != want.label || c.Username != want.username || c.Password.Reveal() != want.password {
 			t.Errorf("%s gave %v, user %q, password %q; want %+v", raw, c, c.Username, c.Password.Reveal(), want)
 		}
@@ -41,9 +43,9 @@ func TestRabbitMQURLs(t *testing.T) {
 		{"https://ops/my%20rabbit/%2F", "", "", "https://ops:443/my%20rabbit", "/"},
 		{"https://ops/rabbit/", "", "", "https://ops:443/rabbit", "/"},
 	} {
-		c := mustParse(t, rabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
-		if c.AMQPURL != tc.amqp || c.ManagementURL != tc.management || c.Vhost != tc.vhost {
-			t.Errorf("%s gave %q, %q, vhost %q; want %+v", tc.url, c.AMQPURL, c.ManagementURL, c.Vhost, tc)
+		c := mustParse(t, onRabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
+		if c.Address != (rabbit.Address{AMQPURL: tc.amqp, ManagementURL: tc.management}) || c.Vhost != tc.vhost {
+			t.Errorf("%s gave %+v, vhost %q; want %+v", tc.url, c.Address, c.Vhost, tc)
 		}
 	}
 }
@@ -53,29 +55,29 @@ func TestConnectionsAreEqualOnlyIfAddressAndCredentialsAre(t *testing.T) {
 	// Spellings in one group share a connection, and no two groups do.
 	groups := [][]metadata{
 		{
-			sidekiq(metadata{"url": "redis://:pw@redis"}),
-			sidekiq(metadata{"url": "REDIS://default:p%77@Redis:06379/0", "timeout": "5s", "queues": "other"}),
-			sidekiq(metadata{"url": "redis://:old@redis/7", "passwordFromEnv": "pw\n", "databaseIndex": "0"}),
-			sidekiq(metadata{"url": "", "address": "redis", "password": "pw", "brokerInsecure": "false"}),
+			onSidekiq(metadata{"url": "redis://:pw@redis"}),
+			onSidekiq(metadata{"url": "REDIS://default:p%77@Redis:06379/0", "timeout": "5s", "queues": "other"}),
+			onSidekiq(metadata{"url": "redis://:old@redis/7", "passwordFromEnv": "pw\n", "databaseIndex": "0"}),
+			onSidekiq(metadata{"url": "", "address": "redis", "password": "pw", "brokerInsecure": "false"}),
 		},
-		{sidekiq(metadata{"url": "redis://:PW@redis"})},
-		{sidekiq(metadata{"url": "redis://app:pw@redis"}), sidekiq(metadata{"url": "redis://app@redis", "password": "pw"})},
-		{sidekiq(metadata{"url": "redis://:pw@redis/1"})},
-		{sidekiq(metadata{"url": "redis://:pw@redis", "keyPrefix": "shop"})},
-		{sidekiq(metadata{"url": "rediss://:pw@redis"})},
+		{onSidekiq(metadata{"url": "redis://:PW@redis"})},
+		{onSidekiq(metadata{"url": "redis://app:pw@redis"}), onSidekiq(metadata{"url": "redis://app@redis", "password": "pw"})},
+		{onSidekiq(metadata{"url": "redis://:pw@redis/1"})},
+		{onSidekiq(metadata{"url": "redis://:pw@redis", "keyPrefix": "shop"})},
+		{onSidekiq(metadata{"url": "rediss://:pw@redis"})},
 		{
-			sidekiq(metadata{"url": "rediss://redis", "brokerCA": ca.Cert}),
-			sidekiq(metadata{"url": "", "address": "redis:6379", "brokerCA": "\ufeff" + strings.ReplaceAll(ca.Cert, "\n", "\r\n  ")}),
-			sidekiq(metadata{"url": "rediss://redis", "brokerCAFromEnv": strings.ReplaceAll(ca.Cert, "\n", `\n`)}),
+			onSidekiq(metadata{"url": "rediss://redis", "brokerCA": ca.Cert}),
+			onSidekiq(metadata{"url": "", "address": "redis:6379", "brokerCA": "\ufeff" + strings.ReplaceAll(ca.Cert, "\n", "\r\n  ")}),
+			onSidekiq(metadata{"url": "rediss://redis", "brokerCAFromEnv": strings.ReplaceAll(ca.Cert, "\n", `\n`)}),
 		},
 		{
-			sidekiq(metadata{"url": "redis://a,b", "sentinelMaster": "main"}),
-			sidekiq(metadata{"url": "", "addresses": "b:26379, a:26379, b", "sentinelMaster": "main"}),
+			onSidekiq(metadata{"url": "redis://a,b", "sentinelMaster": "main"}),
+			onSidekiq(metadata{"url": "", "addresses": "b:26379, a:26379, b", "sentinelMaster": "main"}),
 		},
-		{rabbit(nil), rabbit(metadata{"url": "amqp://guest:guest@rabbit:5672/%2f", "managementUrl": "http://rabbit:15672/"})},
-		{rabbit(metadata{"vhost": "shop"}), rabbit(metadata{"url": "amqp://rabbit/shop"})},
+		{onRabbit(nil), onRabbit(metadata{"url": "amqp://guest:guest@rabbit:5672/%2f", "managementUrl": "http://rabbit:15672/"})},
+		{onRabbit(metadata{"vhost": "shop"}), onRabbit(metadata{"url": "amqp://rabbit/shop"})},
 	}
-	groupOf := map[Connection]int{}
+	groupOf := map[trigger.Connection]int{}
 	for i, group := range groups {
 		for _, m := range group {
 			groupOf[mustParse(t, m).Connection] = i
@@ -90,8 +92,8 @@ func TestAnyEscapedPasswordSurvivesAURL(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		password := rapid.StringN(1, 40, -1).Draw(t, "password")
 		login := url.UserPassword("app", password).String()
-		for _, m := range []metadata{sidekiq(metadata{"url": "redis://" + login + "@host"}), rabbit(metadata{"url": "amqp://" + login + "@host"})} {
-			s, err := Parse(m)
+		for _, m := range []metadata{onSidekiq(metadata{"url": "redis://" + login + "@host"}), onRabbit(metadata{"url": "amqp://" + login + "@host"})} {
+			s, err := Builtin.Parse(m)
 			if err != nil || s.Connection.Password.Reveal() != password {
 				t.Fatalf("%s gave %q, %v", m["url"], s.Connection.Password.Reveal(), err)
 			}
@@ -101,7 +103,7 @@ func TestAnyEscapedPasswordSurvivesAURL(t *testing.T) {
 
 func TestPrintingSettingsShowsNoSecret(t *testing.T) {
 	client := certstest.NewCA(t).Issue(t)
-	s := mustParse(t, sidekiq(metadata{
+	s := mustParse(t, onSidekiq(metadata{
 		"url": "rediss://app:hunter2@s1,s2/3", "sentinelMaster": "main", "sentinelPassword": "hunter2",
 		"brokerCert": client.Cert + client.Key, "brokerKey": client.Key,
 	}))
@@ -110,7 +112,7 @@ func TestPrintingSettingsShowsNoSecret(t *testing.T) {
 	}
 
 	// fmt calls no method on an unexported field, and reads it by reflection.
-	hidden := struct{ connection Connection }{s.Connection}
+	hidden := struct{ connection trigger.Connection }{s.Connection}
 	var out bytes.Buffer
 	for _, value := range []any{s, &s, s.Connection, s.Connection.Password, hidden} {
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {

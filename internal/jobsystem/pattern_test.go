@@ -1,9 +1,11 @@
-package trigger
+package jobsystem
 
 import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func liveHeap() int {
@@ -20,11 +22,11 @@ func TestPatternTakesNoMoreMemoryThanItIsChargedFor(t *testing.T) {
 	} {
 		for key, extra := range map[string]string{"queuePattern": "", "queueName": "true"} {
 			metadata := map[string]string{"source": "rabbitmq", "url": "amqp://rabbit", key: pattern, "useRegex": extra}
-			kept := make([]Settings, 20)
+			kept := make([]trigger.Settings, 20)
 			before := liveHeap()
 			for i := range kept {
 				var err error
-				if kept[i], err = Parse(metadata); err != nil {
+				if kept[i], err = Builtin.Parse(metadata); err != nil {
 					t.Fatalf("%.20s: %v", pattern, err)
 				}
 			}
@@ -37,7 +39,7 @@ func TestPatternTakesNoMoreMemoryThanItIsChargedFor(t *testing.T) {
 }
 
 func TestPatternOfManyLargeClassesIsRefused(t *testing.T) {
-	_, err := Parse(map[string]string{"source": "sidekiq", "url": "redis://redis", "queuePattern": strings.Repeat(`\pL`, 1000)})
+	_, err := Builtin.Parse(map[string]string{"source": "sidekiq", "url": "redis://redis", "queuePattern": strings.Repeat(`\pL`, 1000)})
 	if err == nil || !strings.Contains(err.Error(), "too large") {
 		t.Errorf("got %v", err)
 	}

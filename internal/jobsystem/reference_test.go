@@ -1,0 +1,165 @@
+package jobsystem
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/trigger.md")
+
+const referencePath = "../../docs/trigger.md"
+
+func TestReferenceIsCurrent(t *testing.T) {
+	want := Reference(Builtin)
+	if *update {
+		if err := os.WriteFile(referencePath, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got, err := os.ReadFile(referencePath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if string(got) != want {
+		t.Error("docs/trigger.md is stale; run go generate ./internal/jobsystem")
+	}
+}
+
+func TestReferenceExampleParses(t *testing.T) {
+	metadata := map[string]string{}
+	for line := range strings.Lines(referenceExample) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		metadata[name] = strings.Trim(value, `"`)
+	}
+	metadata["urlFromEnv"] = "redis://redis" // as KEDA would
+	if _, err := Builtin.Parse(metadata); err != nil {
+		t.Error(err)
+	}
+}
+
+const referenceExample = `      scalerAddress: busyhold.keda:9090
+      source: sidekiq
+      urlFromEnv: REDIS_URL
+      queues: critical, default
+      jobsPerPod: "10"`
+
+const referenceHead = `<!-- Generated from internal/jobsystem by go generate. Do not edit. -->
+
+# Trigger reference
+
+'''yaml
+triggers:
+  - type: external-push
+    metadata:
+%s
+'''
+
+'external-push' wakes a sleeping workload at once. 'external' wakes it at KEDA’s polling interval, and is the one that a
+ScaledJob can use. Leave 'metricType' at 'AverageValue'.
+
+- Values are strings, so quote numbers, 'true' and 'false'. An empty value counts as not set.
+- A time is '90', '90s' or '1m30s', and '0' or 'off' turns it off.
+- A key marked † also has a 'FromEnv' form, which names a variable in the worker’s container. KEDA reads the variable,
+  and **drops the key without a word if it is unset or empty**.
+- An unknown key or a bad value gives 'InvalidArgument', which KEDA logs and shows as an event on the ScaledObject.
+  The message names the key, and never repeats the value.
+`
+
+var sections = []struct{ title, intro string }{
+	trigger.BrokerKeys:  {"Broker", "A trigger gives `source`, and either `url` or `connection`. [Connections](connections.md) has the forms of URL, TLS and the config file."},
+	trigger.QueueKeys:   {"Queues", "A trigger needs `queues` or `queuePattern`, unless its [job system](#job-systems) has a default queue."},
+	trigger.ScalingKeys: {"Scaling", "[Scale-in](scale-in.md) explains the modes and what each protects."},
+	trigger.KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](moving-over.md) means changing `type` and adding `scalerAddress` and `source`."},
+	trigger.LinkKeys:    {"KEDA's link to busyhold", "KEDA reads these itself, and busyhold ignores them. None of them applies to the broker."},
+}
+
+// Reference is the text of docs/trigger.md for the systems of a registry.
+func Reference(r *Registry) string {
+	var page strings.Builder
+	fmt.Fprintf(&page, strings.NewReplacer("'", "`", "’", "'").Replace(referenceHead), referenceExample)
+	page.WriteString("\n## Job systems\n\n| `source` | `url` starts with | Default queue | Default `jobsPerPod` |\n|---|---|---|---|\n")
+	for _, s := range r.Systems {
+		schemes := regexp.MustCompile(`\w+://`).ReplaceAllString(trigger.ListSchemes(s.Transports), "`$0`")
+		fmt.Fprintf(&page, "| `%s` | %s | %s | %g |\n", s.Name, schemes, code(s.DefaultQueue), s.JobsPerPod)
+	}
+
+	var refused []trigger.Key
+	for section, s := range sections {
+		fmt.Fprintf(&page, "\n## %s\n\n%s\n\n| Key | Source | Meaning | Default |\n|---|---|---|---|\n", s.title, s.intro)
+		for _, k := range r.Keys() {
+			switch {
+			case k.Section != trigger.Section(section):
+			case k.Refused():
+				refused = append(refused, k)
+			default:
+				page.WriteString(referenceRow(r, k))
+			}
+		}
+	}
+
+	page.WriteString("\n## Keys that are refused\n\n| Key | What to do |\n|---|---|\n")
+	for _, k := range refused {
+		fmt.Fprintf(&page, "| `%s` | %s |\n", k.Name, sentence(k.Refusal))
+	}
+
+	page.WriteString("\n## Limits\n\n| What | Limit |\n|---|---|\n")
+	fmt.Fprintf(&page, "| The metadata of one trigger | %d keys and %d KiB |\n", trigger.MaxKeys, trigger.MaxMetadataBytes>>10)
+	fmt.Fprintf(&page, "| One value, other than PEM or `queues` | %d KiB |\n", trigger.MaxTextBytes>>10)
+	fmt.Fprintf(&page, "| Names in `queues` | %d |\n", trigger.MaxQueues)
+	fmt.Fprintf(&page, "| The name of a queue, vhost, prefix or master | %d bytes |\n", trigger.MaxNameBytes)
+	fmt.Fprintf(&page, "| Sentinels | %d |\n", trigger.MaxHosts)
+	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", trigger.MaxPatternBytes, trigger.MaxPatternSteps, trigger.MaxCompiledBytes>>20)
+	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", trigger.MinJobsPerPod, trigger.MaxJobs)
+	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", trigger.MaxJobs)
+	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", trigger.MaxJobAge.Hours())
+	fmt.Fprintf(&page, "| `lookahead`, `smoothing`, `clearWithin` | %.0fh |\n", trigger.MaxWindow.Hours())
+	fmt.Fprintf(&page, "| `timeout` | %s to %.0fm |\n", trigger.MinTimeout, trigger.MaxTimeout.Minutes())
+	return page.String()
+}
+
+func referenceRow(r *Registry, k trigger.Key) string {
+	name := "`" + k.Name + "`"
+	if k.Connection {
+		name += " †"
+	}
+	var meaning []string
+	if k.SameAs != "" {
+		meaning = append(meaning, "The same as `"+k.SameAs+"`.")
+	}
+	if k.Choices != nil {
+		quoted := make([]string, len(k.Choices))
+		for i, choice := range k.Choices {
+			quoted[i] = "`" + choice + "`"
+		}
+		if len(quoted) == 1 {
+			meaning = append(meaning, "Only "+quoted[0]+".", sentence(k.Refusal))
+		} else {
+			meaning = append(meaning, prose.Or(quoted)+".")
+		}
+	}
+	if k.Doc != "" {
+		meaning = append(meaning, k.Doc)
+	}
+	var titles []string
+	for _, system := range r.OnlyFor(k) {
+		titles = append(titles, r.Lookup(system).Title)
+	}
+	return fmt.Sprintf("| %s | %s | %s | %s |\n", name, cmp.Or(strings.Join(titles, ", "), "all"), strings.Join(meaning, " "), code(k.Default))
+}
+
+func code(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "`" + text + "`"
+}
+
+func sentence(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] + "." }

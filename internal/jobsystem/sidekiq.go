@@ -1,0 +1,73 @@
+package jobsystem
+
+import (
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/sidekiq"
+)
+
+// Sidekiq is Ruby's job system, on Redis.
+const Sidekiq trigger.SystemName = "sidekiq"
+
+var sidekiqSystem = System{
+	System: trigger.System{
+		Name: Sidekiq, Title: "Sidekiq", Transports: []*trigger.Transport{redis.Transport},
+		JobsPerPod: 5, DefaultQueue: "default", Keys: sidekiqKeys, ReadKeys: readSidekiqKeys,
+	},
+	ReportDelay: 10 * time.Second,
+	Open: func(c trigger.Connection, d Dialer) scalers.Source {
+		a := c.Address.(redis.Address)
+		return sidekiq.New(sidekiq.Config{
+			Addrs: a.Addrs(), DB: a.DB, KeyPrefix: c.KeyPrefix, Username: c.Username, Password: c.Password.Reveal(),
+			SentinelMaster: a.SentinelMaster, SentinelUsername: a.SentinelUsername, SentinelPassword: a.SentinelPassword.Reveal(),
+			TLS: d.TLS, Dial: d.Dial,
+		})
+	},
+}
+
+var sidekiqKeys = []trigger.Key{
+	{Name: "lookahead", Section: trigger.QueueKeys, Default: "30s", Doc: "Scheduled jobs and retries count as due this long before their time."},
+	{Name: "listName", Section: trigger.KEDAKeys, Doc: "The Redis key of one queue: `queue:NAME`, or `PREFIX:queue:NAME`."},
+	{Name: "listLength", Section: trigger.KEDAKeys, SameAs: "jobsPerPod"},
+	{Name: "activationListLength", Section: trigger.KEDAKeys, SameAs: "activationJobs"},
+}
+
+func readSidekiqKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query) {
+	// Redis cannot tell a misspelt queue from an empty one, so the likely slips are refused.
+	for _, name := range q.Queues {
+		switch {
+		case strings.HasPrefix(name, "queue:"):
+			f.Fail("queues", "takes the names of queues, not their Redis keys; leave out queue:")
+		case strings.Contains(name, "*"):
+			f.Fail("queues", "takes no wildcards; use queuePattern")
+		case strings.ContainsFunc(name, unicode.IsSpace):
+			f.Fail("queues", "has a space inside a name; separate names with commas, and use queuePattern for one that really has a space")
+		}
+	}
+	if f.OneOf("queues", "listName") == "listName" {
+		q.Queues = []string{readListName(f, c)}
+	}
+	q.Lookahead = f.Duration("lookahead", trigger.MaxWindow)
+}
+
+// readListName returns the queue in PREFIX:queue:NAME, and makes any prefix the connection's.
+func readListName(f *trigger.Fields, c *trigger.Connection) string {
+	prefix, queue, _ := strings.Cut(":"+f.Name("listName"), ":queue:")
+	prefix = strings.TrimPrefix(prefix, ":")
+	switch {
+	case queue == "":
+		f.Fail("listName", "is not the key of a Sidekiq queue, such as queue:default; "+
+			"scheduled jobs and retries are counted with their queue, and for any other list keep KEDA's redis trigger")
+	case prefix == "":
+	case c.KeyPrefix != "" && c.KeyPrefix != prefix:
+		f.Fail("listName", "starts with another prefix than %s", f.Typed("keyPrefix"))
+	default:
+		c.KeyPrefix = prefix
+	}
+	return queue
+}
