@@ -72,6 +72,31 @@ type Queue struct {
 	Waiting, Due, Running int
 	// Paused means that no worker will take the waiting and due jobs.
 	Paused bool
+
+	// Upcoming is the part of Due that needs a live worker but no slot yet: jobs
+	// whose time has not come, and those that a live worker is about to enqueue.
+	Upcoming int
+	// Orphaned jobs were held by a worker that died, and only a new one recovers them.
+	Orphaned int
+
+	// Taken counts the jobs that have left the queue, up to the moment of
+	// Waiting. It starts anywhere and never falls, and it has to be right only
+	// across readings between which jobs waited throughout.
+	Taken int
+	// Oldest is when the longest-waiting job was enqueued, by our clock, or zero if unknown.
+	Oldest time.Time
+	// Takers is filled in while jobs wait.
+	Takers Takers
+}
+
+// Takers counts the workers that listen on a queue by what they do about its
+// waiting jobs. A worker whose last report may predate the backlog is in none.
+type Takers struct {
+	// Full workers have no free slot for the queue. Partial ones have one, and
+	// hold some of its jobs. Idle ones have one, and take none of its jobs.
+	Full, Partial, Idle int
+	// OnlyOne means that the broker delivers to one worker at a time.
+	OnlyOne bool
 }
 
 // A Worker is a process or a connection that runs jobs.
@@ -88,6 +113,8 @@ type Worker struct {
 	Slots int
 	// AutoAck means that the broker forgets a job on handing it to this worker.
 	AutoAck bool
+	// Prefetches means that it may hold jobs that it has not started.
+	Prefetches bool
 
 	// Jobs are what it held at its last report, from any queue.
 	Jobs []Job

@@ -115,7 +115,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 		return
 	}
 	for _, q := range t.reading.Queues {
-		r.Queues = append(r.Queues, status.Queue(q))
+		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Paused: q.Paused})
 	}
 	for _, v := range t.workload.plans[t.group].pods {
 		r.Pods = append(r.Pods, reportPod(v))

@@ -44,6 +44,16 @@ type Trigger struct {
 	// Settings and Snapshot are used only if State is [Read] or [Stale].
 	Settings *trigger.Settings
 	Snapshot *scalers.Snapshot
+	// Grace matters only if the settings have a longestJob.
+	Grace Grace
+}
+
+// Grace is the least time that the target's pods give this trigger's jobs to
+// finish once they are told to stop. It is zero if that cannot be seen.
+type Grace struct {
+	Time time.Duration
+	// Fix says what to set for that to cover longestJob, if it does not.
+	Fix string
 }
 
 // A TriggerState says what has been learned from a trigger's broker.

@@ -1,6 +1,9 @@
 package policy
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A Target is what Kubernetes says about the workload that a trigger scales.
 type Target struct {
@@ -12,9 +15,9 @@ type Target struct {
 
 	// Replicas is the number asked for, not the number running.
 	Replicas int
-	// MinReplicas is the ScaledObject's minReplicaCount.
-	MinReplicas int
-	Rollout     bool
+	// MinReplicas and MaxReplicas are the ScaledObject's bounds.
+	MinReplicas, MaxReplicas int
+	Rollout                  bool
 	// NoReplicaSet says why deletion costs mean nothing to this kind of workload.
 	NoReplicaSet string
 	// PatchError says why marks cannot be stored at the moment.
@@ -71,6 +74,7 @@ type Pod struct {
 	Hostname string
 	IPs      []string
 
+	Created     time.Time
 	Phase       Phase
 	Terminating bool
 	// Restarts grows whenever one of its containers stops.

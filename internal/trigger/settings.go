@@ -27,6 +27,10 @@ type Settings struct {
 	ProtectAfter, ProtectUntil time.Duration
 	Smoothing, ClearWithin     time.Duration
 	ProtectNodes               bool
+
+	// LongestJob is how long a job takes at most, or zero if the user has not said.
+	LongestJob time.Duration
+	MaxWait    WaitLimit
 }
 
 // Mode says which pods are kept when the work shrinks.
