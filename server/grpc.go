@@ -18,7 +18,7 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// scaler leaves StreamMetricSpec unimplemented: a trigger's target never changes.
+// scaler is the gRPC service. It has no StreamMetricSpec, because a trigger's target never changes.
 type scaler struct {
 	pb.UnimplementedExternalScalerServer
 	engine  *engine.Engine
@@ -36,8 +36,8 @@ func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsA
 	return &pb.IsActiveResponse{Result: answer.Active}, nil
 }
 
-// GetMetricSpec asks no broker and checks no more than it must: KEDA hides its
-// errors, and builds no HPA without its answer.
+// GetMetricSpec reads only source and jobsPerPod. If it fails, KEDA builds no
+// HPA and hides the error, so faults in other keys are left to the other calls.
 func (s *scaler) GetMetricSpec(_ context.Context, ref *pb.ScaledObjectRef) (*pb.GetMetricSpecResponse, error) {
 	source, jobsPerPod, err := jobsystem.Builtin.ParseTarget(ref.GetScalerMetadata())
 	if err != nil {
@@ -60,8 +60,8 @@ func (s *scaler) GetMetrics(ctx context.Context, req *pb.GetMetricsRequest) (*pb
 	}}}, nil
 }
 
-// StreamIsActive never sends false, which older versions of KEDA would let
-// override other triggers. It ends cleanly on a stop, so that KEDA reconnects at once.
+// StreamIsActive never sends false: older versions of KEDA would scale to zero on it even
+// with another trigger active. It ends without an error on shutdown, so that KEDA reconnects at once.
 func (s *scaler) StreamIsActive(ref *pb.ScaledObjectRef, stream pb.ExternalScaler_StreamIsActiveServer) error {
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
@@ -90,8 +90,7 @@ func roundUp(f float64) int64 {
 	return int64(math.Ceil(f - roundingError))
 }
 
-// rpcError gives an error its code. Whatever is not known to be the caller's
-// fault is Unavailable, on which KEDA changes nothing.
+// rpcError gives an error its gRPC code, which is Unavailable unless the cause is known.
 func rpcError(err error) error {
 	_, invalid := errors.AsType[*trigger.Error](err)
 	code := codes.Unavailable

@@ -54,7 +54,7 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 		grpc.ChainStreamInterceptor(meters.Stream, recovery.stream),
 		grpc.Creds(o.Credentials),
 		grpc.MaxRecvMsgSize(maxRequest),
-		// A stream from a KEDA pod that vanished would keep its trigger for ever.
+		// Without pings, the stream of a KEDA pod that vanished would keep its trigger for ever.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	)
 	externalscaler.RegisterExternalScalerServer(rpc, &scaler{engine: e, serving: ctx})

@@ -16,18 +16,18 @@ import (
 )
 
 // advice names the likely cause of an error and the key that cures it, or is empty.
-func (l *link) advice(err error) string {
-	c, hasWorked := l.connection, l.worked.Load()
+func (d *dialer) advice(err error) string {
+	c, hasWorked := d.connection, d.hasWorked.Load()
 	// Once these settings have worked, a broker that hangs up or says nothing is just down.
 	hungUp := !hasWorked && isHangUp(err)
 	timedOut := !hasWorked && isTimeout(err, c.Address.Transport())
 	return cmp.Or(
 		adviceOnServerCertificate(err, c),
 		adviceOnPassword(err, c),
-		l.adviceOnGreetings(hungUp || timedOut),
+		d.adviceOnGreetings(hungUp || timedOut),
 		c.Address.Advice(err, c, hasWorked),
 		// Under TLS 1.3 a refusal comes after the handshake, and the reset can overtake the alert.
-		l.adviceOnClientCertificate(hungUp || isTLSAlert(err)),
+		d.adviceOnClientCertificate(hungUp || isTLSAlert(err)),
 	)
 }
 
@@ -69,11 +69,11 @@ func adviceOnPassword(err error, c trigger.Connection) string {
 	return ""
 }
 
-func (l *link) adviceOnClientCertificate(refused bool) string {
+func (d *dialer) adviceOnClientCertificate(refused bool) string {
 	switch {
-	case !refused || !l.askedForCert.Load():
+	case !refused || !d.askedForCert.Load():
 		return ""
-	case l.connection.Cert == trigger.Secret{}:
+	case d.connection.Cert == trigger.Secret{}:
 		return "the broker asks for a client certificate; set brokerCert and brokerKey"
 	}
 	return "the broker refused the client certificate; brokerCert must be in date, and from a CA that the broker trusts"
@@ -81,12 +81,12 @@ func (l *link) adviceOnClientCertificate(refused bool) string {
 
 // adviceOnGreetings says when the two sides disagree on TLS. A server that never
 // answered suggests that only if the error at hand is a hang-up or a timeout.
-func (l *link) adviceOnGreetings(silence bool) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, addr := range slices.Sorted(maps.Keys(l.greetings)) {
-		key, plain, secure := l.connection.Address.TLSSchemes(addr)
-		switch g := l.greetings[addr]; {
+func (d *dialer) adviceOnGreetings(silence bool) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, addr := range slices.Sorted(maps.Keys(d.greetings)) {
+		key, plain, secure := d.connection.Address.TLSSchemes(addr)
+		switch g := d.greetings[addr]; {
 		case g == answeredNeedsTLS:
 			return fmt.Sprintf("plain text was sent to a TLS port, %s; use %s in %s", addr, secure, key)
 		case g == answeredPlain:

@@ -15,19 +15,19 @@ import (
 // does no I/O: the first Read connects.
 func Opener(systems *jobsystem.Registry) func(trigger.Connection) (scalers.Source, error) {
 	return func(c trigger.Connection) (scalers.Source, error) {
-		l, err := newLink(c)
+		d, err := newDialer(c)
 		if err != nil {
 			return nil, err
 		}
-		inner := systems.Lookup(c.Source).Open(c, jobsystem.Dialer{TLS: l.tls, Dial: l.dial})
-		return &source{inner: inner, link: l, redact: newRedactor(c)}, nil
+		inner := systems.Lookup(c.Source).Open(c, jobsystem.Dialer{TLS: d.tls, Dial: d.dial})
+		return &source{inner: inner, dialer: d, redact: newRedactor(c)}, nil
 	}
 }
 
-// source rewrites every error of the source within.
+// A source wraps a job system's own, to redact its messages and add advice to its errors.
 type source struct {
 	inner  scalers.Source
-	link   *link
+	dialer *dialer
 	redact func(string) string
 }
 
@@ -45,7 +45,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 // clean rewrites each message in a snapshot.
 func (s *source) clean(snapshot *scalers.Snapshot) {
 	if snapshot.Err == nil {
-		s.link.worked.Store(true)
+		s.dialer.hasWorked.Store(true)
 	}
 	snapshot.Err = s.rewrite(snapshot.Err)
 	snapshot.Untraced = s.redact(snapshot.Untraced)
@@ -63,7 +63,7 @@ func (s *source) rewrite(err error) error {
 		return nil
 	}
 	text := s.redact(err.Error())
-	if advice := s.link.advice(err); advice != "" {
+	if advice := s.dialer.advice(err); advice != "" {
 		text = advice + " (" + text + ")"
 	}
 	return conceal(err, text)

@@ -9,28 +9,29 @@ import (
 	"syscall"
 )
 
-// A greeting is how a server met the first bytes of a connection. It shows
+// A greeting is how a server responded to the first bytes of a connection. It shows
 // whether the two sides agree on TLS, which a client's own errors rarely do.
 type greeting int
 
 const (
 	understood       greeting = iota
-	unansweredTLS             // plain-text Redis waits for the end of a line that never comes
-	hungUpOnPlain             // as Redis does on its TLS port
-	answeredPlain             // we spoke TLS
-	answeredNeedsTLS          // we spoke plain text
+	unansweredTLS             // no reply to our TLS handshake, which is how plain-text Redis takes it
+	hungUpOnPlain             // closed on our plain text, as Redis's TLS port does
+	answeredPlain             // a plain-text reply to our TLS handshake
+	answeredNeedsTLS          // a TLS alert, or a demand for TLS, in reply to our plain text
 )
 
-// note records a greeting. A server that has understood us once is only having
-// trouble when it later hangs up or says nothing.
-func (l *link) note(addr string, g greeting) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	before, known := l.greetings[addr]
-	if known && before == understood && (g == unansweredTLS || g == hungUpOnPlain) {
+// recordGreeting ignores silence from a server that has understood us before:
+// that is an outage, and no disagreement on TLS.
+func (d *dialer) recordGreeting(addr string, g greeting) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	before, known := d.greetings[addr]
+	isSilence := g == unansweredTLS || g == hungUpOnPlain
+	if known && before == understood && isSilence {
 		return
 	}
-	l.greetings[addr] = g
+	d.greetings[addr] = g
 }
 
 // A watchedConn reports the greeting of its connection. It embeds the concrete
@@ -52,25 +53,27 @@ func (c *watchedConn) Write(p []byte) (int, error) {
 
 func (c *watchedConn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
-	switch {
-	case c.answered.Load():
+	if c.answered.Load() {
+		return n, err
+	}
+	switch hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET); {
 	case n > 0:
 		c.answered.Store(true)
-		c.report(judge(c.spokeTLS.Load(), p[:n]))
-	case !c.spokeTLS.Load() && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
+		c.report(classifyGreeting(c.spokeTLS.Load(), p[:n]))
+	case !c.spokeTLS.Load() && hungUp:
 		c.report(hungUpOnPlain)
 	}
 	return n, err
 }
 
-func judge(spokeTLS bool, answer []byte) greeting {
-	// Web servers, which may stand before the management API, complain in plain text.
-	complains := bytes.HasPrefix(answer, []byte("HTTP/")) &&
+func classifyGreeting(spokeTLS bool, answer []byte) greeting {
+	// A web server, such as a proxy in front of the management API, asks for TLS in plain text.
+	demandsHTTPS := bytes.HasPrefix(answer, []byte("HTTP/")) &&
 		(bytes.Contains(answer, []byte("to an HTTPS server")) || bytes.Contains(answer, []byte("to HTTPS port")))
 	switch {
 	case spokeTLS && !isTLSRecord(answer):
 		return answeredPlain
-	case !spokeTLS && (isTLSRecord(answer) || complains):
+	case !spokeTLS && (isTLSRecord(answer) || demandsHTTPS):
 		return answeredNeedsTLS
 	}
 	return understood

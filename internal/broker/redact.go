@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -40,11 +42,11 @@ func (e *concealed) Unwrap() error { return e.kind }
 // printable, and without the connection's secrets in any form in which a server
 // or a library might quote them.
 func newRedactor(c trigger.Connection) func(string) string {
-	// Blanking a word that readers know to be there would give the password away, not hide it.
-	known := append(c.Hosts(), "", "password")
+	// If the password is "redis", then "lookup ***" would give it away, since the host is no secret.
+	public := append(c.Hosts(), "", "password")
 	var forms []string
 	for _, secret := range append(c.Address.Secrets(), c.Password, c.Key) {
-		if text := secret.Reveal(); !slices.Contains(known, text) {
+		if text := secret.Reveal(); !slices.Contains(public, text) {
 			quoted := strconv.Quote(text)
 			forms = append(forms, text, quoted[1:len(quoted)-1],
 				url.QueryEscape(text), url.PathEscape(text), url.UserPassword("", text).String()[1:],
@@ -90,7 +92,8 @@ func hide(text, secret string) string {
 			return out.String() + text[written:]
 		}
 		start, end := from+i, from+i+len(secret)
-		if len(secret) < short && (midWord(text, start) || midWord(text, end)) {
+		partOfWord := midWord(text, start) || midWord(text, end)
+		if len(secret) < short && partOfWord {
 			from = start + 1
 			continue
 		}
@@ -101,6 +104,12 @@ func hide(text, secret string) string {
 
 // midWord reports whether there is a letter or a digit on both sides of position i.
 func midWord(text string, i int) bool {
-	inWord := func(b byte) bool { return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' }
-	return i > 0 && i < len(text) && inWord(text[i-1]) && inWord(text[i])
+	if i == 0 || i == len(text) {
+		return false
+	}
+	return isAlphanumeric(text[i-1]) && isAlphanumeric(text[i])
+}
+
+func isAlphanumeric(b byte) bool {
+	return b < utf8.RuneSelf && unicode.In(rune(b), unicode.Letter, unicode.Digit)
 }

@@ -20,13 +20,13 @@ import (
 // The files are read again for each new connection, which is cheap beside the
 // handshake and needs no watcher. While they are unusable, the last good ones serve.
 func Server(certFile, keyFile, clientCAFile string, log *slog.Logger) (credentials.TransportCredentials, error) {
-	pair := &rotating[tls.Certificate]{what: "--tls-cert and --tls-key", paths: []string{certFile, keyFile}, parse: parsePair, log: log}
+	pair := &rotating[tls.Certificate]{flags: "--tls-cert and --tls-key", paths: []string{certFile, keyFile}, parse: parsePair, log: log}
 	if err := pair.load(); err != nil {
 		return nil, err
 	}
 	var clientCAs *rotating[*x509.CertPool]
 	if clientCAFile != "" {
-		clientCAs = &rotating[*x509.CertPool]{what: "--tls-client-ca", paths: []string{clientCAFile}, parse: parsePool, log: log}
+		clientCAs = &rotating[*x509.CertPool]{flags: "--tls-client-ca", paths: []string{clientCAFile}, parse: parsePool, log: log}
 		if err := clientCAs.load(); err != nil {
 			return nil, err
 		}
@@ -44,19 +44,19 @@ func Server(certFile, keyFile, clientCAFile string, log *slog.Logger) (credentia
 		}
 		return config, nil
 	}
-	return explainRefusals(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: perClient}), log), nil
+	return logRefusals(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: perClient}), log), nil
 }
 
 // rotating is the last good value that was parsed from a set of files.
 type rotating[T any] struct {
-	what  string
+	flags string // name the files in errors
 	paths []string
 	parse func(contents [][]byte) (T, error)
 	log   *slog.Logger
 
 	mu    sync.Mutex
 	value T
-	// seen stands for the files at the last attempt, so that each change is parsed and logged once.
+	// seen is the files' content or error at the last attempt, so that each change is parsed and logged once.
 	seen string
 }
 
@@ -70,11 +70,11 @@ func (r *rotating[T]) load() error {
 	first := r.seen == ""
 	r.seen = seen
 	if err != nil {
-		return fmt.Errorf("%s: %w", r.what, err)
+		return fmt.Errorf("%s: %w", r.flags, err)
 	}
 	value, err := r.parse(contents)
 	if err != nil {
-		return fmt.Errorf("%s: %w", r.what, err)
+		return fmt.Errorf("%s: %w", r.flags, err)
 	}
 	r.value = value
 	if !first {
@@ -99,8 +99,8 @@ func readAll(paths []string) ([][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		// Go's PEM parser skips a broken block, and would take half of a chain or bundle for the whole.
 		contents[i] = bytes.TrimPrefix(content, []byte("\ufeff"))
+		// Go's PEM parser skips a broken block, and would take a half-written chain or bundle for the whole.
 		if bytes.Contains(afterLastBlock(contents[i]), []byte("-----B")) {
 			return nil, fmt.Errorf("%s ends in the middle of a PEM block", path)
 		}

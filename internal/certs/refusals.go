@@ -20,32 +20,32 @@ const (
 	otherFailure   = "a TLS handshake failed; the client's caCert must have signed --tls-cert, and that must name the host in scalerAddress"
 )
 
-// explained logs why handshakes fail, at most once a minute for each reason.
-type explained struct {
+// A refusalLogger logs why handshakes fail, at most once a minute for each reason.
+type refusalLogger struct {
 	credentials.TransportCredentials
 	log    *slog.Logger
 	limits map[string]*rate.Sometimes
 }
 
-func explainRefusals(inner credentials.TransportCredentials, log *slog.Logger) explained {
-	e := explained{TransportCredentials: inner, log: log, limits: map[string]*rate.Sometimes{}}
+func logRefusals(inner credentials.TransportCredentials, log *slog.Logger) refusalLogger {
+	r := refusalLogger{TransportCredentials: inner, log: log, limits: map[string]*rate.Sometimes{}}
 	for _, reason := range []string{plainText, noCertificate, badCertificate, otherFailure} {
-		e.limits[reason] = &rate.Sometimes{Interval: time.Minute}
+		r.limits[reason] = &rate.Sometimes{Interval: time.Minute}
 	}
-	return e
+	return r
 }
 
-func (e explained) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := e.TransportCredentials.ServerHandshake(raw)
+func (r refusalLogger) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := r.TransportCredentials.ServerHandshake(raw)
 	if reason := reasonFor(err); reason != "" {
-		e.limits[reason].Do(func() { e.log.Warn(reason, "client", raw.RemoteAddr().String(), "err", err) })
+		r.limits[reason].Do(func() { r.log.Warn(reason, "client", raw.RemoteAddr().String(), "err", err) })
 	}
 	return conn, info, err
 }
 
-func (e explained) Clone() credentials.TransportCredentials {
-	e.TransportCredentials = e.TransportCredentials.Clone()
-	return e
+func (r refusalLogger) Clone() credentials.TransportCredentials {
+	r.TransportCredentials = r.TransportCredentials.Clone()
+	return r
 }
 
 // reasonFor is empty for a client that merely hung up, as a TCP probe does.

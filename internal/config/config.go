@@ -18,11 +18,10 @@ import (
 // A config is one reading of the config file. It never changes once it is in a Store.
 type config struct {
 	allowInline bool
-	connections map[string]named
+	connections map[string]namedConnection
 }
 
-// named is one named connection.
-type named struct {
+type namedConnection struct {
 	entry entry
 	// keys are its connection keys as written, with a path under each File key.
 	keys       []setting
@@ -51,7 +50,7 @@ func parse(text, path string, disk files) (*config, error) {
 		return nil, err
 	}
 	entries, err := root.entries([]string{"version", "allowInline", "connections"})
-	// A later version explains an unknown key, so it is reported first.
+	// A file for a newer busyhold has unknown keys too, and its version is the more useful error.
 	version := slices.IndexFunc(entries, func(e entry) bool { return e.key == "version" })
 	switch {
 	case version >= 0 && entries[version].value.Value != "1":
@@ -84,7 +83,7 @@ func parseFlag(e entry) (bool, error) {
 	return set, nil
 }
 
-func parseConnections(parent entry, dir string, disk files) (map[string]named, error) {
+func parseConnections(parent entry, dir string, disk files) (map[string]namedConnection, error) {
 	entries, err := parent.entries(nil)
 	if err != nil {
 		return nil, err
@@ -92,7 +91,7 @@ func parseConnections(parent entry, dir string, disk files) (map[string]named, e
 	if len(entries) > maxConnections {
 		return nil, parent.fail("has more than %d entries", maxConnections)
 	}
-	connections := make(map[string]named, len(entries))
+	connections := make(map[string]namedConnection, len(entries))
 	for _, e := range entries {
 		n, err := parseNamed(e, dir)
 		if err != nil {
@@ -106,18 +105,18 @@ func parseConnections(parent entry, dir string, disk files) (map[string]named, e
 	return connections, nil
 }
 
-func parseNamed(parent entry, dir string) (named, error) {
+func parseNamed(parent entry, dir string) (namedConnection, error) {
 	entries, err := parent.entries(append(jobsystem.Builtin.ConnectionKeys(), "namespaces"))
 	if err != nil {
-		return named{}, err
+		return namedConnection{}, err
 	}
-	n := named{entry: parent}
+	n := namedConnection{entry: parent}
 	for _, e := range entries {
 		s := setting{entry: e}
 		switch e.key {
 		case "namespaces":
 			if n.namespaces, err = parseNamespaces(e); err != nil {
-				return named{}, err
+				return namedConnection{}, err
 			}
 			continue
 		case "addresses", "hosts", "ports":
@@ -128,7 +127,7 @@ func parseNamed(parent entry, dir string) (named, error) {
 			s.text, err = e.text()
 		}
 		if err != nil {
-			return named{}, err
+			return namedConnection{}, err
 		}
 		if s.inFile() && !filepath.IsAbs(s.text) {
 			s.text = filepath.Join(dir, s.text)
@@ -136,7 +135,7 @@ func parseNamed(parent entry, dir string) (named, error) {
 		n.keys = append(n.keys, s)
 	}
 	if len(n.namespaces) == 0 {
-		return named{}, parent.fail(`needs namespaces: list those that may use it, or ["*"] for all`)
+		return namedConnection{}, parent.fail(`needs namespaces: list those that may use it, or ["*"] for all`)
 	}
 	return n, nil
 }
@@ -155,7 +154,7 @@ func parseNamespaces(e entry) ([]string, error) {
 }
 
 // read builds the connection from what its secret files hold now.
-func (n named) read(disk files) (trigger.Connection, error) {
+func (n namedConnection) read(disk files) (trigger.Connection, error) {
 	values := make(map[string]string, len(n.keys))
 	for _, s := range n.keys {
 		values[s.key] = s.text
@@ -167,7 +166,7 @@ func (n named) read(disk files) (trigger.Connection, error) {
 			return trigger.Connection{}, s.fail("%v", err)
 		}
 		if strings.TrimSpace(content) == "" {
-			// It may be in the middle of being rewritten, and must not pass for "no password".
+			// The file may be half rewritten, and must not be taken to mean "no password".
 			return trigger.Connection{}, s.fail("the file is empty")
 		}
 		values[s.key] = content

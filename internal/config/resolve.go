@@ -16,28 +16,30 @@ import (
 var ErrForbidden = errors.New("forbidden by busyhold's config")
 
 // Resolve returns the connection that a trigger in the namespace is to use,
-// with the credentials of the moment. A nil Store stands for no config file.
+// with its current credentials. A nil Store stands for no config file.
 // Each error is a [*trigger.Error] or wraps [ErrForbidden].
 func (s *Store) Resolve(namespace string, t trigger.Settings) (trigger.Connection, error) {
-	switch {
-	case t.ConnectionName == "" && (s == nil || s.current.Load().allowInline):
-		return inline(namespace, t.Connection)
-	case t.ConnectionName == "":
-		return trigger.Connection{}, fmt.Errorf("url: %w, which sets allowInline to false; use connection (%s)",
-			ErrForbidden, s.current.Load().offer(namespace))
-	case s == nil:
-		return refuse("connection", "busyhold has no named connections; start it with --config, or use url")
+	if t.ConnectionName != "" {
+		if s == nil {
+			return refuse("connection", "busyhold has no named connections; start it with --config, or use url")
+		}
+		return s.current.Load().resolveNamed(namespace, t)
 	}
-	return s.current.Load().resolveNamed(namespace, t)
+	if s != nil && !s.current.Load().allowInline {
+		return trigger.Connection{}, fmt.Errorf("url: %w, which sets allowInline to false; use connection (%s)",
+			ErrForbidden, s.current.Load().listConnections(namespace))
+	}
+	return resolveInline(namespace, t.Connection)
 }
 
 func refuse(key, problem string) (trigger.Connection, error) {
 	return trigger.Connection{}, &trigger.Error{Key: key, Problem: problem}
 }
 
-// inline makes redis://redis mean what it means to the worker: the Service in its own namespace.
-func inline(namespace string, c trigger.Connection) (trigger.Connection, error) {
-	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" || !slices.ContainsFunc(c.Hosts(), trigger.IsShortHost) {
+// resolveInline makes redis://redis mean what it means to the worker: the Service in its own namespace.
+func resolveInline(namespace string, c trigger.Connection) (trigger.Connection, error) {
+	inCluster := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	if !inCluster || !slices.ContainsFunc(c.Hosts(), trigger.IsShortHost) {
 		return c, nil
 	}
 	if !isNamespace(namespace) {
@@ -50,13 +52,13 @@ func inline(namespace string, c trigger.Connection) (trigger.Connection, error) 
 func (c *config) resolveNamed(namespace string, t trigger.Settings) (trigger.Connection, error) {
 	n, ok := c.connections[t.ConnectionName]
 	if !ok {
-		return refuse("connection", "busyhold's config has none of that name ("+c.offer(namespace)+")")
+		return refuse("connection", "busyhold's config has none of that name ("+c.listConnections(namespace)+")")
 	}
 	if !n.admits(namespace) {
 		return trigger.Connection{}, fmt.Errorf("connection: %w; add this namespace to the namespaces of %s", ErrForbidden, t.ConnectionName)
 	}
 
-	// Of the trigger's own connection only these two fields are taken, and neither moves the address.
+	// The trigger may choose only the vhost and the prefix, so it cannot send the credentials to another host.
 	resolved, asked := n.connection, t.Connection
 	resolved.Vhost = cmp.Or(resolved.Vhost, asked.Vhost)
 	resolved.KeyPrefix = cmp.Or(resolved.KeyPrefix, asked.KeyPrefix)
@@ -73,12 +75,12 @@ func (c *config) resolveNamed(namespace string, t trigger.Settings) (trigger.Con
 	return resolved.WithDefaults(), nil
 }
 
-func (n named) admits(namespace string) bool {
+func (n namedConnection) admits(namespace string) bool {
 	return slices.Contains(n.namespaces, namespace) || slices.Contains(n.namespaces, everyNamespace)
 }
 
-// offer names the connections that the namespace may use, and gives away no others.
-func (c *config) offer(namespace string) string {
+// listConnections names the connections that the namespace may use, and gives away no others.
+func (c *config) listConnections(namespace string) string {
 	var names []string
 	for name, n := range c.connections {
 		if n.admits(namespace) {

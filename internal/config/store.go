@@ -19,7 +19,7 @@ type Store struct {
 	path    string
 	log     *slog.Logger
 	current atomic.Pointer[config]
-	// seen is what the last attempt to load read, good or bad. Only Run touches it.
+	// seen holds the files as the last load found them, even if it failed. Only Run uses it.
 	seen files
 }
 

@@ -35,10 +35,11 @@ func (e entry) fail(format string, args ...any) error {
 	return &lineError{e.line, &trigger.Error{Key: e.key, Problem: fmt.Sprintf(format, args...)}}
 }
 
-// quotedAnchor is the one place where a syntax error quotes the file: a password that starts with * looks like an alias.
+// quotedAnchor matches the only syntax error that quotes the file. It can hold
+// a password, because one that starts with * looks like an alias.
 var quotedAnchor = regexp.MustCompile(`anchor '.*' referenced`)
 
-// slips are what pasting leaves in a file, and the parser's messages do not name.
+// slips are mistakes that come from pasting, and that the YAML parser's own messages do not name.
 var slips = []struct {
 	pattern *regexp.Regexp
 	name    string
@@ -48,8 +49,8 @@ var slips = []struct {
 	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
 }
 
-// Slip is a clause to add to a syntax error in YAML that starts at the given
-// line. It names the likely cause, or is empty.
+// Slip returns the likely cause of a syntax error in text, as a clause to append
+// to the error, or "". line is the number of text's first line in its file.
 func Slip(text string, line int) string {
 	for _, slip := range slips {
 		if at := slip.pattern.FindStringIndex(text); at != nil {
@@ -90,9 +91,9 @@ func followAlias(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// entries lists the keys of a mapping. With known given, each must be one of
-// those in any letter case, and comes back in known's spelling. Without
-// it, each is a connection's name. An unknown key ends the list, with an error.
+// entries lists the keys of a mapping. Each must be one of known, in any letter
+// case, and is returned in known's spelling. If known is nil, the keys are names
+// of connections. The error for an unknown key comes with the entries before it.
 func (e entry) entries(known []string) ([]entry, error) {
 	if isNull(e.value) {
 		return nil, nil

@@ -120,7 +120,7 @@ func (f *Fields) add(k Key, typed, value string) {
 	holds := f.parser.key(name).Holds
 	text := holds.clean(value)
 	if text == "" {
-		return // what a template leaves of an unset value
+		return // Helm renders an unset value as ""
 	}
 	if earlier, ok := f.given[name]; ok && earlier.text != text {
 		f.Fail(name, "%s is set too; keep one of them", typed)
@@ -193,7 +193,7 @@ func (f *Fields) Text(name string) string {
 // Name is [Fields.Text], checked by [Fields.CheckName].
 func (f *Fields) Name(name string) string { return f.CheckName(name, f.Text(name)) }
 
-// OneOf returns whichever of the keys is set, or "" for none.
+// OneOf returns whichever of the keys is set, or "" for none. It fails if several are.
 func (f *Fields) OneOf(names ...string) string {
 	found := ""
 	for _, name := range names {
@@ -208,7 +208,7 @@ func (f *Fields) OneOf(names ...string) string {
 	return found
 }
 
-// CheckName vets text that will be shown in logs, labels and terminals.
+// CheckName refuses text that is unfit to show in logs, labels and terminals.
 func (f *Fields) CheckName(name, text string) string {
 	switch {
 	case len(text) > MaxNameBytes:

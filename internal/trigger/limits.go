@@ -2,7 +2,7 @@ package trigger
 
 import "time"
 
-// The limits lie above what users bring, and bound what one trigger can cost.
+// These bound what one trigger can cost. docs/trigger.md lists them.
 const (
 	MaxMetadataBytes = 512 << 10 // room for a whole bundle of public roots in brokerCA
 	MaxKeys          = 100

@@ -1,4 +1,5 @@
-// Package trigger turns the metadata of a KEDA trigger into typed settings.
+// Package trigger turns the metadata of a KEDA trigger into typed settings. It
+// knows the keys that all job systems share; package jobsystem supplies the rest.
 package trigger
 
 import (

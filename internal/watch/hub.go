@@ -47,8 +47,8 @@ type Subscription struct {
 	deliver func(Reading)
 }
 
-// Subscribe has deliver called with each reading of the query, from the
-// poller's goroutine, so it must not block. One more reading may arrive after Cancel.
+// Subscribe passes each reading of the query to deliver, which runs on the
+// poller's goroutine and so must not block. One more reading may arrive after Cancel.
 func (h *Hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(Reading)) (*Subscription, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -76,7 +76,10 @@ func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	p := newPoller(c, source, h.interval, h.log, stop)
+	p := &poller{
+		connection: c, source: source, interval: h.interval, log: h.log.With("broker", c.String()), stop: stop,
+		requested: make(chan struct{}, 1), subs: set{}, refresh: newRefresh(), health: Health{Connection: c},
+	}
 	h.running.Go(func() {
 		defer release()
 		p.run(ctx)
@@ -87,13 +90,13 @@ func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
 // Refresh asks for a reading now. The channel is closed once one that began
 // after the call has been delivered, or the poller has stopped. While the
 // broker is failing, the reading is its last error.
-func (s *Subscription) Refresh() <-chan struct{} { return s.poller.request(s) }
+func (s *Subscription) Refresh() <-chan struct{} { return s.poller.requestRefresh(s) }
 
 // Cancel ends the subscription.
 func (s *Subscription) Cancel() {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	if p := s.poller; p.remove(s) == 0 && s.hub.pollers[p.connection] == p {
+	if p := s.poller; p.remove(s) && s.hub.pollers[p.connection] == p {
 		p.stop()
 		delete(s.hub.pollers, p.connection)
 	}

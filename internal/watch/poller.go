@@ -14,99 +14,98 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// maxBackoff is short because an outage uses up KEDA's cooldown.
+// maxBackoff is short because KEDA's cooldown runs on while a broker cannot be read.
 const maxBackoff = 4 * time.Second
 
-// A poller owns one source. Only its goroutine touches it.
+// A poller reads one broker for all of its subscriptions once an interval, and
+// in between for those that ask for a refresh.
 type poller struct {
 	connection trigger.Connection
-	source     *isolatedSource
 	interval   time.Duration
 	log        *slog.Logger
 	stop       context.CancelFunc
-	requested  chan struct{}
-	queries    []scalers.Query // reused, since garbage from polls is what delays calls
+	requested  chan struct{} // holds a signal while a refresh is wanted
 
-	mu     sync.Mutex
-	subs   set
-	urgent batch
-	health Health
+	// Only the poller's goroutine uses these.
+	source  *isolatedSource
+	queries []scalers.Query // reused, since collecting the garbage of polls is what delays calls
+	failure Reading         // the last reading, if it failed
+
+	mu      sync.Mutex
+	subs    set
+	refresh refresh
+	health  Health
 }
 
-type set map[*Subscription]struct{}
+type set map[*Subscription]bool
 
 func (s set) list() []*Subscription {
 	return slices.AppendSeq(make([]*Subscription, 0, len(s)), maps.Keys(s))
 }
 
-// A batch is the subscriptions that wait for the next read.
-type batch struct {
+// A refresh is the subscriptions that wait for the next reading.
+type refresh struct {
 	subs set
 	done chan struct{}
 }
 
-func newBatch() batch {
-	return batch{subs: set{}, done: make(chan struct{})}
-}
-
-func newPoller(c trigger.Connection, source *isolatedSource, interval time.Duration, log *slog.Logger, stop context.CancelFunc) *poller {
-	return &poller{
-		connection: c, source: source, interval: interval, log: log.With("broker", c.String()), stop: stop,
-		requested: make(chan struct{}, 1),
-		subs:      set{}, urgent: newBatch(), health: Health{Connection: c},
-	}
-}
+func newRefresh() refresh { return refresh{subs: set{}, done: make(chan struct{})} }
 
 func (p *poller) run(ctx context.Context) {
 	defer p.source.Close()
 	// Whoever waits for a reading, now or later, finds this channel closed.
-	defer func() { close(p.urgent.done) }()
+	defer func() { close(p.refresh.done) }()
 
-	timer := time.NewTimer(p.interval)
+	timer, backoff := time.NewTimer(p.interval), p.interval
 	defer timer.Stop()
-	var failure Reading // the last read, if it failed
-	delay := p.interval
 	for {
-		all := false
 		select {
 		case <-ctx.Done():
 			return
-		case <-timer.C:
-			all = true
 		case <-p.requested:
+			p.serveRefresh(ctx)
+			continue
+		case <-timer.C:
+			p.poll(ctx)
 		}
-
-		subs, urgent := p.take(all)
-		if len(subs) > 0 && (all || failure.Err == nil) {
-			failure = p.read(ctx, subs, urgent)
-			if failure.Err != nil {
-				subs = p.everyone()
-			}
+		if p.failure.Err == nil {
+			backoff = p.interval
+			timer.Reset(p.interval)
+			continue
 		}
-		if failure.Err != nil {
-			for _, s := range subs {
-				s.deliver(failure)
-			}
-		}
-		close(urgent.done)
-
-		switch {
-		case all && failure.Err != nil:
-			delay = min(2*delay, max(maxBackoff, p.interval))
-			timer.Reset(delay - rand.N(delay/4+1))
-		case all:
-			delay = p.interval
-			timer.Reset(delay)
-		}
+		backoff = min(2*backoff, max(maxBackoff, p.interval))
+		timer.Reset(backoff - rand.N(backoff/4+1))
 	}
 }
 
-// read delivers a snapshot to each subscription, or returns the failure.
-func (p *poller) read(ctx context.Context, subs []*Subscription, urgent batch) (failure Reading) {
+func (p *poller) poll(ctx context.Context) {
+	waiting := p.takeRefresh()
+	defer close(waiting.done)
+	p.read(ctx, p.subscriptions(), waiting.subs)
+}
+
+// serveRefresh leaves a failing broker alone until its next poll, and repeats its error.
+func (p *poller) serveRefresh(ctx context.Context) {
+	waiting := p.takeRefresh()
+	defer close(waiting.done)
+	if p.failure.Err == nil {
+		p.read(ctx, waiting.subs.list(), waiting.subs)
+		return
+	}
+	for s := range waiting.subs {
+		s.deliver(p.failure)
+	}
+}
+
+// read delivers a snapshot to each of subs, or the broker's failure to every subscription.
+func (p *poller) read(ctx context.Context, subs []*Subscription, waiting set) {
+	if len(subs) == 0 {
+		return
+	}
 	p.queries = p.queries[:0]
 	for _, s := range subs {
 		query := s.query
-		_, query.Fresh = urgent.subs[s]
+		query.Fresh = waiting[s]
 		p.queries = append(p.queries, query)
 	}
 	start := time.Now()
@@ -118,12 +117,16 @@ func (p *poller) read(ctx context.Context, subs []*Subscription, urgent batch) (
 	}
 	if err != nil {
 		p.queries = nil // a source that is stuck still has them
-		return Reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
+		p.failure = Reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
+		for _, s := range p.subscriptions() {
+			s.deliver(p.failure)
+		}
+		return
 	}
+	p.failure = Reading{}
 	for i, s := range subs {
 		s.deliver(Reading{Snapshot: snapshots[i], At: start})
 	}
-	return Reading{}
 }
 
 func (p *poller) record(err error, took time.Duration) {
@@ -154,42 +157,37 @@ func (p *poller) report() Health {
 func (p *poller) add(s *Subscription) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.subs[s] = struct{}{}
+	p.subs[s] = true
 }
 
-// remove returns how many subscriptions are left.
-func (p *poller) remove(s *Subscription) int {
+func (p *poller) remove(s *Subscription) (wasLast bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.subs, s)
-	return len(p.subs)
+	return len(p.subs) == 0
 }
 
-func (p *poller) everyone() []*Subscription {
+func (p *poller) subscriptions() []*Subscription {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.subs.list()
 }
 
-// request puts s in the next read, and returns a channel that is closed after it.
-func (p *poller) request(s *Subscription) <-chan struct{} {
+// requestRefresh puts s in the next reading, and returns a channel that is closed after it.
+func (p *poller) requestRefresh(s *Subscription) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.urgent.subs[s] = struct{}{}
+	p.refresh.subs[s] = true
 	select {
 	case p.requested <- struct{}{}:
 	default:
 	}
-	return p.urgent.done
+	return p.refresh.done
 }
 
-// take returns the subscriptions to read now, and those of them that are waited for.
-func (p *poller) take(all bool) (subs []*Subscription, urgent batch) {
+func (p *poller) takeRefresh() (taken refresh) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	urgent, p.urgent = p.urgent, newBatch()
-	if all {
-		return p.subs.list(), urgent
-	}
-	return urgent.subs.list(), urgent
+	taken, p.refresh = p.refresh, newRefresh()
+	return taken
 }

@@ -95,7 +95,7 @@ func TestAShortHostIsDialledInItsNamespaceAndVerifiedByAnyOfItsNames(t *testing.
 	} {
 		server := serveHTTP(t, showing(tc.shows))
 		s := open(t, "shop", "source=rabbitmq", "url=https://"+tc.host, "brokerCA="+ca.Cert)
-		s.link.dialTCP = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		s.dialer.dialTCP = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			if addr != tc.dialed {
 				t.Errorf("dialled %s, want %s", addr, tc.dialed)
 			}
@@ -143,13 +143,13 @@ func TestTroubleConnectingNamesTheKeyToSet(t *testing.T) {
 func TestAnAbsentManagementAPINamesThePluginAndTheKeyUntilAReadingHasWorked(t *testing.T) {
 	for url, key := range map[string]string{"amqp://rabbit": "set managementUrl", "http://rabbit": "port in url"} {
 		s := open(t, "", "source=rabbitmq", "url="+url)
-		s.link.dialTCP = func(context.Context, string, string) (net.Conn, error) {
+		s.dialer.dialTCP = func(context.Context, string, string) (net.Conn, error) {
 			return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 		}
 		if got := failure(t, s); !strings.Contains(got, "rabbitmq_management") || !strings.Contains(got, key) {
 			t.Errorf("%s gave %q", url, got)
 		}
-		s.link.worked.Store(true)
+		s.dialer.hasWorked.Store(true)
 		if got := failure(t, s); strings.Contains(got, "plugin") {
 			t.Errorf("an outage gave %q", got)
 		}
@@ -166,17 +166,17 @@ func TestAWebServerInPlaceOfRedisIsCalledThat(t *testing.T) {
 func TestSilenceIsBlamedOnTLSOnlyUntilTheServerHasAnswered(t *testing.T) {
 	const addr = "redis:6379"
 	for g, want := range map[greeting]string{hungUpOnPlain: "use rediss:// in url", unansweredTLS: "use redis:// in url"} {
-		l := open(t, "", "source=sidekiq", "url=redis://"+addr).link
-		l.note(addr, g)
-		if got := l.advice(io.EOF); !strings.Contains(got, want) {
+		d := open(t, "", "source=sidekiq", "url=redis://"+addr).dialer
+		d.recordGreeting(addr, g)
+		if got := d.advice(io.EOF); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if got := l.advice(syscall.ECONNREFUSED); got != "" {
+		if got := d.advice(syscall.ECONNREFUSED); got != "" {
 			t.Errorf("another kind of error got %q", got)
 		}
-		l.note(addr, understood)
-		l.note(addr, g)
-		if got := l.advice(io.EOF); got != "" {
+		d.recordGreeting(addr, understood)
+		d.recordGreeting(addr, g)
+		if got := d.advice(io.EOF); got != "" {
 			t.Errorf("an outage got %q", got)
 		}
 	}
@@ -184,8 +184,8 @@ func TestSilenceIsBlamedOnTLSOnlyUntilTheServerHasAnswered(t *testing.T) {
 
 func TestSilenceIsNotBlamedOnTLSOnceAReadingHasWorked(t *testing.T) {
 	s := open(t, "", "source=sidekiq", "url=rediss://a,b", "sentinelMaster=main")
-	s.link.note("b:26379", unansweredTLS) // a answered first, so this handshake was abandoned
-	s.link.askedForCert.Store(true)
+	s.dialer.recordGreeting("b:26379", unansweredTLS) // a answered first, so this handshake was abandoned
+	s.dialer.askedForCert.Store(true)
 	s.inner = careless{snapshots: []scalers.Snapshot{{}}}
 	if _, err := s.Read(t.Context(), nil); err != nil {
 		t.Fatal(err)
