@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,8 +28,8 @@ type doctorFlags struct {
 
 // The exit statuses of doctor, which tell a bad setup from a bad run.
 const (
-	exitFindings = 1
-	exitTrouble  = 2
+	exitFindings    = 1
+	exitCouldNotRun = 2
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -47,7 +48,7 @@ and 2 if it could not run.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			failures, err := f.run(cmd, args)
 			if err != nil {
-				return exitError{err, exitTrouble}
+				return exitError{err, exitCouldNotRun}
 			}
 			if failures > 0 {
 				return exitError{fmt.Errorf("findings at or above --fail-on %s: %d", f.failOn, failures), exitFindings}
@@ -55,7 +56,7 @@ and 2 if it could not run.`,
 			return nil
 		},
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exitError{flagError(cmd, err), exitTrouble} })
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exitError{flagError(cmd, err), exitCouldNotRun} })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `file` or folder, or - for standard input, instead of a cluster (repeatable)")
 	f.register(flags, "the namespace (default: the context's); with -f, that of objects which name none")
@@ -102,7 +103,8 @@ func (f *doctorFlags) options(args []string) (doctor.Options, error) {
 	}
 	if len(args) == 1 {
 		opts.Name = args[0]
-		if ext := filepath.Ext(opts.Name); ext == ".yaml" || ext == ".yml" || ext == ".json" || strings.HasSuffix(opts.Name, "/") {
+		isFile := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(opts.Name))
+		if isFile || strings.HasSuffix(opts.Name, "/") {
 			return opts, fmt.Errorf("%q looks like a file or folder, not a ScaledObject's name; put -f before it", opts.Name)
 		}
 	}

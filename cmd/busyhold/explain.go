@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -48,7 +49,7 @@ func (f *explainFlags) run(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
-	source, err := f.source(filter)
+	fetch, err := f.fetcher(filter)
 	if err != nil {
 		return err
 	}
@@ -57,13 +58,13 @@ func (f *explainFlags) run(cmd *cobra.Command, name string) error {
 	screen := func() explain.Screen { return explain.ScreenOf(out) }
 	switch {
 	case f.watch && f.output.json:
-		return explain.Watch(ctx, source, explain.Stream(out))
+		return explain.Watch(ctx, fetch, explain.Stream(out))
 	case f.watch && screen().Height > 0:
-		return explain.Watch(ctx, source, explain.Redraw(out, screen))
+		return explain.Watch(ctx, fetch, explain.Redraw(out, screen))
 	case f.watch:
-		return explain.Watch(ctx, source, explain.Log(out))
+		return explain.Watch(ctx, fetch, explain.Log(out))
 	}
-	facts, err := source(ctx)
+	facts, err := fetch(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -73,7 +74,7 @@ func (f *explainFlags) run(cmd *cobra.Command, name string) error {
 	return explain.WriteText(out, facts, screen())
 }
 
-func (f *explainFlags) source(filter remote.Filter) (explain.Source, error) {
+func (f *explainFlags) fetcher(filter remote.Filter) (explain.FetchFunc, error) {
 	if f.server != "" {
 		server, err := remote.NewServer(f.server)
 		if err != nil {
@@ -85,9 +86,7 @@ func (f *explainFlags) source(filter remote.Filter) (explain.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if filter.Namespace == "" {
-		filter.Namespace = namespace
-	}
+	filter.Namespace = cmp.Or(filter.Namespace, namespace)
 	cluster, err := remote.NewCluster(config)
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ func flagsFromEnv(cmd *cobra.Command, _ []string) error {
 	return errors.Join(errs...)
 }
 
-// A duration is a flag that is read as a trigger's times are, so a bare number is seconds.
+// A duration is a flag such as 55m. As in a trigger's keys, a bare number is seconds.
 type duration struct{ time.Duration }
 
 func (*duration) Type() string { return "duration" }

@@ -20,8 +20,8 @@ func (k *kubectlFlags) register(flags *pflag.FlagSet, namespaceUsage string) {
 	flags.StringVar(&k.context, "context", "", "the kubeconfig's context")
 }
 
-// load takes what the user can do without a kubeconfig, for its error.
-func (k *kubectlFlags) load(instead string) (config *rest.Config, namespace string, err error) {
+// load reads the kubeconfig. If there is none, its error suggests the alternative.
+func (k *kubectlFlags) load(alternative string) (config *rest.Config, namespace string, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = k.kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: k.context}
@@ -32,7 +32,7 @@ func (k *kubectlFlags) load(instead string) (config *rest.Config, namespace stri
 		namespace, _, err = loader.Namespace()
 	}
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", errors.New("found no kubeconfig; name one with --kubeconfig, or " + instead)
+		return nil, "", errors.New("found no kubeconfig; name one with --kubeconfig, or " + alternative)
 	} else if err != nil {
 		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
 	}

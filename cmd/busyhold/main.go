@@ -29,7 +29,7 @@ func run(ctx context.Context, cmd *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	// An error may quote a server, or a file's name.
+	// An error may quote a server or a file's name, so control characters are escaped.
 	prefix := "busyhold: "
 	for line := range strings.Lines(err.Error()) {
 		cmd.PrintErrln(prefix + prose.Printable(strings.TrimSpace(line)))

@@ -69,7 +69,7 @@ func (c *reportCollector) Collect(out chan<- prometheus.Metric) {
 	for triggers := range report.Workloads() {
 		first := triggers[0]
 		workload := series{out, []string{first.Namespace, first.Name}}
-		// Without the pods in sight, a count of 0 would be a claim that we cannot make.
+		// Without access to Kubernetes removals are not seen, so 0 would mislead.
 		if first.Replicas != nil || first.RemovedBusy > 0 {
 			workload.counter(c.removedBusy, float64(first.RemovedBusy))
 		}
@@ -80,7 +80,7 @@ func (c *reportCollector) Collect(out chan<- prometheus.Metric) {
 			c.collectTrigger(workload.with(strconv.Itoa(t.Index)), t, report.Now)
 		}
 	}
-	for _, b := range byName(report.Brokers) {
+	for _, b := range sumByName(report.Brokers) {
 		broker := series{out, []string{b.Name, b.Source}}
 		broker.gauge(c.brokerUp, oneIf(b.Error == "" && b.Reads > 0))
 		broker.counter(c.reads, float64(b.Reads))
@@ -104,7 +104,7 @@ func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Ti
 		seen[failed.Name] = true
 	}
 	if t.Error != "" {
-		return // unknown is never zero
+		return // the counts are unknown, and must not read as zero
 	}
 	s.gauge(c.active, oneIf(t.Active))
 	s.with("waiting").gauge(c.jobs, float64(t.Waiting))
@@ -120,9 +120,9 @@ func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Ti
 	s.gauge(c.holding, held.Seconds())
 }
 
-// byName adds up the pollers that differ only in their credentials: a
+// sumByName adds up the pollers that differ only in their credentials: a
 // repeated series would fail the whole scrape.
-func byName(brokers []status.Broker) map[string]status.Broker {
+func sumByName(brokers []status.Broker) map[string]status.Broker {
 	sums := map[string]status.Broker{}
 	for _, b := range brokers {
 		sum := sums[b.Name]

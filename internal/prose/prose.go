@@ -1,5 +1,5 @@
-// Package prose words numbers, times and lists for people, and keeps what others
-// have written from steering their terminal.
+// Package prose formats numbers, durations and lists for people, and escapes
+// control characters in text that is bound for a terminal.
 package prose
 
 import (

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/width"
 )
 
-// Printable writes out, as Go would, whatever in text could steer a terminal
-// or hide from a reader. Queue names, hostnames and errors are anyone's to choose.
+// Printable escapes control and invisible characters, as Go would. Queue names,
+// hostnames and errors come from outside, and could hold a terminal's commands.
 func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {

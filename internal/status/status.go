@@ -34,8 +34,8 @@ func (r Report) Sort() {
 	slices.SortStableFunc(r.Brokers, func(a, b Broker) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// Workloads yields the triggers of each workload of a sorted report. It leaves
-// out unmatched triggers beside matched ones: an edit has left them behind.
+// Workloads yields the triggers of each workload of a sorted report. If some are
+// matched it leaves out the unmatched, which are left over from before an edit.
 func (r Report) Workloads() iter.Seq[[]Trigger] {
 	return func(yield func([]Trigger) bool) {
 		for rest := r.Triggers; len(rest) > 0; {
@@ -63,7 +63,7 @@ type Trigger struct {
 	// Kubernetes, among those of that name in the order first asked about.
 	Index int `json:"index"`
 	// Unmatched means that Kubernetes shows no ScaledObject with this trigger:
-	// it has been edited or deleted, was sent by hand, or is out of our sight.
+	// it has been edited or deleted, was sent by hand, or busyhold may not read it.
 	Unmatched bool   `json:"unmatched,omitempty"`
 	Source    string `json:"source"`
 	Broker    string `json:"broker"`
@@ -72,11 +72,13 @@ type Trigger struct {
 
 	// Summary explains the rest in one sentence.
 	Summary string `json:"summary"`
-	// Reason names what decided the value, or is "Unavailable".
+	// Reason names what decided the value, or is "Unavailable". docs/explain.md lists them.
 	Reason string `json:"reason"`
-	// Error is what KEDA is told instead of a value. If it is set, no counts are.
+	// Error is what KEDA is told instead of a value. If it is set, the counts are unknown.
 	Error string `json:"error,omitempty"`
 
+	// ReadAt is when the broker was last read, and AskedAt when KEDA last asked.
+	// Streams counts the StreamIsActive calls that KEDA has open.
 	ReadAt  time.Time `json:"readAt,omitzero"`
 	AskedAt time.Time `json:"askedAt"`
 	Streams int       `json:"streams"`
@@ -88,7 +90,8 @@ type Trigger struct {
 	WantedReplicas int `json:"wantedReplicas"`
 	// Replicas is what the workload is set to, if Kubernetes says.
 	Replicas *int `json:"replicas,omitempty"`
-	KeptPods int  `json:"keptPods"`
+	// KeptPods is how many pods stay whatever the demand.
+	KeptPods int `json:"keptPods"`
 	// NeededReplicas is what the counts alone call for.
 	NeededReplicas int `json:"neededReplicas"`
 	// Doubt says why work may be running that the counts lack, and DoubtSince since when.
@@ -100,7 +103,7 @@ type Trigger struct {
 	ScaleIn  string `json:"scaleIn"`
 	Mode     string `json:"mode,omitempty"`
 	Fallback string `json:"fallback,omitempty"`
-	// HoldingSince is since when every pod has been kept although demand called for fewer.
+	// HoldingSince is when busyhold began to keep every pod, although demand called for fewer.
 	HoldingSince time.Time `json:"holdingSince,omitzero"`
 
 	// KeptAwake means that busyhold has annotated the ScaledObject, so that no
@@ -118,7 +121,7 @@ type Trigger struct {
 	Pods    []Pod    `json:"pods,omitempty"`
 	Workers []Worker `json:"workers,omitempty"`
 	// History holds the latest changes, oldest first and at least 5 s apart.
-	// Each sample stands until the next.
+	// Each sample holds until the next.
 	History []Sample `json:"history,omitempty"`
 
 	// RemovedBusy counts the workload's pods that were removed while busy,
@@ -162,7 +165,9 @@ type Queue struct {
 // A Pod is one pod of the workload.
 type Pod struct {
 	Name string `json:"name"`
-	// State is busy, silent, unsure, young, overdue, idle or terminating.
+	// State is busy, idle, terminating, unsure (it may have just taken a job),
+	// silent (its worker does not report), young (no job has reached
+	// protectAfter) or overdue (it is past protectUntil).
 	State     string    `json:"state"`
 	Kept      bool      `json:"kept"`
 	Jobs      int       `json:"jobs"`
@@ -186,7 +191,7 @@ type Worker struct {
 	Slots     int       `json:"slots,omitempty"`
 	OldestJob time.Time `json:"oldestJob,omitzero"`
 	AutoAck   bool      `json:"autoAck,omitempty"`
-	// Kept is set only if the pods are out of sight. Otherwise [Pod.Kept] tells.
+	// Kept is set only if busyhold cannot list the pods. Otherwise see [Pod.Kept].
 	Kept bool `json:"kept,omitempty"`
 }
 

@@ -60,7 +60,7 @@ func (c *Container) processes() ([]process, error) {
 	var all []process
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == c.self || !c.holds(entry.Name()) {
+		if err != nil || pid == c.self || !c.contains(entry.Name()) {
 			continue
 		}
 		if p, ok := c.read(pid); ok {
@@ -73,10 +73,10 @@ func (c *Container) processes() ([]process, error) {
 	return all, nil
 }
 
-// holds compares mount namespaces, which every container has one of. The
-// kernel hides that of another user's process (an entrypoint that drops root),
-// and then the cgroup, which anyone may read, decides.
-func (c *Container) holds(pid string) bool {
+// contains compares mount namespaces, since each container has its own. The
+// kernel hides the namespace of another user's process, as when an entrypoint
+// drops root. Then it compares cgroups, which anyone may read.
+func (c *Container) contains(pid string) bool {
 	self := strconv.Itoa(c.self)
 	ours, ourErr := fs.ReadLink(c.proc, self+"/ns/mnt")
 	theirs, theirErr := fs.ReadLink(c.proc, pid+"/ns/mnt")
@@ -88,7 +88,7 @@ func (c *Container) holds(pid string) bool {
 	return ourErr == nil && theirErr == nil && bytes.Equal(ourGroup, theirGroup)
 }
 
-// read reports false for a process that has ended.
+// read reports false for a process that has ended, or is a zombie.
 func (c *Container) read(pid int) (process, bool) {
 	// Positions in /proc/PID/stat, counted from the field after the name.
 	const state, parent, started, caught = 0, 1, 19, 31
@@ -99,7 +99,8 @@ func (c *Container) read(pid int) (process, bool) {
 	stat, statErr := fs.ReadFile(c.proc, dir+"/stat")
 	// The name is in parentheses, and may hold both those and spaces.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if cmdErr != nil || statErr != nil || len(fields) <= caught || fields[state] == "Z" {
+	readable := cmdErr == nil && statErr == nil && len(fields) > caught
+	if !readable || fields[state] == "Z" {
 		return process{}, false
 	}
 	p := process{

@@ -16,9 +16,9 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
-	// patience is how long an entrypoint gets to start Sidekiq when nothing
-	// suggests that it will.
-	patience = 5 * time.Second
+	// startTimeout is how long an entrypoint gets to start Sidekiq, unless a
+	// command line in the container mentions it.
+	startTimeout = 5 * time.Second
 )
 
 // ErrNoSidekiq means that the container has nothing to drain.
@@ -49,12 +49,11 @@ func (c *Container) Drain(ctx context.Context, out io.Writer) error {
 }
 
 type drainer struct {
-	container *Container
-	out       io.Writer
-	began     time.Time
-	known     map[int]*progress
-	found     bool // any Sidekiq, ever
-	announced bool // the wait for one
+	container                   *Container
+	out                         io.Writer
+	began                       time.Time
+	known                       map[int]*progress
+	sawSidekiq, reportedWaiting bool
 }
 
 // progress is what has been done and said about one process.
@@ -70,7 +69,10 @@ func (d *drainer) step() (pending []string, err error) {
 		return nil, err
 	}
 	workers := workersAmong(all)
-	if d.found = d.found || len(workers) > 0; !d.found {
+	if len(workers) > 0 {
+		d.sawSidekiq = true
+	}
+	if !d.sawSidekiq {
 		return d.awaitStart(all)
 	}
 	for _, pid := range slices.Sorted(maps.Keys(d.known)) {
@@ -82,7 +84,7 @@ func (d *drainer) step() (pending []string, err error) {
 	// One process that cannot be signalled must not cut short the wait for the others.
 	var refused []error
 	for _, w := range workers {
-		if err := d.advance(w); err != nil {
+		if err := d.quiet(w); err != nil {
 			refused = append(refused, err)
 		} else if !w.drained() {
 			pending = append(pending, fmt.Sprintf("process %d %s", w.pid, w.state()))
@@ -95,28 +97,31 @@ func (d *drainer) step() (pending []string, err error) {
 }
 
 func (d *drainer) awaitStart(all []process) ([]string, error) {
-	if time.Since(d.began) >= patience && !slices.ContainsFunc(all, process.mayStartSidekiq) {
+	if time.Since(d.began) >= startTimeout && !slices.ContainsFunc(all, process.mayStartSidekiq) {
 		return nil, ErrNoSidekiq
 	}
-	if !d.announced {
-		d.announced = true
+	if !d.reportedWaiting {
+		d.reportedWaiting = true
 		d.report("waiting for Sidekiq to start")
 	}
 	return []string{"Sidekiq has not started"}, nil
 }
 
-func (d *drainer) advance(w worker) error {
+// quiet signals a process if it is ready for that, and reports any change in its state.
+func (d *drainer) quiet(w worker) error {
 	p := d.known[w.pid]
 	if p == nil {
 		p = &progress{}
 		d.known[w.pid] = p
-		if w.shell {
+		if w.behindShell {
 			d.report("process %d runs behind a shell, which may not pass SIGTERM on: start it with exec", w.pid)
 		}
 	}
 	// Without a handler, TSTP freezes a process or is lost. A handler seen
 	// during boot may be some gem's, so the signal is repeated after boot.
-	if w.handlesTSTP && !w.stopping && (!p.signalled || p.whileBooting && !w.booting) {
+	bootedSinceSignal := p.whileBooting && !w.booting
+	needsSignal := !p.signalled || bootedSinceSignal
+	if needsSignal && w.handlesTSTP && !w.stopping {
 		if err := d.container.quiet(w.pid); err != nil && !errors.Is(err, syscall.ESRCH) {
 			return fmt.Errorf("cannot quiet process %d; the hook must run as Sidekiq's user: %w", w.pid, err)
 		}

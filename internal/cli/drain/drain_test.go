@@ -176,7 +176,7 @@ func TestDrain(t *testing.T) {
 		},
 		"a container without Sidekiq is an error": {
 			timeline{0: {{pid: 1, command: "puma 6.4.2 (tcp://0.0.0.0:3000)"}, {pid: 2, command: "tail\x00-f\x00log/sidekiq.log"}}},
-			outcome{Took: patience, Err: ErrNoSidekiq.Error()},
+			outcome{Took: startTimeout, Err: ErrNoSidekiq.Error()},
 		},
 		"a refused signal is reported after the others have drained": {
 			timeline{

@@ -10,9 +10,8 @@ import (
 )
 
 // OpenLog opens the container's log, which is the standard output of its
-// oldest process: the kubelet throws a hook's own output away. If that is
-// where own already leads, what is written is dropped, so as not to say
-// everything twice.
+// oldest process: the kubelet throws a hook's own output away. If our own
+// output already goes there, writes are dropped, so that no line appears twice.
 func (c *Container) OpenLog(own *os.File) (io.WriteCloser, error) {
 	all, err := c.processes()
 	if err != nil {
@@ -34,17 +33,17 @@ func openLog(name string, own *os.File) (io.WriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return impatient{file}, nil
+	return lossyWriter{file}, nil
 }
 
-// impatient drops what the log does not take, so that a pipe which nobody
-// empties stops neither the drain nor its other output.
-type impatient struct{ file *os.File }
+// lossyWriter drops a line that the log does not take within a second, so that
+// a full pipe stops neither the drain nor its other output.
+type lossyWriter struct{ file *os.File }
 
-func (w impatient) Write(line []byte) (int, error) {
+func (w lossyWriter) Write(line []byte) (int, error) {
 	_ = w.file.SetWriteDeadline(time.Now().Add(time.Second)) // Plain files have no deadline, and need none.
 	_, _ = w.file.Write(line)
 	return len(line), nil
 }
 
-func (w impatient) Close() error { return w.file.Close() }
+func (w lossyWriter) Close() error { return w.file.Close() }

@@ -23,8 +23,8 @@ type worker struct {
 	booting  bool // it has no title yet
 	busy     int
 	stopping bool
-	// shell is set if its parent is a shell, which keeps SIGTERM to itself.
-	shell bool
+	// behindShell means that its parent is a shell, which may not pass SIGTERM on.
+	behindShell bool
 }
 
 // drained needs both parts of the title. A count of 0 without "stopping" is
@@ -55,11 +55,13 @@ func workersAmong(all []process) []worker {
 	for _, p := range all {
 		w, ok := asWorker(p)
 		parent := byPID[p.parent]
-		// What a job forks inherits the title and never updates it.
-		if above, forked := asWorker(parent); !ok || forked && !above.booting {
+		// A process that a job forks inherits Sidekiq's title, and never updates it.
+		parentWorker, parentIsSidekiq := asWorker(parent)
+		forkedByJob := parentIsSidekiq && !parentWorker.booting
+		if !ok || forkedByJob {
 			continue
 		}
-		w.shell = len(parent.words) > 0 && slices.Contains([]string{"sh", "ash", "dash", "bash"}, path.Base(parent.words[0]))
+		w.behindShell = len(parent.words) > 0 && slices.Contains([]string{"sh", "ash", "dash", "bash"}, path.Base(parent.words[0]))
 		workers = append(workers, w)
 	}
 	// An untitled process that has forked workers is their supervisor.
@@ -86,8 +88,8 @@ func program(words []string) string {
 		case rubyPattern.MatchString(name):
 		case i == 0:
 			return name
-		case name == "-I" || name == "-r" || name == "-C":
-			i++
+		case slices.Contains([]string{"-I", "-r", "-C"}, name):
+			i++ // Ruby's option takes a value
 		case name != "exec" && !strings.HasPrefix(words[i], "-"):
 			return name
 		}

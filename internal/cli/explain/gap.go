@@ -17,19 +17,16 @@ const (
 	// hpaLag allows for the HPA's sync period, and for the spacing of samples.
 	hpaLag = 30 * time.Second
 
-	paused = "KEDA is paused for it by an autoscaling.keda.sh/paused annotation."
+	withinTolerance = "The HPA ignores a difference of up to 10%."
+	limitedByPolicy = "The HPA's behavior policies limit each step."
 )
 
-func trouble(o remote.Object) string {
-	return "KEDA says: " + prose.Sentence(o.Trouble)
-}
-
-// A gap lies between the replicas that a workload has and those that its triggers want.
+// A gap is the difference between the replicas that a workload has and those that its triggers want.
 type gap struct {
 	object   remote.Object
 	triggers []status.Trigger
 	now      time.Time
-	has      int
+	current  int
 }
 
 func wanted(triggers []status.Trigger) int {
@@ -55,37 +52,38 @@ func (g gap) explain() string {
 		why = append(why, fmt.Sprintf("minReplicaCount keeps %d.", goal))
 	}
 	switch {
-	case g.has < goal:
-		why = append(why, g.slowOut())
-	case g.has > goal:
-		why = append(why, g.slowIn(goal))
+	case g.current < goal:
+		why = append(why, g.whyNotScaledOut())
+	case g.current > goal:
+		why = append(why, g.whyNotScaledIn(goal))
 	}
-	if g.has > goal && len(o.OtherTriggers) > 0 {
+	if g.current > goal && len(o.OtherTriggers) > 0 {
 		why = append(why, "Another trigger ("+prose.Some(o.OtherTriggers)+") may want more, and the highest wins.")
 	}
 	return strings.Join(why, " ")
 }
 
-func (g gap) slowOut() string {
+func (g gap) whyNotScaledOut() string {
 	switch up := g.object.Up; {
 	case up.Paused:
 		return "The annotation autoscaling.keda.sh/paused-scale-out stops it."
-	case g.has == 0:
+	case g.current == 0:
 		return "KEDA has yet to wake it."
 	case up.Disabled:
 		return "The HPA's behavior disables scaling out."
 	case g.tolerated():
-		return "The HPA ignores a difference of up to 10%."
+		return withinTolerance
 	case up.Window > 0:
 		return fmt.Sprintf("The HPA scales out only once more have been wanted for its whole stabilization window (%s).", prose.Span(up.Window))
-	case up.Stepped:
-		return "The HPA's behavior policies limit each step."
+	case up.HasPolicies:
+		return limitedByPolicy
 	}
 	return "The HPA follows in steps, usually 15s apart."
 }
 
-func (g gap) slowIn(goal int) string {
-	down, fewer := g.object.Down, g.now.Sub(g.lastWanted(g.has))
+func (g gap) whyNotScaledIn(goal int) string {
+	down := g.object.Down
+	wantedFewerFor := min(g.now.Sub(g.lastWanted(g.current)), g.historyLength())
 	switch {
 	case down.Paused:
 		return "The annotation autoscaling.keda.sh/paused-scale-in stops it."
@@ -95,18 +93,19 @@ func (g gap) slowIn(goal int) string {
 	case down.Disabled:
 		return "The HPA's behavior disables scaling in."
 	case g.tolerated():
-		return "The HPA ignores a difference of up to 10%."
-	case down.Window > 0 && min(fewer, g.watched()) < down.Window+hpaLag:
+		return withinTolerance
+	case down.Window > 0 && wantedFewerFor < down.Window+hpaLag:
 		return fmt.Sprintf("The HPA scales in only once fewer have been wanted for its whole stabilization window (%s)%s.",
-			prose.Span(down.Window), toGo(down.Window, g.now, g.lastWanted(g.has)))
-	case down.Stepped:
-		return "The HPA's behavior policies limit each step."
-	case min(fewer, g.watched()) < hpaLag:
+			prose.Span(down.Window), toGo(down.Window, g.now, g.lastWanted(g.current)))
+	case down.HasPolicies:
+		return limitedByPolicy
+	case wantedFewerFor < hpaLag:
 		return "The HPA follows at its next sync, usually within 15s."
 	}
 	return "The stabilization window does not account for that; kubectl describe hpa may."
 }
 
+// tolerated reports whether the gap is too small for the HPA to act on.
 func (g gap) tolerated() bool {
 	pods := 0.0
 	for _, t := range g.triggers {
@@ -114,11 +113,11 @@ func (g gap) tolerated() bool {
 			pods = max(pods, t.Value/t.JobsPerPod)
 		}
 	}
-	return math.Abs(pods/float64(g.has)-1) <= hpaTolerance
+	return math.Abs(pods/float64(g.current)-1) <= hpaTolerance
 }
 
-// lastWanted returns until when some trigger wanted at least that many
-// replicas, or zero if that is before its history.
+// lastWanted returns the last time at which some trigger wanted at least that
+// many replicas, or zero if no history goes back that far.
 func (g gap) lastWanted(replicas int) time.Time {
 	var last time.Time
 	for _, t := range g.triggers {
@@ -136,8 +135,8 @@ func (g gap) lastWanted(replicas int) time.Time {
 	return last
 }
 
-// watched is how far back the histories of all triggers go.
-func (g gap) watched() time.Duration {
+// historyLength is how far back the histories of all triggers go.
+func (g gap) historyLength() time.Duration {
 	shortest := time.Duration(math.MaxInt64)
 	for _, t := range g.triggers {
 		if len(t.History) == 0 {

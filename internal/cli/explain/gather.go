@@ -15,20 +15,20 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
-// Facts are what there is to explain. Their report has at least one trigger.
+// Facts are all that explain shows. Their report has at least one trigger.
 type Facts struct {
 	Report status.Report
-	// Objects are those of the report's namespace, if the user may read them.
+	// Objects are the ScaledObjects and ScaledJobs, if the user may read them.
 	Objects []remote.Object
 	// Warnings say why the report may be incomplete.
 	Warnings []string
 }
 
-// A Source gathers the facts afresh.
-type Source func(context.Context) (Facts, error)
+// A FetchFunc gathers the facts afresh.
+type FetchFunc func(context.Context) (Facts, error)
 
 // FromServer asks one busyhold directly.
-func FromServer(server *remote.Server, f remote.Filter) Source {
+func FromServer(server *remote.Server, f remote.Filter) FetchFunc {
 	return func(ctx context.Context) (Facts, error) {
 		report, err := server.Report(ctx, f)
 		if err != nil || len(report.Triggers) > 0 {
@@ -46,7 +46,7 @@ func FromServer(server *remote.Server, f remote.Filter) Source {
 	}
 }
 
-// A Cluster is a [remote.Cluster].
+// A Cluster is the part of [remote.Cluster] that explain uses.
 type Cluster interface {
 	Objects(context.Context, remote.Filter) ([]remote.Object, error)
 	Reports(ctx context.Context, scalerAddress string, f remote.Filter) ([]status.Report, error)
@@ -54,7 +54,7 @@ type Cluster interface {
 
 // FromCluster asks the replicas that the ScaledObjects name or, for a user who
 // may not read those, every busyhold in the cluster.
-func FromCluster(cluster Cluster, f remote.Filter) Source {
+func FromCluster(cluster Cluster, f remote.Filter) FetchFunc {
 	return func(ctx context.Context) (Facts, error) {
 		objects, err := cluster.Objects(ctx, f)
 		addresses := addressesOf(objects)
@@ -64,7 +64,7 @@ func FromCluster(cluster Cluster, f remote.Filter) Source {
 		case err != nil:
 			return Facts{}, err
 		case len(addresses) == 0:
-			return Facts{}, notOurs(ctx, cluster, f, objects)
+			return Facts{}, noBusyholdTrigger(ctx, cluster, f, objects)
 		}
 
 		var reports []status.Report
@@ -103,8 +103,8 @@ func addressesOf(objects []remote.Object) []string {
 	return slices.Compact(addresses)
 }
 
-// notOurs says why there is no scaler to ask.
-func notOurs(ctx context.Context, cluster Cluster, f remote.Filter, found []remote.Object) error {
+// noBusyholdTrigger says why nothing that the filter matches leads to a busyhold.
+func noBusyholdTrigger(ctx context.Context, cluster Cluster, f remote.Filter, found []remote.Object) error {
 	switch {
 	case f.Name == "":
 		return fmt.Errorf("nothing in namespace %s has a busyhold trigger; choose another with -n", f.Namespace)
@@ -132,9 +132,9 @@ func neverAsked(f remote.Filter, objects []remote.Object) error {
 		advice = fmt.Sprintf("Check that KEDA's operator runs and can reach %s (its log says why not): the address, TLS and NetworkPolicies.", o.Addresses[0])
 		switch {
 		case o.Paused:
-			advice = paused
-		case o.Trouble != "":
-			advice = trouble(o) + " " + advice
+			advice = pausedMessage
+		case o.NotReady != "":
+			advice = notReadyMessage(o) + " " + advice
 		}
 	}
 	return fmt.Errorf("KEDA has not asked busyhold about %s lately. %s", subject(f), advice)

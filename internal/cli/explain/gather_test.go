@@ -48,7 +48,7 @@ func TestNothingToExplainComesWithTheLikelyCause(t *testing.T) {
 		"no busyhold trigger, only redis":   {objects: with(func(o *remote.Object) { o.Addresses, o.OtherTriggers = nil, []string{"redis"} })},
 		"can reach busyhold.keda:9090":      {objects: ours, reports: empty},
 		"KEDA is paused":                    {objects: with(func(o *remote.Object) { o.Paused = true }), reports: empty},
-		"KEDA says: no such Deployment.":    {objects: with(func(o *remote.Object) { o.Trouble = "no such Deployment" }), reports: empty},
+		"KEDA says: no such Deployment.":    {objects: with(func(o *remote.Object) { o.NotReady = "no such Deployment" }), reports: empty},
 		"replica 2 is down\nKEDA has not":   {objects: ours, reports: empty, reportErr: errors.New("replica 2 is down")},
 		"you need get on pods/proxy":        {objects: ours, reportErr: errors.New("you need get on pods/proxy")},
 		"the API server refused to connect": {objectsErr: errors.New("the API server refused to connect")},

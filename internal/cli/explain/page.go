@@ -54,8 +54,8 @@ const (
 // that the only escape sequences on a page are its own.
 type page struct {
 	Screen
-	history bool
-	lines   []string
+	showHistory bool
+	lines       []string
 }
 
 func (p *page) width() int { return min(cmp.Or(p.Width, maxWidth), maxWidth) }
@@ -67,8 +67,8 @@ func (p *page) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// gap leaves one empty line between blocks.
-func (p *page) gap() {
+// blankLine leaves one empty line between blocks.
+func (p *page) blankLine() {
 	if n := len(p.lines); n > 0 && p.lines[n-1] != "" {
 		p.lines = append(p.lines, "")
 	}
@@ -129,7 +129,7 @@ func (p *page) table(columns []column, body []row) {
 		}
 	}
 
-	p.gap()
+	p.blankLine()
 	for _, r := range rows {
 		for j, text := range r.cells {
 			padding := strings.Repeat(" ", widths[j]-prose.Cells(text))

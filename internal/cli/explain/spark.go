@@ -16,13 +16,13 @@ const (
 	sparkLegend = 20
 )
 
-// sparklines draws the server's history, so the first frame is already full.
+// sparklines draws the history that the server keeps, so they are full from the first frame.
 func (p *page) sparklines(t status.Trigger, now time.Time) {
 	current := status.Sample{At: now, Backlog: t.Waiting + t.Due, Running: t.Running, WantedReplicas: t.WantedReplicas, Unavailable: t.Error != ""}
 	steps := sparksPerMinute * min(max((p.width()-labelWidth-sparkLegend)/sparksPerMinute, 1), sparkMinutes)
 	samples := resample(append(slices.Clone(t.History), current), now, steps)
 
-	p.gap()
+	p.blankLine()
 	p.sparkline("Backlog", samples, func(s *status.Sample) int { return s.Backlog })
 	p.sparkline("Running", samples, func(s *status.Sample) int { return s.Running })
 	p.sparkline("Wanted", samples, func(s *status.Sample) int { return s.WantedReplicas })
@@ -30,7 +30,7 @@ func (p *page) sparklines(t status.Trigger, now time.Time) {
 	p.lines = append(p.lines, p.paint(dim, axis))
 }
 
-// resample returns the sample that stood at each step up to now, or nil before the first.
+// resample returns the sample that was current at each step up to now, or nil before the first.
 func resample(history []status.Sample, now time.Time, steps int) []*status.Sample {
 	samples := make([]*status.Sample, steps)
 	for i := range samples {

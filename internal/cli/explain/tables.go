@@ -12,6 +12,18 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
+const (
+	keptByHold         = ", but hold keeps every pod"
+	notKeptByLeastBusy = ", but least-busy keeps no pod"
+)
+
+var stateInWords = map[string]string{
+	"silent":  "its worker stopped reporting",
+	"unsure":  "may have just taken a job",
+	"young":   "no job has reached protectAfter",
+	"overdue": "past protectUntil",
+}
+
 func (p *page) queues(queues []status.Queue) {
 	queues = slices.Clone(queues)
 	if len(queues) > maxRows {
@@ -28,7 +40,7 @@ func (p *page) queues(queues []status.Queue) {
 	p.table([]column{{"QUEUE", left}, {"WAITING", right}, {"DUE", right}, {"RUNNING", right}, {"", left}}, rows)
 }
 
-// pods puts the kept ones with the oldest jobs first, since they are what holds a workload up.
+// pods lists kept pods with the oldest jobs first, since they delay scale-in the longest.
 func (p *page) pods(t status.Trigger, now time.Time) {
 	pods := slices.Clone(t.Pods)
 	slices.SortStableFunc(pods, func(a, b status.Pod) int {
@@ -43,35 +55,28 @@ func (p *page) pods(t status.Trigger, now time.Time) {
 		case pod.Kept:
 			verdict, style = "kept", green
 		}
-		rows[i] = row{[]string{pod.Name, load(pod.Jobs, pod.Slots), age(pod.OldestJob, now), verdict, why(pod, t)}, style}
+		rows[i] = row{[]string{pod.Name, jobsOfSlots(pod.Jobs, pod.Slots), age(pod.OldestJob, now), verdict, why(pod, t)}, style}
 	}
 	p.table([]column{{"POD", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
 }
 
 func why(pod status.Pod, t status.Trigger) string {
-	text, spare := pod.State, false
-	switch pod.State {
-	case "silent":
-		text = "its worker stopped reporting"
-	case "unsure":
-		text = "may have just taken a job"
-	case "young":
-		text, spare = "no job has reached protectAfter", true
-	case "overdue":
-		text, spare = "past protectUntil", true
-	case "idle":
-		spare = true
-	}
+	text := cmp.Or(stateInWords[pod.State], pod.State)
+	// A pod that needs no protection can be kept all the same, and the reverse.
+	unprotected := slices.Contains([]string{"idle", "young", "overdue"}, pod.State)
 	switch {
-	case spare && pod.Kept && t.Mode == string(trigger.Hold):
-		text += ", but hold keeps every pod"
-	case spare && pod.Kept:
-		text += ", but not yet first in line to go"
 	case pod.State == "terminating":
-	case !pod.Kept && pod.DeletionCost < 0:
+	case pod.Kept && unprotected:
+		if t.Mode == string(trigger.Hold) {
+			text += keptByHold
+		} else {
+			text += ", but not yet first in line to go"
+		}
+	case pod.Kept:
+	case pod.DeletionCost < 0:
 		text += ", and marked to go first"
-	case !spare && !pod.Kept && t.Mode == string(trigger.LeastBusy):
-		text += ", but least-busy keeps no pod"
+	case !unprotected && t.Mode == string(trigger.LeastBusy):
+		text += notKeptByLeastBusy
 	}
 	if pod.PinsNode {
 		text += "; pins its node"
@@ -79,7 +84,7 @@ func why(pod status.Pod, t status.Trigger) string {
 	return text
 }
 
-// workers stand in for pods without Kubernetes, when there is no telling which would go.
+// workers are listed in place of pods when busyhold has no access to Kubernetes.
 func (p *page) workers(t status.Trigger, now time.Time) {
 	workers := slices.Clone(t.Workers)
 	slices.SortStableFunc(workers, func(a, b status.Worker) int {
@@ -92,7 +97,7 @@ func (p *page) workers(t status.Trigger, now time.Time) {
 		case w.Jobs > 0:
 			state = "busy"
 		case w.Unsure:
-			state = "may have just taken a job"
+			state = stateInWords["unsure"]
 		}
 		if !w.Listening {
 			state += ", and takes no new jobs from these queues"
@@ -101,15 +106,15 @@ func (p *page) workers(t status.Trigger, now time.Time) {
 		case w.Kept:
 			verdict, style = "kept", green
 			if state == "idle" {
-				state += ", but hold keeps every pod"
+				state += keptByHold
 			}
 		case w.Jobs > 0 && t.Mode == string(trigger.LeastBusy):
-			state += ", but least-busy keeps no pod"
+			state += notKeptByLeastBusy
 		}
 		if w.AutoAck {
 			state, style = state+"; auto-ack hides its jobs", yellow
 		}
-		rows[i] = row{[]string{w.Name, load(w.Jobs, w.Slots), age(w.OldestJob, now), verdict, state}, style}
+		rows[i] = row{[]string{w.Name, jobsOfSlots(w.Jobs, w.Slots), age(w.OldestJob, now), verdict, state}, style}
 	}
 	p.table([]column{{"WORKER", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
 }
@@ -124,7 +129,7 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-func load(jobs, slots int) string {
+func jobsOfSlots(jobs, slots int) string {
 	if slots == 0 {
 		return strconv.Itoa(jobs)
 	}

@@ -13,6 +13,10 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
+const pausedMessage = "KEDA is paused for it by an autoscaling.keda.sh/paused annotation."
+
+func notReadyMessage(o remote.Object) string { return "KEDA says: " + prose.Sentence(o.NotReady) }
+
 // WriteText writes the facts for a person to read.
 func WriteText(w io.Writer, facts Facts, screen Screen) error {
 	p := page{Screen: screen}
@@ -33,14 +37,14 @@ func WriteJSON(w io.Writer, facts Facts, indent string) error {
 func (p *page) facts(f Facts) {
 	for _, warning := range f.Warnings {
 		p.paragraph(yellow, "Warning: "+warning)
-		p.gap()
+		p.blankLine()
 	}
 	for triggers := range f.Report.Workloads() {
 		object, _ := find(f.Objects, triggers[0].Name)
 		for i, t := range triggers {
-			p.gap()
+			p.blankLine()
 			p.paragraph(bold, prose.Sentence(t.Summary))
-			p.gap()
+			p.blankLine()
 			if len(triggers) > 1 {
 				p.field("Trigger", plain, fmt.Sprintf("triggers[%d], one of %d that busyhold answers; the highest wins", t.Index, len(triggers)))
 			}
@@ -52,13 +56,13 @@ func (p *page) facts(f Facts) {
 	}
 }
 
-// workload writes what its triggers have in common.
+// workload writes what is the same for all triggers of a workload.
 func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Time) {
 	first := triggers[0]
 	failing := slices.ContainsFunc(triggers, func(t status.Trigger) bool { return t.Error != "" })
 	switch {
 	case o.Paused:
-		p.field("Replicas", yellow, paused)
+		p.field("Replicas", yellow, pausedMessage)
 	case first.Replicas == nil:
 	case failing:
 		p.field("Replicas", plain, fmt.Sprintf("%d now. The HPA does not scale in while a trigger fails, unless KEDA's fallback is set.", *first.Replicas))
@@ -74,8 +78,8 @@ func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Tim
 	if first.KeptAwake {
 		p.field("Kept awake", plain, "by an annotation on the ScaledObject, so that no outage scales it to zero")
 	}
-	if o.Trouble != "" && !failing {
-		p.field("Not ready", yellow, trouble(o))
+	if o.NotReady != "" && !failing {
+		p.field("Not ready", yellow, notReadyMessage(o))
 	}
 	if first.RemovedBusy > 0 {
 		p.field("Removed", yellow, prose.Count(first.RemovedBusy, "pod")+" while busy, by anyone: rollouts and evictions count too")
@@ -90,23 +94,14 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 		p.field("Not working", yellow, failed.Name+": "+failed.Cause)
 	}
 	if t.Broker != "" {
-		var age string
-		switch {
-		case t.ReadAt.IsZero():
-			age = "not read yet"
-		case t.Error != "":
-			age = "none usable, last tried " + prose.Span(now.Sub(t.ReadAt)) + " ago"
-		default:
-			age = prose.Span(now.Sub(t.ReadAt)) + " old"
-		}
-		p.field("Reading", plain, fmt.Sprintf("%s, from %s at %s", age, t.Source, t.Broker))
+		p.field("Reading", plain, fmt.Sprintf("%s, from %s at %s", readingAge(t, now), t.Source, t.Broker))
 	}
 	asked := prose.Span(now.Sub(t.AskedAt)) + " ago"
 	if t.Replica != "" {
 		asked += ", at replica " + t.Replica
 	}
 	p.field("KEDA asked", plain, asked)
-	if p.history {
+	if p.showHistory {
 		p.sparklines(t, now)
 	}
 
@@ -117,6 +112,16 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 		p.workers(t, now)
 	}
 	p.longHold(t, o, now)
+}
+
+func readingAge(t status.Trigger, now time.Time) string {
+	switch {
+	case t.ReadAt.IsZero():
+		return "not read yet"
+	case t.Error != "":
+		return "none usable, last tried " + age(t.ReadAt, now) + " ago"
+	}
+	return age(t.ReadAt, now) + " old"
 }
 
 func mode(t status.Trigger) string {
@@ -138,7 +143,7 @@ func (p *page) longHold(t status.Trigger, o remote.Object, now time.Time) {
 	if !held {
 		return
 	}
-	p.gap()
+	p.blankLine()
 	p.paragraph(yellow, fmt.Sprintf("All %d pods have been kept for %s, although %d would do. "+
 		"Under steady traffic any pod may just have taken a job. There are two ways out:", t.KeptPods, prose.Span(now.Sub(t.HoldingSince)), needed))
 	p.hanging("  - ", plain, "protectAfter: only jobs older than this keep their pod, and the grace period covers the rest.")

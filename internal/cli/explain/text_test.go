@@ -53,7 +53,7 @@ func scalingIn() status.Trigger {
 func scaledObject() remote.Object {
 	return remote.Object{
 		Name: "worker", Addresses: []string{"busyhold.keda:9090"},
-		Max: 100, Cooldown: 5 * time.Minute, Down: remote.Pace{Window: 5 * time.Minute},
+		Max: 100, Cooldown: 5 * time.Minute, Down: remote.ScalingRules{Window: 5 * time.Minute},
 	}
 }
 
@@ -168,7 +168,7 @@ func hostileFacts() Facts {
 		Replicas: new(9), Queues: []status.Queue{{Name: hostile}}, Pods: []status.Pod{{Name: hostile, State: hostile}},
 	}
 	facts := factsOf(pods, status.Trigger{Name: hostile, Workers: []status.Worker{{Name: hostile}}})
-	facts.Warnings, facts.Objects[0].Trouble, facts.Objects[0].OtherTriggers = []string{hostile}, hostile, []string{hostile}
+	facts.Warnings, facts.Objects[0].NotReady, facts.Objects[0].OtherTriggers = []string{hostile}, hostile, []string{hostile}
 	return facts
 }
 
@@ -215,7 +215,7 @@ func TestGapIsPutDownToTheSettingThatCausesIt(t *testing.T) {
 		{5, 3, nil, "The HPA scales in only once fewer have been wanted for its whole stabilization window (5m): about 3m20s to go."},
 		{50, 3, nil, "The HPA scales in only once fewer have been wanted for its whole stabilization window (5m)."},
 		{5, 3, func(o *object) { o.Down.Window = time.Minute }, "The stabilization window does not account for that; kubectl describe hpa may."},
-		{5, 3, func(o *object) { o.Down = remote.Pace{Stepped: true} }, "The HPA's behavior policies limit each step."},
+		{5, 3, func(o *object) { o.Down = remote.ScalingRules{HasPolicies: true} }, "The HPA's behavior policies limit each step."},
 		{5, 3, func(o *object) { o.Down.Disabled, o.OtherTriggers = true, []string{"cpu"} },
 			"The HPA's behavior disables scaling in. Another trigger (cpu) may want more, and the highest wins."},
 		{5, 3, func(o *object) { o.Min = 5 }, "minReplicaCount keeps 5."},

@@ -17,13 +17,13 @@ const watchEvery = 2 * time.Second
 // A Display shows one round of a watch: the facts, or why there are none.
 type Display func(Facts, error) error
 
-// Watch shows the facts again and again until ctx ends. It outlasts trouble
-// with the source, such as a restart of busyhold, but not with the display.
-func Watch(ctx context.Context, source Source, show Display) error {
+// Watch shows the facts again and again until ctx ends. It shows a failed fetch
+// and carries on, since busyhold may be restarting. A failed display ends it.
+func Watch(ctx context.Context, fetch FetchFunc, show Display) error {
 	for ctx.Err() == nil {
-		// What an interrupt cut short is not worth showing.
-		if facts, trouble := source(ctx); ctx.Err() == nil {
-			if err := show(facts, trouble); err != nil {
+		// A fetch that fails because of Ctrl-C is not worth showing.
+		if facts, fetchErr := fetch(ctx); ctx.Err() == nil {
+			if err := show(facts, fetchErr); err != nil {
 				return err
 			}
 		}
@@ -35,12 +35,12 @@ func Watch(ctx context.Context, source Source, show Display) error {
 	return nil
 }
 
-// Redraw paints over the last frame, measuring the screen each time. It
-// leaves no mode set, so the terminal is in order however the program ends.
+// Redraw paints over the last frame, measuring the screen each time. Each frame
+// restores line wrapping, so the terminal is in order however the program ends.
 func Redraw(w io.Writer, measure func() Screen) Display {
 	const home, clearLine, clearBelow, noWrap, wrap = "\x1b[H", "\x1b[2K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
 	return func(facts Facts, err error) error {
-		p := page{Screen: measure(), history: true}
+		p := page{Screen: measure(), showHistory: true}
 		if err == nil {
 			p.facts(facts)
 		} else {

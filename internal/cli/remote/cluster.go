@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -68,8 +69,8 @@ func (c *Cluster) Reports(ctx context.Context, scalerAddress string, f Filter) (
 }
 
 func (c *Cluster) ask(ctx context.Context, r replica, f Filter) (status.Report, error) {
-	if r.down != "" {
-		return status.Report{}, fmt.Errorf("replica %s is %s; see kubectl -n %s describe pod %s", r, r.down, r.namespace, r.name)
+	if r.phase != "" && r.phase != corev1.PodRunning {
+		return status.Report{}, fmt.Errorf("replica %s is %s; see kubectl -n %s describe pod %s", r, r.phase, r.namespace, r.name)
 	}
 	proxy := c.server.JoinPath("api/v1/namespaces", r.namespace, "pods", r.name+":"+strconv.Itoa(r.port), "proxy/status")
 	report, err := fetch(ctx, c.transport, *proxy, f)

@@ -146,12 +146,12 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 	})
 	const usual = 5 * time.Minute
 	for name, want := range map[string][]Object{
-		"plain":   {{Name: "plain", Addresses: []string{"bh:9090"}, Min: 2, Idle: 2, Max: 100, Cooldown: usual, Down: Pace{Window: usual}}},
-		"job":     {{Name: "job", Addresses: []string{"bh:9090"}, Max: 100, Cooldown: usual, Down: Pace{Window: usual}}},
+		"plain":   {{Name: "plain", Addresses: []string{"bh:9090"}, Min: 2, Idle: 2, Max: 100, Cooldown: usual, Down: ScalingRules{Window: usual}}},
+		"job":     {{Name: "job", Addresses: []string{"bh:9090"}, Max: 100, Cooldown: usual, Down: ScalingRules{Window: usual}}},
 		"missing": {},
 		"tuned": {{
-			Name: "tuned", OtherTriggers: []string{"cpu"}, Min: 2, Max: 9, Paused: true, Trouble: "cannot dial amqp://***@rabbit",
-			Up: Pace{Window: time.Minute, Stepped: true}, Down: Pace{Disabled: true, Paused: true},
+			Name: "tuned", OtherTriggers: []string{"cpu"}, Min: 2, Max: 9, Paused: true, NotReady: "cannot dial amqp://***@rabbit",
+			Up: ScalingRules{Window: time.Minute, HasPolicies: true}, Down: ScalingRules{Disabled: true, Paused: true},
 		}},
 	} {
 		got, err := c.Objects(t.Context(), Filter{"shop", name})

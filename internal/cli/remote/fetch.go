@@ -30,10 +30,6 @@ var errNotStatus = errors.New("the reply is not busyhold's status")
 // A Filter narrows a report. An empty field matches everything.
 type Filter struct{ Namespace, Name string }
 
-func (f Filter) query() string {
-	return url.Values{"namespace": {f.Namespace}, "name": {f.Name}}.Encode()
-}
-
 // A Server is one busyhold, reached directly.
 type Server struct{ status url.URL }
 
@@ -65,7 +61,7 @@ func (s *Server) Report(ctx context.Context, f Filter) (status.Report, error) {
 func fetch(ctx context.Context, transport http.RoundTripper, from url.URL, f Filter) (status.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	from.RawQuery = f.query()
+	from.RawQuery = url.Values{"namespace": {f.Namespace}, "name": {f.Name}}.Encode()
 	body, err := get(ctx, transport, from.String())
 	if errors.Is(err, context.DeadlineExceeded) {
 		return status.Report{}, fmt.Errorf("no answer within %s", timeout)
@@ -85,8 +81,8 @@ func get(ctx context.Context, transport http.RoundTripper, address string) ([]by
 		return nil, err
 	}
 	// Kubernetes' transport would hand the user's token to wherever a pod redirects it.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := (&http.Client{Transport: transport, CheckRedirect: stay}).Do(request)
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := (&http.Client{Transport: transport, CheckRedirect: noRedirects}).Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err
 	} else if err != nil {

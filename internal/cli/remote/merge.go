@@ -7,16 +7,16 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
-// A claim is how well one replica knows a workload.
-type claim struct {
+// A candidate is one report that could describe a workload in the merged report.
+type candidate struct {
 	report int
-	// matched is unset if all that it was sent is stale or made by hand.
+	// matched is false for a trigger that no ScaledObject has, such as one sent by hand.
 	matched bool
-	// age is since it was last asked, by its own clock: clocks differ between nodes.
+	// age is the time since KEDA last asked, by the replica's own clock: clocks differ between nodes.
 	age time.Duration
 }
 
-func (c claim) beats(other claim) bool {
+func (c candidate) beats(other candidate) bool {
 	if c.matched != other.matched {
 		return c.matched
 	}
@@ -26,11 +26,11 @@ func (c claim) beats(other claim) bool {
 // Merge makes one report of the replicas' own. Each workload is described by
 // the replica that KEDA asked last, and all times are by the first one's clock.
 func Merge(reports []status.Report) status.Report {
-	best := map[Filter]claim{}
+	best := map[Filter]candidate{}
 	for i, report := range reports {
 		for _, t := range report.Triggers {
-			key, c := Filter{t.Namespace, t.Name}, claim{i, !t.Unmatched, report.Now.Sub(t.AskedAt)}
-			if held, ok := best[key]; !ok || c.beats(held) {
+			key, c := Filter{t.Namespace, t.Name}, candidate{i, !t.Unmatched, report.Now.Sub(t.AskedAt)}
+			if current, ok := best[key]; !ok || c.beats(current) {
 				best[key] = c
 			}
 		}
@@ -58,6 +58,7 @@ func Merge(reports []status.Report) status.Report {
 	return merged
 }
 
+// shifted moves every time in a trigger to another clock.
 func shifted(t status.Trigger, by time.Duration) status.Trigger {
 	shift := func(at *time.Time) {
 		if !at.IsZero() {

@@ -21,25 +21,25 @@ import (
 // with the defaults of KEDA and the HPA filled in.
 type Object struct {
 	Name string
-	// Addresses are those of its busyhold triggers, and OtherTriggers the types of the rest.
+	// Addresses holds the scalerAddress of each busyhold trigger, and OtherTriggers the types of the rest.
 	Addresses, OtherTriggers []string
 
 	Min, Max int
 	// Idle is how many replicas KEDA leaves while no trigger is active.
 	Idle     int
 	Cooldown time.Duration
-	Up, Down Pace
+	Up, Down ScalingRules
 
 	Paused bool
-	// Trouble is KEDA's reason for calling it not ready.
-	Trouble string
+	// NotReady is the message of KEDA's Ready condition, if that is false.
+	NotReady string
 }
 
-// A Pace is one direction of the HPA's behavior.
-type Pace struct {
-	Window time.Duration
-	// Stepped means that it has policies of its own.
-	Stepped, Disabled bool
+// ScalingRules are one direction of the HPA's behavior.
+type ScalingRules struct {
+	// Window is the stabilization window.
+	Window                time.Duration
+	HasPolicies, Disabled bool
 	// Paused means that an annotation stops this direction alone.
 	Paused bool
 }
@@ -89,13 +89,13 @@ func (c *Cluster) read(ctx context.Context, resource string, f Filter) ([]Object
 
 func summarize(full *keda.Object) Object {
 	behavior := ptr.Deref(full.Spec.Advanced.HPA.Behavior, keda.Behavior{})
-	trouble, _ := full.NotReady()
+	notReady, _ := full.NotReady()
 	o := Object{
 		Name: full.Name,
 		Min:  full.Spec.MinReplicaCount, Max: full.MaxReplicas(), Idle: full.IdleReplicas(), Cooldown: full.Cooldown(),
-		Up:     pace(behavior.ScaleUp, 0, full.Says("paused-scale-out")),
-		Down:   pace(behavior.ScaleDown, 300, full.Says("paused-scale-in")),
-		Paused: full.Paused(), Trouble: trigger.Redact(trouble.Message),
+		Up:     scalingRules(behavior.ScaleUp, 0, full.Says("paused-scale-out")),
+		Down:   scalingRules(behavior.ScaleDown, 300, full.Says("paused-scale-in")),
+		Paused: full.Paused(), NotReady: trigger.Redact(notReady.Message),
 	}
 	for _, t := range full.Spec.Triggers {
 		if metadata := t.Metadata(); jobsystem.Builtin.IsOurs(t.Type, metadata) {
@@ -107,9 +107,9 @@ func summarize(full *keda.Object) Object {
 	return o
 }
 
-func pace(r keda.Rules, defaultWindow int32, paused bool) Pace {
-	return Pace{
-		Window:  time.Duration(ptr.Deref(r.WindowSeconds, defaultWindow)) * time.Second,
-		Stepped: len(r.Policies) > 0, Disabled: r.SelectPolicy == "Disabled", Paused: paused,
+func scalingRules(r keda.Rules, defaultWindow int32, paused bool) ScalingRules {
+	return ScalingRules{
+		Window:      time.Duration(ptr.Deref(r.WindowSeconds, defaultWindow)) * time.Second,
+		HasPolicies: len(r.Policies) > 0, Disabled: r.SelectPolicy == "Disabled", Paused: paused,
 	}
 }

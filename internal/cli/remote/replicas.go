@@ -26,14 +26,14 @@ const (
 type replica struct {
 	namespace, name string
 	port            int
-	// down is its phase, if that is not Running.
-	down string
+	phase           corev1.PodPhase
 }
 
 func (r replica) String() string { return r.namespace + "/" + r.name }
 
-// replicas goes by the Service if it can, and else by our label: first in the
-// Service's namespace, which takes fewer rights than all of them.
+// replicas finds busyhold's pods by the selector of the Service that the address
+// names. Failing that it looks for our label, first in that Service's namespace,
+// since listing pods in all namespaces takes more rights.
 func (c *Cluster) replicas(ctx context.Context, scalerAddress string) ([]replica, error) {
 	var denied error
 	if namespace, name, ok := serviceOf(scalerAddress); ok {
@@ -79,11 +79,12 @@ func serviceOf(scalerAddress string) (namespace, name string, ok bool) {
 		parts = append(parts, kedaNamespace)
 	}
 	name, namespace = parts[0], parts[1]
-	ok = (len(parts) == 2 || parts[2] == "svc") && len(validation.IsDNS1123Label(name))+len(validation.IsDNS1123Label(namespace)) == 0
-	return namespace, name, ok
+	inCluster := len(parts) == 2 || parts[2] == "svc"
+	validNames := len(validation.IsDNS1123Label(name))+len(validation.IsDNS1123Label(namespace)) == 0
+	return namespace, name, inCluster && validNames
 }
 
-// selector is empty if the Service is missing, is not ours to read, or selects nothing.
+// selector is empty if the Service is missing, may not be read, or selects nothing.
 func (c *Cluster) selector(ctx context.Context, namespace, name string) (string, error) {
 	service, err := c.objects.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
@@ -112,15 +113,11 @@ func (c *Cluster) pods(ctx context.Context, namespace, selector string) ([]repli
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &pod); err != nil {
 			return nil, fmt.Errorf("reading the pod %s: %w", item.GetName(), err)
 		}
-		// What has ended or is on its way out has been replaced, and is no fault.
-		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			continue
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if ended || pod.DeletionTimestamp != nil {
+			continue // it has been replaced, so it deserves no warning
 		}
-		r := replica{namespace: pod.Namespace, name: pod.Name, port: httpPort(&pod)}
-		if pod.Status.Phase != corev1.PodRunning {
-			r.down = string(pod.Status.Phase)
-		}
-		found = append(found, r)
+		found = append(found, replica{namespace: pod.Namespace, name: pod.Name, port: httpPort(&pod), phase: pod.Status.Phase})
 	}
 	return found, nil
 }
