@@ -17,6 +17,7 @@ const (
 	notKeptByLeastBusy = ", but least-busy keeps no pod"
 )
 
+// stateInWords also serves for an older server, which sends no [status.Pod.Doubt].
 var stateInWords = map[string]string{
 	"silent":  "its worker stopped reporting",
 	"unsure":  "may have just taken a job",
@@ -55,13 +56,16 @@ func (p *page) pods(t status.Trigger, now time.Time) {
 		case pod.Kept:
 			verdict, style = "kept", green
 		}
-		rows[i] = row{[]string{pod.Name, jobsOfSlots(pod.Jobs, pod.Slots), age(pod.OldestJob, now), verdict, why(pod, t)}, style}
+		rows[i] = row{[]string{pod.Name, jobsOfSlots(pod.Jobs, pod.Slots), age(pod.OldestJob, now), verdict, why(pod, t, now)}, style}
 	}
 	p.table([]column{{"POD", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
 }
 
-func why(pod status.Pod, t status.Trigger) string {
+func why(pod status.Pod, t status.Trigger, now time.Time) string {
 	text := cmp.Or(stateInWords[pod.State], pod.State)
+	if pod.Doubt != "" && pod.State != "terminating" {
+		text = mayBeBusy(pod.Doubt, pod.DoubtSince, now)
+	}
 	// A pod that needs no protection can be kept all the same, and the reverse.
 	unprotected := slices.Contains([]string{"idle", "young", "overdue"}, pod.State)
 	switch {
@@ -82,6 +86,13 @@ func why(pod status.Pod, t status.Trigger) string {
 		text += "; pins its node"
 	}
 	return text
+}
+
+func mayBeBusy(doubt string, since, now time.Time) string {
+	if since.IsZero() {
+		return "may be busy: " + doubt
+	}
+	return fmt.Sprintf("may be busy: %s (for %s)", doubt, age(since, now))
 }
 
 // workers are listed in place of pods when busyhold has no access to Kubernetes.

@@ -90,6 +90,10 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if t.Mode != "" {
 		p.field("Scale-in", plain, mode(t))
 	}
+	activeWithoutJobs := t.Active && t.Waiting+t.Due+t.Running == 0
+	if activeWithoutJobs && t.Doubt != "" {
+		p.field("Active", plain, "with no job counted, since a pod "+mayBeBusy(t.Doubt, t.DoubtSince, now))
+	}
 	for _, failed := range t.FailedDefences {
 		p.field("Not working", yellow, failed.Name+": "+failed.Cause)
 	}

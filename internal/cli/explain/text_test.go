@@ -148,6 +148,25 @@ func TestWaysOutAreNamedOnlyWhenTheyWouldSavePods(t *testing.T) {
 	}
 }
 
+func TestDoubtIsShownWithItsCauseAndAge(t *testing.T) {
+	const cause = "it has no worker on the broker"
+	const aboveTables = "Active with no job counted, since a pod may be busy: " + cause + " (for 3m)"
+	for _, running := range []int{0, 1} {
+		got := strings.Join(strings.Fields(text(t, factsOf(edited(func(t *status.Trigger) {
+			t.Due, t.Running, t.Doubt, t.DoubtSince = 0, running, cause, ago(3*time.Minute)
+			t.Pods = []status.Pod{
+				{Name: "a", State: "silent", Kept: true, Doubt: cause, DoubtSince: ago(3 * time.Minute)},
+				{Name: "b", State: "unsure", Kept: true, Doubt: "the broker's counts are late"},
+				{Name: "c", State: "terminating", Doubt: cause},
+			}
+		})), Screen{})), " ")
+		rows := "a 0 - kept may be busy: " + cause + " (for 3m) b 0 - kept may be busy: the broker's counts are late c 0 - leaving terminating"
+		if !strings.HasSuffix(got, rows) || strings.Contains(got, aboveTables) != (running == 0) {
+			t.Errorf("with %d running: %s", running, got)
+		}
+	}
+}
+
 func TestALongTableKeepsItsBusiestRowsAndCountsTheRest(t *testing.T) {
 	got := text(t, factsOf(edited(func(t *status.Trigger) {
 		t.Queues = nil
