@@ -8,7 +8,7 @@ linters:
   enable:
     - bodyclose # An unclosed response holds its connection.
     - copyloopvar # Loop variables need no copying.
-    - depguard # Keeps KEDA out of the main module, and test doubles out of the binary.
+    - depguard # Keeps KEDA and test doubles out of the binary, and the scaler and the commands apart.
     - durationcheck # A duration times a duration is a slip.
     - errcheck # An ignored error could turn "unknown" into zero.
     - errorlint # Errors are wrapped, so they must be matched through wrapping.
@@ -38,6 +38,26 @@ linters:
               desc: it would dictate our Go version and the versions of our libraries
             - pkg: github.com/alicebob/miniredis
               desc: it is for tests and the demo
+        cli:
+          files: ["**/internal/cli/**", "!$test"]
+          deny:
+            - pkg: github.com/busyhold/busyhold/internal/engine
+              desc: &status the commands learn what the scaler decided only through internal/status
+            - pkg: github.com/busyhold/busyhold/internal/policy
+              desc: *status
+            - pkg: github.com/busyhold/busyhold/internal/watch
+              desc: *status
+            - pkg: github.com/busyhold/busyhold/internal/guard
+              desc: *status
+            - pkg: github.com/busyhold/busyhold/internal/kube
+              desc: *status
+            - pkg: github.com/busyhold/busyhold/internal/broker
+              desc: *status
+        scaler:
+          files: ["!**/internal/cli/**", "!**/cmd/**", "!**/test/**", "!$test"]
+          deny:
+            - pkg: github.com/busyhold/busyhold/internal/cli
+              desc: the scaler does not depend on the commands that people run
     errcheck:
       # Failing to print to a terminal cannot be reported anywhere.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/busyhold/busyhold/internal/cli/doctor"
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/remote"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
@@ -59,7 +60,7 @@ and 2 if it could not run.`,
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exitError{flagError(cmd, err), exitCouldNotRun} })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `file` or folder, or - for standard input, instead of a cluster (repeatable)")
-	f.register(flags, "the namespace (default: the context's); with -f, that of objects which name none")
+	f.register(flags, "the namespace (default: the context's); with -f, that of store which name none")
 	flags.VarP(&f.output, "output", "o", "text or json")
 	flags.StringVar(&f.failOn, "fail-on", string(doctor.Warning), "the least `severity` that fails the run: error, warning or note")
 	flags.StringSliceVar(&f.ignore, "ignore", nil, "leave out the findings with these `IDs`")
@@ -76,16 +77,16 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (failures int, err 
 		return 0, fmt.Errorf("--fail-on: %w", err)
 	}
 
-	var objects doctor.Objects
+	var store manifest.Store
 	if len(f.files) > 0 {
-		objects, err = doctor.ReadManifests(f.files, cmd.InOrStdin(), f.namespace)
+		store, err = manifest.ReadFiles(f.files, cmd.InOrStdin(), f.namespace)
 	} else {
-		objects, opts.Status, err = f.connect()
+		store, opts.Status, err = f.connect()
 	}
 	if err != nil {
 		return 0, err
 	}
-	report, err := doctor.Examine(cmd.Context(), objects, opts)
+	report, err := doctor.Examine(cmd.Context(), store, opts)
 	if err != nil {
 		return 0, err
 	}
@@ -118,7 +119,7 @@ func (f *doctorFlags) options(args []string) (doctor.Options, error) {
 	return opts, nil
 }
 
-func (f *doctorFlags) connect() (doctor.Objects, doctor.StatusFunc, error) {
+func (f *doctorFlags) connect() (manifest.Store, doctor.StatusFunc, error) {
 	config, namespace, err := f.load("check manifests with -f")
 	if err != nil {
 		return nil, nil, err
@@ -131,7 +132,7 @@ func (f *doctorFlags) connect() (doctor.Objects, doctor.StatusFunc, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return doctor.NewCluster(client, namespace), func(ctx context.Context, address string) (status.Report, error) {
+	return manifest.NewCluster(client, namespace), func(ctx context.Context, address string) (status.Report, error) {
 		reports, err := replicas.Reports(ctx, address, remote.Filter{Namespace: namespace})
 		return remote.Merge(reports), err
 	}, nil

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -32,7 +33,7 @@ type autoscaler struct {
 // owner is the ScaledObject that KEDA made the HPA for, if any.
 func (a *autoscaler) owner() string {
 	for _, ref := range a.OwnerReferences {
-		if ref.Kind == scaledObjectKind.Kind {
+		if ref.Kind == manifest.ScaledObjectKind.Kind {
 			return ref.Name
 		}
 	}
@@ -49,13 +50,13 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 			Fix:         fmt.Sprintf("Delete %s %s, and add what it scales on to this ScaledObject's triggers.", kind, name),
 		})
 	}
-	others, _ := all[keda.Object](ctx, e, scaledObjectKind, "other ScaledObjects on the target")
+	others, _ := all[keda.Object](ctx, e, manifest.ScaledObjectKind, "other ScaledObjects on the target")
 	for _, other := range others {
 		if other.Name != e.Name && other.Spec.ScaleTargetRef.Is(target) {
-			rival(scaledObjectKind.Kind, other.Name)
+			rival(manifest.ScaledObjectKind.Kind, other.Name)
 		}
 	}
-	hpas, _ := all[autoscaler](ctx, e, hpaKind, "the HPA's state, and other HPAs on the target")
+	hpas, _ := all[autoscaler](ctx, e, manifest.HPAKind, "the HPA's state, and other HPAs on the target")
 	for _, hpa := range hpas {
 		switch {
 		case !hpa.Spec.ScaleTargetRef.Is(target):
@@ -63,7 +64,7 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 			e.checkMetrics(hpa)
 			e.checkKEDAVersion(hpa)
 		case hpa.owner() == "":
-			rival(hpaKind.Kind, hpa.Name)
+			rival(manifest.HPAKind.Kind, hpa.Name)
 		}
 	}
 }
@@ -91,7 +92,7 @@ func (e *exam) checkMetrics(hpa *autoscaler) {
 		Problem:     fmt.Sprintf("HPA %s shows <unknown>: %s", hpa.Name, prose.Sentence(detail)),
 		Consequence: "It does not scale in until every metric is back, nor out on the one that is missing.",
 		Fix: fmt.Sprintf("Run `busyhold explain -n %s %s` for the broker's error. If busyhold has not been asked, "+
-			"check scalerAddress, and the log of keda-operator.", e.object.namespace, e.Name),
+			"check scalerAddress, and the log of keda-operator.", e.object.Namespace, e.Name),
 	})
 }
 
@@ -101,7 +102,7 @@ func (e *exam) checkReady() {
 			ID: notReady, Severity: Error,
 			Problem:     fmt.Sprintf("KEDA says that it is not ready (%s): %s", c.Reason, prose.Sentence(trigger.Redact(c.Message))),
 			Consequence: "The workload does not wake or scale on its queues.",
-			Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.namespace, strings.ToLower(e.object.kind.Kind), e.Name),
+			Fix:         fmt.Sprintf("See the events in `kubectl describe -n %s %s %s`.", e.object.Namespace, strings.ToLower(e.object.Kind.Kind), e.Name),
 		})
 	}
 }
@@ -143,7 +144,7 @@ func lackingRequest(pod corev1.PodSpec, resource corev1.ResourceName, only strin
 }
 
 func (e *exam) mayHaveDefault(ctx context.Context, resource corev1.ResourceName) bool {
-	ranges, complete := all[corev1.LimitRange](ctx, e, limitRangeKind, fmt.Sprintf("whether a LimitRange supplies the missing %s request", resource))
+	ranges, complete := all[corev1.LimitRange](ctx, e, manifest.LimitRangeKind, fmt.Sprintf("whether a LimitRange supplies the missing %s request", resource))
 	for _, r := range ranges {
 		for _, limit := range r.Spec.Limits {
 			if limit.Type == corev1.LimitTypeContainer &&

@@ -13,24 +13,33 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
+var servedKinds = []schema.GroupVersionKind{
+	manifest.ScaledObjectKind, manifest.ScaledJobKind, manifest.AuthKind, manifest.ClusterAuthKind,
+	manifest.DeploymentKind, manifest.StatefulSetKind, manifest.SecretKind,
+	manifest.ConfigMapKind, manifest.LimitRangeKind, manifest.HPAKind, manifest.BudgetKind,
+}
+
 // serve is an API server that holds the manifests, and refuses requests for
 // which "VERB RESOURCE" is among refused with 403, or with 404 after a "no".
-func serve(t *testing.T, manifests string, refused ...string) *Cluster {
+func serve(t *testing.T, manifests string, refused ...string) *manifest.Cluster {
 	t.Helper()
 	m := load(t, manifests)
 	handle := func(w http.ResponseWriter, r *http.Request) {
 		resource, name, verb := r.PathValue("resource"), r.PathValue("name"), "get "
 		var items [][]byte
-		for kind, objects := range m.byKind {
+		for _, kind := range servedKinds {
+			objects, _ := m.List(r.Context(), kind, &manifest.Object{})
 			for _, o := range objects {
-				if strings.ToLower(kind.Kind)+"s" == resource && (name == "" || o.name == name) {
-					items = append(items, o.json)
+				if strings.ToLower(kind.Kind)+"s" == resource && (name == "" || o.Name == name) {
+					items = append(items, o.JSON)
 				}
 			}
 		}
@@ -57,7 +66,7 @@ func serve(t *testing.T, manifests string, refused ...string) *Cluster {
 	mux.HandleFunc("GET /apis/keda.sh/v1alpha1/{resource}/{name}", handle)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	return NewCluster(dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), "billing")
+	return manifest.NewCluster(dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), "billing")
 }
 
 func TestALiveNamespace(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -28,15 +29,15 @@ type Options struct {
 
 // Examine checks the ScaledObjects and ScaledJobs among objects. It fails only
 // if it cannot read those; whatever else is out of reach goes in the report.
-func Examine(ctx context.Context, objects Objects, opts Options) (Report, error) {
+func Examine(ctx context.Context, store manifest.Store, opts Options) (Report, error) {
 	report := Report{Examined: []string{}, Findings: []Finding{}, Unchecked: []Unchecked{}}
-	subjects, err := findSubjects(ctx, objects, opts.Name, &report)
+	subjects, err := findSubjects(ctx, store, opts.Name, &report)
 	if err != nil {
 		return Report{}, err
 	}
 	fetch := opts.Status.once()
 	for _, o := range subjects {
-		e := &exam{objects: objects, object: o}
+		e := &exam{store: store, object: o}
 		if !e.run(ctx) {
 			continue
 		}
@@ -53,29 +54,29 @@ func Examine(ctx context.Context, objects Objects, opts Options) (Report, error)
 	return report, ctx.Err()
 }
 
-func findSubjects(ctx context.Context, objects Objects, name string, report *Report) ([]*object, error) {
-	find := func(kind schema.GroupVersionKind) ([]*object, error) {
+func findSubjects(ctx context.Context, store manifest.Store, name string, report *Report) ([]*manifest.Object, error) {
+	find := func(kind schema.GroupVersionKind) ([]*manifest.Object, error) {
 		if name == "" {
-			return objects.list(ctx, kind, &object{})
+			return store.List(ctx, kind, &manifest.Object{})
 		}
-		o, err := objects.get(ctx, kind, name, &object{})
+		o, err := store.Get(ctx, kind, name, &manifest.Object{})
 		if err != nil {
 			return nil, err
 		}
-		if o.file == "" {
-			return []*object{o}, nil
+		if o.Origin() == "" {
+			return []*manifest.Object{o}, nil
 		}
 		// Manifests may have a namesake for each environment.
-		listed, err := objects.list(ctx, kind, &object{})
-		return slices.DeleteFunc(listed, func(o *object) bool { return o.name != name }), err
+		listed, err := store.List(ctx, kind, &manifest.Object{})
+		return slices.DeleteFunc(listed, func(o *manifest.Object) bool { return o.Name != name }), err
 	}
-	scaledObjects, err := find(scaledObjectKind)
+	scaledObjects, err := find(manifest.ScaledObjectKind)
 	if name != "" && err == nil {
 		return scaledObjects, nil
 	}
-	scaledJobs, jobsErr := find(scaledJobKind)
+	scaledJobs, jobsErr := find(manifest.ScaledJobKind)
 	switch {
-	case name == "" && errors.Is(err, errAbsent):
+	case name == "" && errors.Is(err, manifest.ErrNotFound):
 		return nil, fmt.Errorf("%w; is KEDA installed?", err)
 	case err != nil && (name == "" || jobsErr != nil):
 		return nil, err
@@ -87,13 +88,13 @@ func findSubjects(ctx context.Context, objects Objects, name string, report *Rep
 
 // exam is the examination of one ScaledObject or ScaledJob.
 type exam struct {
-	objects Objects
-	object  *object
+	store  manifest.Store
+	object *manifest.Object
 	*keda.Object
 	// triggers are those that scale on Sidekiq or RabbitMQ.
 	triggers []*queueTrigger
 	// pod is nil if the target could not be read.
-	pod *corev1.PodTemplateSpec
+	pod *manifest.Pod
 
 	findings  []Finding
 	unchecked []Unchecked
@@ -102,7 +103,7 @@ type exam struct {
 // run reports false if the object is none of busyhold's business.
 func (e *exam) run(ctx context.Context) bool {
 	var err error
-	if e.Object, err = decode[keda.Object](e.object); err != nil {
+	if e.Object, err = manifest.Decode[keda.Object](e.object); err != nil {
 		e.skip("anything", err)
 		return true
 	}
@@ -145,7 +146,9 @@ func (e *exam) run(ctx context.Context) bool {
 	return true
 }
 
-func (e *exam) isJob() bool { return e.object.kind == scaledJobKind.GroupKind() }
+func (e *exam) scope() manifest.Scope { return manifest.Scope{Store: e.store, From: e.object} }
+
+func (e *exam) isJob() bool { return e.object.Kind == manifest.ScaledJobKind.GroupKind() }
 
 // sleeps reports whether the workload scales to zero.
 func (e *exam) sleeps() bool { return e.IdleReplicas() == 0 }
@@ -153,7 +156,7 @@ func (e *exam) sleeps() bool { return e.IdleReplicas() == 0 }
 func (e *exam) loadPod(ctx context.Context) {
 	const purpose = "the worker's command, environment, grace period and disruption budgets"
 	switch template, err := e.podTemplate(ctx); {
-	case errors.Is(err, errAbsent):
+	case errors.Is(err, manifest.ErrNotFound):
 		ref := e.Spec.ScaleTargetRef
 		e.add(Finding{
 			ID: missingTarget, Severity: Error,
@@ -166,13 +169,13 @@ func (e *exam) loadPod(ctx context.Context) {
 	case len(template.Spec.Containers) == 0:
 		e.skip(purpose, errors.New("the target has no pod template"))
 	default:
-		e.pod = template
+		e.pod = manifest.NewPod(e.scope(), template, cmp.Or(e.Spec.ScaleTargetRef.EnvSourceContainerName, e.Spec.EnvSourceContainerName))
 	}
 }
 
 func (e *exam) podTemplate(ctx context.Context) (*corev1.PodTemplateSpec, error) {
 	if e.isJob() {
-		job, err := decode[scaledJob](e.object)
+		job, err := manifest.Decode[scaledJob](e.object)
 		if err != nil {
 			return nil, err
 		}
@@ -180,9 +183,9 @@ func (e *exam) podTemplate(ctx context.Context) (*corev1.PodTemplateSpec, error)
 	}
 	ref := e.Spec.ScaleTargetRef
 	if ref.Name == "" {
-		return nil, errAbsent
+		return nil, manifest.ErrNotFound
 	}
-	target, err := get[workload](ctx, e, ref.GroupVersionKind(), ref.Name)
+	target, err := manifest.Get[workload](ctx, e.scope(), ref.GroupVersionKind(), ref.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +193,7 @@ func (e *exam) podTemplate(ctx context.Context) (*corev1.PodTemplateSpec, error)
 }
 
 func (e *exam) add(f Finding) {
-	f.Object, f.Origin = e.object.String(), e.object.origin()
+	f.Object, f.Origin = e.object.String(), e.object.Origin()
 	if !slices.Contains(e.findings, f) {
 		e.findings = append(e.findings, f)
 	}
@@ -198,7 +201,7 @@ func (e *exam) add(f Finding) {
 
 // skip records what could not be checked. A malformed object is a finding in itself.
 func (e *exam) skip(what string, reason error) {
-	if malformed, ok := errors.AsType[*malformedError](reason); ok {
+	if malformed, ok := errors.AsType[*manifest.MalformedError](reason); ok {
 		e.add(Finding{
 			ID: invalidManifest, Severity: Error,
 			Problem:     malformed.Error() + ".",
@@ -211,4 +214,22 @@ func (e *exam) skip(what string, reason error) {
 	if !slices.Contains(e.unchecked, u) {
 		e.unchecked = append(e.unchecked, u)
 	}
+}
+
+// all returns the objects of a kind in the examined object's namespace. If some
+// cannot be read, it records purpose as not checked.
+func all[T any](ctx context.Context, e *exam, kind schema.GroupVersionKind, purpose string) (values []*T, complete bool) {
+	objects, err := e.store.List(ctx, kind, e.object)
+	if err != nil {
+		e.skip(purpose, err)
+		return nil, false
+	}
+	for _, o := range objects {
+		if value, err := manifest.Decode[T](o); err != nil {
+			e.skip(purpose, err)
+		} else {
+			values = append(values, value)
+		}
+	}
+	return values, len(values) == len(objects)
 }

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
+
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 )
 
 func TestManifestsAreReadAsPeopleKeepThem(t *testing.T) {
@@ -52,40 +54,6 @@ func TestManifestsAreReadAsPeopleKeepThem(t *testing.T) {
 	}
 }
 
-func TestUnreadableManifestsAreRefusedWithTheCause(t *testing.T) {
-	plain := readFile(t, "testdata/faulty.yaml")
-	for manifests, want := range map[string]string{
-		"":                             "found no Kubernetes object",
-		"replicas: 3":                  "found no Kubernetes object",
-		"a: 1\n---\n\nb: 1\nc: d: e\n": "stdin: yaml: line 5:",
-		"name: {{ .Release.Name }}":    "helm template",
-		"password: *" + secret:         "the document at line 1",
-		"password: !!int " + secret:    "the document at line 1",
-		"{[" + secret + "]: 1}":        "the document at line 1",
-		"{apiVersion: keda.sh/v1alpha1, kind: Scaledobject}": "KEDA has only ScaledObject,",
-		"kind: ScaledObject":                   "needs apiVersion: keda.sh/v1alpha1",
-		strings.Replace(plain, "---\n", "", 1): "put a line with ---",
-		strings.Repeat("a", maxDocument+1):     "larger than 16 MiB",
-
-		strings.Repeat(`{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject"}`, maxScaledObjects+1): "more than 5000",
-	} {
-		_, err := ReadManifests([]string{"-"}, strings.NewReader(manifests), "")
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
-			t.Errorf("%.40q: got %v, want %q", manifests, err, want)
-		}
-	}
-}
-
-type endless struct{}
-
-func (endless) Read(p []byte) (int, error) { return len(p), nil }
-
-func TestEndlessInputIsRefused(t *testing.T) {
-	if _, err := ReadManifests([]string{"-"}, endless{}, ""); err == nil || !strings.Contains(err.Error(), "64 MiB") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestEachFolderGoesWithItsOwnNamesakes(t *testing.T) {
 	root := t.TempDir()
 	deployment, scaled, _ := strings.Cut(edited(t), "---\n")
@@ -105,7 +73,7 @@ func TestEachFolderGoesWithItsOwnNamesakes(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	m, err := ReadManifests([]string{root, filepath.Join(root, "production")}, nil, "")
+	m, err := manifest.ReadFiles([]string{root, filepath.Join(root, "production")}, nil, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -152,7 +120,7 @@ func BenchmarkAThousandWorkloads(b *testing.B) {
 		manifests.WriteString("---\n" + strings.ReplaceAll(string(one), "worker", "worker-"+strconv.Itoa(i)))
 	}
 	for b.Loop() {
-		m, err := ReadManifests([]string{"-"}, strings.NewReader(manifests.String()), "")
+		m, err := manifest.ReadFiles([]string{"-"}, strings.NewReader(manifests.String()), "")
 		if err != nil {
 			b.Fatal(err)
 		}
@@ -168,7 +136,7 @@ func FuzzNoManifestCrashesAnExamination(f *testing.F) {
 		f.Add(string(data))
 	}
 	f.Fuzz(func(t *testing.T, manifests string) {
-		m, err := ReadManifests([]string{"-"}, strings.NewReader(manifests), "")
+		m, err := manifest.ReadFiles([]string{"-"}, strings.NewReader(manifests), "")
 		if err != nil {
 			return
 		}
@@ -187,12 +155,5 @@ func TestANamePicksEveryNamesakeInTheManifests(t *testing.T) {
 	report := examine(t, load(t, manifests), Options{Name: "worker"})
 	if diff := cmp.Diff([]string{"ScaledObject billing/worker", "ScaledObject staging/worker"}, report.Examined); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestASlipInPastingIsNamedWithItsLine(t *testing.T) {
-	_, err := ReadManifests([]string{"-"}, strings.NewReader("a: b\n---\nspec:\n\tc: d\n"), "")
-	if err == nil || !strings.Contains(err.Error(), "line 4 is indented with a tab") {
-		t.Errorf("got %v", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/prose"
@@ -36,7 +37,7 @@ func (e *exam) checkNodeAnnotations() {
 }
 
 func (e *exam) checkBudgets(ctx context.Context) {
-	budgets, _ := all[policyv1.PodDisruptionBudget](ctx, e, budgetKind, "PodDisruptionBudgets")
+	budgets, _ := all[policyv1.PodDisruptionBudget](ctx, e, manifest.BudgetKind, "PodDisruptionBudgets")
 	fewest := max(e.Spec.MinReplicaCount, 1)
 	for _, budget := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
@@ -75,7 +76,7 @@ func allowsEviction(spec policyv1.PodDisruptionBudgetSpec, pods int) bool {
 }
 
 func (e *exam) sharesBudget(ctx context.Context, selector labels.Selector) bool {
-	for _, kind := range []schema.GroupVersionKind{deploymentKind, statefulSetKind} {
+	for _, kind := range []schema.GroupVersionKind{manifest.DeploymentKind, manifest.StatefulSetKind} {
 		workloads, _ := all[workload](ctx, e, kind, "whether other workloads share the PodDisruptionBudget")
 		for _, w := range workloads {
 			if !e.Spec.ScaleTargetRef.Is(keda.TargetRef{Kind: kind.Kind, Name: w.Name}) && selector.Matches(labels.Set(w.Spec.Template.Labels)) {

@@ -21,7 +21,7 @@ const coverNamespace = "Install the chart with keepAwake: true, and with an rbac
 // find it in Kubernetes. It does not look for one that is paused.
 func (e *exam) isOutOfSight(report status.Report) bool {
 	return !e.Paused() && slices.ContainsFunc(report.Triggers, func(t status.Trigger) bool {
-		return t.Namespace == e.object.namespace && t.Name == e.Name && t.Unmatched && t.NoKeepAwake != ""
+		return t.Namespace == e.object.Namespace && t.Name == e.Name && t.Unmatched && t.NoKeepAwake != ""
 	})
 }
 

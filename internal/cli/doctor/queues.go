@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 )
@@ -24,12 +25,12 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 }
 
 // checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is at fault already.
-func (e *exam) checkWorkerQueues(w worker) {
+func (e *exam) checkWorkerQueues(w manifest.Worker) {
 	if !slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq }) ||
 		slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.invalid != nil }) {
 		return
 	}
-	unlisted := slices.DeleteFunc(slices.Clone(w.queues), func(queue string) bool {
+	unlisted := slices.DeleteFunc(slices.Clone(w.Queues), func(queue string) bool {
 		return slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.readsSidekiq(queue) })
 	})
 	if len(unlisted) == 0 {
@@ -37,7 +38,7 @@ func (e *exam) checkWorkerQueues(w worker) {
 	}
 	e.add(Finding{
 		ID: unlistedQueue, Severity: Warning,
-		Problem:     fmt.Sprintf("Container %s takes jobs from %s, which no trigger selects.", w.name, prose.And(unlisted)),
+		Problem:     fmt.Sprintf("Container %s takes jobs from %s, which no trigger selects.", w.Name, prose.And(unlisted)),
 		Consequence: "Those jobs neither wake the workload nor add pods, and a pod that has just taken one can be removed.",
 		Fix:         "List each -q of Sidekiq in the trigger's queues.",
 	})

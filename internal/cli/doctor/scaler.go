@@ -95,7 +95,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 func (e *exam) viewOf(t *queueTrigger, report status.Report) (view, bool) {
 	ambiguous := slices.ContainsFunc(e.triggers, func(other *queueTrigger) bool { return other != t && other.ours && other.source == t.source })
 	candidates := slices.DeleteFunc(slices.Clone(report.Triggers), func(seen status.Trigger) bool {
-		return seen.Namespace != e.object.namespace || seen.Name != e.Name || seen.Source != string(t.source) ||
+		return seen.Namespace != e.object.Namespace || seen.Name != e.Name || seen.Source != string(t.source) ||
 			seen.Unmatched || ambiguous && seen.Index != t.index
 	})
 	if len(candidates) == 0 {
@@ -181,8 +181,8 @@ func (e *exam) checkConsumers(label string, v view) {
 // checkExpectedJobLength is what manifests alone can say about consumer_timeout.
 func (e *exam) checkExpectedJobLength(t *queueTrigger) {
 	longest, setting := t.settings.ProtectUntil, "protectUntil"
-	if e.pod != nil && e.grace() > longest {
-		longest, setting = e.grace(), "the grace period"
+	if e.pod != nil && e.pod.Grace() > longest {
+		longest, setting = e.pod.Grace(), "the grace period"
 	}
 	if t.source == jobsystem.RabbitMQ && longest > usualConsumerTimeout {
 		e.add(Finding{

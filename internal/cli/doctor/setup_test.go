@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 )
 
 // secret stands for a credential. No report may hold it.
@@ -75,9 +77,9 @@ func edited(t *testing.T, edits ...edit) string {
 	return manifests
 }
 
-func load(t *testing.T, manifests string) *Manifests {
+func load(t *testing.T, manifests string) *manifest.Files {
 	t.Helper()
-	m, err := ReadManifests([]string{"-"}, strings.NewReader(manifests), "")
+	m, err := manifest.ReadFiles([]string{"-"}, strings.NewReader(manifests), "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +87,7 @@ func load(t *testing.T, manifests string) *Manifests {
 }
 
 // examine also checks what holds of every report.
-func examine(t *testing.T, objects Objects, opts Options) Report {
+func examine(t *testing.T, objects manifest.Store, opts Options) Report {
 	t.Helper()
 	report, err := Examine(t.Context(), objects, opts)
 	if err != nil {

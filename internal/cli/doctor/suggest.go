@@ -1,14 +1,11 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -71,11 +68,5 @@ func (e *exam) variableFor(p authParameter) string {
 	if e.pod == nil {
 		return ""
 	}
-	container, _ := e.envSource()
-	for _, v := range cmp.Or(container, &corev1.Container{}).Env {
-		if from := v.ValueFrom; from != nil && from.SecretKeyRef != nil && from.SecretKeyRef.Name == p.Name && from.SecretKeyRef.Key == p.Key {
-			return v.Name
-		}
-	}
-	return ""
+	return e.pod.VariableFromSecret(p.Name, p.Key)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/prose"
@@ -99,7 +100,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 	if t.source == jobsystem.Sidekiq && e.pod != nil {
 		threads := 0
 		for _, w := range e.workers() {
-			threads += w.concurrency
+			threads += w.Concurrency
 		}
 		e.checkJobsPerPod(t.label, t.settings.JobsPerPod, threads)
 	}
@@ -133,7 +134,7 @@ var linkParameters = []string{"caCert", "tlsClientCert", "tlsClientKey"}
 
 func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 	parameters, err := e.authParameters(ctx, t)
-	if err != nil && !errors.Is(err, errAbsent) {
+	if err != nil && !errors.Is(err, manifest.ErrNotFound) {
 		e.skip("what "+t.label+" expects of its authenticationRef", err)
 		return
 	}
@@ -168,7 +169,7 @@ func (e *exam) authParameters(ctx context.Context, t *queueTrigger) ([]authParam
 	if ref == nil {
 		return nil, nil
 	}
-	auth, err := get[authentication](ctx, e, keda.GroupVersion.WithKind(cmp.Or(ref.Kind, authKind.Kind)), ref.Name)
+	auth, err := manifest.Get[authentication](ctx, e.scope(), keda.GroupVersion.WithKind(cmp.Or(ref.Kind, manifest.AuthKind.Kind)), ref.Name)
 	if err != nil {
 		return nil, err
 	}

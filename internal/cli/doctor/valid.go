@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -22,8 +23,8 @@ const (
 var triggerFields = []string{"type", "name", "metadata", "metricType", "useCachedMetrics", "authenticationRef"}
 
 // strayFields returns, for each trigger of an object, its fields that KEDA does not know.
-func strayFields(o *object) ([][]string, error) {
-	written, err := decode[rawTriggers](o)
+func strayFields(o *manifest.Object) ([][]string, error) {
+	written, err := manifest.Decode[rawTriggers](o)
 	if err != nil {
 		return nil, err
 	}

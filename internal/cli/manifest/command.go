@@ -1,6 +1,7 @@
-package doctor
+package manifest
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -25,20 +26,13 @@ var (
 	comment    = regexp.MustCompile(`(?m)(^|\s)#.*$`)
 	variable   = regexp.MustCompile(`\$(?:\((\w+)\)|\{(\w+)(?::?-([^}]*))?\}|(\w+))`)
 	splitter   = strings.NewReplacer("\\\n", " ", "\n", " ; ", ";", " ; ", "&", " ; ", "|", " ; ", `"`, "", "'", "")
-	// handsOver matches exec or trap as a command: not `bundle exec`, nor an exec that only redirects.
-	handsOver = regexp.MustCompile(`(?:^|[;&|\n({]|\b(?:then|else|do)\s)\s*(?:\w+=\S*\s+)*(?:trap\s|exec\s+[^\s<>&\d])`)
+	// passesSignals matches exec or trap as a command, by which a script lets SIGTERM
+	// reach the worker. It does not match `bundle exec`, nor an exec that only redirects.
+	passesSignals = regexp.MustCompile(`(?:^|[;&|\n({]|\b(?:then|else|do)\s)\s*(?:\w+=\S*\s+)*(?:trap\s|exec\s+[^\s<>&\d])`)
 )
 
 func parseCommand(argv []string, env []corev1.EnvVar) command {
-	var c command
-	if shell := slices.IndexFunc(argv, func(arg string) bool { return slices.Contains(shells, path.Base(arg)) }); shell >= 0 {
-		rest := argv[shell+1:]
-		if flag := slices.IndexFunc(rest, scriptFlag.MatchString); flag >= 0 {
-			if i := slices.IndexFunc(rest[flag:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
-				c.script = strings.ReplaceAll(comment.ReplaceAllString(rest[flag+i], ""), "\\\n", " ")
-			}
-		}
-	}
+	c := command{script: shellScript(argv)}
 	for _, arg := range argv {
 		arg = variable.ReplaceAllStringFunc(comment.ReplaceAllString(arg, ""), func(ref string) string { return expand(ref, env) })
 		c.words = append(c.words, strings.Fields(splitter.Replace(arg))...)
@@ -46,31 +40,43 @@ func parseCommand(argv []string, env []corev1.EnvVar) command {
 	return c
 }
 
+// shellScript returns the script of `sh -c SCRIPT`, wherever that stands in argv.
+func shellScript(argv []string) string {
+	var sawShell, sawFlag bool
+	for _, arg := range argv {
+		switch {
+		case !sawShell:
+			sawShell = slices.Contains(shells, path.Base(arg))
+		case !sawFlag:
+			sawFlag = scriptFlag.MatchString(arg)
+		case !strings.HasPrefix(arg, "-"):
+			return strings.ReplaceAll(comment.ReplaceAllString(arg, ""), "\\\n", " ")
+		}
+	}
+	return ""
+}
+
+// expand replaces $NAME, $(NAME) or ${NAME:-fallback}, if the manifest shows its value.
 func expand(ref string, env []corev1.EnvVar) string {
 	m := variable.FindStringSubmatch(ref)
 	name, fallback := m[1]+m[2]+m[4], m[3]
 	for _, v := range slices.Backward(env) {
-		if v.Name == name && v.Value != "" {
-			return v.Value
-		} else if v.Name == name {
-			return ref
+		if v.Name == name {
+			return cmp.Or(v.Value, ref)
 		}
 	}
-	if fallback != "" {
-		return fallback
-	}
-	return ref
+	return cmp.Or(fallback, ref)
 }
 
-func (c command) behindShell() bool { return c.script != "" && !handsOver.MatchString(c.script) }
+func (c command) behindShell() bool { return c.script != "" && !passesSignals.MatchString(c.script) }
 
 // argsOf returns what follows the last mention of one of the programs.
 func (c command) argsOf(programs ...string) (args []string, found bool) {
+	isProgram := func(word string) bool { return slices.Contains(programs, path.Base(word)) }
 	for i, word := range slices.Backward(c.words) {
 		// In `sidekiq -q sidekiq` the second is a value.
-		isValue := i > 1 && strings.HasPrefix(c.words[i-1], "-") &&
-			slices.ContainsFunc(c.words[:i], func(w string) bool { return slices.Contains(programs, path.Base(w)) })
-		if slices.Contains(programs, path.Base(word)) && !isValue {
+		isValue := i > 1 && strings.HasPrefix(c.words[i-1], "-") && slices.ContainsFunc(c.words[:i], isProgram)
+		if isProgram(word) && !isValue {
 			args = c.words[i+1:]
 			if end := slices.Index(args, ";"); end >= 0 {
 				args = args[:end]

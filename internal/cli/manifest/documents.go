@@ -1,4 +1,4 @@
-package doctor
+package manifest
 
 import (
 	"bytes"
@@ -75,7 +75,7 @@ func parseDocument(text []byte, line int) ([]document, error) {
 	if err != nil {
 		return nil, describeYAMLError(err, text, line)
 	}
-	// The last of two equal keys wins, so the first object would go unexamined.
+	// Without a separator the second object's keys would silently replace the first's.
 	if len(kindKey.FindAll(text, 2)) > 1 {
 		return nil, fmt.Errorf("line %d: the document holds two objects; put a line with --- between them", line)
 	}

@@ -1,4 +1,4 @@
-package doctor
+package manifest
 
 import (
 	"context"
@@ -20,7 +20,7 @@ type Cluster struct {
 }
 
 type listing struct {
-	objects []*object
+	objects []*Object
 	err     error
 }
 
@@ -29,7 +29,8 @@ func NewCluster(client dynamic.Interface, namespace string) *Cluster {
 	return &Cluster{client: client, namespace: namespace, lists: map[schema.GroupVersionKind]listing{}}
 }
 
-func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, _ *object) ([]*object, error) {
+// List implements [Store]. It asks the API server once for each kind.
+func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, _ *Object) ([]*Object, error) {
 	l, ok := c.lists[kind]
 	if !ok {
 		l.objects, l.err = c.fetch(ctx, kind)
@@ -38,18 +39,18 @@ func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, _ *obj
 	return l.objects, l.err
 }
 
-func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]*object, error) {
+func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]*Object, error) {
 	resource, name := c.resource(kind)
 	items, err := resource.List(ctx, metav1.ListOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Errorf("you may not list %s in namespace %s", name, c.namespace)
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("the resource %s %w in this cluster", name, errAbsent)
+		return nil, fmt.Errorf("the resource %s %w in this cluster", name, ErrNotFound)
 	case err != nil:
 		return nil, fmt.Errorf("listing %s: %w", name, err)
 	}
-	objects := make([]*object, len(items.Items))
+	objects := make([]*Object, len(items.Items))
 	for i := range items.Items {
 		if objects[i], err = liveObject(kind, &items.Items[i]); err != nil {
 			return nil, err
@@ -58,14 +59,15 @@ func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]*o
 	return objects, nil
 }
 
-func (c *Cluster) get(ctx context.Context, kind schema.GroupVersionKind, name string, _ *object) (*object, error) {
+// Get implements [Store].
+func (c *Cluster) Get(ctx context.Context, kind schema.GroupVersionKind, name string, _ *Object) (*Object, error) {
 	resource, resourceName := c.resource(kind)
 	item, err := resource.Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Errorf("you may not get %s/%s", resourceName, name)
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("%s %s %w", kind.Kind, name, errAbsent)
+		return nil, fmt.Errorf("%s %s %w", kind.Kind, name, ErrNotFound)
 	case err != nil:
 		return nil, fmt.Errorf("getting %s/%s: %w", resourceName, name, err)
 	}
@@ -76,13 +78,13 @@ func (c *Cluster) get(ctx context.Context, kind schema.GroupVersionKind, name st
 // right for every kind read here and the scale targets in common use.
 func (c *Cluster) resource(kind schema.GroupVersionKind) (dynamic.ResourceInterface, schema.GroupResource) {
 	plural, _ := meta.UnsafeGuessKindToResource(kind)
-	if kind == clusterAuthKind {
+	if kind == ClusterAuthKind {
 		return c.client.Resource(plural), plural.GroupResource()
 	}
 	return c.client.Resource(plural).Namespace(c.namespace), plural.GroupResource()
 }
 
-func liveObject(kind schema.GroupVersionKind, item *unstructured.Unstructured) (*object, error) {
+func liveObject(kind schema.GroupVersionKind, item *unstructured.Unstructured) (*Object, error) {
 	data, err := item.MarshalJSON()
-	return &object{kind: kind.GroupKind(), namespace: item.GetNamespace(), name: item.GetName(), json: data}, err
+	return &Object{Kind: kind.GroupKind(), Namespace: item.GetNamespace(), Name: item.GetName(), JSON: data}, err
 }

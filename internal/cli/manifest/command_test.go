@@ -1,0 +1,23 @@
+package manifest
+
+import "testing"
+
+func TestAShellIsInTheWayUnlessItHandsOver(t *testing.T) {
+	for script, want := range map[string]bool{
+		"bundle exec sidekiq":                          true,
+		"rake db:migrate && bundle exec sidekiq":       true,
+		"exec 2>&1; sidekiq":                           true,
+		"exec >log\nsidekiq":                           true,
+		"# one day; exec this\nsidekiq":                true,
+		"bundle \\\n  exec sidekiq":                    true,
+		"exec bundle exec sidekiq":                     false,
+		"rake db:migrate && exec sidekiq":              false,
+		"set -e\n  RAILS_ENV=production exec sidekiq":  false,
+		"if true; then exec sidekiq; fi":               false,
+		"trap 'kill $pid' TERM; sidekiq & pid=$!;wait": false,
+	} {
+		if got := parseCommand([]string{"tini", "--", "bash", "-euo", "pipefail", "-c", script}, nil).behindShell(); got != want {
+			t.Errorf("%q: behind a shell = %t, want %t", script, got, want)
+		}
+	}
+}
