@@ -42,7 +42,7 @@ func (a *autoscaler) owner() string {
 
 func (e *exam) checkAutoscalers(ctx context.Context) {
 	target := e.Spec.ScaleTargetRef
-	rival := func(kind, name string) {
+	reportSecond := func(kind, name string) {
 		e.add(Finding{
 			ID: secondAutoscaler, Severity: Error,
 			Problem:     fmt.Sprintf("%s %s also scales %s.", kind, name, target),
@@ -53,7 +53,7 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 	others, _ := all[keda.Object](ctx, e, manifest.ScaledObjectKind, "other ScaledObjects on the target")
 	for _, other := range others {
 		if other.Name != e.Name && other.Spec.ScaleTargetRef.Is(target) {
-			rival(manifest.ScaledObjectKind.Kind, other.Name)
+			reportSecond(manifest.ScaledObjectKind.Kind, other.Name)
 		}
 	}
 	hpas, _ := all[autoscaler](ctx, e, manifest.HPAKind, "the HPA's state, and other HPAs on the target")
@@ -64,7 +64,7 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 			e.checkMetrics(hpa)
 			e.checkKEDAVersion(hpa)
 		case hpa.owner() == "":
-			rival(manifest.HPAKind.Kind, hpa.Name)
+			reportSecond(manifest.HPAKind.Kind, hpa.Name)
 		}
 	}
 }
@@ -80,7 +80,7 @@ func (e *exam) checkMetrics(hpa *autoscaler) {
 		if c.Type != string(autoscalingv2.ScalingActive) || c.Status != metav1.ConditionFalse {
 			continue
 		}
-		// An HPA reads nothing at zero replicas, and that is as it should be.
+		// Other reasons are harmless, such as that the workload is at zero replicas.
 		unknown = strings.HasPrefix(c.Reason, "FailedGet") || c.Reason == "InvalidMetricSourceType"
 		detail = selectorDump.ReplaceAllString(trigger.Redact(c.Message), "")
 	}
@@ -126,29 +126,29 @@ func (e *exam) checkRequests(ctx context.Context) {
 	}
 }
 
-func lackingRequest(pod corev1.PodSpec, resource corev1.ResourceName, only string) (names []string) {
-	// A limit stands in for a missing request.
-	has := func(r corev1.ResourceRequirements) bool {
-		return !r.Requests.Name(resource, "").IsZero() || !r.Limits.Name(resource, "").IsZero()
-	}
-	if only == "" && pod.Resources != nil && has(*pod.Resources) {
+func lackingRequest(pod corev1.PodSpec, resource corev1.ResourceName, onlyContainer string) (names []string) {
+	if onlyContainer == "" && pod.Resources != nil && setsRequest(resource, pod.Resources.Requests, pod.Resources.Limits) {
 		return nil
 	}
 	sidecars := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
 	for _, c := range slices.Concat(pod.Containers, sidecars) {
-		if (only == "" || c.Name == only) && !has(c.Resources) {
+		if (onlyContainer == "" || c.Name == onlyContainer) && !setsRequest(resource, c.Resources.Requests, c.Resources.Limits) {
 			names = append(names, c.Name)
 		}
 	}
 	return names
 }
 
+// setsRequest counts a limit too, which Kubernetes copies to a missing request.
+func setsRequest(resource corev1.ResourceName, requests, limits corev1.ResourceList) bool {
+	return !requests.Name(resource, "").IsZero() || !limits.Name(resource, "").IsZero()
+}
+
 func (e *exam) mayHaveDefault(ctx context.Context, resource corev1.ResourceName) bool {
 	ranges, complete := all[corev1.LimitRange](ctx, e, manifest.LimitRangeKind, fmt.Sprintf("whether a LimitRange supplies the missing %s request", resource))
 	for _, r := range ranges {
 		for _, limit := range r.Spec.Limits {
-			if limit.Type == corev1.LimitTypeContainer &&
-				(!limit.DefaultRequest.Name(resource, "").IsZero() || !limit.Default.Name(resource, "").IsZero()) {
+			if limit.Type == corev1.LimitTypeContainer && setsRequest(resource, limit.DefaultRequest, limit.Default) {
 				return true
 			}
 		}

@@ -130,7 +130,7 @@ func TestWithoutItsSubjectsAnExaminationFails(t *testing.T) {
 	}
 }
 
-func TestTheScalersView(t *testing.T) {
+func TestTheScalersStatusIsChecked(t *testing.T) {
 	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
 	for _, tc := range []struct {
@@ -184,7 +184,7 @@ func TestANamespaceOutsideTheScalersRightsIsNotKeptAwake(t *testing.T) {
 	expect(t, examine(t, load(t, edited(t)), Options{Status: fetch}), "no-keep-awake unchecked", "rbac.scope")
 }
 
-func TestEachTriggerGetsItsOwnView(t *testing.T) {
+func TestEachTriggerGetsItsOwnStatus(t *testing.T) {
 	manifests := edited(t, inTriggers("- {type: external, metadata: {scalerAddress: 'busyhold.keda:9090', source: sidekiq, connection: other}}"))
 	calls := 0
 	fetch := func(context.Context, string) (status.Report, error) {

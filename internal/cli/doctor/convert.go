@@ -14,17 +14,17 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-// A conversion rewrites one of KEDA's triggers. It copies only keys that it
+// A conversion rewrites one of KEDA's triggers as busyhold's. It copies only keys that it
 // knows, and never a secret, since its result is printed.
 type conversion struct {
-	from   *queueTrigger
-	source trigger.SystemName
-	// given is the old metadata, with the TriggerAuthentication folded in as FromEnv keys.
-	given  map[string]string
+	from *queueTrigger
+	// oldKeys is KEDA's metadata, with the TriggerAuthentication added as FromEnv keys.
+	oldKeys map[string]string
+	// keys is the metadata of the busyhold trigger.
 	keys   map[string]string
 	advice []string
-	// wanted says what a variable that the worker lacks must hold.
-	wanted map[string]string
+	// newVariables says what each variable that the worker still lacks must hold.
+	newVariables map[string]string
 }
 
 // connectionKeys maps KEDA's keys to busyhold's, for those that have a FromEnv form.
@@ -37,7 +37,7 @@ var connectionKeys = map[string]string{
 
 func (c *conversion) takeParameter(p authParameter, variable string) {
 	if p.Parameter == "tls" {
-		c.given["enableTLS"] = "true"
+		c.oldKeys["enableTLS"] = "true"
 	}
 	if _, known := connectionKeys[p.Parameter]; !known || c.get(p.Parameter)+c.get(p.Parameter+fromEnv) != "" {
 		return
@@ -45,47 +45,49 @@ func (c *conversion) takeParameter(p authParameter, variable string) {
 	if variable == "" {
 		variable = c.newVariable(p.Parameter, "what the TriggerAuthentication has for "+p.Parameter)
 	}
-	c.given[p.Parameter+fromEnv] = variable
+	c.oldKeys[p.Parameter+fromEnv] = variable
 }
 
-func (c *conversion) get(key string) string { return strings.TrimSpace(c.given[key]) }
+func (c *conversion) get(key string) string { return strings.TrimSpace(c.oldKeys[key]) }
 
 func (c *conversion) newVariable(key, holding string) string {
-	if key == "host" && c.source == jobsystem.RabbitMQ {
+	if key == "host" && c.from.source == jobsystem.RabbitMQ {
 		key = "url"
 	}
-	name := map[trigger.SystemName]string{jobsystem.Sidekiq: "REDIS_", jobsystem.RabbitMQ: "RABBITMQ_"}[c.source] + strings.ToUpper(key)
-	c.wanted[name] = holding
+	name := map[trigger.SystemName]string{jobsystem.Sidekiq: "REDIS_", jobsystem.RabbitMQ: "RABBITMQ_"}[c.from.source] + strings.ToUpper(key)
+	c.newVariables[name] = holding
 	return name
 }
 
 func (c *conversion) convert() {
 	for old, key := range connectionKeys {
-		if old == "host" && c.source == jobsystem.RabbitMQ {
+		if old == "host" && c.from.source == jobsystem.RabbitMQ {
 			key = "url"
 		}
 		value, variable := c.get(old), c.get(old+fromEnv)
 		secret := strings.Contains(strings.ToLower(old), "password") || old == "key" || strings.ContainsAny(value, "@?")
+		// What is not a variable's name may be a secret, written in its place.
+		badVariable := variable != "" && !variableName.MatchString(variable)
 		switch {
 		case value != "" && !secret:
 			c.keys[key] = value
-		case value != "" || variable != "" && !variableName.MatchString(variable):
+		case value != "", badVariable:
 			c.keys[key+fromEnv] = c.newVariable(old, "what is now written in "+old)
 		case variable != "":
 			c.keys[key+fromEnv] = variable
 		}
 	}
-	if c.source == jobsystem.Sidekiq {
+	if c.from.source == jobsystem.Sidekiq {
 		c.convertRedis()
 	} else {
 		c.convertRabbitMQ()
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.wanted)) {
+	for _, name := range slices.Sorted(maps.Keys(c.newVariables)) {
 		if slices.Contains(slices.Collect(maps.Values(c.keys)), name) {
-			c.advice = append(c.advice, fmt.Sprintf("Give the worker a variable %s, holding %s.", name, c.wanted[name]))
+			c.advice = append(c.advice, fmt.Sprintf("Give the worker a variable %s, holding %s.", name, c.newVariables[name]))
 		}
 	}
-	c.keys["scalerAddress"], c.keys["source"] = usualAddress, string(c.source)
+	c.keys["scalerAddress"], c.keys["source"] = usualAddress, string(c.from.source)
 	maps.DeleteFunc(c.keys, func(_, value string) bool { return value == "" })
 }
 
@@ -171,8 +173,8 @@ func (c *conversion) convertRabbitMQ() {
 	}
 }
 
-// plainScalar matches text that YAML reads as a string without quotes: no word
-// as long as these is a boolean or null.
+// plainScalar matches text that needs no quotes in YAML. It takes six characters
+// or more, which rules out "false", "null" and their like.
 var plainScalar = regexp.MustCompile(`^[A-Za-z][\w./:-]{4,}\w$`)
 
 func (c *conversion) yaml(forJob bool) string {
@@ -186,6 +188,7 @@ func (c *conversion) yaml(forJob bool) string {
 		fmt.Fprintf(&b, "  name: %s\n", quote(c.from.Name))
 	}
 	b.WriteString("  metadata:\n")
+	// Keys that are not listed go where the "" is.
 	order := []string{"scalerAddress", "source", "url", "url" + fromEnv, "", "queues", "listName", "queueName", "useRegex", "jobsPerPod", "activationJobs", "scaleIn"}
 	rank := func(key string) int {
 		if i := slices.Index(order, key); i >= 0 {

@@ -17,25 +17,25 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-// Options narrow and inform an examination.
+// Options choose what to examine and to report.
 type Options struct {
 	// Name picks one ScaledObject or ScaledJob.
 	Name string
 	// Ignore lists checks whose findings are dropped.
 	Ignore []ID
-	// Status, if set, adds the checks that need the running scaler's view.
+	// Status, if set, adds the checks that need the running scaler's status.
 	Status StatusFunc
 }
 
-// Examine checks the ScaledObjects and ScaledJobs among objects. It fails only
-// if it cannot read those; whatever else is out of reach goes in the report.
+// Examine checks the ScaledObjects and ScaledJobs in a store. It fails only if
+// it cannot read those. Anything else that it cannot read is reported as unchecked.
 func Examine(ctx context.Context, store manifest.Store, opts Options) (Report, error) {
 	report := Report{Examined: []string{}, Findings: []Finding{}, Unchecked: []Unchecked{}}
 	subjects, err := findSubjects(ctx, store, opts.Name, &report)
 	if err != nil {
 		return Report{}, err
 	}
-	fetch := opts.Status.once()
+	fetch := opts.Status.cached()
 	for _, o := range subjects {
 		e := &exam{store: store, object: o}
 		if !e.run(ctx) {
@@ -66,7 +66,7 @@ func findSubjects(ctx context.Context, store manifest.Store, name string, report
 		if o.Origin() == "" {
 			return []*manifest.Object{o}, nil
 		}
-		// Manifests may have a namesake for each environment.
+		// Files may hold an object of that name for each environment.
 		listed, err := store.List(ctx, kind, &manifest.Object{})
 		return slices.DeleteFunc(listed, func(o *manifest.Object) bool { return o.Name != name }), err
 	}
@@ -75,10 +75,11 @@ func findSubjects(ctx context.Context, store manifest.Store, name string, report
 		return scaledObjects, nil
 	}
 	scaledJobs, jobsErr := find(manifest.ScaledJobKind)
+	isNamedJob := name != "" && jobsErr == nil
 	switch {
 	case name == "" && errors.Is(err, manifest.ErrNotFound):
 		return nil, fmt.Errorf("%w; is KEDA installed?", err)
-	case err != nil && (name == "" || jobsErr != nil):
+	case err != nil && !isNamedJob:
 		return nil, err
 	case jobsErr != nil:
 		report.Unchecked = append(report.Unchecked, Unchecked{What: "ScaledJobs", Reason: jobsErr.Error()})
@@ -100,7 +101,7 @@ type exam struct {
 	unchecked []Unchecked
 }
 
-// run reports false if the object is none of busyhold's business.
+// run reports false if the object scales on neither Sidekiq nor RabbitMQ.
 func (e *exam) run(ctx context.Context) bool {
 	var err error
 	if e.Object, err = manifest.Decode[keda.Object](e.object); err != nil {
@@ -111,12 +112,12 @@ func (e *exam) run(ctx context.Context) bool {
 		e.skip("anything", errors.New("it has no spec.triggers; if it is a patch, render the manifests first"))
 		return true
 	}
-	strays, err := strayFields(e.object)
+	unknown, err := unknownFields(e.object)
 	if err != nil {
 		e.skip("anything", err)
 		return true
 	}
-	if e.triggers = queueTriggers(e.Spec.Triggers, strays); len(e.triggers) == 0 {
+	if e.triggers = queueTriggers(e.Spec.Triggers, unknown); len(e.triggers) == 0 {
 		return false
 	}
 	e.loadPod(ctx)
@@ -150,8 +151,11 @@ func (e *exam) scope() manifest.Scope { return manifest.Scope{Store: e.store, Fr
 
 func (e *exam) isJob() bool { return e.object.Kind == manifest.ScaledJobKind.GroupKind() }
 
-// sleeps reports whether the workload scales to zero.
-func (e *exam) sleeps() bool { return e.IdleReplicas() == 0 }
+func (e *exam) scalesToZero() bool { return e.IdleReplicas() == 0 }
+
+func (e *exam) anyTrigger(matches func(*queueTrigger) bool) bool {
+	return slices.ContainsFunc(e.triggers, matches)
+}
 
 func (e *exam) loadPod(ctx context.Context) {
 	const purpose = "the worker's command, environment, grace period and disruption budgets"

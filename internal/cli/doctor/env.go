@@ -29,7 +29,7 @@ func (e *exam) checkEnv(ctx context.Context, t *queueTrigger) map[string]string 
 		problem := fmt.Sprintf("%s: %s names %s, but", t.label, key, name)
 		value, err := e.pod.Variable(ctx, name)
 		if !variableName.MatchString(name) {
-			// It may be the secret itself.
+			// Do not print it: it may be the secret, written in place of its variable.
 			problem = fmt.Sprintf("%s: %s takes the name of a variable, but", t.label, key)
 			err = manifest.NoValueError{Why: "its value is not one", Fix: "Put the value in a variable of the worker, and name that."}
 		}
@@ -43,14 +43,15 @@ func (e *exam) checkEnv(ctx context.Context, t *queueTrigger) map[string]string 
 		} else if err != nil {
 			e.skip("whether the worker has "+name, err)
 		}
-		// In a cluster the scaler has parsed the value, and says what it thinks of it.
-		if value != "" && e.object.Origin() != "" && !placeholder.MatchString(value) {
+		// In a cluster the scaler has parsed the value, and reports any error itself.
+		inFile := e.object.Origin() != ""
+		if inFile && value != "" && !placeholder.MatchString(value) {
 			shown[key] = value
 		} else {
 			complete = false
 		}
 	}
-	// Other keys must agree with each other, as a certificate with its key, and a stand-in would not.
+	// If any value is unknown, keep only addresses: a real certificate would not match a stand-in key.
 	maps.DeleteFunc(shown, func(key, _ string) bool { return !complete && !addressKey.MatchString(key) })
 	return shown
 }

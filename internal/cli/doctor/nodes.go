@@ -38,6 +38,7 @@ func (e *exam) checkNodeAnnotations() {
 
 func (e *exam) checkBudgets(ctx context.Context) {
 	budgets, _ := all[policyv1.PodDisruptionBudget](ctx, e, manifest.BudgetKind, "PodDisruptionBudgets")
+	const manyPods = 1 << 20
 	fewest := max(e.Spec.MinReplicaCount, 1)
 	for _, budget := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
@@ -49,8 +50,8 @@ func (e *exam) checkBudgets(ctx context.Context) {
 			continue
 		}
 		when := "at any size"
-		if allowsEviction(budget.Spec, 1<<20) {
-			// Another workload's pods can make up the number.
+		if allowsEviction(budget.Spec, manyPods) {
+			// Another workload's pods may satisfy the budget.
 			if e.sharesBudget(ctx, selector) {
 				continue
 			}

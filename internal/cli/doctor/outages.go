@@ -17,22 +17,22 @@ var forceActivationSince = version.MajorMinor(2, 18)
 
 const coverNamespace = "Install the chart with keepAwake: true, and with an rbac.scope that covers this namespace."
 
-// isOutOfSight reports whether KEDA asks about the object, but busyhold does not
+// isHiddenFromScaler reports whether KEDA asks about the object, but busyhold does not
 // find it in Kubernetes. It does not look for one that is paused.
-func (e *exam) isOutOfSight(report status.Report) bool {
+func (e *exam) isHiddenFromScaler(report status.Report) bool {
 	return !e.Paused() && slices.ContainsFunc(report.Triggers, func(t status.Trigger) bool {
-		return t.Namespace == e.object.Namespace && t.Name == e.Name && t.Unmatched && t.NoKeepAwake != ""
+		return e.owns(t) && t.Unmatched && t.NoKeepAwake != ""
 	})
 }
 
-func (e *exam) checkDefences(label string, v view) {
-	if v.NoKeepAwake != "" {
-		e.notKeptAwake(trigger.Redact(v.NoKeepAwake), coverNamespace)
+func (e *exam) checkDefences(label string, s triggerStatus) {
+	if s.NoKeepAwake != "" {
+		e.notKeptAwake(trigger.Redact(s.NoKeepAwake), coverNamespace)
 	}
-	for _, failed := range v.FailedDefences {
+	for _, failed := range s.FailedDefences {
 		subject, fix := label+": the defence", "Remove the cause. busyhold keeps trying, and needs no restart."
 		if failed.Name == status.KeepAwake {
-			// It is the workload's, so all of its triggers report the same.
+			// Every trigger of the workload reports this one, so name none and it is listed once.
 			subject, fix = "The defence", "Let busyhold get and patch scaledobjects.keda.sh, as the chart does, and see that no webhook refuses the patch."
 		}
 		e.add(Finding{
@@ -50,8 +50,8 @@ func (e *exam) checkForceActivation() {
 	}
 }
 
-// checkKEDAVersion reads the version with which KEDA labels its HPAs. It copies
-// the ScaledObject's own labels over that one.
+// checkKEDAVersion reads the version with which KEDA labels its HPAs. If the
+// ScaledObject has that label too, KEDA copies it, and the version is unknown.
 func (e *exam) checkKEDAVersion(hpa *autoscaler) {
 	const label = "app.kubernetes.io/version"
 	_, overwritten := e.Labels[label]
@@ -78,14 +78,14 @@ func (e *exam) notKeptAwake(cause, fix string) {
 func (e *exam) checkOtherTriggers() {
 	var others []string
 	for i, spec := range e.Spec.Triggers {
-		ours := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.index == i })
+		ours := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.index == i })
 		// One with no metadata is reported as invalid, and may be meant for busyhold.
 		if !ours && len(spec.RawMetadata) > 0 {
 			others = append(others, spec.Type)
 		}
 	}
 	hpaScalesIn := e.MaxReplicas() > max(1, e.Spec.MinReplicaCount)
-	keepsPods := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.settings.ScaleIn != trigger.LeastBusy })
+	keepsPods := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.settings.ScaleIn != trigger.LeastBusy })
 	if len(others) == 0 || !keepsPods || !hpaScalesIn {
 		return
 	}

@@ -24,14 +24,14 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 	})
 }
 
-// checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is at fault already.
+// checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is invalid.
 func (e *exam) checkWorkerQueues(w manifest.Worker) {
-	if !slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq }) ||
-		slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.invalid != nil }) {
+	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq })
+	if !onSidekiq || e.anyTrigger(func(t *queueTrigger) bool { return t.invalid != nil }) {
 		return
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(w.Queues), func(queue string) bool {
-		return slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.readsSidekiq(queue) })
+		return e.anyTrigger(func(t *queueTrigger) bool { return t.readsSidekiq(queue) })
 	})
 	if len(unlisted) == 0 {
 		return

@@ -29,6 +29,9 @@ type Finding struct {
 	Fix         string `json:"fix"`
 	// Snippet is YAML that goes with Fix.
 	Snippet string `json:"snippet,omitempty"`
+
+	// trigger is the label of the trigger that a jobs-per-pod finding is about.
+	trigger string
 }
 
 // Unchecked is something that could not be looked at.
@@ -57,7 +60,7 @@ const (
 	Error Severity = "error"
 	// Warning is one that can interrupt a job or waste pods.
 	Warning Severity = "warning"
-	// Note is a doubt that the manifests cannot settle.
+	// Note is a possible problem that the manifests cannot confirm.
 	Note Severity = "note"
 )
 
@@ -75,51 +78,51 @@ func ParseSeverity(text string) (Severity, error) {
 // ID names a check. Users' CI refers to these, so they never change.
 type ID string
 
-const (
-	autoAck            ID = "auto-ack"
-	blockingBudget     ID = "blocking-budget"
-	cachedMetrics      ID = "cached-metrics"
-	consumerTimeout    ID = "consumer-timeout"
-	defenceFailed      ID = "defence-failed"
-	drainTimeout       ID = "drain-timeout"
-	fallbackScalesDown ID = "fallback-scales-down"
-	fallbackWakes      ID = "fallback-wakes"
-	hpaUnknown         ID = "hpa-unknown"
-	ignoredAuth        ID = "ignored-auth"
-	invalidManifest    ID = "invalid-manifest"
-	invalidTrigger     ID = "invalid-trigger"
-	jobsPerPod         ID = "jobs-per-pod"
-	kedaTrigger        ID = "keda-trigger"
-	leftoverTLS        ID = "leftover-tls"
-	missingEnv         ID = "missing-env"
-	missingRequests    ID = "missing-requests"
-	missingTarget      ID = "missing-target"
-	noBehavior         ID = "no-behavior"
-	noKeepAwake        ID = "no-keep-awake"
-	notReady           ID = "not-ready"
-	otherTrigger       ID = "other-trigger"
-	pinnedNode         ID = "pinned-node"
-	scalingModifiers   ID = "scaling-modifiers"
-	secondAutoscaler   ID = "second-autoscaler"
-	shellWrapper       ID = "shell-wrapper"
-	shortCooldown      ID = "short-cooldown"
-	sidekiqTimeout     ID = "sidekiq-timeout"
-	spaceInQueue       ID = "space-in-queue"
-	steadyTraffic      ID = "steady-traffic"
-	suspectAddress     ID = "suspect-address"
-	triggerFailing     ID = "trigger-failing"
-	unlistedQueue      ID = "unlisted-queue"
-	unprotectedJobs    ID = "unprotected-jobs"
-	unusedGrace        ID = "unused-grace"
-	valueMetric        ID = "value-metric"
+var (
+	autoAck            = newID("auto-ack")
+	blockingBudget     = newID("blocking-budget")
+	cachedMetrics      = newID("cached-metrics")
+	consumerTimeout    = newID("consumer-timeout")
+	defenceFailed      = newID("defence-failed")
+	drainTimeout       = newID("drain-timeout")
+	fallbackScalesDown = newID("fallback-scales-down")
+	fallbackWakes      = newID("fallback-wakes")
+	hpaUnknown         = newID("hpa-unknown")
+	ignoredAuth        = newID("ignored-auth")
+	invalidManifest    = newID("invalid-manifest")
+	invalidTrigger     = newID("invalid-trigger")
+	jobsPerPod         = newID("jobs-per-pod")
+	kedaTrigger        = newID("keda-trigger")
+	leftoverTLS        = newID("leftover-tls")
+	missingEnv         = newID("missing-env")
+	missingRequests    = newID("missing-requests")
+	missingTarget      = newID("missing-target")
+	noBehavior         = newID("no-behavior")
+	noKeepAwake        = newID("no-keep-awake")
+	notReady           = newID("not-ready")
+	otherTrigger       = newID("other-trigger")
+	pinnedNode         = newID("pinned-node")
+	scalingModifiers   = newID("scaling-modifiers")
+	secondAutoscaler   = newID("second-autoscaler")
+	shellWrapper       = newID("shell-wrapper")
+	shortCooldown      = newID("short-cooldown")
+	sidekiqTimeout     = newID("sidekiq-timeout")
+	spaceInQueue       = newID("space-in-queue")
+	steadyTraffic      = newID("steady-traffic")
+	suspectAddress     = newID("suspect-address")
+	triggerFailing     = newID("trigger-failing")
+	unlistedQueue      = newID("unlisted-queue")
+	unprotectedJobs    = newID("unprotected-jobs")
+	unusedGrace        = newID("unused-grace")
+	valueMetric        = newID("value-metric")
 )
 
-var ids = []ID{
-	autoAck, blockingBudget, cachedMetrics, consumerTimeout, defenceFailed, drainTimeout, fallbackScalesDown, fallbackWakes,
-	hpaUnknown, ignoredAuth, invalidManifest, invalidTrigger, jobsPerPod, kedaTrigger, leftoverTLS,
-	missingEnv, missingRequests, missingTarget, noBehavior, noKeepAwake, notReady, otherTrigger, pinnedNode, scalingModifiers,
-	secondAutoscaler, shellWrapper, shortCooldown, sidekiqTimeout, spaceInQueue, steadyTraffic, suspectAddress,
-	triggerFailing, unlistedQueue, unprotectedJobs, unusedGrace, valueMetric,
+// ids holds every ID that newID has made.
+var ids []ID
+
+func newID(id ID) ID {
+	ids = append(ids, id)
+	return id
 }
 
 // ParseID reads a check's name.

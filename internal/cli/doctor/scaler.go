@@ -27,8 +27,8 @@ const (
 // of its replicas cannot be reached, it returns the others' along with an error.
 type StatusFunc func(ctx context.Context, scalerAddress string) (status.Report, error)
 
-// once asks each scaler once, so that one which hangs costs a single timeout.
-func (fetch StatusFunc) once() StatusFunc {
+// cached asks each scaler once, so that one which hangs costs a single timeout.
+func (fetch StatusFunc) cached() StatusFunc {
 	type answer struct {
 		report status.Report
 		err    error
@@ -44,8 +44,8 @@ func (fetch StatusFunc) once() StatusFunc {
 	}
 }
 
-// A view is a trigger as busyhold sees it, with busyhold's clock.
-type view struct {
+// A triggerStatus is a trigger as busyhold reports it, with the time of the report.
+type triggerStatus struct {
 	status.Trigger
 
 	now time.Time
@@ -59,11 +59,11 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 			continue
 		}
 		report, err := fetch(ctx, address)
-		v, found := e.viewOf(t, report)
+		s, found := e.statusOf(t, report)
 		switch {
 		case err != nil:
 			e.skip(purpose, err)
-		case !found && e.isOutOfSight(report):
+		case !found && e.isHiddenFromScaler(report):
 			e.notKeptAwake("busyhold cannot see the ScaledObject", coverNamespace)
 			e.skip(purpose, errors.New("busyhold cannot see the ScaledObject"))
 		case !found:
@@ -72,66 +72,70 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 		if !found {
 			continue
 		}
-		e.checkDefences(t.label, v)
-		switch {
-		case v.Error != "":
+		e.checkDefences(t.label, s)
+		if s.Error != "" {
 			e.add(Finding{
 				ID: triggerFailing, Severity: Error,
-				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s", t.label, prose.Sentence(trigger.Redact(v.Error))),
+				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s", t.label, prose.Sentence(trigger.Redact(s.Error))),
 				Consequence: "While that lasts, the workload does not wake, scale in, or scale out on this trigger.",
 				Fix:         "Check that the broker is up, and the trigger's address, credentials and queues.",
 			})
 			e.skip(purpose, errors.New(t.label+" is failing"))
-		default:
-			e.checkSteadyTraffic(v)
-			e.checkSlots(t.label, v)
-			e.checkConsumers(t.label, v)
+			continue
 		}
+		e.checkSteadyTraffic(s)
+		e.checkSlots(t.label, s)
+		e.checkConsumers(t.label, s)
 	}
 }
 
-// viewOf finds a trigger in a report. A busyhold without access to Kubernetes
-// does not know its position, so that counts only where there is a choice.
-func (e *exam) viewOf(t *queueTrigger, report status.Report) (view, bool) {
-	ambiguous := slices.ContainsFunc(e.triggers, func(other *queueTrigger) bool { return other != t && other.ours && other.source == t.source })
+// statusOf finds a trigger in a report. A busyhold without access to Kubernetes
+// does not know its index, so that is compared only if two have the same source.
+func (e *exam) statusOf(t *queueTrigger, report status.Report) (triggerStatus, bool) {
+	ambiguous := e.anyTrigger(func(other *queueTrigger) bool { return other != t && other.ours && other.source == t.source })
 	candidates := slices.DeleteFunc(slices.Clone(report.Triggers), func(seen status.Trigger) bool {
-		return seen.Namespace != e.object.Namespace || seen.Name != e.Name || seen.Source != string(t.source) ||
-			seen.Unmatched || ambiguous && seen.Index != t.index
+		sameTrigger := seen.Source == string(t.source) && (!ambiguous || seen.Index == t.index)
+		return !e.owns(seen) || !sameTrigger || seen.Unmatched
 	})
 	if len(candidates) == 0 {
-		return view{}, false
+		return triggerStatus{}, false
 	}
-	return view{slices.MaxFunc(candidates, func(a, b status.Trigger) int { return a.AskedAt.Compare(b.AskedAt) }), report.Now}, true
+	return triggerStatus{slices.MaxFunc(candidates, func(a, b status.Trigger) int { return a.AskedAt.Compare(b.AskedAt) }), report.Now}, true
 }
 
-func (e *exam) checkSteadyTraffic(v view) {
-	needed, held := v.HeldLong(v.now, e.Spec.MinReplicaCount)
+func (e *exam) owns(t status.Trigger) bool {
+	return t.Namespace == e.object.Namespace && t.Name == e.Name
+}
+
+func (e *exam) checkSteadyTraffic(s triggerStatus) {
+	needed, held := s.HeldLong(s.now, e.Spec.MinReplicaCount)
 	if !held {
 		return
 	}
 	fix := "Set protectAfter to a time that the grace period covers, so that shorter jobs do not keep their pods. " +
 		"Or set scaleIn: least-busy, with a grace period longer than any job."
-	if v.Fallback != "" {
-		fix = fmt.Sprintf("First let idle-first work (%s). Then: %s", strings.TrimSuffix(v.Fallback, "."), fix)
+	if s.Fallback != "" {
+		fix = fmt.Sprintf("First let idle-first work (%s). Then: %s", strings.TrimSuffix(s.Fallback, "."), fix)
 	}
 	e.add(Finding{
 		ID: steadyTraffic, Severity: Warning,
 		Problem: fmt.Sprintf("All %d pods have been kept for %s, although the work calls for %d.",
-			v.KeptPods, prose.Span(v.now.Sub(v.HoldingSince)), needed),
+			s.KeptPods, prose.Span(s.now.Sub(s.HoldingSince)), needed),
 		Consequence: "Under steady traffic any pod may just have taken a job, so the workload stays at its peak size.",
 		Fix:         fix,
 	})
 }
 
-// checkSlots takes the median, which one odd pod in a rollout does not move.
-func (e *exam) checkSlots(label string, v view) {
+// checkSlots compares jobsPerPod with the jobs that a pod takes at once. It uses
+// the median, so that one different pod during a rollout changes nothing.
+func (e *exam) checkSlots(label string, s triggerStatus) {
 	var slots []int
-	for _, pod := range v.Pods {
+	for _, pod := range s.Pods {
 		slots = append(slots, pod.Slots)
 	}
-	if len(v.Pods) == 0 {
+	if len(s.Pods) == 0 {
 		byName := map[string]int{}
-		for _, w := range v.Workers {
+		for _, w := range s.Workers {
 			byName[w.Name] += w.Slots
 		}
 		slots = slices.Collect(maps.Values(byName))
@@ -140,23 +144,23 @@ func (e *exam) checkSlots(label string, v view) {
 		return
 	}
 	slices.Sort(slots)
-	// What runs outranks what was read from the command line.
-	e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == jobsPerPod && strings.HasPrefix(f.Problem, label) })
-	e.checkJobsPerPod(label, v.JobsPerPod, slots[len(slots)/2])
+	// What the workers report replaces what was read from their command line.
+	e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == jobsPerPod && f.trigger == label })
+	e.checkJobsPerPod(label, s.JobsPerPod, slots[len(slots)/2])
 }
 
-func (e *exam) checkConsumers(label string, v view) {
-	if v.Source != string(jobsystem.RabbitMQ) {
+func (e *exam) checkConsumers(label string, s triggerStatus) {
+	if s.Source != string(jobsystem.RabbitMQ) {
 		return
 	}
 	var autoAcking int
 	var oldest time.Duration
-	for _, w := range v.Workers {
+	for _, w := range s.Workers {
 		if w.AutoAck {
 			autoAcking++
 		}
 		if !w.OldestJob.IsZero() {
-			oldest = max(oldest, v.now.Sub(w.OldestJob))
+			oldest = max(oldest, s.now.Sub(w.OldestJob))
 		}
 	}
 	if autoAcking > 0 {

@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
@@ -31,9 +30,11 @@ func (e *exam) checkFallback() {
 	}
 	const remove = "Remove spec.fallback: without one, KEDA leaves the replicas as they are while the broker is down."
 	behavior := cmp.Or(fallback.Behavior, "static")
-	keepsPods := behavior == "currentReplicas" || behavior == "currentReplicasIfHigher" ||
-		behavior != "scalingModifiers" && fallback.Replicas >= e.MaxReplicas()
-	if !keepsPods || fallback.Replicas == 0 && e.sleeps() {
+	followsCurrent := behavior == "currentReplicas" || behavior == "currentReplicasIfHigher"
+	asksForMax := behavior != "scalingModifiers" && fallback.Replicas >= e.MaxReplicas()
+	keepsPods := followsCurrent || asksForMax
+	fallsToZero := fallback.Replicas == 0 && e.scalesToZero()
+	if !keepsPods || fallsToZero {
 		e.add(Finding{
 			ID: fallbackScalesDown, Severity: Error,
 			Problem:     fmt.Sprintf("The fallback (%s, replicas: %d) can lower the replica count.", behavior, fallback.Replicas),
@@ -41,7 +42,7 @@ func (e *exam) checkFallback() {
 			Fix:         remove + " If you need one, use behavior: currentReplicasIfHigher with replicas above 0.",
 		})
 	}
-	if e.sleeps() && fallback.Replicas > 0 {
+	if e.scalesToZero() && fallback.Replicas > 0 {
 		e.add(Finding{
 			ID: fallbackWakes, Severity: Warning,
 			Problem:     "The workload scales to zero, and has a fallback.",
@@ -64,7 +65,7 @@ func (e *exam) checkModifiers() {
 }
 
 func (e *exam) checkCooldown() {
-	if !e.sleeps() {
+	if !e.scalesToZero() {
 		return
 	}
 	var window time.Duration
@@ -83,5 +84,5 @@ func (e *exam) checkCooldown() {
 }
 
 func (e *exam) usesBusyhold() bool {
-	return slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.ours })
+	return e.anyTrigger(func(t *queueTrigger) bool { return t.ours })
 }

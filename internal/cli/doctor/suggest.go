@@ -19,11 +19,11 @@ func (t *queueTrigger) isRate() bool {
 }
 
 func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {
-	beside := slices.ContainsFunc(e.triggers, func(other *queueTrigger) bool { return other.ours && other.source == t.source })
-	if beside && t.isRate() {
+	besideOurs := e.anyTrigger(func(other *queueTrigger) bool { return other.ours && other.source == t.source })
+	if besideOurs && t.isRate() {
 		return
 	}
-	c := conversion{from: t, source: t.source, keys: map[string]string{}, given: maps.Clone(t.metadata), wanted: map[string]string{}}
+	c := conversion{from: t, keys: map[string]string{}, oldKeys: maps.Clone(t.metadata), newVariables: map[string]string{}}
 	parameters, err := e.authParameters(ctx, t)
 	if err != nil {
 		e.skip("what "+t.label+" takes from its authenticationRef", err)
@@ -33,7 +33,8 @@ func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {
 	}
 	c.convert()
 	if e.isJob() {
-		// Without access to Kubernetes busyhold cannot tell a ScaledJob, and the pods that it kept would be empty Jobs.
+		// Without access to Kubernetes busyhold cannot know that this is a ScaledJob.
+		// Asking for enough pods to keep the busy ones would start Jobs with no work.
 		c.keys["scaleIn"] = string(trigger.LeastBusy)
 	}
 
@@ -45,7 +46,7 @@ func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {
 		Snippet:     c.yaml(e.isJob()),
 	}
 	switch {
-	case beside:
+	case besideOurs:
 		f.Severity, f.Consequence = Note, "The busyhold trigger beside it keeps busy pods, but this one can still ask for more."
 		f.Fix = "Remove it if that one covers its queues, or else replace it with the trigger below."
 	case t.isRate():

@@ -20,19 +20,20 @@ const fromEnv = trigger.EnvSuffix
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 
-var errMisshapen = errors.New("the trigger's YAML is misshapen")
+var errMalformedTrigger = errors.New("the trigger's YAML is malformed")
 
 // A queueTrigger is busyhold's, or one of KEDA's that busyhold replaces.
 type queueTrigger struct {
 	keda.Trigger
 
-	index    int
-	label    string
+	index int
+	label string
+	// ours is false for one of KEDA's.
 	ours     bool
 	source   trigger.SystemName
 	metadata map[string]string
-	// strays are the fields beside metadata that KEDA does not know.
-	strays []string
+	// unknownFields are those level with metadata that KEDA does not know.
+	unknownFields []string
 	// settings are zero unless the trigger is ours and valid.
 	settings trigger.Settings
 	invalid  error
@@ -40,22 +41,23 @@ type queueTrigger struct {
 
 func (t *queueTrigger) value(key string) string { return strings.TrimSpace(t.metadata[key]) }
 
-func queueTriggers(specs []keda.Trigger, strays [][]string) []*queueTrigger {
+func queueTriggers(specs []keda.Trigger, unknown [][]string) []*queueTrigger {
 	var triggers []*queueTrigger
 	for i, spec := range specs {
-		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata(), strays: strays[i]}
+		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata(), unknownFields: unknown[i]}
+		isRedis := t.Type == "redis" || t.Type == "redis-sentinel"
 		switch {
 		case t.Type == "rabbitmq":
 			t.source = jobsystem.RabbitMQ
-		case (t.Type == "redis" || t.Type == "redis-sentinel") && strings.Contains(":"+t.value("listName"), ":queue:"):
+		case isRedis && strings.Contains(":"+t.value("listName"), ":queue:"):
 			t.source = jobsystem.Sidekiq
 		// The address gives away a trigger whose type or source is missing or misspelt.
 		case jobsystem.Builtin.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
 			t.ours = true
 			t.source, _, _ = jobsystem.Builtin.ParseTarget(t.metadata)
 			t.settings, t.invalid = parseUnresolved(t.source, t.metadata, nil)
-		// What would tell whose trigger this is may be among the keys that slipped.
-		case t.isExternal() && (len(t.metadata) == 0 || len(t.strays) > 0):
+		// With wrongly indented keys there is no telling whether it is meant for busyhold.
+		case t.isExternal() && (len(t.metadata) == 0 || len(t.unknownFields) > 0):
 		default:
 			continue
 		}
@@ -66,7 +68,7 @@ func queueTriggers(specs []keda.Trigger, strays [][]string) []*queueTrigger {
 
 func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 	if !e.checkShape(t) {
-		t.settings, t.invalid = trigger.Settings{}, errMisshapen
+		t.settings, t.invalid = trigger.Settings{}, errMalformedTrigger
 		return
 	}
 	var shown map[string]string
@@ -122,15 +124,16 @@ func (e *exam) checkJobsPerPod(label string, perPod float64, slots int) {
 		return
 	}
 	e.add(Finding{
-		ID: jobsPerPod, Severity: Warning,
+		ID: jobsPerPod, Severity: Warning, trigger: label,
 		Problem:     fmt.Sprintf("%s: jobsPerPod is %g, and a pod takes %s at once.", label, perPod, prose.Count(slots, "job")),
 		Consequence: consequence,
 		Fix:         fmt.Sprintf("Set jobsPerPod: \"%d\", or change the workers' concurrency (for RabbitMQ, their prefetch).", slots),
 	})
 }
 
-// linkParameters are all that KEDA uses of an external trigger's TriggerAuthentication.
-var linkParameters = []string{"caCert", "tlsClientCert", "tlsClientKey"}
+// scalerTLSParameters set up TLS from KEDA to the scaler. KEDA uses nothing else
+// in an external trigger's TriggerAuthentication.
+var scalerTLSParameters = []string{"caCert", "tlsClientCert", "tlsClientKey"}
 
 func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 	parameters, err := e.authParameters(ctx, t)
@@ -140,7 +143,7 @@ func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 	}
 	var ignored []string
 	for _, p := range parameters {
-		if !slices.Contains(linkParameters, p.Parameter) {
+		if !slices.Contains(scalerTLSParameters, p.Parameter) {
 			ignored = append(ignored, p.Parameter)
 		}
 	}
@@ -153,8 +156,9 @@ func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 				"Or use a named connection in busyhold's config file.",
 		})
 	}
-	if isTrue(t.value("enableTLS")) && t.value("listName") != "" && len(parameters) == len(ignored) &&
-		t.value("url")+t.value("url"+fromEnv)+t.value("connection") == "" && !t.settings.Connection.UsesTLS() {
+	hasRedisKeys := t.value("listName") != "" && t.value("url")+t.value("url"+fromEnv)+t.value("connection") == ""
+	setsUpTLS := len(parameters) > len(ignored) || t.settings.Connection.UsesTLS()
+	if isTrue(t.value("enableTLS")) && hasRedisKeys && !setsUpTLS {
 		e.add(Finding{
 			ID: leftoverTLS, Severity: Warning,
 			Problem:     t.label + " has enableTLS, beside the keys of KEDA's redis trigger.",

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -15,69 +14,69 @@ import (
 )
 
 const (
-	dead         = "The trigger gives no value, so the workload neither wakes nor scales on it."
+	givesNoValue = "The trigger gives no value, so the workload neither wakes nor scales on it."
 	refusedWhole = "Kubernetes refuses the whole object."
 )
 
 // triggerFields are all that KEDA takes at the level of metadata.
 var triggerFields = []string{"type", "name", "metadata", "metricType", "useCachedMetrics", "authenticationRef"}
 
-// strayFields returns, for each trigger of an object, its fields that KEDA does not know.
-func strayFields(o *manifest.Object) ([][]string, error) {
+// unknownFields returns, for each trigger of an object, its fields that KEDA does not know.
+func unknownFields(o *manifest.Object) ([][]string, error) {
 	written, err := manifest.Decode[rawTriggers](o)
 	if err != nil {
 		return nil, err
 	}
-	strays := make([][]string, len(written.Spec.Triggers))
+	unknown := make([][]string, len(written.Spec.Triggers))
 	for i, fields := range written.Spec.Triggers {
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			if !variableName.MatchString(name) {
-				name = "(hidden)" // a slip in YAML can turn a URL into a key
+				name = "(hidden)" // a mistake in the YAML can turn a URL, and its password, into a key
 			}
 			if !slices.Contains(triggerFields, name) {
-				strays[i] = append(strays[i], name)
+				unknown[i] = append(unknown[i], name)
 			}
 		}
 	}
-	return strays, nil
+	return unknown, nil
 }
 
 func (t *queueTrigger) isExternal() bool { return t.Type == "external" || t.Type == "external-push" }
 
-func (e *exam) refuse(t *queueTrigger, problem, consequence, fix string) {
+func (e *exam) reportInvalid(t *queueTrigger, problem, consequence, fix string) {
 	e.add(Finding{ID: invalidTrigger, Severity: Error, Problem: t.label + ": " + problem + ".", Consequence: consequence, Fix: fix})
 }
 
-// checkShape reports false after a slip in the YAML, which other checks would only echo.
+// checkShape reports false if the YAML is so malformed that further checks would mislead.
 func (e *exam) checkShape(t *queueTrigger) bool {
 	const indent = "Indent the trigger's keys further than metadata:. Level with it, KEDA takes only "
 	switch {
-	case len(t.strays) > 0:
-		e.refuse(t, "it has "+prose.And(t.strays)+" outside metadata",
+	case len(t.unknownFields) > 0:
+		e.reportInvalid(t, "it has "+prose.And(t.unknownFields)+" outside metadata",
 			"Kubernetes refuses the object, or drops those fields.", indent+prose.And(triggerFields)+".")
 		return false
 	case len(t.metadata) == 0:
-		e.refuse(t, "its metadata is empty", dead, indent+prose.And(triggerFields)+".")
+		e.reportInvalid(t, "its metadata is empty", givesNoValue, indent+prose.And(triggerFields)+".")
 		return false
 	}
-	sound := true
+	wellFormed := true
 	for _, key := range slices.Sorted(maps.Keys(t.RawMetadata)) {
-		switch raw := t.RawMetadata[key]; {
-		case !t.ours || !variableName.MatchString(key) || raw[0] == '"' || string(raw) == "null":
-		case isCollection(raw):
-			e.refuse(t, key+" is not a string", refusedWhole, "Write it as one string, with commas between the items of a list.")
-			sound = false
+		raw := t.RawMetadata[key]
+		isString := raw[0] == '"' || string(raw) == "null"
+		switch {
+		case isString, !t.ours, !variableName.MatchString(key):
+		case raw[0] == '[', raw[0] == '{':
+			e.reportInvalid(t, key+" is not a string", refusedWhole, "Write it as one string, with commas between the items of a list.")
+			wellFormed = false
 		default:
-			e.refuse(t, key+" is not a string", refusedWhole, "Put the value in quotes.")
+			e.reportInvalid(t, key+" is not a string", refusedWhole, "Put the value in quotes.")
 		}
 	}
-	return sound
+	return wellFormed
 }
 
-func isCollection(raw json.RawMessage) bool { return raw[0] == '[' || raw[0] == '{' }
-
 // parseUnresolved parses metadata whose FromEnv keys still hold the names of
-// variables. Each gets its value in shown, or else a stand-in that goes with any other keys.
+// variables. Each gets its value in shown, or else a stand-in that is valid beside any other key.
 func parseUnresolved(source trigger.SystemName, metadata, shown map[string]string) (trigger.Settings, error) {
 	resolved, transport := maps.Clone(metadata), jobsystem.Builtin.UsualTransport(source)
 	for key, name := range metadata {
@@ -90,12 +89,12 @@ func parseUnresolved(source trigger.SystemName, metadata, shown map[string]strin
 			resolved[key] = transport.StandInURL
 		case base == "managementurl":
 			resolved[key] = "https://broker"
-		case base == "brokerca" || base == "brokercert" || base == "brokerkey" || base == "keyprefix":
+		case slices.Contains([]string{"brokerca", "brokercert", "brokerkey", "keyprefix"}, base):
 			resolved[key] = ""
 		case base == "brokerinsecure":
 			resolved[key] = "false"
 		default:
-			resolved[key] = "1000" // a fine host, port, database, name and timeout
+			resolved[key] = "1000" // valid as a host, port, database, name and timeout
 		}
 	}
 	// A certificate may be written out while its key comes from a variable.
@@ -108,7 +107,8 @@ func parseUnresolved(source trigger.SystemName, metadata, shown map[string]strin
 	return jobsystem.Builtin.Parse(resolved)
 }
 
-// checkValid takes the values of FromEnv keys that the manifests show.
+// checkValid reports what busyhold or KEDA would refuse. shown holds the values
+// that the manifests give for FromEnv keys.
 func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 	fix := "Correct that key; docs/trigger.md describes them all."
 	if t.invalid == nil && len(shown) > 0 {
@@ -116,15 +116,15 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 		fix = "Correct that key, or the value that the manifests give its variable."
 	}
 	if t.invalid != nil {
-		e.refuse(t, t.invalid.Error(), dead, fix)
+		e.reportInvalid(t, t.invalid.Error(), givesNoValue, fix)
 	}
 	address := t.value("scalerAddress")
 	if problem := addressProblem(address); problem != "" {
-		e.refuse(t, "scalerAddress "+problem, dead, "Set it to busyhold's Service, such as "+usualAddress+".")
+		e.reportInvalid(t, "scalerAddress "+problem, givesNoValue, "Set it to busyhold's Service, such as "+usualAddress+".")
 	}
-	// These two are right for a busyhold that was not installed by the chart.
+	// These are only warnings: both can be right if the chart did not install busyhold.
 	suspect := func(problem, fix string) {
-		e.add(Finding{ID: suspectAddress, Severity: Warning, Problem: t.label + ": " + problem + ".", Consequence: dead, Fix: fix})
+		e.add(Finding{ID: suspectAddress, Severity: Warning, Problem: t.label + ": " + problem + ".", Consequence: givesNoValue, Fix: fix})
 	}
 	if strings.HasSuffix(address, ":8080") {
 		suspect("scalerAddress has busyhold's usual HTTP port, 8080, and KEDA speaks gRPC", "Use its gRPC port, as in "+usualAddress+".")
@@ -134,10 +134,10 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 			"Name the broker's Service, or a host that busyhold's pod can reach.")
 	}
 	if !t.isExternal() {
-		e.refuse(t, fmt.Sprintf("its type is %q", t.Type), dead, "Use type: external-push, or external in a ScaledJob.")
+		e.reportInvalid(t, fmt.Sprintf("its type is %q", t.Type), givesNoValue, "Use type: external-push, or external in a ScaledJob.")
 	}
 	if t.Type == "external-push" && e.isJob() {
-		e.refuse(t, "a ScaledJob cannot use external-push", dead, "Use type: external.")
+		e.reportInvalid(t, "a ScaledJob cannot use external-push", givesNoValue, "Use type: external.")
 	}
 }
 

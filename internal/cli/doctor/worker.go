@@ -3,7 +3,6 @@ package doctor
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
@@ -12,15 +11,15 @@ import (
 )
 
 const (
-	// shortGrace is less than many a job takes.
+	// shortGrace is a grace period that many jobs would outlast.
 	shortGrace = time.Minute
-	// slack is for Sidekiq to push unfinished jobs back.
-	slack = 5 * time.Second
+	// requeueTime is what Sidekiq needs to push unfinished jobs back to Redis.
+	requeueTime = 5 * time.Second
 )
 
 // workers also records each sidekiq -t that cannot be read.
 func (e *exam) workers() []manifest.Worker {
-	onSidekiq := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.source == jobsystem.Sidekiq })
+	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.source == jobsystem.Sidekiq })
 	workers := e.pod.Workers(onSidekiq)
 	for _, w := range workers {
 		if w.TimeoutUnknown {
@@ -68,7 +67,7 @@ func (e *exam) checkShell(w manifest.Worker) {
 }
 
 func (e *exam) checkLeastBusy(w manifest.Worker) {
-	leastBusy := slices.ContainsFunc(e.triggers, func(t *queueTrigger) bool { return t.settings.ScaleIn == trigger.LeastBusy })
+	leastBusy := e.anyTrigger(func(t *queueTrigger) bool { return t.settings.ScaleIn == trigger.LeastBusy })
 	if !leastBusy || e.isJob() || w.TimeToFinish() > shortGrace {
 		return
 	}
@@ -80,10 +79,12 @@ func (e *exam) checkLeastBusy(w manifest.Worker) {
 	})
 }
 
-// checkProtectAfter shares least-busy's ID: that is how the jobs below protectAfter are treated.
+// checkProtectAfter has the same ID as checkLeastBusy: in both cases a job has only
+// the grace period to protect it.
 func (e *exam) checkProtectAfter(w manifest.Worker) {
 	for _, t := range e.triggers {
-		if after := t.settings.ProtectAfter; after > w.TimeToFinish() && t.settings.ScaleIn != trigger.LeastBusy && !e.isJob() {
+		keepsPods := t.settings.ScaleIn != trigger.LeastBusy && !e.isJob()
+		if after := t.settings.ProtectAfter; keepsPods && after > w.TimeToFinish() {
 			e.add(Finding{
 				ID: unprotectedJobs, Severity: Warning,
 				Problem:     fmt.Sprintf("%s: protectAfter is %s, and container %s gives a job only %s to finish.", t.label, secs(after), w.Name, secs(w.TimeToFinish())),
@@ -111,21 +112,21 @@ func (e *exam) checkSidekiqTimeout(w manifest.Worker) {
 			ID: sidekiqTimeout, Severity: Error,
 			Problem:     fmt.Sprintf("In container %s, %s is not below the grace period (%s).", w.Name, timeout, secs(w.Grace)),
 			Consequence: lost,
-			Fix:         fmt.Sprintf("Set terminationGracePeriodSeconds to %.0f or more.", (needed + slack).Seconds()),
+			Fix:         fmt.Sprintf("Set terminationGracePeriodSeconds to %.0f or more.", (needed + requeueTime).Seconds()),
 		})
 	case w.Drains && w.PreStopTime == 0:
 		e.add(Finding{
 			ID: drainTimeout, Severity: Warning,
 			Problem:     fmt.Sprintf("In container %s, busyhold drain has no --timeout that it can read.", w.Name),
 			Consequence: "A long job lets the hook use up the grace period. " + lost,
-			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.Timeout-slack, time.Second).Seconds()),
+			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.Timeout-requeueTime, time.Second).Seconds()),
 		})
 	case !w.HasPreStop && w.Grace > 2*w.Timeout+shortGrace:
 		e.add(Finding{
 			ID: unusedGrace, Severity: Note,
 			Problem:     fmt.Sprintf("In container %s, %s is far below the grace period (%s).", w.Name, timeout, secs(w.Grace)),
 			Consequence: "Sidekiq interrupts its jobs when -t is up, however much of the grace period is left.",
-			Fix:         fmt.Sprintf("Start Sidekiq with -t %.0f, unless its config file or the image sets that already.", (w.Grace - slack).Seconds()),
+			Fix:         fmt.Sprintf("Start Sidekiq with -t %.0f, unless its config file or the image sets that already.", (w.Grace - requeueTime).Seconds()),
 		})
 	}
 }

@@ -116,7 +116,7 @@ func (p *page) workers(t status.Trigger, now time.Time) {
 		switch {
 		case w.Kept:
 			verdict, style = "kept", green
-			if state == "idle" {
+			if idle := w.Jobs == 0 && !w.Unsure; idle && w.Listening {
 				state += keptByHold
 			}
 		case w.Jobs > 0 && t.Mode == string(trigger.LeastBusy):
