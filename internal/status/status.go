@@ -140,6 +140,10 @@ type FailedDefence struct {
 // KeepAwake names the defence that annotates a busy workload's ScaledObject.
 const KeepAwake = "keep-awake"
 
+// NoWorker is the [Trigger.Reason] when a running pod has had no worker on the
+// broker for two minutes, and keeps the workload awake.
+const NoWorker = "NoWorker"
+
 // LongHold is how old [Trigger.HoldingSince] must be to be worth a remark:
 // three of the HPA's default stabilization windows.
 const LongHold = 15 * time.Minute

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
+	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -140,6 +141,8 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 		{scenario{"nothing amiss", nil, "", ""}, status.Trigger{Pods: []status.Pod{{Slots: 5}, {Slots: 5}, {Slots: 50}, {}}}},
 		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40m, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, NeededReplicas: 2}},
 		{scenario{"a hold in place of idle-first", nil, "steady-traffic", "(no right to patch)"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Fallback: "no right to patch"}},
+		{scenario{"a pod without a worker", nil, "no-worker", "no worker on redis://old:6379/0"}, status.Trigger{Reason: string(policy.NoWorker), Broker: "redis://old:6379/0"}},
+		{scenario{"a worker that is yet to report", nil, "", ""}, status.Trigger{Reason: string(policy.AwaitingReports)}},
 		{scenario{"a short hold", nil, "", ""}, status.Trigger{HoldingSince: ago(5), KeptPods: 9}},
 		{scenario{"a hold at the minimum", with(inSpec("minReplicaCount: 9")), "", ""}, status.Trigger{HoldingSince: ago(40), KeptPods: 9}},
 		{scenario{"many threads", with(runs("[sidekiq, -c25]")), "jobs-per-pod", "takes 50 jobs"}, status.Trigger{Pods: []status.Pod{{Slots: 50}}}},

@@ -99,6 +99,7 @@ var (
 	missingTarget      = newID("missing-target")
 	noBehavior         = newID("no-behavior")
 	noKeepAwake        = newID("no-keep-awake")
+	noWorker           = newID("no-worker")
 	notReady           = newID("not-ready")
 	otherTrigger       = newID("other-trigger")
 	pinnedNode         = newID("pinned-node")

@@ -84,6 +84,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 			continue
 		}
 		e.checkSteadyTraffic(s)
+		e.checkNoWorker(t.label, s)
 		e.checkSlots(t.label, s)
 		e.checkConsumers(t.label, s)
 	}
@@ -123,6 +124,19 @@ func (e *exam) checkSteadyTraffic(s triggerStatus) {
 			s.KeptPods, prose.Span(s.now.Sub(s.HoldingSince)), needed),
 		Consequence: "Under steady traffic any pod may just have taken a job, so the workload stays at its peak size.",
 		Fix:         fix,
+	})
+}
+
+func (e *exam) checkNoWorker(label string, s triggerStatus) {
+	if s.Reason != status.NoWorker {
+		return
+	}
+	e.add(Finding{
+		ID: noWorker, Severity: Warning,
+		Problem:     fmt.Sprintf("%s: a running pod has had no worker on %s for two minutes or more.", label, s.Broker),
+		Consequence: "The pod may be busy on another broker, so busyhold keeps it, and the workload cannot scale to zero.",
+		Fix: "If the workers have moved to another broker, KEDA may still send the old URL: correct the trigger, or restart keda-operator. " +
+			"Otherwise see the pod's log for why its worker does not connect. protectUntil limits how long the pod is kept.",
 	})
 }
 
