@@ -18,20 +18,22 @@ const forgetAfter = time.Minute
 // A catalog holds every queue of the vhost, and the missing ones that a query names.
 type catalog struct {
 	queues map[string]*queue
-	// version changes with the set of names.
+	// namesKnown is set once the vhost's names have been listed.
+	namesKnown bool
+	// version changes whenever a queue is added or dropped.
 	version    int
 	selections map[selectionKey]*selection
 }
 
 type selectionKey struct{ names, pattern, exclude string }
 
-// A selection is the queues of one query, kept so that patterns are matched
-// only when the vhost's names change.
+// A selection is the queues of one query, and what is remembered about them together.
+// Patterns are matched again only when the vhost's names change.
 type selection struct {
-	queues  []*queue // sorted by name
-	version int
-	usedAt  time.Time
-	short   shortfall
+	queues    []*queue // sorted by name
+	version   int      // the catalog's, when queues was filled
+	usedAt    time.Time
+	shortfall shortfall
 	// emptyAt is the last moment at which no worker held a message of the queues.
 	emptyAt time.Time
 }
@@ -55,7 +57,7 @@ func (c *catalog) queue(name string) *queue {
 	return q
 }
 
-// selection returns the query's state, with queues that are not yet resolved.
+// selection finds or adds the query's selection, whose queues are filled in by [catalog.resolve].
 func (c *catalog) selection(query scalers.Query, now time.Time) *selection {
 	key := selectionKey{strings.Join(query.Queues, "\x00"), expression(query.Pattern), expression(query.Exclude)}
 	s := c.selections[key]
@@ -101,31 +103,33 @@ func (c *catalog) resolve(s *selection, query scalers.Query) {
 	}
 }
 
-// takeCensus takes the names of all queues. Nothing else proves a deletion.
-func (c *catalog) takeCensus(rows []rabbit.Queue, at time.Time) {
+// applyNames takes the names of all queues. Nothing else proves that a queue was deleted.
+func (c *catalog) applyNames(rows []rabbit.Queue, at time.Time) {
+	c.namesKnown = true
 	for _, row := range rows {
 		q := c.queue(row.Name)
-		if !q.exists() && !at.Before(q.readAt) {
-			q.err, q.refuted = errUnread, false
+		if isBack := !q.exists() && !at.Before(q.readAt); isBack {
+			q.err, q.ignoreStats = errUnread, false
 		}
 		q.kind, q.seenAt = row.Type, later(q.seenAt, at)
 	}
-	present := names(rows)
+	listed := names(rows)
 	for name, q := range c.queues {
-		if !present[name] && !q.seenAt.After(at) {
+		if !listed[name] && !q.seenAt.After(at) {
 			q.fail(errMissing, at)
 		}
 	}
 }
 
-// takeList takes the totals, which leave out a queue whose node is down.
-func (c *catalog) takeList(rows []rabbit.Queue, at time.Time) {
+// applyTotals takes the list of totals, which leaves out a queue whose node is down.
+func (c *catalog) applyTotals(rows []rabbit.Queue, at time.Time) {
 	for _, row := range rows {
-		c.queue(row.Name).takeTotals(row, at)
+		c.queue(row.Name).applyTotals(row, at)
 	}
-	present := names(rows)
+	listed := names(rows)
 	for name, q := range c.queues {
-		if !present[name] && q.exists() && !q.seenAt.IsZero() && !q.seenAt.After(at) {
+		expected := q.exists() && !q.seenAt.IsZero() && !q.seenAt.After(at)
+		if expected && !listed[name] {
 			q.vanish(at)
 		}
 	}
@@ -139,8 +143,8 @@ func names(rows []rabbit.Queue) map[string]bool {
 	return set
 }
 
-// forget drops the queries, and the missing queues, that nobody asks about any more.
-func (c *catalog) forget(now time.Time) {
+// forgetUnused drops the queries, and the missing queues, that nobody asks about any more.
+func (c *catalog) forgetUnused(now time.Time) {
 	for key, s := range c.selections {
 		if now.Sub(s.usedAt) > forgetAfter {
 			delete(c.selections, key)

@@ -166,7 +166,7 @@ func TestStreamIsRefusedWithTheWayOut(t *testing.T) {
 	})
 }
 
-func TestFirstReadWaitsForASlowCensus(t *testing.T) {
+func TestFirstReadWaitsForASlowListOfNames(t *testing.T) {
 	eachVersion(t, func(r *rig) {
 		r.override(namesURI, func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(readTimeout / 2)

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// How late and how dear the real broker is, at its worst.
+// How late and how costly the real broker is, at its worst.
 const (
 	quorumLag  = 5 * time.Second
 	plainLag   = 9 * time.Second

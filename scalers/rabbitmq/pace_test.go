@@ -129,7 +129,7 @@ func TestFreshQueryBringsARareListForward(t *testing.T) {
 // afterList polls until a list has just been read, so that the next is as far off as it can be.
 func (r *rig) afterList(query scalers.Query) {
 	r.after(30*time.Second, query)
-	list := &r.source.(*source).poller.list
+	list := &r.source.(*source).poller.totals
 	for last := list.Started(); list.Started().Equal(last); {
 		r.poll(query)
 	}

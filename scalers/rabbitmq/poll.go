@@ -12,187 +12,166 @@ import (
 )
 
 // A poller keeps the catalog's counts fresh with three kinds of request: the
-// census of names, the list of totals, and single queues where the list is too
-// dear or is held up by one of them.
+// list of names, the list of totals, and single queues where the totals cost too
+// much or are held up by one queue.
 type poller struct {
-	api *rabbit.Client
-	bg  *rabbit.Background
-	*catalog
+	api        *rabbit.Client
+	background *rabbit.Background
+	catalog    *catalog
 
-	census, list rabbit.Call[[]rabbit.Queue]
-	listCost     rabbit.CostMeter
-	spot         *rate.Limiter
-	// listOnly is set when the broker gives totals only in lists, as 3.10 does.
-	listOnly bool
+	names, totals rabbit.Call[[]rabbit.Queue]
+	totalsCost    rabbit.CostMeter
+	// needNames and needTotals have that list read at the next poll, whether or not it is due.
+	needNames, needTotals bool
+	// totalsErr is why the last list of totals failed.
+	totalsErr error
 
-	// recount and relist bring the next census or list forward.
-	recount, relist bool
-	// named is set once the vhost's names are known.
-	named bool
-	// listErr is why the last list gave no answer, and answeredAt when anything last did.
-	listErr    error
+	// urgentSingles limits how many queues are read ahead of their turn.
+	urgentSingles *rate.Limiter
+	// totalsOnlyInLists is set when the broker gives no totals for a single queue, as on 3.10.
+	totalsOnlyInLists bool
+
+	// answeredAt is when the last request that succeeded was sent.
 	answeredAt time.Time
-	// failure is an error, met during this Read, that concerns the whole broker.
-	failure error
+	// brokerErr is an error, met during this poll, that concerns the whole broker.
+	brokerErr error
 }
 
-// A round is the polling of one Read.
-type round struct {
-	start time.Time
-	// patience is the time until the Read's deadline.
-	patience time.Duration
-	// fresh is set if pods are about to be removed on some query's answer.
-	fresh bool
-	// traced is set if the vhost's consumers can be seen.
-	traced bool
-	// wanted returns the queues of the Read's queries, as far as they are known
-	// by now. Its next call reuses the slice.
-	wanted func() []*queue
-}
-
-// has reports whether a wanted queue lacks its counts for that reason.
-func (r round) has(reason error) bool {
-	return slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, reason) })
-}
-
-// by returns the time by which a step gives way to the next.
-func (r round) by(percent int) time.Time {
-	return r.start.Add(r.patience * time.Duration(percent) / 100)
-}
-
-// byUnless is by, but hardly waits for a request that got no answer last time.
-func (r round) byUnless(last error, percent int) time.Time {
-	if errors.Is(last, rabbit.ErrNoAnswer) {
-		return r.by(percent / 10)
-	}
-	return r.by(percent)
+func newPoller(api *rabbit.Client, background *rabbit.Background, catalog *catalog) *poller {
+	return &poller{api: api, background: background, catalog: catalog, urgentSingles: rate.NewLimiter(urgentRate, urgentRate)}
 }
 
 // poll refreshes the wanted queues, and fails if the broker cannot be read at all.
-func (p *poller) poll(ctx context.Context, r round) (rabbit.Pace, error) {
-	// What failed since the last Read is tried again, and may work by now.
+func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
+	// What failed since the last poll is tried again, and may work by now.
 	p.collect()
-	p.failure = nil
+	p.brokerErr = nil
 
-	wanted := r.wanted()
-	pace := rabbit.NewPace(p.demand(r), p.listCost.Cost())
+	hasNewName := slices.ContainsFunc(r.wanted(), func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
+	pace := rabbit.NewPace(p.demand(r), p.totalsCost.Cost())
+	// A caller who waits for a few queues should not also wait for a long list that happens to be due.
+	listsCanWait := pace.ListInterval > rabbit.EveryPoll && p.canReadAllUrgently(r)
 
-	unknown := slices.ContainsFunc(wanted, func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
-	// A caller who waits for a few queues does not wait for the whole vhost's turn as well.
-	hurry := pace.ListInterval > rabbit.EveryPoll && p.spotCovers(r)
-	if unknown || p.recount || !hurry && p.census.Due(p.censusPeriod(pace)) {
-		p.runCensus(ctx, r.by(25))
+	namesDue := !listsCanWait && p.names.Due(p.namesInterval(pace))
+	if namesDue || hasNewName || p.needNames {
+		p.readNames(ctx, r.deadline(25))
 	}
-	listDue := p.list.Due(pace.SlowListInterval) || r.fresh && p.list.Due(pace.ListInterval)
-	if r.has(errUnread) || p.relist || !hurry && listDue {
-		p.runList(ctx, r)
+	totalsDue := !listsCanWait && p.totals.Due(totalsInterval(pace, r))
+	if totalsDue || p.needTotals || r.anyFailedWith(errUnread) {
+		p.readTotals(ctx, r)
 	}
-	if p.failure == nil {
-		p.runSingles(ctx, r, pace)
+	if p.brokerErr == nil {
+		p.readSingles(ctx, r, pace)
 	}
 
-	if p.failure == nil && p.answeredAt.Before(p.list.Started()) {
-		p.failure = p.listTrouble()
+	// One stalled queue can hold up the totals. If nothing else answers either, it is the broker.
+	if p.brokerErr == nil && p.answeredAt.Before(p.totals.Started()) {
+		p.brokerErr = p.totalsTrouble()
 	}
-	if p.failure != nil {
+	if p.brokerErr != nil {
 		// The broker may come back with other queues, or as another version.
-		p.recount, p.relist, p.listOnly = true, true, false
+		p.needNames, p.needTotals, p.totalsOnlyInLists = true, true, false
 	}
-	return pace, p.failure
+	return pace, p.brokerErr
 }
 
-func (p *poller) demand(r round) rabbit.Demand {
-	d := rabbit.Demand{SinglesLive: !p.listOnly, SinglesSuffice: true}
-	for key, s := range p.selections {
+func (p *poller) demand(r *round) rabbit.Demand {
+	d := rabbit.Demand{SinglesLive: !p.totalsOnlyInLists, SinglesSuffice: true}
+	for key, s := range p.catalog.selections {
 		if r.start.Sub(s.usedAt) < rabbit.InUse {
 			d.Queries++
 			d.Patterns = d.Patterns || key.pattern != ""
 		}
 	}
-	for _, q := range p.queues {
+	for _, q := range p.catalog.queues {
 		if r.start.Sub(q.wantedAt) < rabbit.InUse {
 			d.Queues++
 			d.SinglesLive = d.SinglesLive && q.kind != rabbit.Quorum
-			// Only the list shows that late counts are of a queue that is down. Its consumers' leaving is the hint.
-			trusted := p.liveAlone(q) || r.traced && q.leftAt.Before(p.list.Started())
-			d.SinglesSuffice = d.SinglesSuffice && q.served && q.err == nil && trusted
+			d.SinglesSuffice = d.SinglesSuffice && p.singleSuffices(q, r)
 		}
 	}
 	return d
 }
 
-func (p *poller) censusPeriod(pace rabbit.Pace) time.Duration {
-	if p.listTrouble() != nil {
+func totalsInterval(pace rabbit.Pace, r *round) time.Duration {
+	if r.fresh {
+		return pace.ListInterval
+	}
+	return pace.SlowListInterval
+}
+
+func (p *poller) namesInterval(pace rabbit.Pace) time.Duration {
+	// While the totals fail, only the names show a new queue.
+	if p.totalsTrouble() != nil {
 		return max(pace.ListInterval, 2*time.Second)
 	}
 	return pace.NamesInterval
 }
 
-func (p *poller) listTrouble() error {
-	if p.list.Running() {
+// totalsTrouble says why the totals are not being renewed.
+func (p *poller) totalsTrouble() error {
+	if p.totals.Running() {
 		return rabbit.ErrOverdue
 	}
-	return p.listErr
+	return p.totalsErr
 }
 
-func (p *poller) runCensus(ctx context.Context, until time.Time) {
-	if p.census.Running() || p.failure != nil {
+func (p *poller) readNames(ctx context.Context, until time.Time) {
+	if p.names.Running() || p.brokerErr != nil {
 		return
 	}
-	p.recount = false
-	p.census.Start(p.bg, p.api.QueueNames)
-	p.census.Await(ctx, until)
+	p.needNames = false
+	p.names.Start(p.background, p.api.QueueNames)
+	p.names.Await(ctx, until)
 	p.collect()
 }
 
-func (p *poller) runList(ctx context.Context, r round) {
-	if p.list.Running() || p.failure != nil {
+func (p *poller) readTotals(ctx context.Context, r *round) {
+	if p.totals.Running() || p.brokerErr != nil {
 		return
 	}
-	p.relist = false
-	p.list.Start(p.bg, p.api.Totals)
-	p.list.Await(ctx, r.byUnless(p.listErr, 50))
+	p.needTotals = false
+	p.totals.Start(p.background, p.api.Totals)
+	p.totals.Await(ctx, r.retryDeadline(p.totalsErr, 50))
 	p.collect()
-	// The census tells a stalled queue from a stalled broker, and a deleted queue from a lost one.
-	if p.listTrouble() != nil || r.has(errVanished) {
-		p.runCensus(ctx, r.by(65))
+	// The names tell a stalled queue from a stalled broker, and a deleted queue from one that is down.
+	if p.totalsTrouble() != nil || r.anyFailedWith(errVanished) {
+		p.readNames(ctx, r.deadline(65))
 	}
-	// Only the census can answer for a new queue that the list lacks.
-	if p.census.Running() && r.has(errUnread) {
-		p.census.Await(ctx, r.by(65))
+	// Only the names can say that a newly wanted queue, which the totals lack, does not exist.
+	if p.names.Running() && r.anyFailedWith(errUnread) {
+		p.names.Await(ctx, r.deadline(65))
 		p.collect()
 	}
 }
 
-// collect applies every call that has ended.
+// collect applies every request that has ended.
 func (p *poller) collect() {
-	if got, ok := p.census.Collect(); ok {
-		if p.answered(got.Err, p.census.Started()) {
-			p.takeCensus(got.Value, p.census.Started())
-			p.named = true
+	if got, ok := p.names.Collect(); ok && p.succeeded(got.Err, p.names.Started()) {
+		p.catalog.applyNames(got.Value, p.names.Started())
+	}
+	if got, ok := p.totals.Collect(); ok {
+		p.totalsErr = got.Err
+		if p.succeeded(got.Err, p.totals.Started()) {
+			p.catalog.applyTotals(got.Value, p.totals.Started())
+			p.totalsCost.Record(got.Took, len(got.Value))
 		}
 	}
-	if got, ok := p.list.Collect(); ok {
-		p.listErr = got.Err
-		if p.answered(got.Err, p.list.Started()) {
-			p.takeList(got.Value, p.list.Started())
-			p.listCost.Record(got.Took, len(got.Value))
-		}
-	}
-	for _, q := range p.queues {
+	for _, q := range p.catalog.queues {
 		if got, ok := q.single.Collect(); ok {
-			p.takeSingle(q, got)
+			p.applySingle(q, got)
 		}
 	}
 }
 
-// answered notes how a request that began at the given time ended, and reports whether it succeeded.
-func (p *poller) answered(err error, began time.Time) bool {
-	switch {
-	case err == nil:
-		p.answeredAt = later(p.answeredAt, began)
-	case !errors.Is(err, rabbit.ErrNoAnswer):
-		p.failure = err
+// succeeded notes how a request that was sent at the given time ended.
+func (p *poller) succeeded(err error, sentAt time.Time) bool {
+	if err == nil {
+		p.answeredAt = later(p.answeredAt, sentAt)
+		return true
 	}
-	return err == nil
+	if !errors.Is(err, rabbit.ErrNoAnswer) {
+		p.brokerErr = err
+	}
+	return false
 }

@@ -4,15 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// settleTime is how long late counts take to show what has happened, with a
-// margin, and how long workers are given to come back after an outage.
+// settleTime is how long late counts take to show what has happened, with a margin.
 const settleTime = 12 * time.Second
 
 var (
@@ -22,41 +20,46 @@ var (
 	errMissing  = errors.New("it does not exist")
 )
 
+type counts struct{ ready, unacked int }
+
 // A queue is what is known of one name in the vhost.
 type queue struct {
 	name, kind, leader string
-	declarable         bool
 
+	counts
 	// err says why there are no counts.
 	err error
-	// refuted is set from a fault until the queue itself has given counts again.
-	refuted bool
-	counts
 	// late is set if the counts were some seconds old when they were read.
 	late bool
-	// stats are the counts that the statistics database gave last.
-	stats counts
-	// probed is how many messages AMQP has seen ready since the counts were true.
-	probed int
-	// probeErr is why AMQP cannot say that.
-	probeErr error
+	// lastStats are the counts that the statistics database gave last.
+	lastStats counts
+	// ignoreStats is set from a fault until the totals have counts again,
+	// because the statistics go on repeating those from before the fault.
+	ignoreStats bool
 
-	wantedAt  time.Time // a query selected it
-	seenAt    time.Time // it was known to exist
-	readAt    time.Time // counts or err were learned
-	takenAt   time.Time // its counts changed as they would if a message was taken
-	stirredAt time.Time // there was a sign of work, or a reason to have missed one
-	healedAt  time.Time // it answered again after a fault
-	leftAt    time.Time // it lost a consumer
+	wantedAt       time.Time // a query selected it
+	seenAt         time.Time // it was known to exist
+	readAt         time.Time // counts or err were learned
+	takenAt        time.Time // its counts changed as they would if a message was taken
+	activityAt     time.Time // there was a sign of work, or a reason to have missed one
+	recoveredAt    time.Time // it answered again after a fault
+	lostConsumerAt time.Time // it had fewer consumers than at the reading before
 
-	single rabbit.Call[singleReply]
-	// served is set if its last single reply had counts.
-	served bool
+	// single reads this queue by itself, and singleHasCounts is set if that last gave counts.
+	single          rabbit.Call[singleReply]
+	singleHasCounts bool
+
+	// safeToDeclare is set if a passive declare leaves the queue as it is.
+	safeToDeclare bool
+	// probedReady is how many messages AMQP has seen ready since the counts
+	// were true, and probeErr is why it cannot say.
+	probedReady int
+	probeErr    error
 }
 
 func (q *queue) exists() bool { return !errors.Is(q.err, errMissing) }
 
-func (q *queue) waiting() int { return max(q.ready, q.probed) }
+func (q *queue) waiting() int { return max(q.ready, q.probedReady) }
 
 // trueAt is the earliest moment that the counts can describe.
 func (q *queue) trueAt() time.Time {
@@ -67,100 +70,131 @@ func (q *queue) trueAt() time.Time {
 }
 
 // unsure reports whether a job may be running although the counts show none.
-func (q *queue) unsure() bool { return q.unacked == 0 && q.trueAt().Before(q.stirredAt) }
+func (q *queue) unsure() bool { return q.unacked == 0 && q.trueAt().Before(q.activityAt) }
 
 // empty reports whether it is certain that no worker holds a message.
 func (q *queue) empty() bool { return q.err == nil && q.unacked == 0 && !q.unsure() }
 
-func (q *queue) stir(at time.Time) { q.stirredAt = later(q.stirredAt, at) }
+func (q *queue) noteActivity(at time.Time) { q.activityAt = later(q.activityAt, at) }
 
 func (q *queue) fail(err error, at time.Time) {
 	q.err, q.readAt = err, later(q.readAt, at)
-	q.counts, q.probed = counts{}, 0
+	q.counts, q.probedReady = counts{}, 0
 }
 
-// takeTotals takes a row that the queue itself answered. Only a classic
-// queue counts when asked; the others repeat what they last published.
-func (q *queue) takeTotals(row rabbit.Queue, at time.Time) {
+// vanish notes that the queue gave no answer, although it is not known to have been deleted.
+func (q *queue) vanish(at time.Time) {
+	q.fail(errVanished, at)
+	q.ignoreStats = true
+}
+
+// applyTotals takes a row that the queue itself answered. Only a classic
+// queue counts when it is asked; the others repeat what they last published.
+func (q *queue) applyTotals(row rabbit.Queue, at time.Time) {
 	if at.Before(q.readAt) {
 		return
 	}
-	c, ok := counts{row.Ready, row.Unacked}, row.Counted
-	switch {
-	case !q.describe(row, at):
-	case ok:
-		q.count(c, at, row.Type != rabbit.Classic)
-	default:
+	q.describe(row, at)
+	switch fault := rowFault(row); {
+	case fault != nil:
+		q.fail(fault, at)
+	case !row.Counted:
 		q.fail(errNoCounts, at)
+	default:
+		q.setCounts(counts{row.Ready, row.Unacked}, at, row.Type != rabbit.Classic)
 	}
-	q.refuted = q.err != nil
+	q.ignoreStats = q.err != nil
 }
 
-// vanish notes that the queue was not where it should be.
-func (q *queue) vanish(at time.Time) {
-	q.fail(errVanished, at)
-	q.refuted = true
-}
-
-// takeStats takes a row of the statistics database. That goes on repeating
-// the last counts of a queue that is down, and trails the totals.
-func (q *queue) takeStats(row rabbit.Queue, at time.Time) {
-	if at.Before(q.readAt) || q.refuted || !q.describe(row, at) {
+// applyStats takes a row of the statistics database.
+func (q *queue) applyStats(row rabbit.Queue, at time.Time) {
+	if at.Before(q.readAt) || q.ignoreStats {
 		return
 	}
-	c, ok := counts{row.Ready, row.Unacked}, row.Counted
-	if !ok {
+	q.describe(row, at)
+	if fault := rowFault(row); fault != nil {
+		q.fail(fault, at)
 		return
 	}
-	news := c != q.stats
-	q.stats = c
-	if news || q.err != nil || c == q.counts && q.late || at.Sub(q.readAt) >= settleTime {
-		q.count(c, at, true)
+	if !row.Counted {
+		return
+	}
+	c := counts{row.Ready, row.Unacked}
+	changed := c != q.lastStats
+	q.lastStats = c
+	// The statistics trail the totals, so old statistics must not replace newer totals.
+	confirmsLateCounts := q.late && c == q.counts
+	hasRecentCounts := q.err == nil && at.Sub(q.readAt) < settleTime
+	if changed || confirmsLateCounts || !hasRecentCounts {
+		q.setCounts(c, at, true)
 	}
 }
 
-// describe takes all but the counts, and reports whether those can be believed.
-func (q *queue) describe(row rabbit.Queue, at time.Time) bool {
+// describe takes all of a row but its counts.
+func (q *queue) describe(row rabbit.Queue, at time.Time) {
 	// A new leader says zero until it has published its first counts.
 	if row.Leader != q.leader {
-		q.stir(at)
+		q.noteActivity(at)
 	}
-	q.kind, q.leader, q.declarable = row.Type, row.Leader, row.Type == rabbit.Quorum || row.Type == rabbit.Classic && !row.MayExpire && !row.Exclusive
-	q.seenAt = later(q.seenAt, at)
-	err := rowFault(row)
-	if err != nil {
-		q.fail(err, at)
-	}
-	return err == nil
+	q.kind, q.leader, q.seenAt = row.Type, row.Leader, later(q.seenAt, at)
+	// A passive declare would renew a classic queue's expiry, and is refused on an exclusive one.
+	q.safeToDeclare = row.Type == rabbit.Quorum || row.Type == rabbit.Classic && !row.MayExpire && !row.Exclusive
 }
 
-func (q *queue) count(c counts, at time.Time, late bool) {
-	if q.err != nil && q.exists() && !errors.Is(q.err, errUnread) {
-		q.healedAt = at
+func (q *queue) setCounts(c counts, at time.Time, late bool) {
+	hadFault := q.err != nil && q.exists() && !errors.Is(q.err, errUnread)
+	if hadFault {
+		q.recoveredAt = at
 	}
 	if q.err != nil || c != q.counts {
-		q.stir(at)
-		// An ack gives no idle worker a job. Late counts may be the sum of an ack and more.
-		if acked := q.err == nil && !late && !q.late && q.ready == 0 && c.ready == 0 && c.unacked < q.unacked; !acked {
+		q.noteActivity(at)
+		// An ack gives no idle worker a job. Late counts could hide a delivery behind one.
+		bothLive := q.err == nil && !q.late && !late
+		onlyAcks := q.ready == 0 && c.ready == 0 && c.unacked < q.unacked
+		if !bothLive || !onlyAcks {
 			q.takenAt = at
 		}
 	}
 	q.err, q.counts, q.late, q.readAt = nil, c, late, at
 }
 
-// takeProbe takes the answer to a passive declare. Only a positive one says
-// anything, because a slow quorum queue answers zero.
-func (q *queue) takeProbe(p rabbit.Probe) {
+// applyProbe takes the answer to a passive declare. Only a positive one raises
+// the count, because a slow quorum queue answers zero.
+func (q *queue) applyProbe(p rabbit.Probe) {
 	q.probeErr = p.Err
-	if !q.late && !p.At.After(q.readAt) {
+	if countsAreNewer := !q.late && !p.At.After(q.readAt); countsAreNewer {
 		p = rabbit.Probe{}
 	}
-	if p.Ready > 0 && p.Ready != q.ready || q.probed > q.ready && p.Ready == 0 {
+	differsFromCounts := p.Ready > 0 && p.Ready != q.ready
+	// A message that only AMQP saw is gone, perhaps to a worker.
+	wasTaken := p.Ready == 0 && q.probedReady > q.ready
+	if differsFromCounts || wasTaken {
 		at := later(p.At, q.readAt)
 		q.takenAt = later(q.takenAt, at)
-		q.stir(at)
+		q.noteActivity(at)
 	}
-	q.probed = p.Ready
+	q.probedReady = p.Ready
+}
+
+var plainWord = regexp.MustCompile(`^[a-z_]{1,20}$`)
+
+// rowFault says why the row's counts, which a broken queue keeps sending, must not be believed.
+func rowFault(row rabbit.Queue) error {
+	if row.Type == rabbit.Stream {
+		return fmt.Errorf("a stream %w: its length is what it retains, which acks never lower", scalers.ErrUnsuitable)
+	}
+	lostMajority := row.Members > 0 && row.Online*2 <= row.Members
+	if row.Type == rabbit.Quorum && lostMajority {
+		return fmt.Errorf("it has no majority (%d of %d members online)", row.Online, row.Members)
+	}
+	switch row.State {
+	case "", "running", "live", "idle", "flow", "syncing":
+		return nil
+	}
+	if !plainWord.MatchString(row.State) {
+		return rabbit.ErrNotAPI
+	}
+	return fmt.Errorf("it is not running (state %q)", row.State)
 }
 
 // earlier returns the earlier of two times, of which a may be unset.
@@ -169,28 +203,6 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-type counts struct{ ready, unacked int }
-
-var plainWord = regexp.MustCompile(`^[a-z_]{1,20}$`)
-
-// rowFault says why the row's counts, which a broken queue keeps sending, must not be believed.
-func rowFault(r rabbit.Queue) error {
-	if r.Type == rabbit.Stream {
-		return fmt.Errorf("a stream %w: its length is what it retains, which acks never lower", scalers.ErrUnsuitable)
-	}
-	if r.Type == rabbit.Quorum && r.Members > 0 && r.Online*2 <= r.Members {
-		return fmt.Errorf("it has no majority (%d of %d members online)", r.Online, r.Members)
-	}
-	switch {
-	case slices.Contains([]string{"", "running", "live", "idle", "flow", "syncing"}, r.State):
-		return nil
-	case plainWord.MatchString(r.State):
-		return fmt.Errorf("it is not running (state %q)", r.State)
-	default:
-		return rabbit.ErrNotAPI
-	}
 }
 
 func later(a, b time.Time) time.Time {

@@ -8,90 +8,117 @@ import (
 	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
-// spotRate is how many queues a second may be read ahead of their turn.
-const spotRate = 10
+// urgentRate is how many queues a second may be read ahead of their turn, because pods are about to be removed.
+const urgentRate = 10
 
+// A singleReply is the reading of one queue by itself.
 type singleReply struct {
 	row rabbit.Queue
-	// live is set if the queue itself answered, and refused if the broker would not ask it.
-	live, refused bool
+	// live is set if the row is the queue's own totals, rather than its statistics.
+	live bool
+	// noTotals is set if the broker was asked for a classic queue's totals, and sent none.
+	noTotals bool
 }
 
-// single reads one queue, live if that is asked for and possible. Only a
-// classic queue's totals count: a node that does not lead a quorum queue answers zero for it.
+// readSingle reads one queue: live if that is asked for and possible, and otherwise from the statistics.
 func readSingle(ctx context.Context, api *rabbit.Client, name string, live bool) (reply singleReply, err error) {
 	if live {
 		row, err := api.QueueTotals(ctx, name)
-		if err != nil || row.Type == rabbit.Classic && (row.Counted || rowFault(row) != nil) {
-			return singleReply{row: row, live: true}, err
+		if err != nil {
+			return reply, err
 		}
-		reply.refused = row.Type == rabbit.Classic
+		answered := row.Counted || rowFault(row) != nil
+		if row.Type == rabbit.Classic && answered {
+			return singleReply{row: row, live: true}, nil
+		}
+		reply.noTotals = row.Type == rabbit.Classic
 	}
 	reply.row, err = api.QueueStats(ctx, name)
 	return reply, err
 }
 
-// liveAlone reports whether asking for the queue by itself gives its counts of this moment.
-func (p *poller) liveAlone(q *queue) bool {
-	return !p.listOnly && q.kind == rabbit.Classic && rabbit.Addressable(q.name)
+// singleIsLive reports whether reading the queue by itself gives its counts of this moment.
+func (p *poller) singleIsLive(q *queue) bool {
+	return !p.totalsOnlyInLists && q.kind == rabbit.Classic && rabbit.Addressable(q.name)
 }
 
-// spotCovers reports whether runSingles will read all of a fresh round's queues live.
-func (p *poller) spotCovers(r round) bool {
+// singleSuffices reports whether the queue can be followed without the list of totals.
+func (p *poller) singleSuffices(q *queue, r *round) bool {
+	if !q.singleHasCounts || q.err != nil {
+		return false
+	}
+	if p.singleIsLive(q) {
+		return true
+	}
+	// The statistics repeat the last counts of a queue that is down, and only the totals show that.
+	// A queue that goes down loses its consumers, so the totals can wait until one is seen to leave.
+	return r.traced && q.lostConsumerAt.Before(p.totals.Started())
+}
+
+// canReadAllUrgently reports whether the round is fresh, and readSingles will read all of its queues live.
+func (p *poller) canReadAllUrgently(r *round) bool {
 	if !r.fresh {
 		return false
 	}
 	wanted := r.wanted()
-	return len(wanted) > 0 && float64(len(wanted)) <= p.spot.Tokens() &&
-		!slices.ContainsFunc(wanted, func(q *queue) bool { return !p.liveAlone(q) })
+	if len(wanted) == 0 || float64(len(wanted)) > p.urgentSingles.Tokens() {
+		return false
+	}
+	return !slices.ContainsFunc(wanted, func(q *queue) bool { return !p.singleIsLive(q) })
 }
 
-// runSingles reads those of the wanted queues that the list has not just read, and that cannot wait for it.
-func (p *poller) runSingles(ctx context.Context, r round, pace rabbit.Pace) {
-	wanted, trouble := r.wanted(), p.listTrouble()
-	decisive := r.fresh && len(wanted) <= spotRate
+// readSingles reads those of the wanted queues that the totals have not just covered, and that cannot wait for them.
+func (p *poller) readSingles(ctx context.Context, r *round, pace rabbit.Pace) {
+	wanted, trouble := r.wanted(), p.totalsTrouble()
+	urgent := r.fresh && len(wanted) <= urgentRate
 	var started []*queue
 	for _, q := range wanted {
-		live := p.liveAlone(q)
-		switch {
-		case !q.readAt.Before(r.start) || q.single.Running():
-		case !rabbit.Addressable(q.name):
+		if !q.readAt.Before(r.start) || q.single.Running() {
+			continue
+		}
+		if !rabbit.Addressable(q.name) {
 			if trouble != nil && q.exists() {
 				q.fail(trouble, r.start)
 			}
-		case (live && pace.LiveSingles || pace.AllSingles || trouble != nil) && q.single.Due(pace.SingleInterval), decisive && live && p.spot.Allow():
-			q.single.Start(p.bg, func(ctx context.Context) (singleReply, error) { return readSingle(ctx, p.api, q.name, live) })
+			continue
+		}
+		live := p.singleIsLive(q)
+		oneByOne := pace.AllSingles || trouble != nil || live && pace.LiveSingles
+		due := oneByOne && q.single.Due(pace.SingleInterval)
+		if due || urgent && live && p.urgentSingles.Allow() {
+			q.single.Start(p.background, func(ctx context.Context) (singleReply, error) { return readSingle(ctx, p.api, q.name, live) })
 			started = append(started, q)
 		}
 	}
 	for _, q := range started {
-		q.single.Await(ctx, r.byUnless(q.err, 90))
+		q.single.Await(ctx, r.retryDeadline(q.err, 90))
 	}
 	p.collect()
 }
 
-func (p *poller) takeSingle(q *queue, got rabbit.Result[singleReply]) {
+func (p *poller) applySingle(q *queue, got rabbit.Result[singleReply]) {
 	at, reply := q.single.Started(), got.Value
-	counted := reply.row.Counted
-	p.listOnly, q.served = p.listOnly || reply.refused, counted
+	p.totalsOnlyInLists = p.totalsOnlyInLists || reply.noTotals
+	q.singleHasCounts = reply.row.Counted
 	switch {
 	case at.Before(q.readAt):
-		// A list has overtaken it.
+		// A list of totals has overtaken it.
 	case errors.Is(got.Err, rabbit.ErrNotFound):
 		if q.exists() && !errors.Is(q.err, errVanished) {
 			q.vanish(at)
-			p.recount = true
+			p.needNames = true
 		}
-	case !p.answered(got.Err, at):
+	case !p.succeeded(got.Err, at):
 		q.fail(got.Err, at)
 	case reply.live:
-		q.takeTotals(reply.row, at)
+		q.applyTotals(reply.row, at)
 	case !q.exists():
-		p.recount = true
-	case !counted && q.err == nil && p.listTrouble() != nil:
-		// Without statistics only the list has counts, and they are growing old.
-		q.fail(p.listTrouble(), at)
+		// The statistics outlive a deleted queue, so only the names can say that it is back.
+		p.needNames = true
+	case !reply.row.Counted && q.err == nil && p.totalsTrouble() != nil:
+		// Without statistics only the totals have counts, and they are growing old.
+		q.fail(p.totalsTrouble(), at)
 	default:
-		q.takeStats(reply.row, at)
+		q.applyStats(reply.row, at)
 	}
 }

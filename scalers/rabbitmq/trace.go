@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// tracePeriod is how often the channels are read, unless that takes more than traceShare.
-	tracePeriod = 2 * time.Second
-	traceShare  = 0.005
+	// traceInterval is how often the channels are read, unless that takes more than traceShare of a broker's core.
+	traceInterval = 2 * time.Second
+	traceShare    = 0.005
 	// statsLag is how late a channel's statistics can be, with a margin.
 	statsLag = 11 * time.Second
-	// tagsPeriod is how soon a change to the user's tags is noticed.
-	tagsPeriod = 30 * time.Second
+	// userInterval is how soon a change to the user's tags is noticed.
+	userInterval = 30 * time.Second
 )
 
 var (
@@ -26,53 +26,56 @@ var (
 
 // A tracer follows which connections consume from which queues, and what they hold.
 type tracer struct {
-	api *rabbit.Client
-	bg  *rabbit.Background
+	api        *rabbit.Client
+	background *rabbit.Background
 
 	call rabbit.Call[traceReply]
 	cost rabbit.CostMeter
-	// err is why the last reading failed.
-	err error
+	// reading is the last that succeeded, and err is why the one after it failed.
+	reading *channelReading
+	err     error
 
-	monitors bool
-	tagsAt   time.Time
-	labels   map[string]string
-
-	*roster
+	user   rabbit.User
+	userAt time.Time
+	// labels holds the name that each connection's client gave it.
+	labels map[string]string
 }
 
 type traceReply struct {
 	channels  []rabbit.Channel
 	consumers []rabbit.Consumer
 	labels    map[string]string
-	user      *rabbit.User
+	user      *rabbit.User // nil if it was not read
 }
 
-func (t *tracer) period() time.Duration {
-	return max(tracePeriod, rabbit.Interval(t.cost.Cost(), traceShare))
+func newTracer(api *rabbit.Client, background *rabbit.Background) *tracer {
+	return &tracer{api: api, background: background, reading: &channelReading{}, err: errNotTraced}
 }
 
-// begin starts a reading if one is due, and reports whether it is the very first.
-func (t *tracer) begin() (first bool) {
-	wait := t.period()
+func (t *tracer) interval() time.Duration {
+	return max(traceInterval, rabbit.Interval(t.cost.Cost(), traceShare))
+}
+
+// startIfDue starts a reading if one is due, and reports whether it started the very first.
+func (t *tracer) startIfDue() (first bool) {
+	interval := t.interval()
 	if errors.Is(t.err, rabbit.ErrNoStats) {
-		wait = tagsPeriod
+		interval = userInterval
 	}
-	if !t.call.Due(wait) {
+	if !t.call.Due(interval) {
 		return false
 	}
 	first = t.call.Started().IsZero()
-	labels, askTags := t.labels, time.Since(t.tagsAt) >= tagsPeriod
-	t.call.Start(t.bg, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, labels, askTags) })
+	labels, withUser := t.labels, time.Since(t.userAt) >= userInterval
+	t.call.Start(t.background, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, labels, withUser) })
 	return first
 }
 
-// trace reads the vhost's channels and consumers. Connections are read only
-// when one is not in labels, because their names never change.
-func readChannels(ctx context.Context, api *rabbit.Client, labels map[string]string, askTags bool) (traceReply, error) {
-	reply := traceReply{labels: labels}
-	var err error
-	if askTags {
+// readChannels reads the vhost's channels and consumers. Connections are read
+// only when one is not in labels, because a label never changes.
+func readChannels(ctx context.Context, api *rabbit.Client, labels map[string]string, withUser bool) (reply traceReply, err error) {
+	reply.labels = labels
+	if withUser {
 		user, err := api.User(ctx)
 		if err != nil {
 			return reply, err
@@ -85,51 +88,64 @@ func readChannels(ctx context.Context, api *rabbit.Client, labels map[string]str
 	if reply.consumers, err = api.Consumers(ctx); err != nil {
 		return reply, err
 	}
-	unlabelled := func(connection string) bool { _, ok := labels[connection]; return !ok }
-	if !slices.ContainsFunc(reply.channels, func(row rabbit.Channel) bool { return unlabelled(row.Connection) }) &&
-		!slices.ContainsFunc(reply.consumers, func(row rabbit.Consumer) bool { return unlabelled(row.Channel.Connection) }) {
+	if !reply.hasNewConnection() {
 		return reply, nil
 	}
 	connections, err := api.Connections(ctx)
 	reply.labels = make(map[string]string, len(connections))
-	for _, row := range connections {
-		reply.labels[row.Name] = row.Label
+	for _, c := range connections {
+		reply.labels[c.Name] = c.Label
 	}
 	return reply, err
 }
 
-// collect applies a reading that has ended, and reports whether there was one.
+func (r traceReply) hasNewConnection() bool {
+	isNew := func(id rabbit.ChannelID) bool {
+		_, known := r.labels[id.Connection]
+		return !known
+	}
+	return slices.ContainsFunc(r.channels, func(ch rabbit.Channel) bool { return isNew(ch.ChannelID) }) ||
+		slices.ContainsFunc(r.consumers, func(c rabbit.Consumer) bool { return isNew(c.Channel) })
+}
+
+// collect takes in a reading that has ended, and reports whether there is a new one.
 func (t *tracer) collect() bool {
 	got, ok := t.call.Collect()
 	if !ok {
-		// Workers that nobody vouches for any more must not keep a workload awake.
-		if !t.at.IsZero() && time.Since(t.at) > t.period()+rabbit.RequestTimeout {
-			t.roster = &roster{}
-			if t.err == nil {
-				t.err = rabbit.ErrOverdue
-			}
-		}
+		t.dropStaleReading()
 		return false
 	}
-	if t.err = got.Err; got.Err != nil {
+	t.err = got.Err
+	if got.Err != nil {
 		return false
 	}
 	reply := got.Value
 	if reply.user != nil {
-		t.monitors, t.tagsAt = reply.user.Monitors, t.call.Started()
+		t.user, t.userAt = *reply.user, t.call.Started()
 	}
 	t.labels = reply.labels
 	t.cost.Record(got.Took, len(reply.channels)+len(reply.consumers))
-	t.roster = t.next(reply, t.call.Started())
+	t.reading = t.reading.next(reply, t.call.Started())
 	return true
 }
 
-// trouble says why the roster may lack workers.
+// dropStaleReading forgets workers that the broker no longer reports on, so that they keep no workload awake.
+func (t *tracer) dropStaleReading() {
+	if t.reading.at.IsZero() || time.Since(t.reading.at) <= t.interval()+rabbit.RequestTimeout {
+		return
+	}
+	t.reading = &channelReading{}
+	if t.err == nil {
+		t.err = rabbit.ErrOverdue
+	}
+}
+
+// trouble says why the reading may lack workers, and is empty if it has them all.
 func (t *tracer) trouble() string {
-	switch {
-	case t.err != nil:
+	if t.err != nil {
 		return "cannot tell which channels hold messages: " + t.err.Error()
-	case !t.monitors:
+	}
+	if !t.user.Monitors {
 		return errNoTag.Error()
 	}
 	return ""

@@ -9,146 +9,174 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// A view is the roster as one query sees it.
-type view struct {
-	*roster
+// A queryState sets one query's queues beside the channels, to work out its workers.
+type queryState struct {
+	reading   *channelReading
 	selection *selection
-	queues    map[string]*queue
+	queues    map[string]*queue // of the whole vhost
 
-	running int
-	// empty means that the queues' own counts rule out a held message.
-	empty bool
-	// countedAt is the earliest moment that the queues' counts can describe.
+	// running is how many messages the selected queues say are unacked, and
+	// countedAt the earliest moment that those counts can describe.
+	running   int
 	countedAt time.Time
+	// empty means that the counts rule out a held message.
+	empty bool
 	// takenAt is the last sign, from the queues or their channels, that a message was taken.
 	takenAt time.Time
 }
 
-// workers returns the connections that concern the selection, and how many of its messages they may hold.
-func (v *view) workers() (workers []scalers.Worker, held int) {
-	connections := v.connections()
+// add takes in a selected queue that has counts.
+func (s *queryState) add(q *queue) {
+	s.running += q.unacked
+	s.countedAt = earlier(s.countedAt, q.trueAt())
+	s.empty = s.empty && q.empty()
+	s.takenAt = later(s.takenAt, q.takenAt)
+}
+
+// workers returns the connections that concern the query, and how many of its messages they may hold.
+func (s *queryState) workers() (workers []scalers.Worker, held int) {
+	connections := s.connections()
 	for _, c := range connections {
 		for _, ch := range c.channels {
-			if v.on(ch) {
-				v.takenAt = later(v.takenAt, ch.takenAt)
+			if s.onSelectedQueue(ch) {
+				s.takenAt = later(s.takenAt, ch.takenAt)
 			}
-			if v.on(ch) || ch.roams() {
+			if s.onSelectedQueue(ch) || ch.onUnknownQueue() {
 				held += ch.unacked
 			}
 		}
 	}
-	settled := v.at.Sub(v.takenAt) >= statsLag && held >= v.running
+	// Until the channels have caught up with the queues, any of them may hold the difference.
+	caughtUp := !s.reading.trueAt().Before(s.takenAt) && held >= s.running
 	for _, c := range connections {
-		workers = append(workers, v.worker(c, settled))
+		workers = append(workers, s.worker(c, caughtUp))
 	}
 	return workers, held
 }
 
-func (v *view) connections() []*connection {
+func (s *queryState) connections() []*connection {
 	var found []*connection
-	for _, q := range v.selection.queues {
-		found = append(found, v.byQueue[q.name]...)
+	for _, q := range s.selection.queues {
+		found = append(found, s.reading.byQueue[q.name]...)
 	}
-	if !v.empty {
-		found = append(found, v.roaming...)
+	if !s.empty {
+		found = append(found, s.reading.onUnknownQueue...)
 	}
-	// A pod is busy whichever of its connections holds the job.
+	// A pod is busy whichever of its connections holds a job.
 	peers := map[string]bool{}
 	for _, c := range found {
 		peers[c.peer] = true
 	}
 	for peer := range peers {
-		found = append(found, v.holders[peer]...)
+		found = append(found, s.reading.holdersByPeer[peer]...)
 	}
 	slices.SortFunc(found, func(a, b *connection) int { return cmp.Compare(a.name, b.name) })
 	return slices.Compact(found)
 }
 
-// on reports whether the channel is known to be, or to have been, on a selected queue.
-func (v *view) on(ch *channel) bool {
+// onSelectedQueue reports whether the channel consumes, or lately consumed, from a selected queue.
+func (s *queryState) onSelectedQueue(ch *channel) bool {
 	for name := range ch.queues {
-		if v.selection.has(name) {
+		if s.selection.has(name) {
 			return true
 		}
 	}
 	return false
 }
 
-// disproved reports whether newer counts say that nothing is held of any queue that the channel is on.
-func (v *view) disproved(ch *channel) bool {
+// knownIdle reports whether the queues' counts rule out the messages that the channel's older statistics show.
+func (s *queryState) knownIdle(ch *channel) bool {
 	for name := range ch.queues {
-		if q := v.queues[name]; q == nil || !q.empty() || !v.selection.has(name) && (q.late || q.readAt.Before(v.at)) {
+		q := s.queues[name]
+		if q == nil || !q.empty() {
+			return false
+		}
+		// Only the selected queues are sure to have been read lately.
+		newerThanChannels := !q.late && !q.readAt.Before(s.reading.at)
+		if !newerThanChannels && !s.selection.has(name) {
 			return false
 		}
 	}
-	return !ch.roams()
+	return !ch.onUnknownQueue()
 }
 
-func (v *view) worker(c *connection, settled bool) scalers.Worker {
+func (s *queryState) worker(c *connection, caughtUp bool) scalers.Worker {
 	w := scalers.Worker{ID: c.name, Address: c.address(), Label: c.label}
+	w.Listening, w.AutoAck, w.Slots = s.subscriptions(c)
 	var selected, other int
-	unlimited := false
 	for _, ch := range c.channels {
-		for _, consumer := range ch.consumers {
-			if v.selection.has(consumer.Queue) {
-				autoAck := consumer.AutoAck
-				w.Listening, w.AutoAck = true, w.AutoAck || autoAck
-				w.Slots += consumer.Prefetch
-				unlimited = unlimited || autoAck || consumer.Prefetch == 0
-			}
-		}
-		mayHold := !v.empty && (v.on(ch) || ch.roams())
-		w.Unsure = w.Unsure || mayHold && (!settled || !ch.counted || v.at.Sub(ch.takenAt) < statsLag)
-		switch {
-		case mayHold:
+		mayHoldSelected := !s.empty && (s.onSelectedQueue(ch) || ch.onUnknownQueue())
+		if mayHoldSelected {
 			selected += ch.unacked
-		case !v.disproved(ch):
+			settled := caughtUp && ch.counted && !s.reading.trueAt().Before(ch.takenAt)
+			w.Unsure = w.Unsure || !settled
+		} else if !s.knownIdle(ch) {
 			other += ch.unacked
 		}
 	}
-	if unlimited {
-		w.Slots = 0
-	}
 	if w.Unsure {
-		w.UnsureSince = later(c.knownAt(), v.selection.emptyAt)
+		w.UnsureSince = later(c.knownAt(), s.selection.emptyAt)
 	}
 	if selected > 0 {
-		w.Jobs = append(w.Jobs, c.job(selected, true))
+		w.Jobs = append(w.Jobs, c.holding.job(selected, true))
 	}
 	if other > 0 {
-		w.Jobs = append(w.Jobs, c.job(other, false))
+		w.Jobs = append(w.Jobs, c.holding.job(other, false))
 	}
 	if len(w.Jobs) == 0 {
-		// The connection holds nothing, so its next job's age starts here, even if the statistics never show a pause.
-		c.since, c.earlier = time.Now(), false
-		c.earliest = later(c.earliest, earlier(v.countedAt, c.knownAt()))
+		// The connection holds nothing, so reset its job age, even if the statistics never show the pause.
+		c.holding.firstSeen, c.holding.atFirstReading = time.Now(), false
+		c.holding.earliest = later(c.holding.earliest, earlier(s.countedAt, c.knownAt()))
 	}
 	return w
 }
 
-func (c *connection) job(count int, selected bool) scalers.Job {
-	return scalers.Job{Count: count, Selected: selected, Started: c.since, Earliest: c.earliest, Earlier: c.earlier, Renewed: c.fedAt}
+// subscriptions sums up the connection's consumers of the selected queues. Slots is 0 if they have no limit.
+func (s *queryState) subscriptions(c *connection) (listening, autoAck bool, slots int) {
+	unlimited := false
+	for _, ch := range c.channels {
+		for _, consumer := range ch.consumers {
+			if !s.selection.has(consumer.Queue) {
+				continue
+			}
+			listening = true
+			autoAck = autoAck || consumer.AutoAck
+			unlimited = unlimited || consumer.Prefetch == 0
+			slots += consumer.Prefetch
+		}
+	}
+	if unlimited || autoAck {
+		slots = 0
+	}
+	return listening, autoAck, slots
 }
 
-// A shortfall is a stretch of time in which the channels have held less than
-// the queues say is unacked. Lateness cannot keep the channels below even the
-// least that the queues have said throughout.
+func (p holdingPeriod) job(count int, selected bool) scalers.Job {
+	return scalers.Job{
+		Count: count, Selected: selected,
+		Started: p.firstSeen, Earliest: p.earliest, Earlier: p.atFirstReading, Renewed: p.lastDelivery,
+	}
+}
+
+// A shortfall is a stretch of time in which the channels have held fewer messages
+// than the queues say are unacked. That is normal while the statistics catch up. If
+// the channels stay below even the queues' lowest count, a consumer is hidden.
 type shortfall struct {
-	since time.Time
-	least int
+	since  time.Time
+	lowest int
 }
 
 // observe says what cannot be traced, once the shortfall has outlasted the statistics' lag.
-func (s *shortfall) observe(running, held int, now, tracedAt time.Time) string {
+func (s *shortfall) observe(running, held int, now time.Time, reading *channelReading) string {
 	if !s.since.IsZero() {
-		s.least = min(s.least, running)
+		s.lowest = min(s.lowest, running)
 	}
 	switch {
 	case held >= running:
 		*s = shortfall{}
-	case s.since.IsZero() || held >= s.least:
+	case s.since.IsZero() || held >= s.lowest:
 		*s = shortfall{now, running}
-	case tracedAt.Sub(s.since) > statsLag+tracePeriod:
+	case reading.trueAt().Sub(s.since) > traceInterval:
 		return fmt.Sprintf("the queues have %d unacked messages, but the channels that RabbitMQ shows hold only %d", running, held)
 	}
 	return ""

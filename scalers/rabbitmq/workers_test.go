@@ -148,9 +148,9 @@ func TestJobOfAnotherQueueIsShownButKeepsNothingAwake(t *testing.T) {
 		r.fleet(classic, 1, "w")
 		r.consume("both", 1, "a", "other")
 		r.consume("beside", 1, "other")
-		r.consume("stranger", 1, "other")
+		r.consume("foreign", 1, "other")
 		r.with(func() { r.channels["beside"].peer = r.channels["w"].peer })
-		for _, name := range []string{"both", "beside", "stranger"} {
+		for _, name := range []string{"both", "beside", "foreign"} {
 			r.take(name, "other")
 		}
 		r.throughout(15*time.Second, asleep, named("a"))

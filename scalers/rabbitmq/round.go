@@ -1,0 +1,55 @@
+package rabbitmq
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// A round is one call of Read.
+type round struct {
+	start   time.Time
+	timeout time.Duration
+	// fresh is set if pods are about to be removed on some query's answer.
+	fresh bool
+	// traced is set if the vhost's consumers can be seen.
+	traced bool
+
+	catalog    *catalog
+	queries    []scalers.Query
+	selections []*selection // one for each query
+	buffer     []*queue
+}
+
+// wanted returns the queues that the queries select, as far as they are known
+// by now. Its next call reuses the slice.
+func (r *round) wanted() []*queue {
+	r.buffer = r.buffer[:0]
+	for i, query := range r.queries {
+		r.catalog.resolve(r.selections[i], query)
+		r.buffer = append(r.buffer, r.selections[i].queues...)
+	}
+	return r.buffer
+}
+
+// anyFailedWith reports whether a wanted queue lacks its counts for that reason.
+func (r *round) anyFailedWith(reason error) bool {
+	return slices.ContainsFunc(r.wanted(), func(q *queue) bool { return errors.Is(q.err, reason) })
+}
+
+// deadline is when that much of the timeout has passed. Each step has its own,
+// so that one which stalls leaves time for the steps after it.
+func (r *round) deadline(percent int) time.Time {
+	return r.start.Add(r.timeout * time.Duration(percent) / 100)
+}
+
+// retryDeadline is deadline, but hardly waits for a request that got no answer last time.
+func (r *round) retryDeadline(last error, percent int) time.Time {
+	if errors.Is(last, rabbit.ErrNoAnswer) {
+		return r.deadline(percent / 10)
+	}
+	return r.deadline(percent)
+}
