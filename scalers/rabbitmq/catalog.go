@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ const forgetAfter = time.Minute
 // A catalog holds every queue of the vhost, and the missing ones that a query names.
 type catalog struct {
 	queues map[string]*queue
+	// inUse is how many of them the queries in use select.
+	inUse int
 	// namesKnown is set once the vhost's names have been listed.
 	namesKnown bool
 	// version changes whenever a queue is added or dropped.
@@ -45,6 +48,23 @@ func (s *selection) has(name string) bool {
 
 func newCatalog() *catalog {
 	return &catalog{queues: map[string]*queue{}, selections: map[selectionKey]*selection{}, version: 1}
+}
+
+// fewInUse reports whether so few queues are wanted that each can be probed and sampled in turn.
+func (c *catalog) fewInUse() bool { return c.inUse <= rabbit.MaxProbed }
+
+// clearIfOverfull bounds the memory taken by a broker that sends other names in every list.
+func (c *catalog) clearIfOverfull() error {
+	const most = rabbit.MaxRows * 3 / 2
+	if len(c.queues) <= most {
+		return nil
+	}
+	c.queues, c.namesKnown = map[string]*queue{}, false
+	c.version++
+	for _, s := range c.selections {
+		s.queues = nil
+	}
+	return fmt.Errorf("%w of %d names of queues in a minute", rabbit.ErrTooLarge, most)
 }
 
 func (c *catalog) queue(name string) *queue {

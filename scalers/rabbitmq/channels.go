@@ -10,10 +10,16 @@ import (
 	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
+// maxCancelled bounds the cancelled consumers that a reading remembers.
+const maxCancelled = 10_000
+
 // A channelReading is one reading of the vhost's connections, channels and
 // consumers, with what earlier readings add to it. The zero value is no reading.
 type channelReading struct {
-	at          time.Time
+	at time.Time
+	// lag is how old its statistics can have been by then.
+	lag time.Duration
+
 	connections map[string]*connection
 	channels    map[string]*channel
 
@@ -26,6 +32,8 @@ type channelReading struct {
 	consumerCounts map[string]int // by queue
 	// clients holds every connection's address and label. Snapshots share it.
 	clients map[string]bool
+	// cancelled counts the queues that channels are remembered to have left.
+	cancelled int
 }
 
 type connection struct {
@@ -46,19 +54,22 @@ type holdingPeriod struct {
 }
 
 type channel struct {
-	consumers []rabbit.Consumer
+	connection *connection
+	consumers  []rabbit.Consumer
 	// queues are those whose messages it may hold, each with the last time that it had a consumer there.
 	queues map[string]time.Time
-	// polls is set if it uses basic.get, for which the statistics name no queue.
-	polls bool
+	// lostQueues is set if some of them had to be forgotten.
+	lostQueues bool
 
 	// counted is false for a channel that has consumers but no statistics:
 	// one that is new, or that speaks another protocol.
-	counted    bool
-	unacked    int
-	deliveries uint64
-	// gotDelivery is set if it has been given a message since the reading before.
-	gotDelivery bool
+	counted  bool
+	unacked  int
+	counters rabbit.Counters
+	// newDeliveries is how many messages it has been given since the reading before.
+	newDeliveries int
+	// polledAt is when its count of basic.get was last seen to rise.
+	polledAt time.Time
 
 	// knownAt is the earliest moment that its last statistics can describe. If it has
 	// had none, it is when it was last known not to exist, or zero.
@@ -72,13 +83,14 @@ func (r *channelReading) trueAt() time.Time {
 	if r.at.IsZero() {
 		return time.Time{}
 	}
-	return r.at.Add(-statsLag)
+	return r.at.Add(-r.lag)
 }
 
 // next builds the reading that follows r.
-func (r *channelReading) next(reply traceReply, at time.Time) *channelReading {
+func (r *channelReading) next(reply traceReply, at time.Time, lag time.Duration) *channelReading {
 	next := &channelReading{
 		at:             at,
+		lag:            lag,
 		connections:    map[string]*connection{},
 		channels:       map[string]*channel{},
 		byQueue:        map[string][]*connection{},
@@ -88,7 +100,7 @@ func (r *channelReading) next(reply traceReply, at time.Time) *channelReading {
 	}
 	for _, row := range reply.channels {
 		ch := next.channel(row.ChannelID)
-		ch.counted, ch.unacked, ch.deliveries, ch.polls = row.Counted, row.Unacked, row.Deliveries, row.Polls > 0
+		ch.counted, ch.unacked, ch.counters = row.Counted, row.Unacked, row.Counters
 	}
 	for _, row := range reply.consumers {
 		ch := next.channel(row.Channel)
@@ -97,11 +109,11 @@ func (r *channelReading) next(reply traceReply, at time.Time) *channelReading {
 		next.consumerCounts[row.Queue]++
 	}
 	for name, ch := range next.channels {
-		ch.changedAt, ch.takenAt = at, at
+		ch.changedAt, ch.takenAt, ch.polledAt = at, at, at
 		if before := r.channels[name]; before != nil {
-			ch.carryOver(before, at)
+			next.carryOver(ch, before)
 		} else {
-			ch.gotDelivery, ch.knownAt = ch.deliveries > 0, r.trueAt()
+			ch.newDeliveries, ch.knownAt = increase(0, ch.counters.Deliveries), r.trueAt()
 		}
 		if ch.counted {
 			ch.knownAt = next.trueAt()
@@ -120,21 +132,17 @@ func (r *channelReading) next(reply traceReply, at time.Time) *channelReading {
 
 // channel finds or adds a channel, and its connection.
 func (r *channelReading) channel(id rabbit.ChannelID) *channel {
-	ch, known := r.channels[id.Name]
-	if known && r.connections[id.Connection] == nil {
-		return ch
+	ch := r.channels[id.Name]
+	if ch == nil {
+		c := r.connections[id.Connection]
+		if c == nil {
+			c = &connection{name: id.Connection}
+			r.connections[c.name] = c
+		}
+		ch = &channel{connection: c, queues: map[string]time.Time{}}
+		r.channels[id.Name], c.channels = ch, append(c.channels, ch)
 	}
-	c := r.connections[id.Connection]
-	if c == nil {
-		c = &connection{name: id.Connection}
-		r.connections[id.Connection] = c
-	}
-	c.peer = cmp.Or(c.peer, id.Peer)
-	if !known {
-		ch = &channel{queues: map[string]time.Time{}}
-		r.channels[id.Name] = ch
-		c.channels = append(c.channels, ch)
-	}
+	ch.connection.peer = cmp.Or(ch.connection.peer, id.Peer)
 	return ch
 }
 
@@ -174,9 +182,13 @@ func (r *channelReading) index(c *connection) {
 }
 
 // carryOver adds what the reading before knew of the channel.
-func (ch *channel) carryOver(before *channel, at time.Time) {
-	ch.gotDelivery, ch.knownAt = ch.deliveries > before.deliveries, before.knownAt
-	mayHaveTaken := ch.gotDelivery || ch.unacked > before.unacked || len(ch.consumers) != len(before.consumers)
+func (r *channelReading) carryOver(ch, before *channel) {
+	ch.newDeliveries = increase(before.counters.Deliveries, ch.counters.Deliveries)
+	ch.knownAt, ch.lostQueues = before.knownAt, before.lostQueues
+	if ch.counters.Polls <= before.counters.Polls {
+		ch.polledAt = before.polledAt
+	}
+	mayHaveTaken := ch.newDeliveries > 0 || ch.unacked > before.unacked || len(ch.consumers) != len(before.consumers)
 	if !mayHaveTaken {
 		ch.takenAt = before.takenAt
 		if ch.unacked == before.unacked {
@@ -185,25 +197,46 @@ func (ch *channel) carryOver(before *channel, at time.Time) {
 	}
 	// A cancelled consumer leaves the statistics at once, but its channel keeps the messages.
 	for name, consumedAt := range before.queues {
-		if _, stillConsumes := ch.queues[name]; stillConsumes {
-			continue
-		}
-		statsMayTrail := at.Sub(later(consumedAt, ch.changedAt)) < statsLag
-		if ch.unacked > 0 || statsMayTrail {
+		_, stillConsumes := ch.queues[name]
+		knownEmpty := ch.unacked == 0 && !r.trueAt().Before(later(consumedAt, ch.changedAt))
+		switch {
+		case stillConsumes || knownEmpty:
+		case r.cancelled == maxCancelled:
+			ch.lostQueues = true
+		default:
 			ch.queues[name] = consumedAt
+			r.cancelled++
 		}
 	}
 }
 
+// hasPollers reports whether some channel is using basic.get.
+func (r *channelReading) hasPollers() bool {
+	return slices.ContainsFunc(r.onUnknownQueue, r.isPoller)
+}
+
+// isPoller reports whether the connection has lately used basic.get, or may be busy with a message that it got so.
+func (r *channelReading) isPoller(c *connection) bool {
+	return slices.ContainsFunc(c.channels, func(ch *channel) bool {
+		return ch.counters.Polls > 0 && (ch.unacked > 0 || r.at.Sub(ch.polledAt) < pollerMemory)
+	})
+}
+
 // onUnknownQueue reports whether the channel may hold messages of a queue that the statistics do not name.
-func (ch *channel) onUnknownQueue() bool { return ch.polls || ch.unacked > 0 && len(ch.queues) == 0 }
+func (ch *channel) onUnknownQueue() bool {
+	// The statistics name no queue for basic.get.
+	if ch.counters.Polls > 0 || ch.lostQueues {
+		return true
+	}
+	return ch.unacked > 0 && len(ch.queues) == 0
+}
 
 func (c *connection) holds() bool {
 	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.unacked > 0 })
 }
 
 func (c *connection) gotDelivery() bool {
-	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.gotDelivery })
+	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.newDeliveries > 0 })
 }
 
 // knownAt is the earliest moment that the statistics of its channels can describe.

@@ -1,7 +1,6 @@
 package rabbitmq
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -109,18 +108,6 @@ func TestReplyThatIsNotHTTPIsNotEchoed(t *testing.T) {
 			_ = conn.Close()
 		})
 		r.next(fails("not from RabbitMQ"), named("a"))
-	})
-}
-
-func TestEndlessReplyIsCutOff(t *testing.T) {
-	withRig(t, "4.2.5", func(r *rig) {
-		r.override(anyURI, func(w http.ResponseWriter, _ *http.Request) {
-			spaces := bytes.Repeat([]byte(" "), 1<<20)
-			for range 1024 {
-				_, _ = w.Write(spaces)
-			}
-		})
-		r.next(fails("limit of 64 MiB"), named("a"))
 	})
 }
 

@@ -8,11 +8,13 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
 )
 
 // How late and how costly the real broker is, at its worst.
 const (
-	quorumLag  = 5 * time.Second
+	publishLag = 5 * time.Second
 	plainLag   = 9 * time.Second
 	channelLag = 10 * time.Second
 	rowCost    = 50 * time.Microsecond
@@ -46,6 +48,9 @@ type fakeQueue struct {
 	kind   string
 	counts timeline[counts]
 	extra  object
+	// counters and details are only in its statistics.
+	counters timeline[holding]
+	details  object
 	// down means that its node is, and stalled that it answers nothing.
 	down, stalled bool
 }
@@ -57,7 +62,7 @@ type fakeChannel struct {
 	held     timeline[holding]
 }
 
-type holding struct{ unacked, delivered int }
+type holding struct{ unacked, delivered, polls int }
 
 // A fake is the management API of the vhost "jobs", with the habits that the fixtures show.
 type fake struct {
@@ -65,8 +70,12 @@ type fake struct {
 	// old answers as 3.10 does.
 	old, noStats bool
 	tags         []string
-	queues       map[string]*fakeQueue
-	channels     map[string]*fakeChannel
+	// slowStats is by how much collect_statistics_interval is longer than its default.
+	slowStats  time.Duration
+	bootedAt   time.Time
+	otherNodes []object
+	queues     map[string]*fakeQueue
+	channels   map[string]*fakeChannel
 
 	requests int
 	busy     time.Duration
@@ -77,6 +86,7 @@ func (f *fake) routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(*http.Request) (any, time.Duration){
 		"/api/whoami":                  func(*http.Request) (any, time.Duration) { return object{"tags": f.tags}, 0 },
+		"/api/nodes":                   f.nodes,
 		"/api/queues/jobs":             f.list,
 		"/api/queues/jobs/{name}":      f.single,
 		"/api/vhosts/jobs/channels":    f.stats(f.channelRows),
@@ -107,7 +117,7 @@ func (f *fake) routes() http.Handler {
 }
 
 func (q *fakeQueue) row(name string, counted bool, lag time.Duration) object {
-	row := object{"name": name, "type": q.kind, "state": "running"}
+	row := object{"name": name, "vhost": "jobs", "type": q.kind, "state": "running"}
 	if c, ok := q.counts.ago(lag); counted && (ok || lag < plainLag) {
 		row["messages_ready"], row["messages_unacknowledged"] = c.ready, c.unacked
 	}
@@ -134,7 +144,7 @@ func (f *fake) list(r *http.Request) (any, time.Duration) {
 		case q.kind == classic:
 			rows = append(rows, q.row(name, true, 0))
 		default:
-			rows = append(rows, q.row(name, true, quorumLag))
+			rows = append(rows, q.row(name, true, publishLag))
 		}
 	}
 	return rows, time.Duration(len(rows)) * rowCost
@@ -146,7 +156,7 @@ func (f *fake) single(r *http.Request) (any, time.Duration) {
 	case q == nil:
 		return http.StatusNotFound, 0
 	case !r.URL.Query().Has("enable_queue_totals"):
-		return q.row(name, !f.noStats, plainLag), 0
+		return f.statsRow(name, q), 0
 	case f.old:
 		return q.row(name, false, 0), 0
 	case q.stalled:
@@ -161,6 +171,31 @@ func (f *fake) single(r *http.Request) (any, time.Duration) {
 	}
 }
 
+func (f *fake) statsRow(name string, q *fakeQueue) object {
+	lag := plainLag
+	if q.kind == classic {
+		lag += f.slowStats
+	}
+	row := q.row(name, !f.noStats, lag)
+	if !f.noStats {
+		counters, _ := q.counters.ago(f.sinceReport(rabbit.CounterInterval))
+		row["message_stats"] = object{"deliver_get": counters.delivered, "get_empty": counters.polls}
+		row["effective_policy_definition"] = object{}
+		maps.Copy(row, q.details)
+	}
+	return row
+}
+
+// sinceReport is the age of something that has been renewed at that interval since the broker started.
+func (f *fake) sinceReport(interval time.Duration) time.Duration {
+	return time.Since(f.bootedAt) % interval
+}
+
+func (f *fake) nodes(*http.Request) (any, time.Duration) {
+	uptime := time.Since(f.bootedAt) - f.sinceReport(rabbit.DefaultStatsInterval+f.slowStats)
+	return append([]object{{"name": "rabbit@here", "running": true, "uptime": uptime.Milliseconds()}}, f.otherNodes...), 0
+}
+
 func (f *fake) stats(rowsOf func(name string, ch *fakeChannel, held holding) []object) func(*http.Request) (any, time.Duration) {
 	return func(*http.Request) (any, time.Duration) {
 		if f.noStats {
@@ -168,7 +203,7 @@ func (f *fake) stats(rowsOf func(name string, ch *fakeChannel, held holding) []o
 		}
 		rows := []object{}
 		for name, ch := range f.channels {
-			if held, ok := ch.held.ago(channelLag); ok {
+			if held, ok := ch.held.ago(channelLag + f.slowStats); ok {
 				rows = append(rows, rowsOf(name, ch, held)...)
 			}
 		}
@@ -179,7 +214,7 @@ func (f *fake) stats(rowsOf func(name string, ch *fakeChannel, held holding) []o
 func (*fake) channelRows(name string, ch *fakeChannel, held holding) []object {
 	return []object{{
 		"name": name + " (1)", "connection_details": object{"name": name, "peer_host": ch.peer},
-		"messages_unacknowledged": held.unacked, "message_stats": object{"deliver_get": held.delivered},
+		"messages_unacknowledged": held.unacked, "message_stats": object{"deliver_get": held.delivered, "get_empty": held.polls},
 	}}
 }
 
@@ -239,14 +274,25 @@ func (f *fake) consume(worker string, prefetch int, queues ...string) {
 }
 
 // take has the worker take a job the moment that it is pushed, and finish has it ack one.
-func (f *fake) take(worker, queue string)   { f.hold(worker, queue, holding{1, 1}) }
-func (f *fake) finish(worker, queue string) { f.hold(worker, queue, holding{-1, 0}) }
+func (f *fake) take(worker, queue string)   { f.hold(worker, queue, holding{unacked: 1, delivered: 1}) }
+func (f *fake) finish(worker, queue string) { f.hold(worker, queue, holding{unacked: -1}) }
 
 func (f *fake) hold(worker, queue string, more holding) {
-	f.add(queue, 0, more.unacked)
+	if more.unacked != 0 {
+		f.add(queue, 0, more.unacked)
+	}
 	f.with(func() {
-		l := &f.channels[worker].held
-		h, _ := l.ago(0)
-		l.set(holding{h.unacked + more.unacked, h.delivered + more.delivered})
+		lines := []*timeline[holding]{&f.queues[queue].counters}
+		// A connection that is too brief to be listed has no channel.
+		if ch := f.channels[worker]; ch != nil {
+			lines = append(lines, &ch.held)
+		}
+		for _, l := range lines {
+			h, _ := l.ago(0)
+			l.set(holding{h.unacked + more.unacked, h.delivered + more.delivered, h.polls + more.polls})
+		}
 	})
 }
+
+// get has the worker call basic.get.
+func (f *fake) get(worker, queue string) { f.hold(worker, queue, holding{polls: 1}) }

@@ -112,7 +112,7 @@ func TestListStaysFrequentWhereOnlyItHasCounts(t *testing.T) {
 		r.declare(quorum, "q")
 		r.after(15*time.Second, named("q"))
 		r.add("q", 0, 1)
-		r.within(quorumLag+6*time.Second, shows(0, 1), named("q"))
+		r.within(publishLag+6*time.Second, shows(0, 1), named("q"))
 	})
 }
 

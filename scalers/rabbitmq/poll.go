@@ -17,6 +17,7 @@ import (
 type poller struct {
 	api        *rabbit.Client
 	background *rabbit.Background
+	cluster    *rabbit.Cluster
 	catalog    *catalog
 
 	names, totals rabbit.Call[[]rabbit.Queue]
@@ -37,8 +38,11 @@ type poller struct {
 	brokerErr error
 }
 
-func newPoller(api *rabbit.Client, background *rabbit.Background, catalog *catalog) *poller {
-	return &poller{api: api, background: background, catalog: catalog, urgentSingles: rate.NewLimiter(urgentRate, urgentRate)}
+func newPoller(api *rabbit.Client, background *rabbit.Background, cluster *rabbit.Cluster, catalog *catalog) *poller {
+	return &poller{
+		api: api, background: background, cluster: cluster, catalog: catalog,
+		urgentSingles: rate.NewLimiter(urgentRate, urgentRate),
+	}
 }
 
 // poll refreshes the wanted queues, and fails if the broker cannot be read at all.
@@ -48,7 +52,9 @@ func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
 	p.brokerErr = nil
 
 	hasNewName := slices.ContainsFunc(r.wanted(), func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
-	pace := rabbit.NewPace(p.demand(r), p.totalsCost.Cost())
+	demand := p.demand(r)
+	p.catalog.inUse = demand.Queues
+	pace := rabbit.NewPace(demand, p.totalsCost.Cost())
 	// A caller who waits for a few queues should not also wait for a long list that happens to be due.
 	listsCanWait := pace.ListInterval > rabbit.EveryPoll && p.canReadAllUrgently(r)
 
@@ -64,6 +70,9 @@ func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
 		p.readSingles(ctx, r, pace)
 	}
 
+	if err := p.catalog.clearIfOverfull(); err != nil {
+		p.brokerErr = err
+	}
 	// One stalled queue can hold up the totals. If nothing else answers either, it is the broker.
 	if p.brokerErr == nil && p.answeredAt.Before(p.totals.Started()) {
 		p.brokerErr = p.totalsTrouble()
@@ -76,7 +85,8 @@ func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
 }
 
 func (p *poller) demand(r *round) rabbit.Demand {
-	d := rabbit.Demand{SinglesLive: !p.totalsOnlyInLists, SinglesSuffice: true}
+	d := rabbit.Demand{SinglesLive: !p.totalsOnlyInLists, SinglesSuffice: true, StatsInterval: rabbit.DefaultStatsInterval}
+	classicInterval := p.cluster.StatsInterval()
 	for key, s := range p.catalog.selections {
 		if r.start.Sub(s.usedAt) < rabbit.InUse {
 			d.Queries++
@@ -84,10 +94,13 @@ func (p *poller) demand(r *round) rabbit.Demand {
 		}
 	}
 	for _, q := range p.catalog.queues {
-		if r.start.Sub(q.wantedAt) < rabbit.InUse {
+		if q.inUse(r.start) {
 			d.Queues++
 			d.SinglesLive = d.SinglesLive && q.kind != rabbit.Quorum
 			d.SinglesSuffice = d.SinglesSuffice && p.singleSuffices(q, r)
+			if q.kind == rabbit.Classic {
+				d.StatsInterval = classicInterval
+			}
 		}
 	}
 	return d

@@ -74,14 +74,14 @@ func TestDeclareSparesLiveQueuesAndThoseThatItWouldKeepAlive(t *testing.T) {
 		p := r.fakeProber()
 		r.crowd(1000)
 		r.declare(quorum, "quorum")
-		r.declare(classic, "plain", "expires", "policy", "exclusive")
+		r.declare(classic, "plain", "expires", "policy", "unreported", "exclusive")
 		r.queues["expires"].extra = object{"arguments": object{"x-expires": 60000}}
-		r.queues["policy"].extra = object{"policy": "any"}
+		// The totals do not show an operator policy.
+		r.queues["policy"].details = object{"operator_policy": "tidy", "effective_policy_definition": object{"expires": 60000}}
+		r.queues["unreported"].details = object{"effective_policy_definition": nil}
 		r.queues["exclusive"].extra = object{"exclusive": true}
-		queries := each([]string{"quorum", "plain", "expires", "policy", "exclusive"})
-		r.after(10*time.Second, queries...)
-		clear(p.asked)
-		r.after(10*time.Second, queries...)
+		queries := each([]string{"quorum", "plain", "expires", "policy", "unreported", "exclusive"})
+		r.after(30*time.Second, queries...)
 
 		want := []string{"quorum"}
 		if r.old {

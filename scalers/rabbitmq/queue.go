@@ -10,8 +10,15 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// settleTime is how long late counts take to show what has happened, with a margin.
-const settleTime = 12 * time.Second
+// quorumLag is how long a quorum queue's counts take to show what has happened,
+// with a margin. It publishes them every 5 s, whatever collect_statistics_interval says.
+const quorumLag = 12 * time.Second
+
+// statsLag is how late the statistics can be, when queues and channels report at that interval.
+func statsLag(interval time.Duration) time.Duration { return interval + collectorLag }
+
+// collectorLag is what the statistics database adds to a report's age: it collects every 5 s.
+const collectorLag = 6 * time.Second
 
 var (
 	errUnread   = errors.New("RabbitMQ has sent no counts for it yet")
@@ -29,8 +36,8 @@ type queue struct {
 	counts
 	// err says why there are no counts.
 	err error
-	// late is set if the counts were some seconds old when they were read.
-	late bool
+	// lag is how old the counts can have been when they were read, and is zero for live ones.
+	lag time.Duration
 	// lastStats are the counts that the statistics database gave last.
 	lastStats counts
 	// ignoreStats is set from a fault until the totals have counts again,
@@ -49,8 +56,8 @@ type queue struct {
 	single          rabbit.Call[singleReply]
 	singleHasCounts bool
 
-	// safeToDeclare is set if a passive declare leaves the queue as it is.
-	safeToDeclare bool
+	traffic traffic
+
 	// probedReady is how many messages AMQP has seen ready since the counts
 	// were true, and probeErr is why it cannot say.
 	probedReady int
@@ -62,12 +69,11 @@ func (q *queue) exists() bool { return !errors.Is(q.err, errMissing) }
 func (q *queue) waiting() int { return max(q.ready, q.probedReady) }
 
 // trueAt is the earliest moment that the counts can describe.
-func (q *queue) trueAt() time.Time {
-	if q.late {
-		return q.readAt.Add(-settleTime)
-	}
-	return q.readAt
-}
+func (q *queue) trueAt() time.Time { return q.readAt.Add(-q.lag) }
+
+func (q *queue) live() bool { return q.lag == 0 }
+
+func (q *queue) inUse(now time.Time) bool { return now.Sub(q.wantedAt) < rabbit.InUse }
 
 // unsure reports whether a job may be running although the counts show none.
 func (q *queue) unsure() bool { return q.unacked == 0 && q.trueAt().Before(q.activityAt) }
@@ -80,6 +86,8 @@ func (q *queue) noteActivity(at time.Time) { q.activityAt = later(q.activityAt, 
 func (q *queue) fail(err error, at time.Time) {
 	q.err, q.readAt = err, later(q.readAt, at)
 	q.counts, q.probedReady = counts{}, 0
+	// It may come back as another queue of the same name.
+	q.traffic.details.Permanent = false
 }
 
 // vanish notes that the queue gave no answer, although it is not known to have been deleted.
@@ -100,14 +108,16 @@ func (q *queue) applyTotals(row rabbit.Queue, at time.Time) {
 		q.fail(fault, at)
 	case !row.Counted:
 		q.fail(errNoCounts, at)
+	case row.Type == rabbit.Classic:
+		q.setCounts(counts{row.Ready, row.Unacked}, at, 0)
 	default:
-		q.setCounts(counts{row.Ready, row.Unacked}, at, row.Type != rabbit.Classic)
+		q.setCounts(counts{row.Ready, row.Unacked}, at, quorumLag)
 	}
 	q.ignoreStats = q.err != nil
 }
 
-// applyStats takes a row of the statistics database.
-func (q *queue) applyStats(row rabbit.Queue, at time.Time) {
+// applyStats takes a row of the statistics database, to which classic queues report at that interval.
+func (q *queue) applyStats(row rabbit.Queue, at time.Time, statsInterval time.Duration) {
 	if at.Before(q.readAt) || q.ignoreStats {
 		return
 	}
@@ -119,14 +129,18 @@ func (q *queue) applyStats(row rabbit.Queue, at time.Time) {
 	if !row.Counted {
 		return
 	}
+	lag := quorumLag
+	if row.Type == rabbit.Classic {
+		lag = statsLag(statsInterval) + time.Second
+	}
 	c := counts{row.Ready, row.Unacked}
 	changed := c != q.lastStats
 	q.lastStats = c
 	// The statistics trail the totals, so old statistics must not replace newer totals.
-	confirmsLateCounts := q.late && c == q.counts
-	hasRecentCounts := q.err == nil && at.Sub(q.readAt) < settleTime
+	confirmsLateCounts := !q.live() && c == q.counts
+	hasRecentCounts := q.err == nil && at.Sub(q.readAt) < lag
 	if changed || confirmsLateCounts || !hasRecentCounts {
-		q.setCounts(c, at, true)
+		q.setCounts(c, at, lag)
 	}
 }
 
@@ -137,11 +151,9 @@ func (q *queue) describe(row rabbit.Queue, at time.Time) {
 		q.noteActivity(at)
 	}
 	q.kind, q.leader, q.seenAt = row.Type, row.Leader, later(q.seenAt, at)
-	// A passive declare would renew a classic queue's expiry, and is refused on an exclusive one.
-	q.safeToDeclare = row.Type == rabbit.Quorum || row.Type == rabbit.Classic && !row.MayExpire && !row.Exclusive
 }
 
-func (q *queue) setCounts(c counts, at time.Time, late bool) {
+func (q *queue) setCounts(c counts, at time.Time, lag time.Duration) {
 	hadFault := q.err != nil && q.exists() && !errors.Is(q.err, errUnread)
 	if hadFault {
 		q.recoveredAt = at
@@ -149,20 +161,21 @@ func (q *queue) setCounts(c counts, at time.Time, late bool) {
 	if q.err != nil || c != q.counts {
 		q.noteActivity(at)
 		// An ack gives no idle worker a job. Late counts could hide a delivery behind one.
-		bothLive := q.err == nil && !q.late && !late
+		bothLive := q.err == nil && q.live() && lag == 0
 		onlyAcks := q.ready == 0 && c.ready == 0 && c.unacked < q.unacked
 		if !bothLive || !onlyAcks {
 			q.takenAt = at
 		}
 	}
-	q.err, q.counts, q.late, q.readAt = nil, c, late, at
+	q.traffic.noteCounts(q.counts, c, at)
+	q.err, q.counts, q.lag, q.readAt = nil, c, lag, at
 }
 
 // applyProbe takes the answer to a passive declare. Only a positive one raises
 // the count, because a slow quorum queue answers zero.
 func (q *queue) applyProbe(p rabbit.Probe) {
 	q.probeErr = p.Err
-	if countsAreNewer := !q.late && !p.At.After(q.readAt); countsAreNewer {
+	if countsAreNewer := q.live() && !p.At.After(q.readAt); countsAreNewer {
 		p = rabbit.Probe{}
 	}
 	differsFromCounts := p.Ready > 0 && p.Ready != q.ready

@@ -53,7 +53,7 @@ func withRig(t *testing.T, version string, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, version: version, overrides: map[string]http.HandlerFunc{}, dialled: map[string]int{}}
 		r.fake = &fake{
-			old: version == "3.10.8", tags: []string{"monitoring"},
+			old: version == "3.10.8", tags: []string{"monitoring"}, bootedAt: time.Now().Add(-time.Hour),
 			queues: map[string]*fakeQueue{}, channels: map[string]*fakeChannel{},
 		}
 		r.connect(func(*Config) {})
@@ -146,13 +146,14 @@ func (r *rig) restore() { r.with(func() { clear(r.overrides) }) }
 
 func hang(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() }
 
-// fixture returns a reply that the real broker gave. Of a page, it returns the items.
+// fixture returns a reply that the real broker gave, as if in the fake's vhost. Of a page, it returns the items.
 func (r *rig) fixture(name string) string {
 	r.Helper()
 	data, err := os.ReadFile(filepath.Join("testdata", r.version, name+".json"))
 	if err != nil {
 		r.Fatal(err)
 	}
+	data = regexp.MustCompile(`"vhost":"\w+"`).ReplaceAll(data, []byte(`"vhost":"jobs"`))
 	if page := regexp.MustCompile(`"items":(\[.*\]),"page"`).FindSubmatch(data); page != nil {
 		return string(page[1])
 	}

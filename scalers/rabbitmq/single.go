@@ -119,6 +119,6 @@ func (p *poller) applySingle(q *queue, got rabbit.Result[singleReply]) {
 		// Without statistics only the totals have counts, and they are growing old.
 		q.fail(p.totalsTrouble(), at)
 	default:
-		q.applyStats(reply.row, at)
+		q.applyStats(reply.row, at, p.cluster.StatsInterval())
 	}
 }

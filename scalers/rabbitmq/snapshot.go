@@ -30,11 +30,15 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 			continue
 		}
 		snap.Queues = append(snap.Queues, scalers.Queue{Name: q.name, Waiting: q.waiting(), Running: q.unacked})
-		if q.unsure() {
+		if q.unsure() || q.busyBetweenReadings(now) {
 			snap.Unsure, snap.UnsureSince = true, earlier(snap.UnsureSince, q.trueAt())
 		}
 		snap.Recovering = snap.Recovering || s.recovering(q, now)
 		state.add(q)
+	}
+	split := s.cluster.Split()
+	if split != nil && !slices.ContainsFunc(snap.Queues, hasWork) {
+		return scalers.Snapshot{Err: fmt.Errorf("%w, so there may be work that it does not show", split)}
 	}
 	if state.empty {
 		sel.emptyAt = state.countedAt
@@ -42,13 +46,18 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 	workers, held := state.workers()
 	snap.Workers, snap.Clients, snap.FailedDefences = workers, state.reading.clients, s.failedDefences(sel)
 	snap.Untraced = cmp.Or(s.tracer.trouble(), sel.shortfall.observe(state.running, held, now, state.reading))
+	if split != nil {
+		snap.Untraced = split.Error()
+	}
 	return snap
 }
+
+func hasWork(q scalers.Queue) bool { return q.Waiting > 0 || q.Running > 0 }
 
 // recovering reports whether the queue's workers may still be reconnecting, or its
 // counts may still describe a time before this source first read them.
 func (s *source) recovering(q *queue, now time.Time) bool {
-	return now.Sub(q.recoveredAt) < reconnectTime || q.late && now.Sub(s.connectedAt) < settleTime
+	return now.Sub(q.recoveredAt) < reconnectTime || now.Sub(s.connectedAt) < q.lag
 }
 
 // failedDefences names the safeguards of the selected queues that do not work at the moment.
@@ -60,7 +69,11 @@ func (s *source) failedDefences(sel *selection) (failed []scalers.FailedDefence)
 			break
 		}
 	}
-	if trouble := s.tracer.trouble(); trouble != "" && !errors.Is(s.tracer.err, errNotTraced) {
+	trouble := s.tracer.trouble()
+	if trouble == "" && s.sampler.err != nil {
+		trouble = "cannot read the queues' counters, which show short jobs and basic.get: " + s.sampler.err.Error()
+	}
+	if trouble != "" && !errors.Is(s.tracer.err, errNotTraced) {
 		failed = append(failed, scalers.FailedDefence{Name: "channel-tracing", Cause: trouble})
 	}
 	return failed

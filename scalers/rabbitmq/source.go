@@ -30,9 +30,11 @@ type source struct {
 	api        *rabbit.Client
 	background *rabbit.Background
 
+	cluster *rabbit.Cluster
 	catalog *catalog
 	poller  *poller
 	tracer  *tracer
+	sampler *sampler
 	prober  prober
 
 	// connectedAt is the first Read that worked, and recoveredAt the first after one that failed.
@@ -47,13 +49,16 @@ func New(cfg Config) scalers.Source {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
 	api, background, catalog := rabbit.NewClient(rabbit.Config(cfg)), rabbit.NewBackground(), newCatalog()
+	cluster := rabbit.NewCluster(api, background)
 	return &source{
 		vhost:      cfg.Vhost,
 		api:        api,
 		background: background,
+		cluster:    cluster,
 		catalog:    catalog,
-		poller:     newPoller(api, background, catalog),
+		poller:     newPoller(api, background, cluster, catalog),
 		tracer:     newTracer(api, background),
+		sampler:    &sampler{api: api, background: background, catalog: catalog},
 		prober:     rabbit.NewProber(rabbit.Config(cfg), background),
 	}
 }
@@ -76,6 +81,10 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	}
 	s.noteSuccess(r.start)
 	s.trace(ctx, r)
+	if s.tracer.user.Monitors {
+		s.cluster.Poll(ctx, r.deadline(60))
+	}
+	s.sampler.poll(r.start, s.tracer.reading.hasPollers())
 	s.probe(r, pace)
 
 	snapshots := make([]scalers.Snapshot, len(queries))
@@ -130,7 +139,7 @@ func (s *source) trace(ctx context.Context, r *round) {
 // collectChannels takes in a new reading of the channels, and tells the queues what it shows of them.
 func (s *source) collectChannels() {
 	before := s.tracer.reading
-	if !s.tracer.collect() {
+	if !s.tracer.collect(s.cluster.StatsInterval()) {
 		return
 	}
 	reading := s.tracer.reading
@@ -139,18 +148,25 @@ func (s *source) collectChannels() {
 			q.lostConsumerAt = reading.at
 		}
 	}
-	// Short jobs can fall between all of a queue's late counts, but not between its channels' counters.
-	// Backdate the delivery only 4 s, so that the queue stays uncertain until new statistics arrive.
-	const backdate = 4 * time.Second
+	deliveries := map[*queue]int{}
 	for _, ch := range reading.channels {
-		if !ch.gotDelivery || ch.polls || len(ch.queues) != 1 {
+		if ch.newDeliveries == 0 {
 			continue
 		}
+		onOneQueue := len(ch.queues) == 1 && !ch.onUnknownQueue()
 		for name := range ch.queues {
-			if q := s.catalog.queues[name]; q != nil {
-				q.noteActivity(reading.at.Add(-backdate))
+			switch q := s.catalog.queues[name]; {
+			case q == nil:
+			case onOneQueue:
+				deliveries[q] += ch.newDeliveries
+			default:
+				// Only the queue's own counters can say whether the deliveries were its own.
+				q.traffic.follow(reading.at)
 			}
 		}
+	}
+	for q, n := range deliveries {
+		q.applyChannelDeliveries(n, before, reading)
 	}
 }
 
@@ -159,11 +175,21 @@ func (s *source) probe(r *round, pace rabbit.Pace) {
 	listedEveryPoll := pace.ListInterval <= rabbit.EveryPoll
 	askedEveryPoll := pace.LiveSingles && pace.SingleInterval <= rabbit.EveryPoll && !s.poller.totalsOnlyInLists
 	for _, q := range r.wanted() {
-		alwaysLive := !q.late && (listedEveryPoll || askedEveryPoll)
+		alwaysLive := q.live() && (listedEveryPoll || askedEveryPoll)
 		var answer rabbit.Probe
-		if q.err == nil && q.safeToDeclare && !alwaysLive {
+		if q.err == nil && s.safeToDeclare(q) && !alwaysLive {
 			answer = s.prober.Ask(q.name, r.start)
 		}
 		q.applyProbe(answer)
 	}
+}
+
+// safeToDeclare reports whether a passive declare leaves the queue as it is. It
+// would renew a classic queue's expiry, which only the queue's details rule out.
+func (s *source) safeToDeclare(q *queue) bool {
+	if q.kind == rabbit.Classic {
+		// Among many queues the details are not kept up to date.
+		return q.traffic.details.Permanent && s.catalog.fewInUse()
+	}
+	return q.kind == rabbit.Quorum
 }

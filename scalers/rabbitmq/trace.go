@@ -13,8 +13,6 @@ const (
 	// traceInterval is how often the channels are read, unless that takes more than traceShare of a broker's core.
 	traceInterval = 2 * time.Second
 	traceShare    = 0.005
-	// statsLag is how late a channel's statistics can be, with a margin.
-	statsLag = 11 * time.Second
 	// userInterval is how soon a change to the user's tags is noticed.
 	userInterval = 30 * time.Second
 )
@@ -109,7 +107,7 @@ func (r traceReply) hasNewConnection() bool {
 }
 
 // collect takes in a reading that has ended, and reports whether there is a new one.
-func (t *tracer) collect() bool {
+func (t *tracer) collect(statsInterval time.Duration) bool {
 	got, ok := t.call.Collect()
 	if !ok {
 		t.dropStaleReading()
@@ -125,7 +123,7 @@ func (t *tracer) collect() bool {
 	}
 	t.labels = reply.labels
 	t.cost.Record(got.Took, len(reply.channels)+len(reply.consumers))
-	t.reading = t.reading.next(reply, t.call.Started())
+	t.reading = t.reading.next(reply, t.call.Started(), statsLag(statsInterval))
 	return true
 }
 

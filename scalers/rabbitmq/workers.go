@@ -21,6 +21,8 @@ type queryState struct {
 	countedAt time.Time
 	// empty means that the counts rule out a held message.
 	empty bool
+	// polled means that workers take from the queues with basic.get.
+	polled bool
 	// takenAt is the last sign, from the queues or their channels, that a message was taken.
 	takenAt time.Time
 }
@@ -31,7 +33,20 @@ func (s *queryState) add(q *queue) {
 	s.countedAt = earlier(s.countedAt, q.trueAt())
 	s.empty = s.empty && q.empty()
 	s.takenAt = later(s.takenAt, q.takenAt)
+	s.polled = s.polled || s.isPolled(q)
 }
+
+func (s *queryState) isPolled(q *queue) bool {
+	// Until its counters have been read, messages that are held without a consumer are the only sign.
+	if q.traffic.sampledAt.IsZero() {
+		return q.unacked > 0 && s.reading.consumerCounts[q.name] == 0
+	}
+	return q.traffic.sampledAt.Sub(q.traffic.polledAt) < pollerMemory
+}
+
+// polls reports whether the connection may be polling a selected queue. RabbitMQ
+// says which channels poll and which queues are polled, but not which polls which.
+func (s *queryState) polls(c *connection) bool { return s.polled && s.reading.isPoller(c) }
 
 // workers returns the connections that concern the query, and how many of its messages they may hold.
 func (s *queryState) workers() (workers []scalers.Worker, held int) {
@@ -59,8 +74,10 @@ func (s *queryState) connections() []*connection {
 	for _, q := range s.selection.queues {
 		found = append(found, s.reading.byQueue[q.name]...)
 	}
-	if !s.empty {
-		found = append(found, s.reading.onUnknownQueue...)
+	for _, c := range s.reading.onUnknownQueue {
+		if !s.empty || s.polls(c) {
+			found = append(found, c)
+		}
 	}
 	// A pod is busy whichever of its connections holds a job.
 	peers := map[string]bool{}
@@ -92,7 +109,7 @@ func (s *queryState) knownIdle(ch *channel) bool {
 			return false
 		}
 		// Only the selected queues are sure to have been read lately.
-		newerThanChannels := !q.late && !q.readAt.Before(s.reading.at)
+		newerThanChannels := q.live() && !q.readAt.Before(s.reading.at)
 		if !newerThanChannels && !s.selection.has(name) {
 			return false
 		}
@@ -103,6 +120,9 @@ func (s *queryState) knownIdle(ch *channel) bool {
 func (s *queryState) worker(c *connection, caughtUp bool) scalers.Worker {
 	w := scalers.Worker{ID: c.name, Address: c.address(), Label: c.label}
 	w.Listening, w.AutoAck, w.Slots = s.subscriptions(c)
+	if s.polls(c) {
+		w.Listening, w.Slots = true, 0
+	}
 	var selected, other int
 	for _, ch := range c.channels {
 		mayHoldSelected := !s.empty && (s.onSelectedQueue(ch) || ch.onUnknownQueue())

@@ -195,7 +195,7 @@ func TestShortJobsDoNotHideALongOneOnTheSameConnection(t *testing.T) {
 			r.finish("w", "a")
 			r.poll(named("a"))
 		}
-		if job := worker(r.poll(named("a")), "w").Jobs[0]; time.Since(job.Started) < 15*time.Second || time.Since(job.Renewed) > statsLag {
+		if job := worker(r.poll(named("a")), "w").Jobs[0]; time.Since(job.Started) < 15*time.Second || time.Since(job.Renewed) > channelLag+time.Second {
 			r.Errorf("at %v: %+v", time.Now(), job)
 		}
 	})
@@ -297,7 +297,7 @@ func TestJobIsNeverDatedLaterThanItBegan(t *testing.T) {
 				r.after(pause, named("a"))
 				began := time.Now()
 				r.take("w", "a")
-				r.after(quorumLag, named("a"))
+				r.after(publishLag, named("a"))
 				r.throughout(time.Minute, func(s scalers.Snapshot) bool {
 					w, since := worker(s, "w"), time.Now()
 					if w.Unsure {

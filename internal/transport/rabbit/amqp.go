@@ -5,17 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
+
+// maxAMQPReply is far more than a login or a declare is answered with.
+const maxAMQPReply = 256 << 10
 
 var errDeclareRefused = errors.New("the RabbitMQ user has no permission on the queue, which a passive declare needs from 4.2.6")
 
 // A session is one AMQP connection. The library's calls take no context, so
 // closing the socket is what ends one that hangs.
 type session struct {
-	socket  net.Conn
+	socket  *limitedConn
 	conn    *amqp.Connection
 	channel *amqp.Channel
 	release func() bool
@@ -35,11 +39,11 @@ func connect(ctx context.Context, cfg Config) (*session, error) {
 			if err != nil {
 				return nil, err
 			}
-			s.socket = socket
+			s.socket = &limitedConn{Conn: socket}
 			// The delay leaves time to close the connection properly, which spares the broker's log a warning.
 			s.release = context.AfterFunc(ctx, func() { time.AfterFunc(probeInterval, s.closeSocket) })
 			// The library lifts this deadline once the handshake is done.
-			return socket, socket.SetDeadline(time.Now().Add(probeTimeout))
+			return s.socket, socket.SetDeadline(time.Now().Add(probeTimeout))
 		},
 	}
 	conn, err := amqp.DialConfig(cfg.AMQPURL, settings)
@@ -67,6 +71,7 @@ func amqpError(err error) error {
 
 func (s *session) declare(name string) (int, error) {
 	defer time.AfterFunc(probeTimeout, s.closeSocket).Stop()
+	s.socket.received.Store(0)
 	// A refused declare closes its channel.
 	if s.channel == nil || s.channel.IsClosed() {
 		channel, err := s.conn.Channel()
@@ -96,4 +101,20 @@ func (s *session) close() {
 	}
 	s.release()
 	s.closeSocket()
+}
+
+// A limitedConn fails once it has received maxAMQPReply bytes since the last
+// declare, because the library would keep a string of up to 2 GiB.
+type limitedConn struct {
+	net.Conn
+	received atomic.Int64
+}
+
+func (c *limitedConn) Read(p []byte) (int, error) {
+	if c.received.Load() > maxAMQPReply {
+		return 0, errors.New("the AMQP reply is too long")
+	}
+	n, err := c.Conn.Read(p)
+	c.received.Add(int64(n))
+	return n, err
 }

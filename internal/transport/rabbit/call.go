@@ -2,8 +2,11 @@ package rabbit
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/panics"
 )
 
 // A Background owns the goroutines that talk to one broker, which may outlive the poll that started them.
@@ -11,12 +14,14 @@ type Background struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	group  sync.WaitGroup
+	// catcher turns a panic in one of them into an error of this broker.
+	catcher *panics.Catcher
 }
 
 // NewBackground returns a Background that the caller must stop.
 func NewBackground() *Background {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Background{ctx: ctx, cancel: cancel}
+	return &Background{ctx: ctx, cancel: cancel, catcher: panics.NewCatcher(slog.Default())}
 }
 
 // Stop ends the goroutines, and waits for them.
@@ -58,8 +63,12 @@ func (c *Call[T]) Start(b *Background, request func(context.Context) (T, error))
 	c.started, c.pending, c.done = started, pending, done
 	b.group.Go(func() {
 		defer close(done)
-		value, err := request(b.ctx)
-		pending <- Result[T]{value, err, time.Since(started)}
+		var result Result[T]
+		if err := b.catcher.Catch(func() { result.Value, result.Err = request(b.ctx) }); err != nil {
+			result.Err = err
+		}
+		result.Took = time.Since(started)
+		pending <- result
 	})
 }
 

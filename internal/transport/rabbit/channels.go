@@ -5,14 +5,28 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
-	channelsQuery = "columns=name,messages_unacknowledged,connection_details," +
-		"message_stats.deliver_get,message_stats.get,message_stats.get_empty"
+	counterColumns   = "message_stats.deliver_get,message_stats.get,message_stats.get_no_ack,message_stats.get_empty"
+	channelsQuery    = "columns=name,vhost,messages_unacknowledged,connection_details," + counterColumns
 	consumersQuery   = "columns=queue,channel_details,ack_required,prefetch_count"
-	connectionsQuery = "columns=name,user_provided_name"
+	connectionsQuery = "columns=name,vhost,user_provided_name"
+
+	// maxLabel is how much is kept of a connection's label. Any client can choose
+	// a long one, so that must not fail the whole list.
+	maxLabel = 512
+
+	// CounterInterval is how often [Counters] are renewed, whatever collect_statistics_interval says.
+	CounterInterval = 5 * time.Second
 )
+
+// Counters are totals over the life of a channel or a queue.
+type Counters struct {
+	// Deliveries counts the messages handed out, and Polls the calls of basic.get.
+	Deliveries, Polls uint64
+}
 
 // A ChannelID names a channel and where it comes from.
 type ChannelID struct {
@@ -27,8 +41,7 @@ type Channel struct {
 	// Counted is false, and the rest is zero, until the channel has first reported.
 	Counted bool
 	Unacked int
-	// Deliveries counts the messages that it has ever been given, and Polls its calls of basic.get.
-	Deliveries, Polls uint64
+	Counters
 }
 
 // A Consumer is the subscription of a channel to a queue.
@@ -81,17 +94,20 @@ func channelID(name, connection, peer string) ChannelID {
 	return ChannelID{Name: name, Connection: cmp.Or(connection, prefix), Peer: peer}
 }
 
-// messageStats are counters that only rise. Both channels and queues have them.
 type messageStats struct {
-	Deliveries uint64 `json:"deliver_get"`
-	Gets       uint64 `json:"get"`
-	EmptyGets  uint64 `json:"get_empty"`
+	Deliveries  uint64 `json:"deliver_get"`
+	Gets        uint64 `json:"get"`
+	AutoAckGets uint64 `json:"get_no_ack"`
+	EmptyGets   uint64 `json:"get_empty"`
 }
 
-func (s messageStats) polls() uint64 { return s.Gets + s.EmptyGets }
+func (s messageStats) counters() Counters {
+	return Counters{Deliveries: s.Deliveries, Polls: s.Gets + s.AutoAckGets + s.EmptyGets}
+}
 
 type channelRow struct {
 	Name       string           `json:"name"`
+	Vhost      string           `json:"vhost"`
 	Unacked    optional[uint32] `json:"messages_unacknowledged"`
 	Connection optional[struct {
 		Name     optional[string] `json:"name"`
@@ -100,18 +116,22 @@ type channelRow struct {
 	Stats optional[messageStats] `json:"message_stats"`
 }
 
-func (r channelRow) parse() Channel {
-	connection, stats := r.Connection.value, r.Stats.value
+func (r channelRow) textSize() int {
+	return len(r.Name) + len(r.Connection.value.Name.value) + len(r.Connection.value.PeerHost.value)
+}
+
+func (r channelRow) parse(vhost string) (Channel, error) {
+	connection := r.Connection.value
 	return Channel{
 		ChannelID: channelID(r.Name, connection.Name.value, connection.PeerHost.value),
-		Counted:   r.Unacked.ok, Unacked: int(r.Unacked.value),
-		Deliveries: stats.Deliveries, Polls: stats.polls(),
-	}
+		Counted:   r.Unacked.ok, Unacked: int(r.Unacked.value), Counters: r.Stats.value.counters(),
+	}, checkRow(r.Name, r.Vhost, vhost)
 }
 
 type consumerRow struct {
 	Queue struct {
-		Name string `json:"name"`
+		Name  string `json:"name"`
+		Vhost string `json:"vhost"`
 	} `json:"queue"`
 	Channel optional[struct {
 		Name       optional[string] `json:"name"`
@@ -122,25 +142,39 @@ type consumerRow struct {
 	Prefetch    optional[uint16] `json:"prefetch_count"`
 }
 
-func (r consumerRow) parse() Consumer {
+func (r consumerRow) textSize() int {
+	channel := r.Channel.value
+	return len(r.Queue.Name) + len(channel.Name.value) + len(channel.Connection.value) + len(channel.PeerHost.value)
+}
+
+func (r consumerRow) parse(vhost string) (Consumer, error) {
 	channel := r.Channel.value
 	return Consumer{
 		Channel: channelID(channel.Name.value, channel.Connection.value, channel.PeerHost.value),
 		Queue:   r.Queue.Name, AutoAck: r.AckRequired.ok && !r.AckRequired.value, Prefetch: int(r.Prefetch.value),
-	}
+	}, checkRow(r.Queue.Name, r.Queue.Vhost, vhost)
 }
 
 type connectionRow struct {
 	Name  string           `json:"name"`
+	Vhost string           `json:"vhost"`
 	Label optional[string] `json:"user_provided_name"`
 }
 
-func (r connectionRow) parse() Connection { return Connection{Name: r.Name, Label: r.Label.value} }
+func (r connectionRow) label() string { return r.Label.value[:min(len(r.Label.value), maxLabel)] }
+
+func (r connectionRow) textSize() int { return len(r.Name) + len(r.label()) }
+
+func (r connectionRow) parse(vhost string) (Connection, error) {
+	return Connection{Name: r.Name, Label: strings.Clone(r.label())}, checkRow(r.Name, r.Vhost, vhost)
+}
 
 type userRow struct {
 	Tags optional[[]string] `json:"tags"`
 }
 
-func (r userRow) parse() User {
-	return User{Monitors: slices.Contains(r.Tags.value, "monitoring") || slices.Contains(r.Tags.value, "administrator")}
+func (userRow) textSize() int { return 0 }
+
+func (r userRow) parse(string) (User, error) {
+	return User{Monitors: slices.Contains(r.Tags.value, "monitoring") || slices.Contains(r.Tags.value, "administrator")}, nil
 }

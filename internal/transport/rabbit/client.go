@@ -1,14 +1,20 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/busyhold/busyhold/internal/panics"
 )
 
 const (
@@ -17,12 +23,16 @@ const (
 	maxConnections = 8
 	// maxErrorBody is how much of a refusal is searched for its reason.
 	maxErrorBody = 4 << 10
+	maxHeaders   = 64 << 10
+	// retryOversizedAfter is how long a list that was too large is not asked for again.
+	retryOversizedAfter = 15 * time.Second
 )
 
 // A Client calls the management API. It is safe for concurrent use.
 type Client struct {
 	http                        *http.Client
 	base, vhost, user, password string
+	oversized                   oversizedLists
 }
 
 // NewClient returns a client that connects at its first request.
@@ -30,11 +40,12 @@ func NewClient(cfg Config) *Client {
 	return &Client{
 		http: &http.Client{
 			Transport: &http.Transport{
-				DialContext:         cfg.Dial,
-				TLSClientConfig:     cfg.TLS.Clone(),
-				TLSHandshakeTimeout: RequestTimeout,
-				MaxConnsPerHost:     maxConnections,
-				MaxIdleConnsPerHost: maxConnections,
+				DialContext:            catchingPanics(cfg.Dial),
+				MaxResponseHeaderBytes: maxHeaders,
+				TLSClientConfig:        cfg.TLS.Clone(),
+				TLSHandshakeTimeout:    RequestTimeout,
+				MaxConnsPerHost:        maxConnections,
+				MaxIdleConnsPerHost:    maxConnections,
 				// RabbitMQ closes idle connections after five seconds.
 				IdleConnTimeout: 4 * time.Second,
 				// Compressing would cost the broker more than it saves.
@@ -47,6 +58,15 @@ func NewClient(cfg Config) *Client {
 		vhost:    cfg.Vhost,
 		user:     cfg.Username,
 		password: cfg.Password,
+	}
+}
+
+// catchingPanics guards a function that net/http calls on a goroutine of its own.
+func catchingPanics(dial dialFunc) dialFunc {
+	catcher := panics.NewCatcher(slog.Default())
+	return func(ctx context.Context, network, addr string) (conn net.Conn, err error) {
+		panicked := catcher.Catch(func() { conn, err = dial(ctx, network, addr) })
+		return conn, cmp.Or(panicked, err)
 	}
 }
 
@@ -75,6 +95,9 @@ func (c *Client) get(ctx context.Context, query string, path []string, read func
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 		return statusError(resp.StatusCode, string(body), c.vhost)
 	}
+	if age := resp.Header.Get("Age"); age != "" && age != "0" {
+		return fmt.Errorf("%w: it comes from a cache; %s", ErrWrongReply, checkProxy)
+	}
 	body := &replyBody{Reader: resp.Body}
 	err = read(body)
 	if body.err != nil {
@@ -91,12 +114,15 @@ func (c *Client) newRequest(ctx context.Context, query string, path []string) (*
 		}
 		segments = append(segments, url.PathEscape(name))
 	}
+	// RabbitMQ ignores the last parameter, which gets past a cache that ignores Cache-Control.
+	query = fmt.Sprintf("%s&_=%d", query, time.Now().UnixMilli())
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.Join(segments, "/")+"?"+query, nil)
 	if err != nil {
 		return nil, errors.New("the management URL is not valid")
 	}
 	req.SetBasicAuth(c.user, c.password)
 	req.Header.Set("User-Agent", "busyhold")
+	req.Header.Set("Cache-Control", "no-cache")
 	return req, nil
 }
 
@@ -112,4 +138,35 @@ func (b *replyBody) Read(p []byte) (int, error) {
 		b.err = err
 	}
 	return n, err
+}
+
+// oversizedLists remembers the lists that were too large, so that reading them
+// again at every poll does not take the time and memory of other brokers.
+type oversizedLists struct {
+	mu     sync.Mutex
+	byPath map[string]oversizedList
+}
+
+type oversizedList struct {
+	err error
+	at  time.Time
+}
+
+func (o *oversizedLists) add(path []string, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.byPath == nil {
+		o.byPath = map[string]oversizedList{}
+	}
+	o.byPath[strings.Join(path, "/")] = oversizedList{err, time.Now()}
+}
+
+// check returns the list's last error until it is time to try again.
+func (o *oversizedLists) check(path []string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if last := o.byPath[strings.Join(path, "/")]; time.Since(last.at) < retryOversizedAfter {
+		return last.err
+	}
+	return nil
 }

@@ -16,5 +16,7 @@ type Config struct {
 	Username, Password     string
 	Vhost                  string
 	TLS                    *tls.Config
-	Dial                   func(ctx context.Context, network, addr string) (net.Conn, error)
+	Dial                   dialFunc
 }
+
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)

@@ -4,43 +4,145 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
 
-// maxReply is room for some 200,000 queues or channels.
-const maxReply = 64 << 20
+// Replies are decoded a row at a time, so these limits bound the memory that one can take.
+const (
+	// MaxRows is the most queues, channels, consumers or connections in one vhost.
+	MaxRows = 50_000
+	// maxReply and maxRow are in bytes of JSON.
+	maxReply = 64 << 20
+	maxRow   = 256 << 10
+	// maxRowText and maxText bound the names that are kept from a row, and from a whole reply.
+	maxRowText = 2 << 10
+	maxText    = 6 << 20
+)
+
+var (
+	errLongReply = fmt.Errorf("%w of %d MiB", ErrTooLarge, maxReply>>20)
+	errLongRow   = fmt.Errorf("%w of %d KiB for one row", ErrTooLarge, maxRow>>10)
+	errManyRows  = fmt.Errorf("%w of %d rows", ErrTooLarge, MaxRows)
+	errLongNames = fmt.Errorf("%w of %d KiB of names in one row, or %d MiB in all", ErrTooLarge, maxRowText>>10, maxText>>20)
+)
 
 // A row is a JSON object of the management API, which callers get as a T.
 type row[T any] interface {
-	parse() T
+	// parse fails if the row is not about something in that vhost.
+	parse(vhost string) (T, error)
+	// textSize is the length of the strings that parse keeps.
+	textSize() int
 }
 
 // getOne reads a resource that is a single object.
-func getOne[R row[T], T any](ctx context.Context, c *Client, query string, path ...string) (T, error) {
-	var r R
-	err := c.get(ctx, query, path, func(body io.Reader) error { return decode(body, &r) })
-	return r.parse(), err
+func getOne[R row[T], T any](ctx context.Context, c *Client, query string, path ...string) (value T, err error) {
+	err = c.get(ctx, query, path, func(body io.Reader) error {
+		d := newDecoder(body)
+		if value, err = decodeRow[R](d, c.vhost); err != nil {
+			return err
+		}
+		return d.end()
+	})
+	return value, err
 }
 
 // getList reads a resource that is a list of objects.
 func getList[R row[T], T any](ctx context.Context, c *Client, query string, path ...string) (list []T, err error) {
-	var rows []R
-	err = c.get(ctx, query, path, func(body io.Reader) error { return decode(body, &rows) })
-	for _, r := range rows {
-		list = append(list, r.parse())
+	if err := c.oversized.check(path); err != nil {
+		return nil, err
+	}
+	err = c.get(ctx, query, path, func(body io.Reader) error {
+		list, err = decodeList[R](newDecoder(body), c.vhost)
+		return err
+	})
+	if errors.Is(err, ErrTooLarge) {
+		c.oversized.add(path, err)
 	}
 	return list, err
 }
 
-func decode[T any](body io.Reader, into *T) error {
-	data, err := io.ReadAll(io.LimitReader(body, maxReply+1))
-	if len(data) > maxReply {
-		return fmt.Errorf("the management API's reply is over the limit of %d MiB", maxReply>>20)
+func decodeList[R row[T], T any](d *decoder, vhost string) ([]T, error) {
+	if err := d.expect('['); err != nil {
+		return nil, err
 	}
-	// The decoder's own error could quote the reply.
-	if err != nil || json.Unmarshal(data, &into) != nil || into == nil {
+	var list []T
+	for d.json.More() {
+		if len(list) == MaxRows {
+			return nil, errManyRows
+		}
+		value, err := decodeRow[R](d, vhost)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, value)
+	}
+	if err := d.expect(']'); err != nil {
+		return nil, err
+	}
+	return list, d.end()
+}
+
+func decodeRow[R row[T], T any](d *decoder, vhost string) (none T, err error) {
+	var r *R
+	if err := d.json.Decode(&r); err != nil || r == nil {
+		return none, d.failure()
+	}
+	d.body.N = min(maxRow, maxReply-d.json.InputOffset())
+	size := (*r).textSize()
+	d.text += size
+	if size > maxRowText || d.text > maxText {
+		return none, errLongNames
+	}
+	return (*r).parse(vhost)
+}
+
+// A decoder reads one reply within the limits.
+type decoder struct {
+	json *json.Decoder
+	body *io.LimitedReader // its limit is renewed after each row
+	text int
+}
+
+func newDecoder(body io.Reader) *decoder {
+	limited := &io.LimitedReader{R: body, N: maxRow}
+	return &decoder{json: json.NewDecoder(limited), body: limited}
+}
+
+func (d *decoder) expect(delimiter json.Delim) error {
+	if token, err := d.json.Token(); err != nil || token != delimiter {
+		return d.failure()
+	}
+	return nil
+}
+
+// end checks that nothing follows. Reading to the end also lets the connection be used again.
+func (d *decoder) end() error {
+	if _, err := d.json.Token(); !errors.Is(err, io.EOF) || d.body.N <= 0 {
+		return d.failure()
+	}
+	return nil
+}
+
+// failure takes the place of the JSON decoder's own error, which could quote the reply.
+func (d *decoder) failure() error {
+	switch {
+	case d.body.N > 0:
 		return ErrNotAPI
+	case d.json.InputOffset() > maxReply-maxRow:
+		return errLongReply
+	}
+	return errLongRow
+}
+
+// checkRow fails a row that has no name, or that names another vhost than the one asked about.
+func checkRow(name, vhost, wantedVhost string) error {
+	if name == "" {
+		return ErrNotAPI
+	}
+	if vhost != "" && vhost != wantedVhost {
+		return fmt.Errorf("%w: it is about another vhost than %q; %s", ErrWrongReply, wantedVhost, checkProxy)
 	}
 	return nil
 }

@@ -23,8 +23,12 @@ var (
 	ErrWrongPassword = errors.New("RabbitMQ refused the login: wrong username or password")
 	ErrNotFound      = errors.New("the management API answered 404")
 	ErrNoStats       = errors.New("RabbitMQ's metrics collector is off")
+	ErrTooLarge      = errors.New("the management API's reply is over the limit")
+	ErrWrongReply    = errors.New("the management API's reply does not answer the request")
 	ErrNotAPI        = errors.New("the reply is not from RabbitMQ's management API; check the management URL's port and path prefix")
 )
+
+const checkProxy = "check for a proxy that caches replies, rewrites paths or decodes %2F"
 
 var errBadRequest = fmt.Errorf("%w but status 400", ErrNoAnswer)
 

@@ -27,8 +27,8 @@ const (
 
 	// EveryPoll is the interval at or below which each poll gets new counts.
 	EveryPoll = 500 * time.Millisecond
-	// staleTotals is the interval beyond which the totals are no fresher than the statistics.
-	staleTotals = 3 * time.Second
+	// rareList is the interval beyond which queues hibernate between lists.
+	rareList = 3 * time.Second
 	// InUse is how long after it was last polled a query or a queue still counts as wanted.
 	InUse = 10 * time.Second
 )
@@ -70,6 +70,8 @@ type Demand struct {
 	SinglesSuffice bool
 	// Patterns means that a queue which does not exist yet may be wanted.
 	Patterns bool
+	// StatsInterval is how often the queues' statistics are renewed.
+	StatsInterval time.Duration
 }
 
 // A Pace says how often to make each kind of request.
@@ -94,9 +96,9 @@ func NewPace(d Demand, listCost time.Duration) Pace {
 		ListInterval:   Interval(listCost, share),
 		SingleInterval: Interval(time.Duration(d.Queues)*singleCost, share*singlesPart),
 	}
-	listIsStale := p.ListInterval > staleTotals
+	statsAreFresher := p.ListInterval > d.StatsInterval*3/5
 	p.LiveSingles = p.ListInterval > max(p.SingleInterval, EveryPoll)
-	p.AllSingles = p.LiveSingles && (d.SinglesLive || listIsStale)
+	p.AllSingles = p.LiveSingles && (d.SinglesLive || statsAreFresher)
 	if p.AllSingles {
 		p.ListInterval = Interval(listCost, sharePerQuery)
 	}
@@ -107,7 +109,7 @@ func NewPace(d Demand, listCost time.Duration) Pace {
 	switch {
 	case listOnlyConfirms:
 		p.SlowListInterval = Interval(listCost, confirmShare)
-	case !p.AllSingles && listIsStale && share < fullShare:
+	case !p.LiveSingles && p.ListInterval > rareList && share < fullShare:
 		p.SlowListInterval = 2 * p.ListInterval
 	default:
 		p.SlowListInterval = p.ListInterval

@@ -81,26 +81,32 @@ func (p *Prober) Ask(name string, now time.Time) Probe {
 }
 
 func (p *Prober) run(ctx context.Context) {
+	for pause := time.Duration(0); sleep(ctx, pause); pause = retryAfter {
+		var err error
+		panicked := p.background.catcher.Catch(func() { err = p.probeUntilFailure(ctx) })
+		p.recordConnection(cmp.Or(panicked, err))
+	}
+}
+
+// probeUntilFailure probes until ctx ends or no connection can be made.
+func (p *Prober) probeUntilFailure(ctx context.Context) (err error) {
 	var s *session
 	defer func() { s.close() }()
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		pause = probeInterval
+	for pause := time.Duration(0); sleep(ctx, pause); pause = probeInterval {
 		for _, name := range p.nextBatch(time.Now()) {
 			if s == nil || s.conn.IsClosed() {
 				s.close()
-				var err error
-				s, err = connect(ctx, p.cfg)
-				p.recordConnection(err)
-				if err != nil {
-					pause = retryAfter
-					break
+				if s, err = connect(ctx, p.cfg); err != nil {
+					return err
 				}
+				p.recordConnection(nil)
 			}
 			at := time.Now()
 			ready, err := s.declare(name)
 			p.record(name, Probe{ready, at, err})
 		}
 	}
+	return nil
 }
 
 // nextBatch returns the queues that have waited longest for their turn.

@@ -15,10 +15,10 @@ const (
 )
 
 const (
-	namesQuery = "disable_stats=true&columns=name,type"
-	statsQuery = "columns=name,type,state,messages_ready,messages_unacknowledged,leader,members,online," +
-		"exclusive,policy,operator_policy,arguments"
-	totalsQuery = "disable_stats=true&enable_queue_totals=true&" + statsQuery
+	namesQuery   = "disable_stats=true&columns=name,vhost,type"
+	statsQuery   = "columns=name,vhost,type,state,messages_ready,messages_unacknowledged,leader,members,online"
+	totalsQuery  = "disable_stats=true&enable_queue_totals=true&" + statsQuery
+	detailsQuery = "columns=name,vhost,exclusive,arguments,effective_policy_definition," + counterColumns
 )
 
 // A Queue is what the management API says of one queue.
@@ -32,10 +32,14 @@ type Queue struct {
 	// A quorum queue has a Leader, and a number of Members of which some are Online.
 	Leader          string
 	Members, Online int
+}
 
-	Exclusive bool
-	// MayExpire is set if it has x-expires, or a policy that could set an expiry.
-	MayExpire bool
+// QueueDetails are what only the statistics say of a queue.
+type QueueDetails struct {
+	Name string
+	Counters
+	// Permanent is set if the queue is known to have no expiry, and not to be exclusive.
+	Permanent bool
 }
 
 // QueueNames lists only the names and types. It asks the queues nothing, so it
@@ -50,13 +54,31 @@ func (c *Client) Totals(ctx context.Context) ([]Queue, error) { return c.queues(
 // QueueTotals asks one queue for its counts. RabbitMQ 3.10 sends none, and a node
 // that does not lead a quorum queue says zero, so only a classic queue's are of use.
 func (c *Client) QueueTotals(ctx context.Context, name string) (Queue, error) {
-	return getOne[queueRow](ctx, c, totalsQuery, "queues", c.vhost, name)
+	return c.queue(ctx, totalsQuery, name)
 }
 
 // QueueStats reads one queue from the statistics database, which is seconds
 // late, and goes on repeating the last counts of a queue that is down.
 func (c *Client) QueueStats(ctx context.Context, name string) (Queue, error) {
-	return getOne[queueRow](ctx, c, statsQuery, "queues", c.vhost, name)
+	return c.queue(ctx, statsQuery, name)
+}
+
+// QueueDetails reads one queue's counters and settings from the statistics database.
+func (c *Client) QueueDetails(ctx context.Context, name string) (QueueDetails, error) {
+	details, err := getOne[detailsRow](ctx, c, detailsQuery, "queues", c.vhost, name)
+	return details, cmp.Or(err, checkQueueName(details.Name, name))
+}
+
+func (c *Client) queue(ctx context.Context, query, name string) (Queue, error) {
+	queue, err := getOne[queueRow](ctx, c, query, "queues", c.vhost, name)
+	return queue, cmp.Or(err, checkQueueName(queue.Name, name))
+}
+
+func checkQueueName(name, wanted string) error {
+	if name != wanted {
+		return fmt.Errorf("%w: it is about another queue than %q; %s", ErrWrongReply, wanted, checkProxy)
+	}
+	return nil
 }
 
 func (c *Client) queues(ctx context.Context, query string) ([]Queue, error) {
@@ -78,6 +100,7 @@ func (c *Client) queues(ctx context.Context, query string) ([]Queue, error) {
 
 type queueRow struct {
 	Name    string           `json:"name"`
+	Vhost   string           `json:"vhost"`
 	Type    string           `json:"type"`
 	State   optional[string] `json:"state"`
 	Ready   optional[uint32] `json:"messages_ready"`
@@ -86,21 +109,39 @@ type queueRow struct {
 	Leader  optional[string]    `json:"leader"`
 	Members optional[[]present] `json:"members"`
 	Online  optional[[]present] `json:"online"`
-
-	Exclusive      optional[bool]   `json:"exclusive"`
-	Policy         optional[string] `json:"policy"`
-	OperatorPolicy optional[string] `json:"operator_policy"`
-	Arguments      optional[struct {
-		Expires present `json:"x-expires"`
-	}] `json:"arguments"`
 }
 
-func (r queueRow) parse() Queue {
-	hasPolicy := r.Policy.value != "" || r.OperatorPolicy.value != ""
+func (r queueRow) textSize() int {
+	return len(r.Name) + len(r.Type) + len(r.State.value) + len(r.Leader.value)
+}
+
+func (r queueRow) parse(vhost string) (Queue, error) {
 	return Queue{
 		Name: r.Name, Type: r.Type, State: r.State.value,
 		Ready: int(r.Ready.value), Unacked: int(r.Unacked.value), Counted: r.Ready.ok && r.Unacked.ok,
 		Leader: r.Leader.value, Members: len(r.Members.value), Online: len(r.Online.value),
-		Exclusive: r.Exclusive.value, MayExpire: hasPolicy || bool(r.Arguments.value.Expires),
-	}
+	}, checkRow(r.Name, r.Vhost, vhost)
+}
+
+type detailsRow struct {
+	Name      string                 `json:"name"`
+	Vhost     string                 `json:"vhost"`
+	Stats     optional[messageStats] `json:"message_stats"`
+	Exclusive optional[bool]         `json:"exclusive"`
+	Arguments optional[struct {
+		Expires present `json:"x-expires"`
+	}] `json:"arguments"`
+	// Policy merges the queue's policy and operator policy. It is nil until the queue has reported.
+	Policy *optional[struct {
+		Expires present `json:"expires"`
+	}] `json:"effective_policy_definition"`
+}
+
+func (r detailsRow) textSize() int { return len(r.Name) }
+
+func (r detailsRow) parse(vhost string) (QueueDetails, error) {
+	mayExpire := r.Policy == nil || r.Policy.value.Expires || r.Arguments.value.Expires
+	return QueueDetails{
+		Name: r.Name, Counters: r.Stats.value.counters(), Permanent: !bool(mayExpire) && !r.Exclusive.value,
+	}, checkRow(r.Name, r.Vhost, vhost)
 }

@@ -1,0 +1,126 @@
+package rabbitmq
+
+import (
+	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
+)
+
+const (
+	// pollerMemory is how long after its last basic.get a channel or a queue still counts as polled.
+	pollerMemory = 2 * time.Minute
+	// deliveryAge is how far a reported delivery is backdated. It may be older, but
+	// late counts have to stay in doubt until the counters are next renewed.
+	deliveryAge = 4 * time.Second
+)
+
+// traffic is what RabbitMQ's counters say of a queue. Short jobs can come and go
+// between two readings of its counts, but each one raises a counter of deliveries.
+type traffic struct {
+	// The deliveries that the counts showed are set against those that the
+	// channels report, and apart from that against those that the queue reports.
+	shownToChannels, shownToQueue shownDeliveries
+	// busyUntil is how long the queue counts as busy, for deliveries that its counts never showed.
+	busyUntil time.Time
+	// channelDeliveryAt is when a channel that is on this queue alone last reported a delivery.
+	channelDeliveryAt time.Time
+
+	// details are the queue's own counters and settings, as of sampledAt.
+	details   rabbit.QueueDetails
+	sampledAt time.Time
+	// requestedAt is when they were last asked for, and until followUntil they are asked for often.
+	requestedAt, followUntil time.Time
+	// polledAt is when its count of basic.get was last seen to rise.
+	polledAt time.Time
+}
+
+// shownDeliveries are those that a queue's counts have shown, and that a counter
+// has yet to report. They keep a job that was seen to end from counting again.
+type shownDeliveries struct {
+	count int
+	at    time.Time
+}
+
+// explain reports whether the counts have shown all of the deliveries that a counter reports since then.
+func (s *shownDeliveries) explain(deliveries int, since time.Time) bool {
+	if s.at.Before(since) {
+		s.count = 0
+	}
+	explained := deliveries <= s.count
+	s.count = max(0, s.count-deliveries)
+	return explained
+}
+
+// noteCounts records the deliveries that a change of the counts shows.
+func (t *traffic) noteCounts(before, after counts, at time.Time) {
+	deliveries := max(after.unacked-before.unacked, before.ready-after.ready)
+	if deliveries <= 0 {
+		return
+	}
+	t.shownToChannels = shownDeliveries{t.shownToChannels.count + deliveries, at}
+	t.shownToQueue = shownDeliveries{t.shownToQueue.count + deliveries, at}
+}
+
+// stayBusy keeps the queue busy until a counter that is read at that interval can show whether the work goes on.
+func (t *traffic) stayBusy(at time.Time, interval time.Duration) {
+	t.busyUntil = later(t.busyUntil, at.Add(rabbit.CounterInterval+interval+2*time.Second))
+}
+
+// follow has the queue's own counters read often for a while.
+func (t *traffic) follow(at time.Time) { t.followUntil = later(t.followUntil, at.Add(maxSampleGap)) }
+
+// busyBetweenReadings reports whether jobs are passing through the queue although its counts show none running.
+func (q *queue) busyBetweenReadings(now time.Time) bool {
+	return q.unacked == 0 && now.Before(q.traffic.busyUntil)
+}
+
+// applyChannelDeliveries takes the deliveries that the queue's own channels report between two readings.
+func (q *queue) applyChannelDeliveries(deliveries int, before, reading *channelReading) {
+	q.noteActivity(reading.at.Add(-deliveryAge))
+	// A first reading has the deliveries of the channels' whole lives.
+	if before.at.IsZero() {
+		return
+	}
+	t := &q.traffic
+	t.channelDeliveryAt = reading.at
+	if !t.shownToChannels.explain(deliveries, before.trueAt()) {
+		t.stayBusy(reading.at, reading.at.Sub(before.at))
+	}
+}
+
+// applyDetails takes the queue's own counters. They cover what its channels cannot:
+// basic.get, channels on several queues, and connections too brief to be listed.
+func (q *queue) applyDetails(details rabbit.QueueDetails, at time.Time) {
+	t := &q.traffic
+	before, beforeAt := t.details, t.sampledAt
+	t.details, t.sampledAt = details, at
+	if details.Polls > before.Polls {
+		t.polledAt = at
+		t.follow(at)
+	}
+	deliveries := increase(before.Deliveries, details.Deliveries)
+	if beforeAt.IsZero() || deliveries == 0 {
+		return
+	}
+	since := beforeAt.Add(-rabbit.CounterInterval - collectorLag)
+	shownByCounts := t.shownToQueue.explain(deliveries, since)
+	shownByChannels := t.channelDeliveryAt.After(beforeAt)
+	if shownByCounts || shownByChannels {
+		return
+	}
+	t.follow(at)
+	// After a longer gap the deliveries may be long past, and the next sample will tell.
+	if gap := at.Sub(beforeAt); gap <= maxSampleGap {
+		q.noteActivity(at.Add(-deliveryAge))
+		t.stayBusy(at, gap)
+	}
+}
+
+// increase is by how much a counter has risen. One that has been reset has not.
+func increase(before, after uint64) int {
+	const most = 1 << 20 // so that sums cannot overflow
+	if after < before {
+		return 0
+	}
+	return int(min(after-before, most))
+}
