@@ -49,6 +49,11 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 	if split != nil {
 		snap.Untraced = split.Error()
 	}
+	// What no channel shows yet may be held by a connection that is not among the workers.
+	if held < state.running && snap.Untraced == "" {
+		since := later(sel.emptyAt, earlier(sel.shortfall.since, state.reading.trueAt()))
+		snap.Unsure, snap.UnsureSince = true, earlier(snap.UnsureSince, since)
+	}
 	return snap
 }
 

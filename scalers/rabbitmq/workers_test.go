@@ -212,6 +212,21 @@ func TestWorkThatNoChannelHoldsIsUntraced(t *testing.T) {
 	})
 }
 
+func TestJobOfAConnectionThatIsNoWorkerYetIsDatedUntilItIsReported(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.consume("publisher", 0)
+		r.fleet(classic, 1, "w")
+		began := time.Now()
+		r.get("publisher", "a")
+		r.take("publisher", "a")
+		r.throughout(time.Minute, func(s scalers.Snapshot) bool {
+			inDoubt := s.Unsure && !s.UnsureSince.IsZero() && !s.UnsureSince.After(began)
+			return inDoubt || len(worker(s, "publisher").Jobs) == 1
+		}, named("a"))
+		r.next(func(s scalers.Snapshot) bool { return !s.Unsure }, named("a"))
+	})
+}
+
 func TestTracingTroubleIsNamedAndLeavesTheCounts(t *testing.T) {
 	const channels = "/api/vhosts/jobs/channels"
 	for words, trouble := range map[string]func(*rig){

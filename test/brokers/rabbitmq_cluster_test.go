@@ -44,7 +44,9 @@ func TestRabbitMQJobsOutliveAClustersLeaderAndThenItsMajority(t *testing.T) {
 			quorum := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "quorum", "missingQueue": "empty"})
 			classic := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "classic", "missingQueue": "empty"})
 			pattern := b.Trigger(t, v.Metadata(), testbed.Metadata{"queuePattern": "class.*"})
+			absent := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "absent", "missingQueue": "empty"})
 
+			absent.Await(testbed.Idle)
 			quorum.Await(testbed.Value(2))
 			classic.Await(testbed.Value(1))
 			stops := []func(){
@@ -63,6 +65,8 @@ func TestRabbitMQJobsOutliveAClustersLeaderAndThenItsMajority(t *testing.T) {
 			second.Kill()
 			quorum.Await(unavailable)
 			quorum.Stays(15*time.Second, unavailable)
+			// For all that the survivor knows, the other two are running and have declared it.
+			absent.Await(testbed.Fails(codes.Unavailable, "minority"))
 
 			second.Relaunch(t)
 			leader.Relaunch(t)
@@ -71,6 +75,7 @@ func TestRabbitMQJobsOutliveAClustersLeaderAndThenItsMajority(t *testing.T) {
 			quorum.Await(testbed.Value(2))
 			classic.Await(testbed.Value(1))
 			pattern.Await(testbed.Value(1))
+			absent.Await(testbed.Idle)
 
 			for _, stop := range stops {
 				stop()

@@ -16,6 +16,22 @@ type rabbitWorker struct {
 	Jobs, Slots                int
 }
 
+// rabbitWorkers returns the workers of the first trigger in the status, by name.
+func rabbitWorkers(t *testing.T, b *testbed.Busyhold) map[string]rabbitWorker {
+	t.Helper()
+	var report struct {
+		Triggers []struct{ Workers []rabbitWorker }
+	}
+	if err := json.Unmarshal([]byte(b.Page(t, "/status")), &report); err != nil {
+		t.Fatal(err)
+	}
+	workers := map[string]rabbitWorker{}
+	for _, w := range report.Triggers[0].Workers {
+		workers[w.Name] = w
+	}
+	return workers
+}
+
 func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
 		v.Declare("events", "classic")
@@ -31,7 +47,7 @@ func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 		v.Consume("events", testbed.ConsumerOptions{Name: "careless", AutoAck: true})
 		want := map[string]rabbitWorker{}
 		for _, w := range []rabbitWorker{
-			{Name: "getter", Jobs: 1},
+			{Name: "getter", Listening: true, Jobs: 1},
 			{Name: "draining", Jobs: 1},
 			{Name: "busy", Listening: true, Jobs: 2, Slots: 2},
 			{Name: "127.0.0.7", Listening: true, Slots: 3},
@@ -43,17 +59,7 @@ func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 		b := testbed.StartBusyhold(t)
 		b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "jobs, events"}).Await(testbed.AtLeast(4))
 		testbed.Eventually(t, testbed.Patience, "each worker to be known", func() error {
-			var report struct {
-				Triggers []struct{ Workers []rabbitWorker }
-			}
-			if err := json.Unmarshal([]byte(b.Page(t, "/status")), &report); err != nil {
-				return err
-			}
-			got := map[string]rabbitWorker{}
-			for _, w := range report.Triggers[0].Workers {
-				got[w.Name] = w
-			}
-			if diff := cmp.Diff(want, got); diff != "" {
+			if diff := cmp.Diff(want, rabbitWorkers(t, b)); diff != "" {
 				return errors.New(diff)
 			}
 			return nil

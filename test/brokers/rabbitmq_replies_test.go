@@ -1,0 +1,65 @@
+package brokers
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+func TestRabbitMQProxyThatChangesThePathGivesAnErrorNotAZero(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+		// The vhost's name is "jobs/N", which a proxy that decodes %2F turns into queue N of vhost "jobs".
+		prefix, number, _ := strings.Cut(v.Name, "/")
+		decoded, other := v.Broker.Vhost(t, prefix), v.Broker.NewVhost(t)
+		decoded.Declare(number, "classic")
+		other.Declare("jobs", "classic")
+		v.Declare("jobs", "classic")
+		v.Publish("jobs", 1)
+
+		b := testbed.StartBusyhold(t)
+		for words, wrongVhost := range map[string]string{"not from RabbitMQ": v.Name, "another vhost": url.PathEscape(other.Name)} {
+			proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+				uri := strings.Replace(r.In.RequestURI, url.PathEscape(v.Name), wrongVhost, 1)
+				r.Out.URL, _ = url.Parse("http://" + v.Broker.Management + uri) // it has been parsed once already
+				r.Out.SetBasicAuth("guest", "guest")
+			}})
+			t.Cleanup(proxy.Close)
+			b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"managementUrl": proxy.URL, "missingQueue": "empty"}).
+				Stays(2*time.Second, testbed.Fails(codes.Unavailable, words))
+		}
+	})
+}
+
+func TestRabbitMQProbeLetsAQueueExpireByOperatorPolicy(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+		// Enough queues, and far enough away, that they are not listed at every poll and so are probed.
+		for i := range 30 {
+			v.Declare(fmt.Sprint("jobs-", i), "classic")
+		}
+		management, amqp := testbed.StartProxy(t, v.Broker.Management), testbed.StartProxy(t, v.Broker.AMQP)
+		management.Delay(20 * time.Millisecond)
+		policy := testbed.JSON{"pattern": "^jobs-expiring$", "apply-to": "queues", "definition": testbed.JSON{"expires": 30_000}}
+		v.Broker.API(t, http.MethodPut, policy, "operator-policies", v.Name, "tidy")
+		b := testbed.StartBusyhold(t)
+		v.Declare("jobs-expiring", "classic")
+		v.Publish("jobs-expiring", 1)
+
+		trigger := b.Trigger(t, v.Metadata(), testbed.Metadata{
+			"queuePattern": "jobs-.*", "url": v.URL(amqp.Addr), "managementUrl": "http://" + management.Addr,
+		})
+		trigger.Await(testbed.Value(1))
+		trigger.AwaitWithin(30*time.Second+testbed.Patience, testbed.Idle)
+		if _, ever := amqp.Connections(); ever == 0 {
+			t.Error("no queue was probed")
+		}
+	})
+}
