@@ -7,9 +7,25 @@ import (
 
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
 )
 
-// The real source feeds the real policy. Pod "long" is busy, pod "late" is marked idle and then takes a job.
+// decider returns a function that feeds one poll of the real source to the real policy.
+func (r *rig) decider(settings trigger.Settings, target policy.Target, query scalers.Query) func() policy.Plan {
+	var memory policy.Memory
+	return func() policy.Plan {
+		snap := r.poll(query)
+		if snap.Err != nil {
+			r.Fatal(snap.Err)
+		}
+		triggers := []policy.Trigger{{State: policy.Read, Settings: &settings, Snapshot: &snap}}
+		plan := policy.Decide(policy.Input{Now: time.Now(), Triggers: triggers, Target: target, Asked: true, Memory: memory})
+		memory = plan.Memory
+		return plan
+	}
+}
+
+// Pod "long" is busy, pod "late" is marked idle and then takes a job.
 func TestJobOlderThanProtectAfterKeepsItsPod(t *testing.T) {
 	for name, tc := range map[string]struct {
 		others int
@@ -36,17 +52,10 @@ func TestJobOlderThanProtectAfterKeepsItsPod(t *testing.T) {
 				r.take("long", "a")
 				time.Sleep(channelLag)
 
-				h := policy.NewHistory(trigger.Settings{JobsPerPod: 5, ScaleIn: trigger.Auto, ProtectAfter: tc.after})
 				query := named("a")
 				query.Ages, query.Fresh = true, true // as before an answer that lets pods go
-				decide := func() policy.Decision {
-					snap := r.poll(query)
-					if snap.Err != nil {
-						r.Fatal(snap.Err)
-					}
-					return h.Decide(h.Assess(snap, target, time.Now()), nil, target, time.Now())
-				}
-				for start := time.Now(); decide().Replicas != 1; {
+				decide := r.decider(trigger.Settings{JobsPerPod: 5, ScaleIn: trigger.Auto, ProtectAfter: tc.after}, target, query)
+				for start := time.Now(); decide().Answers[0].Replicas != 1; {
 					if time.Since(start) > 5*time.Minute {
 						r.Fatal("the idle pod was never let go")
 					}
@@ -80,15 +89,13 @@ func TestProtectAfterLetsPodsGoUnderATrickleOfShortJobs(t *testing.T) {
 				target.Pods = append(target.Pods, policy.Pod{Name: name, UID: name, IPs: []string{fmt.Sprint("10.0.0.", i+1)}, Phase: policy.Ready})
 			}
 			r.fleet(kind, 1, names...)
-			h := policy.NewHistory(trigger.Settings{JobsPerPod: 1, ScaleIn: trigger.Auto, ProtectAfter: 30 * time.Second})
+			decide := r.decider(trigger.Settings{JobsPerPod: 1, ScaleIn: trigger.Auto, ProtectAfter: 30 * time.Second}, target, named("a"))
 			for i := range 60 {
 				name := names[i%len(names)]
 				r.take(name, "a")
 				for range 3 {
-					snap := r.poll(named("a"))
-					d := h.Decide(h.Assess(snap, target, time.Now()), nil, target, time.Now())
-					if i > 20 && d.Replicas != 1 {
-						r.Fatalf("%s, job %d: %+v", kind, i, d)
+					if answer := decide().Answers[0]; i > 20 && answer.Replicas != 1 {
+						r.Fatalf("%s, job %d: %+v", kind, i, answer)
 					}
 				}
 				r.finish(name, "a")
