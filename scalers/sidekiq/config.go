@@ -5,7 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 
-	transport "github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 // Config says how to reach the Redis that Sidekiq uses.
@@ -27,8 +27,8 @@ type Config struct {
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
-func (c Config) transport() transport.Config {
-	return transport.Config{
+func (c Config) transport() redis.Config {
+	return redis.Config{
 		Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
 		SentinelMaster: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
 		TLS: c.TLS, Dial: c.Dial,

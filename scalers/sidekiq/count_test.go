@@ -169,8 +169,9 @@ func FuzzProcessEntries(f *testing.F) {
 	f.Fuzz(func(t *testing.T, info, concurrency, entry, beat string) {
 		now := time.Now()
 		p := &process{profile: parseProfile("h:1:n", info, concurrency)}
-		p.observe(heartbeat{beat: beat, busy: 1}, true, now)
-		p.setWork([]string{entry})
+		p.observe(parseHeartbeat([]string{beat, "1", ""}), now)
+		room := maxRosterSize
+		new(source).setWork(p, []string{entry}, &room)
 		jobs := p.jobs()
 		if p.host == "" || p.concurrency < 0 || len(jobs) != 1 || jobs[0].count != 1 || jobs[0].started.After(now) {
 			t.Errorf("profile %+v, jobs %+v", p.profile, jobs)

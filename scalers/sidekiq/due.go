@@ -1,23 +1,29 @@
 package sidekiq
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"math"
 	"sort"
 	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 // A job's queue is inside its JSON, so due jobs have to be fetched to be told
 // apart. These bound what that costs the workers' Redis.
 const (
-	maxScanJobs  = 2000
-	maxScanBytes = 4 << 20
-	scanPage     = 256 << 10 // bytes aimed for in one reply
-	scanRate     = 1 << 20   // bytes a second, on average
+	maxScanJobs   = 2000
+	maxScanBytes  = 4 << 20
+	firstScanPage = 8         // jobs, before their size is known
+	scanPage      = 256 << 10 // bytes aimed for in one reply
+	scanRate      = 1 << 20   // bytes a second, on average
 	// rescanAfter catches one job replacing another, which leaves the count alone.
 	rescanAfter = 2 * time.Second
 )
@@ -31,13 +37,15 @@ type timedSet struct {
 	last    float64 // the time of the last job scanned
 	count   int     // jobs within the horizon, scanned or not
 
-	scannedAt, notBefore time.Time
+	scannedAt  time.Time
+	nextScanAt time.Time // the earliest that scanRate allows
 }
 
+// readTimed scans the timed sets again where they have changed.
 func (s *source) readTimed(ctx context.Context, idx index) error {
 	now := s.now()
 	for i, set := range s.timed {
-		if !set.stale(idx.timed[i], now) {
+		if !set.needsScan(idx.timed[i], now) {
 			continue
 		}
 		fresh, err := s.scan(ctx, set.name, idx.timed[i], idx.until)
@@ -55,33 +63,34 @@ func (s *source) readTimed(ctx context.Context, idx index) error {
 	return nil
 }
 
-func (t *timedSet) stale(count int, now time.Time) bool {
+// needsScan takes the number of jobs that the set now has within the horizon.
+func (t *timedSet) needsScan(count int, now time.Time) bool {
 	if count == 0 {
 		return t.count > 0
 	}
-	return !now.Before(t.notBefore) && (count != t.count || now.Sub(t.scannedAt) >= rescanAfter)
+	if now.Before(t.nextScanAt) {
+		return false
+	}
+	return count != t.count || now.Sub(t.scannedAt) >= rescanAfter
 }
 
 func (s *source) scan(ctx context.Context, name string, count int, until time.Time) (*timedSet, error) {
 	set := &timedSet{name: name, times: map[string][]float64{}, count: count}
-	size, page := 0, 8
-	for set.scanned < min(count, maxScanJobs) && size < maxScanBytes {
+	start, size, page := s.now(), 0, firstScanPage
+	for set.scanned < min(count, maxScanJobs) {
+		if size >= maxScanBytes || s.now().Sub(start) > largeReadsFor {
+			break
+		}
 		page = min(page, maxScanJobs-set.scanned)
-		jobs, err := s.link.conn.ZRangeByScoreWithScores(ctx, s.key(name), &redis.ZRangeBy{
-			Min: "-inf", Max: score(until), Offset: int64(set.scanned), Count: int64(page),
-		}).Result()
+		jobs, received, err := s.readPage(ctx, set, page, until)
+		size += received
+		if errors.Is(err, redis.ErrAbandoned) {
+			break
+		}
 		if err != nil {
 			return nil, err
 		}
-		for _, job := range jobs {
-			member, _ := job.Member.(string)
-			size += len(member)
-			set.scanned++
-			set.last = job.Score
-			if queue, ok := destination(member); ok {
-				set.times[queue] = append(set.times[queue], job.Score)
-			}
-		}
+		set.add(jobs)
 		if len(jobs) < page {
 			set.count = set.scanned
 			break
@@ -90,8 +99,32 @@ func (s *source) scan(ctx context.Context, name string, count int, until time.Ti
 	}
 	set.count = max(set.count, set.scanned)
 	set.scannedAt = s.now()
-	set.notBefore = set.scannedAt.Add(time.Duration(size) * time.Second / scanRate)
+	set.nextScanAt = set.scannedAt.Add(time.Duration(size) * time.Second / scanRate)
 	return set, nil
+}
+
+// readPage returns up to n more jobs of the set, and how many bytes they took.
+func (s *source) readPage(ctx context.Context, set *timedSet, n int, until time.Time) ([]goredis.Z, int, error) {
+	pipe := s.link.Pipeline()
+	page := pipe.ZRangeByScoreWithScores(ctx, s.key(set.name), &goredis.ZRangeBy{
+		Min: "-inf", Max: score(until), Offset: int64(set.scanned), Count: int64(n),
+	})
+	received, err := s.link.SendLarge(ctx, pipe, summarizeJob)
+	if err == nil && len(page.Val()) > n {
+		err = fmt.Errorf("%w: %d jobs in place of %d", redis.ErrBadReply, len(page.Val()), n)
+	}
+	return page.Val(), received, cmp.Or(err, page.Err())
+}
+
+func (t *timedSet) add(jobs []goredis.Z) {
+	for _, job := range jobs {
+		t.scanned++
+		t.last = job.Score
+		member, _ := job.Member.(string)
+		if queue, ok := destination(member); ok {
+			t.times[queue] = append(t.times[queue], job.Score)
+		}
+	}
 }
 
 // destination returns the queue of a scheduled job. A member that is not a job
@@ -110,14 +143,15 @@ func (t *timedSet) due(queue string, until time.Time) int {
 	return sort.Search(len(times), func(i int) bool { return times[i] > limit })
 }
 
-// beyond estimates how many of the jobs past the scan's bound are due for a
-// query that had seen of the scanned ones. Any of them may be, so never none.
-func (t *timedSet) beyond(seen int, until time.Time) int {
+// estimateUnscanned estimates a query's share of the due jobs that were not
+// scanned, from how many of the scanned ones were its own. Any of them may be,
+// so the estimate is at least 1.
+func (t *timedSet) estimateUnscanned(seen int, until time.Time) int {
 	rest := t.count - t.scanned
 	if rest == 0 || t.last > seconds(until) {
 		return 0
 	}
-	return max(1, int(math.Round(float64(rest)*float64(seen)/float64(t.scanned))))
+	return max(1, int(math.Round(float64(rest)*float64(seen)/float64(max(1, t.scanned)))))
 }
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

@@ -2,13 +2,12 @@ package sidekiq
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	goredis "github.com/redis/go-redis/v9"
 
-	transport "github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -24,25 +23,26 @@ type index struct {
 }
 
 func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index, error) {
+	now := s.now()
 	for _, q := range queries {
-		if now := s.now(); q.Lookahead >= s.horizon || now.Sub(s.horizonAt) > forgetAfter {
+		if q.Lookahead >= s.horizon || now.Sub(s.horizonAt) > forgetAfter {
 			s.horizon, s.horizonAt = q.Lookahead, now
 		}
 	}
-	idx := index{until: s.now().Add(s.horizon)}
+	idx := index{until: now.Add(s.horizon)}
 
-	pipe := s.link.conn.Pipeline()
+	pipe := s.link.Pipeline()
 	processes := pipe.SMembers(ctx, s.key("processes"))
-	queues := redis.NewStringSliceResult(nil, nil)
+	queues := goredis.NewStringSliceResult(nil, nil)
 	if slices.ContainsFunc(queries, hasPattern) {
 		queues = pipe.SMembers(ctx, s.key("queues"))
 	}
 	paused := pipe.SMembersMap(ctx, s.key("paused"))
-	timed := make([]*redis.IntCmd, len(s.timed))
+	timed := make([]*goredis.IntCmd, len(s.timed))
 	for i, set := range s.timed {
 		timed[i] = pipe.ZCount(ctx, s.key(set.name), "-inf", score(idx.until))
 	}
-	if err := transport.Send(ctx, pipe); err != nil {
+	if err := redis.Send(ctx, pipe); err != nil {
 		return index{}, err
 	}
 
@@ -50,20 +50,20 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 	if idx.processes, err = processes.Result(); err != nil {
 		return index{}, s.keyError("processes", err)
 	}
+	if len(idx.processes) > maxProcesses {
+		return index{}, s.keyError("processes", errTooManyProcesses)
+	}
 	if idx.queues, err = queues.Result(); err != nil {
 		return index{}, s.keyError("queues", err)
 	}
-	for i, count := range timed {
-		if err := count.Err(); err != nil {
+	for i, cmd := range timed {
+		n, err := length(cmd)
+		if err != nil {
 			return index{}, s.keyError(s.timed[i].name, err)
 		}
-		idx.timed = append(idx.timed, int(count.Val()))
+		idx.timed = append(idx.timed, n)
 	}
 	// If this set cannot be read, paused jobs count: that errs on the safe side.
 	idx.paused = paused.Val()
 	return idx, nil
-}
-
-func (s *source) keyError(name string, err error) error {
-	return fmt.Errorf("key %q: %w", s.key(name), err)
 }

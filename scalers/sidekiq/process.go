@@ -1,11 +1,7 @@
 package sidekiq
 
 import (
-	"cmp"
-	"encoding/json"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -18,81 +14,68 @@ const (
 	beatLag = time.Second
 )
 
-// A process is one member of the `processes` set.
+// A process is a member of the set `processes`, or was one until it went silent.
 type process struct {
 	identity string
 	profile
-	described bool      // profile has been read; it never changes
-	lookAt    time.Time // when to try again if it has not
-	absentAt  time.Time // when the set was last read without it, or zero
+	hasProfile     bool
+	retryProfileAt time.Time
 
 	heartbeat
-	alive  bool
-	readAt time.Time // when the heartbeat was last asked for
-	beatAt time.Time // when it was last seen to change
-	// The last beat was written after lastAfter, and the one before it after
-	// prevAfter. So the last one shows every job taken by prevAfter.
-	prevAfter, lastAfter time.Time
-	// reportedAt is the earliest that the last beat can have listed the jobs.
+	alive    bool
+	absentAt time.Time // when the set was last read without it, or zero
+	readAt   time.Time // when the heartbeat was last asked for
+	beatAt   time.Time // when it was last seen to change
+	// The last beat was written after lastBeatAfter, and the one before it after
+	// previousBeatAfter. So the last one shows every job taken by previousBeatAfter.
+	previousBeatAfter, lastBeatAfter time.Time
+	// reportedAt is about the earliest that the last beat can have listed the jobs.
 	reportedAt time.Time
-
-	silentAt time.Time // when it was found to have stopped reporting, or zero
-	pruned   bool      // it went silent, and is no longer in the set
-	// mayHaveTaken means that its queues were touched too late for its last beat to show it.
-	mayHaveTaken bool
 
 	work work
 	// taken are jobs that left a queue since the last beat while it had threads free.
 	taken []job
-	// surprise is how many more jobs the last beat showed than were expected.
-	surprise int
+	// unexpectedJobs is how many more jobs the last beat showed than it was thought to have.
+	unexpectedJobs int
+
+	pruned bool // it went silent, and is no longer in the set
+	// mayHaveTaken means that its queues were touched too late for its last beat to show it.
+	mayHaveTaken bool
 }
 
-// A profile is the fixed part of a process's hash.
-type profile struct {
-	host        string
-	queues      []string // sorted; nil if it does not say
-	concurrency int
-}
-
-// A heartbeat is the changing part.
+// A heartbeat is the part of a process's hash that changes.
 type heartbeat struct {
-	beat  string // by the worker's clock, so compared but never believed
+	beat  float64 // by the worker's clock, so never compared with ours; 0 if malformed
+	stamp uint64  // a hash of the beat's text
 	busy  int
-	quiet bool
+	quiet bool // it was told to take no more jobs
 }
 
-func (p *process) observe(h heartbeat, alive bool, asked time.Time) {
-	p.surprise = 0
-	if alive && h != p.heartbeat {
-		p.surprise = max(0, h.busy-p.load())
-		if h.beat != p.beat {
-			p.prevAfter, p.lastAfter = p.lastAfter, p.readAt
+// observe takes in the heartbeat that Redis had when it was asked.
+func (p *process) observe(h heartbeat, asked time.Time) {
+	p.unexpectedJobs = 0
+	if h != p.heartbeat || p.beatAt.IsZero() {
+		p.unexpectedJobs = max(0, h.busy-p.load())
+		if h.stamp != p.stamp || p.beatAt.IsZero() {
+			p.previousBeatAfter, p.lastBeatAfter = p.lastBeatAfter, p.readAt
 			p.reportedAt = latest(p.readAt, p.absentAt, asked.Add(-heartbeatTTL)).Add(-beatLag)
 			p.mayHaveTaken = false
 		}
 		p.heartbeat, p.beatAt = h, asked
-		p.work.reset()
+		p.outdateWork()
 		p.taken = nil
 	}
-	p.alive = alive && asked.Sub(p.beatAt) < frozenAfter
-	p.readAt = asked
-	switch {
-	case p.alive:
-		p.silentAt = time.Time{}
-	case p.silentAt.IsZero():
-		p.silentAt = asked
-	}
+	p.alive, p.readAt = asked.Sub(p.beatAt) < frozenAfter, asked
 }
 
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-func (p *process) reportedSince(t time.Time) bool { return !p.prevAfter.Before(t) }
+// reportedSince reports whether the last beat shows every job that was taken by t.
+func (p *process) reportedSince(t time.Time) bool { return !p.previousBeatAfter.Before(t) }
 
 // beating reports whether the hash is too fresh to expire. Sidekiq never
 // deletes it, not even at a clean exit, so if it is gone Redis has lost it.
 func (p *process) beating(now time.Time) bool { return p.alive && now.Sub(p.beatAt) < twoBeats }
 
+// fetching reports whether the process takes new jobs.
 func (p *process) fetching() bool { return p.alive && !p.quiet }
 
 // load is how many threads are known or thought to be in use.
@@ -104,38 +87,9 @@ func (p *process) load() int {
 	return n
 }
 
-// parseProfile reads `info` and `concurrency`. Whatever is missing or
-// malformed stays unknown, which the callers take as "could be anything".
-func parseProfile(identity, info, concurrency string) profile {
-	var doc struct {
-		Hostname    string   `json:"hostname"`
-		Concurrency int      `json:"concurrency"`
-		Queues      []string `json:"queues"`
-		Capsules    map[string]struct {
-			Concurrency int                        `json:"concurrency"`
-			Weights     map[string]json.RawMessage `json:"weights"`
-		} `json:"capsules"`
-	}
-	_ = json.Unmarshal([]byte(info), &doc)
-
-	queues, threads := doc.Queues, 0
-	for _, capsule := range doc.Capsules {
-		queues = slices.AppendSeq(queues, maps.Keys(capsule.Weights))
-		threads += capsule.Concurrency
-	}
-	slices.Sort(queues)
-	p := profile{
-		host:        cmp.Or(doc.Hostname, hostOf(identity)),
-		concurrency: max(0, cmp.Or(count(concurrency), doc.Concurrency, threads)),
-	}
-	if len(queues) > 0 {
-		p.queues = slices.Compact(queues)
-	}
-	return p
+// size is about how many bytes are remembered of the process.
+func (p *process) size() int {
+	return processSize + len(p.identity) + len(p.host) + p.queuesSize + p.work.size
 }
 
-// hostOf takes the host from an identity, which is host:pid:nonce.
-func hostOf(identity string) string {
-	host, _, _ := strings.Cut(identity, ":")
-	return host
-}
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -4,167 +4,155 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	goredis "github.com/redis/go-redis/v9"
 
-	transport "github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/transport/redis"
 )
 
-// lookAgainAfter spaces out the reads of members that have no hash. Nearly all
-// are dead, but one that was stuck in a job can come back.
-const lookAgainAfter = 2 * time.Second
+const (
+	// retryProfileAfter spaces out the reads of members that have no hash. Nearly
+	// all are dead, but one that was stuck in a job can come back.
+	retryProfileAfter = 2 * time.Second
+	// profileBatch keeps a reply within its limit when each process lists hundreds of queues.
+	profileBatch = 64
+)
 
-// A roster holds the members of the `processes` set by identity.
-type roster map[string]*process
+// A roster holds every process that is known, by identity.
+type roster struct {
+	processes map[string]*process
+	listedAt  time.Time // when this link last read the set
+	// lastBeatAt is when any process was last seen to beat again.
+	lastBeatAt time.Time
 
-// readNewcomers brings the roster in line with the set, and reads the profile
-// of each process once.
-func (s *source) readNewcomers(ctx context.Context, members []string) error {
-	now := s.now()
-	next := make(roster, len(members))
-	asked := map[*process]*redis.SliceCmd{}
-	pipe := s.link.conn.Pipeline()
+	cachedDirectory *directory      // nil when a process or its queues have changed
+	hosts           map[string]bool // of the live processes; replaced, never changed
+}
+
+// readRoster brings the roster in line with the members of `processes`.
+func (s *source) readRoster(ctx context.Context, members []string) error {
+	r, now := &s.roster, s.now()
+	listed := make(map[*process]bool, len(members))
+	var unread []*process
 	for _, identity := range members {
-		p := s.roster[identity]
+		p := r.processes[identity]
 		if p == nil {
-			p = &process{identity: identity, profile: profile{host: hostOf(identity)}, absentAt: s.link.listedAt}
+			p = &process{identity: identity, profile: profile{host: hostOf(identity)}, absentAt: r.listedAt}
+			r.processes[identity] = p
 		}
-		next[identity], p.pruned = p, false
-		if !p.described && !now.Before(p.lookAt) {
-			asked[p] = pipe.HMGet(ctx, s.key(identity), "info", "concurrency", "busy")
+		listed[p], p.pruned = true, false
+		if !p.hasProfile && !now.Before(p.retryProfileAt) {
+			unread = append(unread, p)
 		}
 	}
-	if err := transport.Send(ctx, pipe); err != nil {
+	r.listedAt = now
+
+	var leavers []*process
+	for _, p := range r.processes {
+		switch {
+		case listed[p] || p.pruned:
+		case p.beatAt.IsZero():
+			r.remove(p)
+		default:
+			leavers = append(leavers, p)
+		}
+	}
+	if err := s.readLeavers(ctx, leavers); err != nil {
 		return err
 	}
-	if len(asked) > 0 {
-		s.directory = nil
+	r.forgetPruned(now)
+	return s.readProfiles(ctx, unread)
+}
+
+func (s *source) readProfiles(ctx context.Context, processes []*process) error {
+	room := maxRosterSize - s.roster.size()
+	for batch := range slices.Chunk(processes, profileBatch) {
+		pipe := s.link.Pipeline()
+		replies := make([]*goredis.SliceCmd, len(batch))
+		for i, p := range batch {
+			replies[i] = pipe.HMGet(ctx, s.key(p.identity), "info", "concurrency", "busy")
+		}
+		if err := redis.Send(ctx, pipe); err != nil {
+			return err
+		}
+		for i, p := range batch {
+			values, found, err := hashFields(replies[i])
+			if err != nil {
+				return s.keyError(p.identity, err)
+			}
+			if !found {
+				p.retryProfileAt = s.now().Add(retryProfileAfter)
+				continue
+			}
+			profile := parseProfile(p.identity, values[0], values[1])
+			if room -= len(profile.host) + profile.queuesSize; room < 0 {
+				return errRosterTooLarge
+			}
+			p.profile, p.hasProfile, p.alive = profile, true, true
+			s.roster.cachedDirectory = nil
+		}
 	}
-	for p, cmd := range asked {
-		values, found, err := fields(cmd)
+	return nil
+}
+
+// readLeavers finds out why processes have left the set. One that signs off
+// leaves its heartbeat and deletes its work hash, and is forgotten. Any other
+// was pruned after going silent, or Redis lost it by a flush or an eviction.
+func (s *source) readLeavers(ctx context.Context, leavers []*process) error {
+	pipe := s.link.Pipeline()
+	beats, work := make([]*goredis.SliceCmd, len(leavers)), make([][]*goredis.IntCmd, len(leavers))
+	for i, p := range leavers {
+		beats[i] = pipe.HMGet(ctx, s.key(p.identity), "beat", "busy")
+		for _, key := range s.workKeys(p) {
+			// LLEN fails on a hash, which shows that one exists without fetching it or needing another right.
+			work[i] = append(work[i], pipe.LLen(ctx, key))
+		}
+	}
+	if err := redis.Send(ctx, pipe); err != nil {
+		return err
+	}
+
+	now := s.now()
+	for i, p := range leavers {
+		_, hasBeat, err := hashFields(beats[i])
 		if err != nil {
 			return s.keyError(p.identity, err)
 		}
-		p.lookAt = now.Add(lookAgainAfter)
-		if found {
-			p.profile, p.described = parseProfile(p.identity, values[0], values[1]), true
-			p.alive = true
-		}
-	}
-	if err := s.readLeavers(ctx, next); err != nil {
-		return err
-	}
-	next.forgetSilent(now)
-	if len(next) != len(s.roster) {
-		s.directory = nil
-	}
-	s.roster, s.link.listedAt = next, now
-	return nil
-}
-
-// readLeavers finds out why processes have left the set, and adds to next those
-// that did not sign off. Signing off leaves the heartbeat and deletes the work
-// hash. The others were pruned after going silent, or Redis lost them.
-func (s *source) readLeavers(ctx context.Context, next roster) error {
-	type leaver struct {
-		*process
-		beat          *redis.SliceCmd
-		work, oldWork *redis.IntCmd
-	}
-	var leavers []leaver
-	pipe := s.link.conn.Pipeline()
-	for identity, p := range s.roster {
-		switch {
-		case next[identity] != nil || p.beatAt.IsZero():
-		case p.pruned:
-			next[identity] = p
-		default:
-			// LLEN fails on a hash, which shows that one exists without fetching it or needing another right.
-			leavers = append(leavers, leaver{
-				process: p,
-				beat:    pipe.HMGet(ctx, s.key(identity), "beat", "busy"),
-				work:    pipe.LLen(ctx, s.key(identity+":work")),
-				oldWork: pipe.LLen(ctx, s.key(identity+":workers")),
-			})
-		}
-	}
-	if err := transport.Send(ctx, pipe); err != nil {
-		return err
-	}
-	now := s.now()
-	for _, l := range leavers {
-		_, hasBeat, err := fields(l.beat)
-		if err != nil {
-			return s.keyError(l.identity, err)
-		}
-		hasWork := l.work.Err() != nil || l.oldWork.Err() != nil
+		hasWork := slices.ContainsFunc(work[i], func(llen *goredis.IntCmd) bool { return redis.WrongType(llen.Err()) })
 		if hasBeat && !hasWork {
+			s.roster.remove(p)
 			continue
 		}
-		if l.beating(now) {
-			s.link.doubtedAt = now
-		}
-		l.observe(heartbeat{}, false, now)
-		next[l.identity], l.pruned = l.process, true
+		s.observeMissing(p, now)
+		p.pruned = true
 	}
 	return nil
 }
 
-// sorted returns the processes in an order that does not change between reads.
-func (r roster) sorted() []*process {
-	all := make([]*process, 0, len(r))
-	for _, identity := range slices.Sorted(maps.Keys(r)) {
-		all = append(all, r[identity])
-	}
-	return all
+func (r *roster) remove(p *process) {
+	delete(r.processes, p.identity)
+	r.cachedDirectory = nil
 }
 
-// silent returns the hosts of members whose hash has expired.
-func (r roster) silent() []string {
-	var hosts []string
-	for _, p := range r {
-		if !p.alive && !p.pruned {
-			hosts = append(hosts, p.host)
-		}
+// size is about how many bytes the roster takes.
+func (r *roster) size() (total int) {
+	for _, p := range r.processes {
+		total += p.size()
 	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
+	return total
 }
 
-// liveHosts returns the hosts of the processes that are reporting. It returns
-// previous if that is still right, and never changes it.
-func (r roster) liveHosts(previous map[string]bool) map[string]bool {
-	hosts := make(map[string]bool, len(previous))
-	for _, p := range r {
+// liveHosts returns the hosts of the processes that are reporting.
+func (r *roster) liveHosts() map[string]bool {
+	hosts := make(map[string]bool, len(r.hosts))
+	for _, p := range r.processes {
 		if p.alive {
 			hosts[p.host] = true
 		}
 	}
-	if maps.Equal(hosts, previous) {
-		return previous
+	if !maps.Equal(hosts, r.hosts) {
+		r.hosts = hosts
 	}
-	return hosts
-}
-
-// fields returns the reply to an HMGET, and whether any of the fields exists.
-func fields(cmd *redis.SliceCmd) (values []string, found bool, err error) {
-	if err := cmd.Err(); err != nil && !transport.WrongType(err) {
-		return nil, false, err
-	}
-	for _, value := range cmd.Val() {
-		text, ok := value.(string)
-		values, found = append(values, text), found || ok
-	}
-	return values, found, nil
-}
-
-// count reads a number of threads, or 0 if it is none.
-func count(text string) int {
-	n, err := strconv.ParseUint(text, 10, 20)
-	if err != nil {
-		return 0
-	}
-	return int(n)
+	return r.hosts
 }

@@ -3,14 +3,13 @@ package sidekiq
 import (
 	"slices"
 	"time"
-
-	"github.com/busyhold/busyhold/scalers"
 )
 
-// These bound the memory of processes that stopped reporting without signing off.
+// These bound what is remembered of processes that stopped reporting without signing off.
 const (
 	rememberSilentFor = 24 * time.Hour
 	maxPruned         = 1000
+	maxPrunedSize     = maxRosterSize / 4
 )
 
 // silent reports whether the process was seen to report, and has stopped.
@@ -21,40 +20,44 @@ func (p *process) silent(now time.Time) bool {
 func (p *process) mayHoldJob() bool { return !p.quiet && (p.load() > 0 || p.mayHaveTaken) }
 
 // needsWatch reports whether a touch of its queues would change what is known of the process.
-func (p *process) needsWatch() bool { return !p.quiet && (p.alive || !p.mayHoldJob()) }
+func (p *process) needsWatch() bool { return p.fetching() || (!p.quiet && !p.mayHoldJob()) }
 
-// forgetSilent drops the pruned processes that are too old, or too many.
-func (r roster) forgetSilent(now time.Time) {
+// forgetPruned drops the pruned processes that are too old, or too many.
+func (r *roster) forgetPruned(now time.Time) {
 	var pruned []*process
-	for _, p := range r {
+	for _, p := range r.processes {
 		if p.pruned {
 			pruned = append(pruned, p)
 		}
 	}
 	slices.SortFunc(pruned, func(a, b *process) int { return b.beatAt.Compare(a.beatAt) })
+	size := 0
 	for i, p := range pruned {
-		if i >= maxPruned || !p.silent(now) {
-			delete(r, p.identity)
+		size += p.size()
+		if tooMany := i >= maxPruned || size > maxPrunedSize; tooMany || !p.silent(now) {
+			r.remove(p)
 		}
 	}
 }
 
-// addSilentWorkers lists the listeners that have stopped reporting. touched is
-// the latest time at which one of them can have taken a job.
-func (v *view) addSilentWorkers(snap *scalers.Snapshot, touched, now time.Time) {
-	// A job that came and went with no live listener was taken by one that we cannot see.
-	vanished := !slices.ContainsFunc(v.listeners, (*process).fetching) &&
-		!slices.ContainsFunc(v.queues, func(q *queue) bool { return q.length > 0 || now.Sub(q.changedAt) < twoBeats })
-	for _, p := range v.listeners {
-		if !p.silent(now) {
-			continue
+// silentHosts returns the hosts of the members of the set that have no heartbeat.
+func (r *roster) silentHosts() []string {
+	var hosts []string
+	for _, p := range r.processes {
+		if !p.alive && !p.pruned {
+			hosts = append(hosts, p.host)
 		}
-		justFound := now.Sub(p.silentAt) < time.Second
-		if justFound && !p.reportedSince(touched) || vanished && now.Sub(touched) < time.Second {
-			p.mayHaveTaken = true
-		}
-		snap.SilentWorkers = append(snap.SilentWorkers, scalers.SilentWorker{
-			ID: p.identity, Host: p.host, Since: p.beatAt, MayHoldJob: p.mayHoldJob(),
-		})
 	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+// missesBeats reports whether the heartbeat of some process is late or gone.
+func (r *roster) missesBeats(now time.Time) bool {
+	for _, p := range r.processes {
+		if !p.beating(now) {
+			return true
+		}
+	}
+	return false
 }

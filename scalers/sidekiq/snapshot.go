@@ -7,26 +7,35 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-func (s *source) snapshots(views []view, idx index) []scalers.Snapshot {
-	now, silent := s.now(), s.roster.silent()
-	s.clients = s.roster.liveHosts(s.clients)
-	snapshots := make([]scalers.Snapshot, len(views))
-	for i := range views {
-		v := &views[i]
-		snap := scalers.Snapshot{Silent: silent, Clients: s.clients, Recovering: now.Sub(s.link.doubtedAt) < twoBeats}
-		if err := s.addQueues(&snap, v, idx, now); err != nil {
-			snapshots[i].Err = err
-			continue
+func (s *source) snapshots(states []queryState, idx index, budget *budget) []scalers.Snapshot {
+	now := s.now()
+	common := scalers.Snapshot{
+		Silent:     s.roster.silentHosts(),
+		Clients:    s.roster.liveHosts(),
+		Recovering: now.Sub(latest(s.connectedAt, s.lostBeatAt)) < twoBeats,
+	}
+	lists := make([]jobLists, len(s.roster.directory().all))
+	snapshots := make([]scalers.Snapshot, len(states))
+	for i := range states {
+		state, snap := &states[i], &snapshots[i]
+		*snap = common
+		err := s.addQueues(snap, state, idx, now)
+		if err == nil {
+			err = s.addWorkers(snap, state, lists, budget, now)
 		}
-		v.addWorkers(&snap, now)
-		snapshots[i] = snap
+		if err != nil {
+			*snap = scalers.Snapshot{Err: err}
+		}
 	}
 	return snapshots
 }
 
-func (s *source) addQueues(snap *scalers.Snapshot, v *view, idx index, now time.Time) error {
-	snap.Queues = make([]scalers.Queue, len(v.queues))
-	for i, q := range v.queues {
+func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, idx index, now time.Time) error {
+	if state.err != nil {
+		return state.err
+	}
+	snap.Queues = make([]scalers.Queue, len(state.queues))
+	for i, q := range state.queues {
 		if q.err != nil {
 			return s.keyError("queue:"+q.name, q.err)
 		}
@@ -38,7 +47,7 @@ func (s *source) addQueues(snap *scalers.Snapshot, v *view, idx index, now time.
 		}
 	}
 
-	until := now.Add(v.query.Lookahead)
+	until := now.Add(state.query.Lookahead)
 	for _, set := range s.timed {
 		seen := 0
 		for i := range snap.Queues {
@@ -49,58 +58,71 @@ func (s *source) addQueues(snap *scalers.Snapshot, v *view, idx index, now time.
 				seen += due
 			}
 		}
-		snap.MaybeDue += set.beyond(seen, until)
+		snap.MaybeDue += set.estimateUnscanned(seen, until)
 	}
-	return v.err
+	return nil
 }
 
-func (v *view) addWorkers(snap *scalers.Snapshot, now time.Time) {
-	var reporters []*process // the process behind each worker
-	for i, p := range slices.Concat(v.listeners, v.neighbours) {
-		if p.alive {
-			snap.Workers = append(snap.Workers, v.worker(p, i < len(v.listeners), snap.Queues))
-			reporters = append(reporters, p)
+// addWorkers lists the query's workers, and adds their jobs to the running counts.
+func (s *source) addWorkers(snap *scalers.Snapshot, state *queryState, lists []jobLists, budget *budget, now time.Time) error {
+	members := s.roster.directory().members(state.queues)
+	if err := budget.spend(len(members) * workerSize); err != nil {
+		return err
+	}
+	snap.Workers = slices.Grow(snap.Workers, len(members))
+	for _, m := range members {
+		if !m.alive {
+			continue
+		}
+		jobs, err := lists[m.index].forQuery(m, state, snap.Queues, budget)
+		if err != nil {
+			return err
+		}
+		snap.Workers = append(snap.Workers, scalers.Worker{
+			ID: m.identity, Host: m.host, Listening: m.listener && !m.quiet, Slots: m.concurrency, Jobs: jobs,
+		})
+	}
+	s.addDoubts(snap, state, members, now)
+	return nil
+}
+
+// addDoubts notes the jobs that may have been taken and not reported.
+func (s *source) addDoubts(snap *scalers.Snapshot, state *queryState, members []member, now time.Time) {
+	snap.FailedDefences = state.failedDefences()
+	touched := s.lastTouch(state, snap.Queues, now)
+	hasListener := slices.ContainsFunc(snap.Workers, func(w scalers.Worker) bool { return w.Listening })
+	vanished := !hasListener && state.jobVanished(now)
+	if vanished {
+		// Whoever took it has not reported it yet, or cannot.
+		snap.Unsure, snap.UnsureSince = true, now.Add(-twoBeats)
+		for _, q := range state.queues {
+			q.hadPodsAt = now
 		}
 	}
 
-	// A process that came back after the watches were chosen has not been covered.
-	touched := now
-	if v.watch != nil {
-		touched = v.lastTouch(slices.ContainsFunc(snap.Queues, func(q scalers.Queue) bool {
-			return q.Running > 0 || (q.Waiting > 0 && !q.Paused)
-		}), now)
-	}
-	for i, p := range reporters {
-		w := &snap.Workers[i]
-		if w.Listening && !p.reportedSince(touched) {
-			w.Unsure, w.UnsureSince = true, p.reportedAt
-			p.mayHaveTaken = true
+	workers := snap.Workers // those of the live members, in the same order
+	for _, m := range members {
+		switch {
+		case m.alive:
+			m.addDoubt(&workers[0], touched, now)
+			workers = workers[1:]
+		case m.listener && m.silent(now):
+			m.mayHaveTaken = m.mayHaveTaken || vanished
+			snap.SilentWorkers = append(snap.SilentWorkers, scalers.SilentWorker{
+				ID: m.identity, Host: m.host, Since: m.beatAt, MayHoldJob: m.mayHoldJob(),
+			})
 		}
-	}
-	v.addSilentWorkers(snap, touched, now)
-	if v.watch != nil && v.watch.failure != nil {
-		snap.FailedDefences = []scalers.FailedDefence{{
-			Name:  "queue-watch",
-			Cause: "WATCH failed, so a job that an idle worker takes is missed until its next heartbeat: " + v.watch.failure.Error(),
-		}}
 	}
 }
 
-// worker describes p, and adds its jobs to the running counts of queues.
-func (v *view) worker(p *process, listener bool, queues []scalers.Queue) scalers.Worker {
-	w := scalers.Worker{ID: p.identity, Host: p.host, Listening: listener && !p.quiet, Slots: p.concurrency}
-	jobs := p.jobs()
-	w.Jobs = slices.Grow(w.Jobs, len(jobs))
-	for _, j := range jobs {
-		i, selected := v.find(j.queue)
-		if j.queue == "" && listener {
-			i, _ = v.served(p)
-			selected = true
-		}
-		if selected {
-			queues[i].Running += j.count
-		}
-		w.Jobs = append(w.Jobs, scalers.Job{Count: j.count, Selected: selected, Started: j.started})
+func (p *process) addDoubt(w *scalers.Worker, touched, now time.Time) {
+	if !w.Listening {
+		return
 	}
-	return w
+	touchedSinceReport := !p.reportedSince(touched)
+	p.mayHaveTaken = p.mayHaveTaken || touchedSinceReport
+	// A process whose beat is late may have moved to a new master, where touches are not seen.
+	if touchedSinceReport || !p.beating(now) {
+		w.Unsure, w.UnsureSince = true, p.unreportedSince()
+	}
 }

@@ -3,7 +3,7 @@
 // A worker reports its jobs only with its heartbeat, so the counts alone miss a
 // job for up to ten seconds. To close that window the package also watches the
 // queues, and calls a worker idle only once it has reported since they were
-// last touched.
+// last touched, that is, since a job was last pushed or taken.
 package sidekiq
 
 import (
@@ -11,7 +11,7 @@ import (
 	"errors"
 	"time"
 
-	transport "github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -20,23 +20,31 @@ const (
 	twoBeats = 21 * time.Second
 	// forgetAfter is how long the state of a queue outlives the last query for it.
 	forgetAfter = time.Minute
+	// largeReadsFor is how long one step of a read goes on asking for jobs, whose
+	// arguments can make it slow. The rest is left for the next read.
+	largeReadsFor = time.Second
 )
 
 type source struct {
 	config Config
 	now    func() time.Time
 
-	link      *link // nil until the first read, and after a failed one
-	roster    roster
-	directory *directory // of the roster, or nil if that has changed
-	clients   map[string]bool
-	matcher   *matcher
-	queues    map[string]*queue
-	views     []view
-	timed     []*timedSet
+	link        *redis.Link // nil until the first read, and after a failed one
+	connectedAt time.Time
+	// lostBeatAt is when Redis was last seen to lose a heartbeat before its expiry.
+	lostBeatAt time.Time
+
+	roster  roster
+	matcher *matcher
+	queues  map[string]*queue
+	timed   []*timedSet
+	states  []queryState // kept only to be filled again
+
 	horizon   time.Duration // the longest lookahead asked for lately
 	horizonAt time.Time
 	sweptAt   time.Time
+	// heavyWorkAt is when the next heavy work hash may be read.
+	heavyWorkAt time.Time
 }
 
 // New returns a source for one Redis database. It connects on the first read.
@@ -48,7 +56,7 @@ func newSource(config Config, now func() time.Time) *source {
 	return &source{
 		config:  config,
 		now:     now,
-		roster:  roster{},
+		roster:  roster{processes: map[string]*process{}},
 		matcher: &matcher{results: map[patterns]*matches{}},
 		queues:  map[string]*queue{},
 		timed:   []*timedSet{{name: "schedule"}, {name: "retry"}},
@@ -56,14 +64,15 @@ func newSource(config Config, now func() time.Time) *source {
 }
 
 func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
-	reused := s.link != nil
+	wasConnected := s.link != nil
 	snapshots, err := s.attempt(ctx, queries)
-	if err != nil && reused && ctx.Err() == nil && !errors.Is(err, transport.ErrLongReply) {
-		// A connection that a proxy or a failover closed is not yet an outage.
+	// A connection that a proxy or a failover closed is not yet an outage.
+	worthRedialling := wasConnected && ctx.Err() == nil && !errors.Is(err, redis.ErrLongReply)
+	if err != nil && worthRedialling {
 		snapshots, err = s.attempt(ctx, queries)
 	}
 	if err != nil {
-		return nil, transport.Explain(ctx, err)
+		return nil, redis.Explain(ctx, err)
 	}
 	return snapshots, nil
 }
@@ -72,15 +81,15 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	if s.link == nil {
 		var err error
-		if s.link, err = dial(ctx, s.config, s.now()); err != nil {
+		if s.link, err = redis.Dial(ctx, s.config.transport(), s.now); err != nil {
 			return nil, err
 		}
+		s.connectedAt, s.roster.listedAt = s.now(), time.Time{}
 	}
-	// go-redis honours a deadline, but not a cancellation.
-	client := s.link.client
-	stop := context.AfterFunc(ctx, func() { _ = client.Close() })
+	stop := s.link.AbortWhenDone(ctx)
 	snapshots, err := s.read(ctx, queries)
-	if interrupted := !stop(); interrupted || err != nil {
+	aborted := !stop()
+	if err != nil || aborted || s.mayBeOnOldNode() {
 		_ = s.Close()
 	}
 	return snapshots, err
@@ -89,27 +98,32 @@ func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scaler
 // read follows a job on its way from schedule to queue to worker, so that one
 // which moves meanwhile is seen twice rather than not at all.
 func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
-	index, err := s.readIndex(ctx, queries)
+	idx, err := s.readIndex(ctx, queries)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.readTimed(ctx, index); err != nil {
+	if err := s.link.CheckCurrent(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.readNewcomers(ctx, index.processes); err != nil {
+	if err := s.readTimed(ctx, idx); err != nil {
 		return nil, err
 	}
-	views := s.plan(queries, index)
-	if err := s.readTouches(ctx, views); err != nil {
+	if err := s.readRoster(ctx, idx.processes); err != nil {
 		return nil, err
 	}
-	if err := s.readCounts(ctx, views); err != nil {
+	budget := newBudget(len(queries))
+	states := s.selectQueues(queries, idx, budget)
+	if err := s.readTouches(ctx, states); err != nil {
 		return nil, err
 	}
-	if err := s.readWork(ctx, views); err != nil {
+	if err := s.readCounts(ctx, states); err != nil {
 		return nil, err
 	}
-	return s.snapshots(views, index), nil
+	if err := s.readWork(ctx, states); err != nil {
+		return nil, err
+	}
+	snapshots := s.snapshots(states, idx, budget)
+	return snapshots, s.rejectUntrustedZeros(ctx, snapshots)
 }
 
 func (s *source) Close() error {
@@ -117,7 +131,7 @@ func (s *source) Close() error {
 		return nil
 	}
 	defer func() { s.link = nil }()
-	return s.link.close()
+	return s.link.Close()
 }
 
 func (s *source) key(name string) string {

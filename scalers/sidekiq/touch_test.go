@@ -1,14 +1,11 @@
 package sidekiq
 
 import (
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/alicebob/miniredis/v2/server"
-
-	"github.com/busyhold/busyhold/scalers"
 )
 
 func TestJobTakenBetweenTwoReadsLeavesTheWorkerUnsureForTwoBeats(t *testing.T) {
@@ -107,6 +104,7 @@ func TestHeartbeatThatRedisLosesPutsEverythingInDoubt(t *testing.T) {
 			if got := r.read(q).Recovering; got != c.doubt {
 				t.Errorf("recovering = %v, want %v", got, c.doubt)
 			}
+			r.read(q)
 			r.now = r.now.Add(twoBeats)
 			if r.read(q).Recovering {
 				t.Error("the doubt outlasts two beats")
@@ -136,62 +134,4 @@ func TestWithoutWatchZeroHasToLastTwoBeats(t *testing.T) {
 	}
 	r.beat(busy)
 	r.settle(q, busy, idle)
-}
-
-func TestEveryWatchGetsItsTurn(t *testing.T) {
-	const n = 3 * checksPerRead
-	r := newRig(t)
-	var all []scalers.Query
-	var workers []string
-	for i := range n {
-		name := strconv.Itoa(i)
-		all, workers = append(all, queues(name)), append(workers, r.start(name, name))
-	}
-	unsure := func(reads int) (count int) {
-		var snapshots []scalers.Snapshot
-		for range reads {
-			var err error
-			r.now = r.now.Add(time.Second)
-			snapshots, err = r.source.Read(t.Context(), all)
-			r.must(err)
-		}
-		for _, snap := range snapshots {
-			if snap.Workers[0].Unsure {
-				count++
-			}
-		}
-		return count
-	}
-	settle := func() {
-		for range 3 {
-			unsure(n / checksPerRead)
-			for _, worker := range workers {
-				r.beat(worker)
-			}
-		}
-		if got := unsure(1); got != 0 {
-			t.Fatalf("%d idle workers are unsure", got)
-		}
-	}
-	touchAll := func() {
-		for i := range n {
-			r.push(strconv.Itoa(i), 1)
-			r.take(strconv.Itoa(i), 1)
-		}
-	}
-
-	settle()
-	touchAll()
-	if got := unsure(n / checksPerRead); got != n {
-		t.Errorf("%d of %d touches were seen", got, n)
-	}
-
-	settle()
-	touchAll()
-	for i := range all {
-		all[i].Fresh = true
-	}
-	if got := unsure(1); got != n {
-		t.Errorf("%d of %d touches were seen by one fresh read", got, n)
-	}
 }

@@ -1,120 +1,220 @@
 package sidekiq
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	goredis "github.com/redis/go-redis/v9"
 
-	transport "github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/transport/redis"
 )
 
+// A work hash holds the arguments of every running job, and can only be
+// fetched whole. These bound what that costs.
 const (
-	// heavyWork is the size of a work hash above which it is read only when
-	// `busy` is not enough. The hash holds every running job's arguments.
-	heavyWork = 64 << 10
-	// workBatch bounds how many hashes are in memory at once.
-	workBatch = 8
-	// maxAge is past any real job's, so an age beyond it is a malformed entry.
-	maxAge = 365 * 24 * time.Hour
+	// heavyWork is the size above which a hash is read only when `busy` is not
+	// enough, and no faster than heavyWorkRate bytes a second for all together.
+	heavyWork     = 64 << 10
+	heavyWorkRate = 2 << 20
+	// recheckHeavyAfter is when a heavy hash is read all the same, to find queues that were never announced.
+	recheckHeavyAfter = 5 * time.Minute
+	maxWorkBatch      = 8
+	// abandonedPause is the least wait after a hash that was too large to read to its end.
+	abandonedPause = 30 * time.Second
 )
 
-// work is a process's hash of running jobs, as of its last beat.
+// maxAge is past any real job's, so an age beyond it is a malformed entry.
+const maxAge = 365 * 24 * time.Hour
+
+// work is what is known from a process's hash of running jobs.
 type work struct {
-	jobs  []job
-	reads int // since that beat
-	heavy bool
+	jobs  []job // as of the last beat, or nil if not read since
+	size  int   // of jobs, in bytes
+	reads int   // since the last beat
+
+	// These are from the last read, and outlast a beat.
+	readAt        time.Time
+	heavy         bool
+	reportedAt    time.Time // of the beat that wrote the hash
+	earliestStart time.Time // of any job that ran then or has begun since; zero if unknown
+
+	agesWanted bool
+	neededAt   time.Time // when a query last needed more than `busy`
 }
 
-type job struct {
-	queue   string
-	count   int
-	started time.Time // zero if unknown
+// outdateWork drops what a new beat has replaced.
+func (p *process) outdateWork() {
+	p.work.jobs, p.work.size, p.work.reads = nil, 0, 0
+	if p.busy == 0 {
+		p.work.reportedAt, p.work.earliestStart = p.reportedAt, p.reportedAt
+	}
 }
 
-func (w *work) reset() { w.jobs, w.reads = nil, 0 }
-
-// wantsWork reports whether the work hash is worth reading now. Some versions
+// workUnread reports whether the hash may say more than is known. Some versions
 // rewrite it outside a transaction, so a short one gets a second try.
-func (p *process) wantsWork(needed bool) bool {
-	unread := p.work.reads == 0 || (p.work.reads == 1 && len(p.work.jobs) < p.busy)
-	return p.alive && unread && (needed || !p.work.heavy || p.busy == 0)
+func (p *process) workUnread() bool {
+	wasShort := p.work.reads == 1 && len(p.work.jobs) < p.busy
+	return p.alive && (p.work.reads == 0 || wasShort)
 }
 
-func (s *source) readWork(ctx context.Context, views []view) error {
-	var wanted []*process
-	seen := map[*process]bool{}
-	for i := range views {
-		v := &views[i]
-		for _, p := range slices.Concat(v.listeners, v.neighbours) {
-			_, onlyOurs := v.served(p)
-			if !seen[p] && p.wantsWork(v.query.Ages || !onlyOurs) {
-				seen[p] = true
-				wanted = append(wanted, p)
-			}
+// workMayBeHeavy is true until a busy process's hash has been seen to be light.
+func (p *process) workMayBeHeavy() bool {
+	return p.work.heavy || (p.busy > 0 && p.work.readAt.IsZero())
+}
+
+func (s *source) workKeys(p *process) []string {
+	// The hash was called :workers up to Sidekiq 6.4.1.
+	return []string{s.key(p.identity + ":work"), s.key(p.identity + ":workers")}
+}
+
+// readWork reads the work hashes that have changed, as far as time and bandwidth
+// allow. The jobs of the other processes are counted from `busy`.
+func (s *source) readWork(ctx context.Context, states []queryState) error {
+	start := s.now()
+	light, heavy := s.workToRead(states, start)
+	inTime := func() bool { return s.now().Sub(start) < largeReadsFor }
+	room := maxRosterSize - s.roster.size()
+	for batch := range slices.Chunk(light, maxWorkBatch) {
+		if !inTime() {
+			return nil
+		}
+		if err := s.readWorkOf(ctx, batch, &room); err != nil {
+			return err
 		}
 	}
-	for batch := range slices.Chunk(wanted, workBatch) {
-		if err := s.readWorkOf(ctx, batch); err != nil {
+	for batch := range slices.Chunk(heavy, 1) {
+		if !inTime() || s.now().Before(s.heavyWorkAt) {
+			return nil
+		}
+		if err := s.readWorkOf(ctx, batch, &room); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *source) readWorkOf(ctx context.Context, batch []*process) error {
-	pipe := s.link.conn.Pipeline()
-	replies := make([]func() []string, len(batch))
-	for i, p := range batch {
-		replies[i] = s.askWork(ctx, pipe, p)
+// workToRead returns the processes whose hashes are worth reading, the most useful first.
+func (s *source) workToRead(states []queryState, now time.Time) (light, heavy []*process) {
+	directory := s.roster.directory()
+	for _, p := range directory.all {
+		switch {
+		case !p.workUnread():
+		case !p.workMayBeHeavy():
+			light = append(light, p)
+		case p.busy > 0:
+			heavy = append(heavy, p)
+		}
 	}
-	if err := transport.Send(ctx, pipe); err != nil {
+	if len(heavy) > 0 {
+		for i := range states {
+			state := &states[i]
+			for _, m := range directory.members(state.queues) {
+				m.work.agesWanted = m.work.agesWanted || state.query.Ages
+				if state.query.Ages || !m.servesOnlyQuery() {
+					m.work.neededAt = now
+				}
+			}
+		}
+	}
+	heavy = slices.DeleteFunc(heavy, func(p *process) bool {
+		return p.work.neededAt.Before(now) && now.Sub(p.work.readAt) < recheckHeavyAfter
+	})
+
+	longestUnread := func(a, b *process) int { return a.work.readAt.Compare(b.work.readAt) }
+	slices.SortStableFunc(light, longestUnread)
+	slices.SortStableFunc(heavy, longestUnread)
+	return light, heavy
+}
+
+// readWorkOf reads a batch of hashes. room is the memory left for their jobs.
+func (s *source) readWorkOf(ctx context.Context, batch []*process, room *int) error {
+	pipe := s.link.Pipeline()
+	replies := make([][]*goredis.StringSliceCmd, len(batch))
+	for i, p := range batch {
+		for _, key := range s.workKeys(p) {
+			replies[i] = append(replies[i], pipe.HVals(ctx, key))
+		}
+	}
+	received, err := s.link.SendLarge(ctx, pipe, summarizeJob)
+	abandoned := errors.Is(err, redis.ErrAbandoned)
+	if err != nil && !abandoned {
 		return err
 	}
+
+	now := s.now()
 	for i, p := range batch {
-		p.setWork(replies[i]())
+		p.work.readAt = now
+		if abandoned {
+			p.work.heavy = true
+			continue
+		}
+		// A hash that is refused has no entries, which leaves the jobs counted by `busy` alone.
+		var entries []string
+		for _, reply := range replies[i] {
+			entries = append(entries, reply.Val()...)
+		}
+		s.setWork(p, entries, room)
+	}
+	if slices.ContainsFunc(batch, func(p *process) bool { return p.work.heavy }) {
+		// Up to a second of unused bandwidth is carried over.
+		s.heavyWorkAt = latest(s.heavyWorkAt, now.Add(-time.Second)).Add(time.Duration(received) * time.Second / heavyWorkRate)
+	}
+	if abandoned {
+		s.heavyWorkAt = latest(s.heavyWorkAt, now.Add(abandonedPause))
 	}
 	return nil
 }
 
-// askWork adds the read of a work hash to a pipeline. One that is refused has
-// no entries, which leaves the jobs counted by `busy` alone.
-func (s *source) askWork(ctx context.Context, pipe redis.Pipeliner, p *process) (entries func() []string) {
-	// The hash was called :workers up to Sidekiq 6.4.1.
-	work, workers := pipe.HVals(ctx, s.key(p.identity+":work")), pipe.HVals(ctx, s.key(p.identity+":workers"))
-	return func() []string { return slices.Concat(work.Val(), workers.Val()) }
-}
+func (s *source) setWork(p *process, entries []string, room *int) {
+	*room += p.work.size
+	p.work.jobs, p.work.size = nil, 0
+	p.work.reads++
+	p.work.reportedAt, p.work.earliestStart = p.reportedAt, p.reportedAt
 
-func (p *process) setWork(entries []string) {
-	p.work = work{reads: p.work.reads + 1}
-	beat, beatErr := strconv.ParseFloat(p.beat, 64)
-	size := 0
+	received := 0
 	for _, entry := range entries {
-		size += len(entry)
-		var doc struct {
-			Queue string      `json:"queue"`
-			RunAt json.Number `json:"run_at"`
+		j, length := p.parseJob(entry)
+		received += length
+		// Past the limit, the rest are counted by `busy`.
+		size := jobSize + len(j.queue)
+		if *room < 2*size {
+			break
 		}
-		// A malformed entry is still a thread at work, on an unknown queue.
-		_ = json.Unmarshal([]byte(entry), &doc)
-		j := job{queue: doc.Queue, count: 1}
-		// Both times are by the worker's clock, so its error cancels out.
-		if runAt, err := doc.RunAt.Float64(); err == nil && beatErr == nil && beat-runAt < maxAge.Seconds() {
-			j.started = p.beatAt.Add(-time.Duration(max(0, beat-runAt) * float64(time.Second)))
+		*room -= size
+		p.work.jobs, p.work.size = append(p.work.jobs, j), p.work.size+size
+		if j.started.Before(p.work.earliestStart) {
+			p.work.earliestStart = j.started
 		}
-		p.work.jobs = append(p.work.jobs, j)
+		if p.learnQueue(j.queue) {
+			*room -= size
+			s.roster.cachedDirectory = nil
+		}
 	}
-	p.work.heavy = size > heavyWork
+	if len(p.work.jobs) < p.busy {
+		p.work.earliestStart = time.Time{}
+	}
+	p.work.heavy = received > heavyWork
 }
 
-// jobs returns everything that the process is known or thought to be running.
-func (p *process) jobs() []job {
-	jobs := append(slices.Clip(p.work.jobs), p.taken...) // copies only if there is something to add
-	if unlisted := p.busy - len(p.work.jobs); unlisted > 0 {
-		jobs = append(jobs, job{count: unlisted})
+// parseJob reads an entry of the work hash, and returns how long it was in Redis too.
+func (p *process) parseJob(entry string) (j job, length int) {
+	var doc struct {
+		Queue  string      `json:"queue"`
+		RunAt  json.Number `json:"run_at"`
+		Length uint32      `json:"summarized_length"`
 	}
-	return jobs
+	// A malformed entry is still a thread at work, on an unknown queue.
+	_ = json.Unmarshal([]byte(entry), &doc)
+	j = job{queue: doc.Queue, count: 1}
+
+	// Both times are by the worker's clock, so its error cancels out.
+	runAt, err := doc.RunAt.Float64()
+	if age := max(0, p.beat-runAt); err == nil && p.beat != 0 && age < maxAge.Seconds() {
+		j.started = p.beatAt.Add(-time.Duration(age * float64(time.Second)))
+	}
+	return j, cmp.Or(int(doc.Length), len(entry))
 }

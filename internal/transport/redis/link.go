@@ -1,120 +1,117 @@
+// Package redis reads from a Redis server, whatever job system keeps its keys
+// there. It dials, follows Sentinel, bounds replies, checks that the server is
+// current, and watches keys for changes.
 package redis
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"net"
-	"strings"
+	"io"
+	"os"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// bufferSize is small because a link may hold hundreds of near-silent connections.
-const bufferSize = 8 << 10
+// MaxConnections is how many connections a [Link] holds to Redis at most: one
+// for reading, and the rest for watching keys.
+const MaxConnections = 1 + watchConnections
 
-// NewClient returns a client that sends only plain commands and never retries.
-func NewClient(ctx context.Context, c Config) (*goredis.Client, error) {
-	if c.SentinelMaster == "" {
-		return goredis.NewClient(c.options().Simple()), nil
-	}
-	sentinel, err := firstSentinel(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	c.Addrs = []string{sentinel}
-	return goredis.NewFailoverClient(c.options().Failover()), nil
+// A Link is one unbroken contact with a Redis server. A connection that breaks
+// gives an error and is not redialled, so that no restart or failover passes
+// unnoticed: close the link and dial another. It is not safe for concurrent use.
+type Link struct {
+	client   *goredis.Client
+	conn     *goredis.Conn
+	limits   replyLimits
+	sentinel *sentinel // nil without Sentinel
+	now      func() time.Time
+
+	node    node
+	watcher watcher
 }
 
-func (c Config) options() *goredis.UniversalOptions {
-	return &goredis.UniversalOptions{
-		Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
-		MasterName: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
-		Dialer: c.dial,
-
-		// Nothing but plain commands, for the sake of proxies and narrow ACLs.
-		Protocol:                 2,
-		DisableIdentity:          true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-
-		// The caller sets the deadline and does the retrying.
-		ContextTimeoutEnabled: true,
-		ReadTimeout:           -1,
-		WriteTimeout:          -1,
-		MaxRetries:            -1,
-		DialerRetries:         1,
-
-		PoolSize:        257,
-		MaxIdleConns:    1,
-		ReadBufferSize:  bufferSize,
-		WriteBufferSize: bufferSize,
+// Dial returns a link to the server, or to the master that a Sentinel names.
+// It connects to the server on first use. now is the clock.
+func Dial(ctx context.Context, c Config, now func() time.Time) (*Link, error) {
+	if len(c.Addrs) == 0 {
+		return nil, errors.New("no address of Redis was given")
 	}
+	l, addr := &Link{now: now}, c.Addrs[0]
+	if c.SentinelMaster != "" {
+		var err error
+		if l.sentinel, err = findMaster(ctx, c); err != nil {
+			return nil, err
+		}
+		addr = l.sentinel.master
+	}
+	l.client = goredis.NewClient(c.options(addr, &l.limits))
+	l.conn = l.client.Conn()
+	l.watcher = watcher{client: l.client, now: now, watches: map[string]*Watch{}, failure: errors.New("it has not been sent yet")}
+	return l, nil
 }
 
-func (c Config) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	dial := c.Dial
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
+// Close closes every connection.
+func (l *Link) Close() error {
+	if l.sentinel != nil {
+		l.sentinel.close()
 	}
-	conn, err := dial(ctx, network, addr)
-	if err != nil {
-		return nil, err
+	if err := l.client.Close(); !errors.Is(err, goredis.ErrClosed) {
+		return err
 	}
-	if c.TLS == nil {
-		return &limitedConn{Conn: conn}, nil
-	}
-	config := c.TLS.Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(addr)
-	}
-	secure := tls.Client(conn, config)
-	if err := secure.HandshakeContext(ctx); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return &limitedConn{Conn: secure}, nil
+	return nil
 }
+
+// AbortWhenDone breaks the link's connections if ctx ends before stop is called,
+// since go-redis honours a deadline but not a cancellation. stop returns false if it did.
+func (l *Link) AbortWhenDone(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = l.client.Close() })
+}
+
+// Pipeline starts a batch of commands, for [Send] or [Link.SendLarge].
+func (l *Link) Pipeline() goredis.Pipeliner { return l.conn.Pipeline() }
 
 // Send runs a pipeline. It fails if Redis could not be talked to, and leaves
 // the refusal of a single command for the caller to judge.
 func Send(ctx context.Context, pipe goredis.Pipeliner) error {
 	cmds, err := pipe.Exec(ctx)
 	if err != nil && (!refused(err) || goredis.IsAuthError(err)) {
-		return err
+		return withoutContent(err)
 	}
 	for _, cmd := range cmds {
 		if err := cmd.Err(); err != nil && !refused(err) {
-			return err
+			return withoutContent(err)
 		}
 	}
 	return nil
 }
 
-// refused reports whether err is Redis's own answer, not a failure to get one.
-func refused(err error) bool {
-	_, ok := errors.AsType[goredis.Error](err)
-	return ok
-}
+// A Summarizer reads a long string of a reply as it arrives, and returns a short one to stand for it.
+type Summarizer func(long io.Reader) []byte
 
-// WrongType reports whether a key held another type than the command reads.
-func WrongType(err error) bool { return goredis.HasErrorPrefix(err, "WRONGTYPE") }
-
-// Explain puts the likely cause in front of an error from Redis.
-func Explain(ctx context.Context, err error) error {
-	text := err.Error()
-	_, moved := goredis.IsMovedError(err)
-	switch {
-	case strings.Contains(text, "WRONGPASS"), strings.Contains(text, "invalid password"):
-		return fmt.Errorf("wrong username or password: %w", err)
-	case strings.Contains(text, "NOAUTH"):
-		return fmt.Errorf("a password is needed, and none was given: %w", err)
-	case goredis.IsPermissionError(err):
-		return fmt.Errorf("the Redis user lacks a right that busyhold needs: %w", err)
-	case moved:
-		return fmt.Errorf("this is a Redis Cluster, which Sidekiq does not support: %w", err)
-	case ctx.Err() != nil:
-		return fmt.Errorf("no answer from Redis in time: %w", ctx.Err())
+// SendLarge is [Send] for commands whose replies may hold strings of any size.
+// Those over 1 KiB are never in memory: summarize replaces them. It returns how
+// many bytes Redis sent.
+//
+// A reply that is too long, or takes over half of the time that ctx has left,
+// gives [ErrAbandoned]. The link stays usable.
+func (l *Link) SendLarge(ctx context.Context, pipe goredis.Pipeliner, summarize Summarizer) (received int, err error) {
+	limited := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
 	}
-	return err
+	l.limits = replyLimits{summarize: summarize}
+	err = Send(limited, pipe)
+	l.limits.summarize = nil
+
+	tooSlow := errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil
+	if !tooSlow && !errors.Is(err, ErrLongReply) {
+		return l.limits.received, err
+	}
+	// The rest of the reply is still on its way, so only a new connection is of use.
+	_ = l.conn.Close()
+	l.conn = l.client.Conn()
+	return l.limits.received, ErrAbandoned
 }
