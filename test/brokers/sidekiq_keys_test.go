@@ -105,8 +105,7 @@ func TestSidekiqDatabasesOfOneRedisAreKeptApart(t *testing.T) {
 
 func TestSidekiqNeedsOnlyTheseRightsOfRedis(t *testing.T) {
 	t.Parallel()
-	app := testbed.NewSidekiq(t, 8, "user default off",
-		"user scaler on >hunter2 %R~* +select +smembers +llen +hmget +hget +hvals +zcount +zrangebyscore +watch +multi +exec")
+	app := testbed.NewSidekiq(t, 8, "user default off", leastRights)
 	app.Database = 1
 	startOneJobOfEachKind(app)
 	app.Redis.Do(t, "acl", "log", "reset")

@@ -64,6 +64,8 @@ type WorkerOptions struct {
 	// Queues default to "default", and Threads to 1.
 	Queues  []string
 	Threads int
+	// UnannouncedQueue is one more that it takes jobs from, and leaves out of its heartbeat.
+	UnannouncedQueue string
 	// Args are further arguments, such as "-t", "600".
 	Args []string
 }
@@ -95,6 +97,7 @@ func (s *Sidekiq) StartWorker(options WorkerOptions) *Worker {
 	cmd.Dir = s.records
 	// Sidekiq prefers DYNO to the machine's hostname.
 	cmd.Env = append(os.Environ(), "DYNO="+w.Host, "REDIS_OPTIONS="+s.redisOptions(), fmt.Sprint("CLOCK_ERROR=", s.ClockError.Seconds()))
+	cmd.Env = append(cmd.Env, "UNANNOUNCED_QUEUE="+options.UnannouncedQueue)
 	w.Process = Start(s.tb, name+" on "+w.Host, cmd)
 
 	Eventually(s.tb, 2*Patience, "the first heartbeat of "+w.Host, func() error {

@@ -18,6 +18,14 @@ Process.singleton_class.prepend(Module.new do
   end
 end)
 
+# As sidekiq-dynamic-queues does, take jobs from a queue that the heartbeat does not list.
+unless ENV.fetch("UNANNOUNCED_QUEUE", "").empty?
+  require "sidekiq/fetch"
+  Sidekiq::BasicFetch.prepend(Module.new do
+    def queues_cmd = ["queue:#{ENV.fetch("UNANNOUNCED_QUEUE")}", *super]
+  end)
+end
+
 # Keeps its records in files, which outlast any trouble with Redis.
 class TestJob
   include Sidekiq::Worker
