@@ -66,7 +66,7 @@ func TestTLSToRedis(t *testing.T) {
 }
 
 // tlsSentinelRights are the least that busyhold needs on a Sentinel, as docs/connections.md gives them.
-const tlsSentinelRights = "+sentinel|get-master-addr-by-name +sentinel|sentinels +subscribe +ping &+switch-master &+slave-reconf-done"
+const tlsSentinelRights = "+sentinel|get-master-addr-by-name"
 
 func TestTLSThroughSentinelWithTheLeastRights(t *testing.T) {
 	t.Parallel()
@@ -84,9 +84,9 @@ func TestTLSThroughSentinelWithTheLeastRights(t *testing.T) {
 	// The other Sentinel on the list is down.
 	url := testbed.Metadata{"url": "rediss://" + testbed.Loopback(testbed.FreePort(t)) + "," + addr}
 	b.Trigger(t, base, url, login, id.metadata()).Await(testbed.Value(3))
-	testbed.Eventually(t, testbed.Patience, "busyhold to listen for failovers", func() error {
+	testbed.Eventually(t, testbed.Patience, "busyhold to keep asking for the master", func() error {
 		clients, err := sentinel.Client.ClientList(t.Context()).Result()
-		if err == nil && !strings.Contains(clients, " sub=2 ") {
+		if err == nil && !strings.Contains(clients, "cmd=sentinel|get-master-addr-by-name user=busyhold") {
 			err = fmt.Errorf("the clients are %s", clients)
 		}
 		return err
