@@ -57,8 +57,12 @@ func build(root string) (string, error) {
 		return "", err
 	}
 
+	tags, err := os.ReadFile(filepath.Join(root, "cmd", "busyhold", "build-tags"))
+	if err != nil {
+		return "", err
+	}
 	path := filepath.Join(dir, "busyhold")
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-tags=grpcnotrace", "-o", path, "./cmd/busyhold")
+	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-tags="+strings.TrimSpace(string(tags)), "-o", path, "./cmd/busyhold")
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building busyhold: %w\n%s", err, output)
