@@ -17,7 +17,8 @@ const (
 	MinJobsPerPod = 0.001 // the HPA counts in thousandths
 	MaxJobs       = 1e9
 
-	MaxJobAge              = 30 * 24 * time.Hour
-	MaxWindow              = 24 * time.Hour
-	MinTimeout, MaxTimeout = 100 * time.Millisecond, 5 * time.Minute
+	MaxJobAge  = 30 * 24 * time.Hour
+	MaxWindow  = 24 * time.Hour
+	MinTimeout = 100 * time.Millisecond
+	MaxTimeout = 5 * time.Minute
 )
