@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/alicebob/miniredis/v2"
+
 	"github.com/busyhold/busyhold/internal/certs/certstest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/scalers"
@@ -158,8 +160,22 @@ func TestAnAbsentManagementAPINamesThePluginAndTheKeyUntilAReadingHasWorked(t *t
 
 func TestAWebServerInPlaceOfRedisIsCalledThat(t *testing.T) {
 	got := failure(t, open(t, "", "source=sidekiq", "url=redis://"+serveHTTP(t, nil)))
-	if !strings.HasPrefix(got, "a web server answered, not Redis") {
+	if !strings.HasPrefix(got, "check the host and port in url (a web server answered, not Redis") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestRefusedRedisLoginNamesTheKeyToSet(t *testing.T) {
+	server := miniredis.RunT(t)
+	server.RequireAuth("hunter2")
+	for key, want := range map[string]string{
+		"password=":         "no password arrived; KEDA drops passwordFromEnv",
+		"password=hunter2 ": "the password starts or ends with a space",
+	} {
+		s := open(t, "", "source=sidekiq", "url=redis://"+server.Addr(), key)
+		if got := failure(t, s); !strings.HasPrefix(got, want) {
+			t.Errorf("%s gave %q, want %q", key, got, want)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"cmp"
+	"errors"
 	"net"
 	"net/url"
 	"slices"
@@ -14,7 +15,7 @@ import (
 // Transport is how a trigger names a Redis.
 var Transport = &trigger.Transport{
 	Name: "Redis", Schemes: []string{"redis", "rediss"}, BareAddresses: true, StandInURL: "rediss://user:password@broker",
-	Read: readConnection,
+	Read: readConnection, ErrWrongPassword: ErrWrongPassword, ErrNoAnswer: ErrNoAnswer,
 	Keys: []trigger.Key{
 		{Name: "sentinelMaster", Connection: true, Doc: "The name of the master. With it, the hosts in `url` are Sentinels."},
 		{Name: "sentinelUsername", Connection: true, Doc: "The user on the Sentinels."},
@@ -74,13 +75,12 @@ func (a Address) Hosts() (hosts []string) {
 
 // Advice implements [trigger.Address].
 func (a Address) Advice(err error, c trigger.Connection, _ bool) string {
-	mentions := func(words string) bool { return strings.Contains(err.Error(), words) }
 	switch {
-	case mentions("redis: can't parse") && mentions(`"HTTP/`):
-		return "a web server answered, not Redis; check the host and port in url"
-	case mentions("NOAUTH") && mentions("asking the Sentinel") && a.SentinelPassword == trigger.Secret{}:
+	case errors.Is(err, ErrWebServer):
+		return "check the host and port in url"
+	case errors.Is(err, ErrNoSentinelPassword) && a.SentinelPassword == trigger.Secret{}:
 		return "the Sentinels want a password of their own; set sentinelPassword"
-	case mentions("NOAUTH") && c.Password == trigger.Secret{}:
+	case errors.Is(err, ErrNoPassword) && c.Password == trigger.Secret{}:
 		return "no password arrived; KEDA drops passwordFromEnv when the variable is unset or empty in the worker's container"
 	}
 	return ""
