@@ -19,9 +19,6 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
-// maxScrapes bounds the memory that scrapes of thousands of triggers can take.
-const maxScrapes = 4
-
 // Metrics are those of one server.
 type Metrics struct {
 	registry *prometheus.Registry
@@ -56,7 +53,7 @@ func New(version string, report func() status.Report) *Metrics {
 
 // Handler serves /metrics.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
 // Unary is a [grpc.UnaryServerInterceptor]. gRPC calls it only for methods that
