@@ -93,7 +93,8 @@ type Queue struct {
 // waiting jobs. A worker whose last report may predate the backlog is in none.
 type Takers struct {
 	// Full workers have no free slot for the queue. Partial ones have one, and
-	// hold some of its jobs. Idle ones have one, and take none of its jobs.
+	// hold some of its jobs. Idle ones have had one in two reports in a row, and
+	// take none of its jobs. One report is not enough, since a worker's first is empty.
 	Full, Partial, Idle int
 	// OnlyOne means that the broker delivers to one worker at a time.
 	OnlyOne bool

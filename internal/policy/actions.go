@@ -68,8 +68,9 @@ func newMarkRules(in *Input, triggers []assessment, pods []PodStatus) markRules 
 			continue
 		}
 		if in.Target.NoReplicaSet == "" {
-			rules.idleFirst = rules.idleFirst || wantsIdleFirst(a.settings.ScaleIn)
-			rules.leastBusy = rules.leastBusy || a.settings.ScaleIn == trigger.LeastBusy
+			needsNoPod := a.risk.covered && !a.risk.busy
+			rules.idleFirst = rules.idleFirst || (wantsIdleFirst(a.settings.ScaleIn) && !needsNoPod)
+			rules.leastBusy = rules.leastBusy || a.settings.ScaleIn == trigger.LeastBusy || needsNoPod
 		}
 		rules.protectNodes = rules.protectNodes || a.settings.ProtectNodes
 		reportsIncomplete = reportsIncomplete || a.risk.recovering || a.risk.untraced != ""
@@ -139,7 +140,8 @@ func (r markRules) pin(p PodStatus) bool {
 		return false
 	case p.Load.provisional:
 		return p.Pod.Marks.Pin
-	case p.Load.State.protected():
+	// A node autoscaler may cut the grace period short, so a covered job pins its node too.
+	case p.Load.State.protected(), p.Load.State == Covered:
 		return true
 	}
 	return r.workMayBeHidden && p.Pod.Marks.Pin

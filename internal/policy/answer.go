@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -21,7 +20,7 @@ type Answer struct {
 	Waiting, Due, Running int
 	// Unreported is why work may be running that those counts lack.
 	Unreported Doubt
-	// Needed is the pods that the counts alone call for.
+	// Needed is the pods that the jobs call for.
 	Needed int
 	// Keep is the number of pods that the value leaves room for whatever the demand.
 	Keep int
@@ -37,12 +36,21 @@ type Answer struct {
 	// HoldingSince is since when every pod has been kept although demand called for fewer.
 	HoldingSince time.Time
 
+	// OldestWait is how long the longest-waiting job has waited.
+	OldestWait time.Duration
+	// Warnings say which of longestJob and maxWait is not being met, and why.
+	Warnings []Warning
+
 	protectsPods bool
 
 	// For Summary.
-	settings *trigger.Settings
-	staying  stayingPods
-	where    string
+	settings                    *trigger.Settings
+	staying                     stayingPods
+	where                       string
+	limited                     string
+	fullPods, hoarded, orphaned int
+	wait                        waitPlan
+	podStart                    time.Duration
 }
 
 // A Reason names what decided the value. The names appear in Kubernetes events.
@@ -54,6 +62,12 @@ const (
 	BelowActivation Reason = "BelowActivation"
 	QueueMissing    Reason = "QueueMissing"
 	Demand          Reason = "Demand"
+	Scheduled       Reason = "Scheduled"
+	Orphaned        Reason = "Orphaned"
+	Prefetched      Reason = "Prefetched"
+	Limited         Reason = "Limited"
+	PodsFull        Reason = "PodsFull"
+	MaxWait         Reason = "MaxWait"
 	Smoothed        Reason = "Smoothed"
 	Measuring       Reason = "Measuring"
 	Paced           Reason = "Paced"
@@ -77,15 +91,18 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 	a := Answer{
 		Value: from.demand.value, Reason: from.demand.reason,
 		Waiting: w.waiting, Due: w.due, Running: w.running, Unreported: k.unreported,
-		Needed:   int(math.Ceil(float64(w.waiting+w.due+w.running) / r.settings.JobsPerPod)),
+		Needed:   from.demand.pods,
 		settings: r.settings, staying: s.staying, where: k.silence.where,
+		OldestWait: from.backlog.oldestWait, Warnings: warnings(r, from),
+		limited: from.backlog.limited, fullPods: from.demand.fullPods, hoarded: w.hoarded, orphaned: w.orphaned,
+		wait: from.demand.wait, podStart: from.demand.startup.takes,
 	}
 	a.Mode, a.Fallback = s.modeInForce(r, k)
 
 	keepsPods := a.Mode != trigger.LeastBusy
 	// A pod can be busy with a job from a queue that the trigger does not list.
 	working := w.running > 0 || k.unreported.exists() || (k.busy && keepsPods)
-	a.Active = working || r.snapshot.Wake || float64(w.waiting+w.due) > r.settings.ActivationJobs
+	a.Active = working || r.snapshot.Wake || w.orphaned > 0 || float64(w.waiting+w.due) > r.settings.ActivationJobs
 
 	if working && keepsPods {
 		a.protectsPods = k.mayBeBusy
@@ -136,6 +153,12 @@ func (a *Answer) reasonWithoutValue(k *risk, snapshot *scalers.Snapshot) Reason 
 	switch {
 	case snapshot.Wake:
 		return QueueMissing
+	case a.orphaned > 0:
+		return Orphaned
+	case a.Active && a.limited != "":
+		return Limited
+	case a.Active && !k.unreported.exists() && a.Due > 0:
+		return Scheduled
 	case a.Active:
 		return k.reasonForDoubt()
 	case a.Waiting+a.Due > 0:

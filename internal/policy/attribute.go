@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -11,6 +12,12 @@ import (
 type work struct {
 	// running leaves out jobs that are overdue, or are not on a pod that is staying.
 	waiting, due, running int
+	// upcoming is the part of due that needs no slot yet, and orphaned are jobs that a dead worker left behind.
+	upcoming, orphaned int
+	// hoarded is the part of running that consumers have prefetched while others have nothing to do.
+	hoarded int
+	// heldByListeners counts the jobs, from any queue, of the workers that take new ones.
+	heldByListeners int
 
 	owners []owner   // one for each of the snapshot's workers
 	pods   []podWork // one for each of the target's pods
@@ -73,6 +80,8 @@ func attribute(r reading, last *work) work {
 		if !q.Paused {
 			w.waiting += q.Waiting
 			w.due += q.Due
+			w.upcoming += q.Upcoming
+			w.orphaned += q.Orphaned
 		}
 	}
 
@@ -91,6 +100,7 @@ func attribute(r reading, last *work) work {
 	}
 
 	w.countJobs(r)
+	w.countHeld(r)
 	w.listening = w.countListening(snapshot)
 	return w
 }
@@ -142,6 +152,38 @@ func (w *work) countJobs(r reading) {
 		inQueues := runningInQueues(r.snapshot)
 		w.running = min(inQueues, max(w.reported.ours, inQueues-w.reported.overdue-w.reported.elsewhere))
 	}
+}
+
+// countHeld looks at how the jobs are spread over the workers that take new ones.
+func (w *work) countHeld(r reading) {
+	podsWorth, anyIdle := int(math.Ceil(r.settings.JobsPerPod)), false
+	for i, o := range w.owners {
+		worker := &r.snapshot.Workers[i]
+		if !worker.Listening || !o.counts(r.target) {
+			continue
+		}
+		all, selected := jobsOf(worker)
+		w.heldByListeners += all
+		anyIdle = anyIdle || all == 0
+		// A little over jobsPerPod may be the user's way of asking for spare slots.
+		if worker.Prefetches && selected > 2*podsWorth {
+			w.hoarded += selected - podsWorth
+		}
+	}
+	if !anyIdle || w.waiting > 0 {
+		w.hoarded = 0
+	}
+	w.hoarded = min(w.hoarded, max(0, w.running-1))
+}
+
+func jobsOf(w *scalers.Worker) (all, selected int) {
+	for _, job := range w.Jobs {
+		all += job.Count
+		if job.Selected {
+			selected += job.Count
+		}
+	}
+	return all, selected
 }
 
 func runningInQueues(snapshot *scalers.Snapshot) (running int) {

@@ -1,6 +1,9 @@
 package policy
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // A risk is what scaling in could interrupt, as far as one trigger can tell.
 type risk struct {
@@ -17,6 +20,8 @@ type risk struct {
 	// untraced says why protected work cannot be tied to a pod.
 	untraced string
 	silence  silence
+	// covered means that the pods finish their jobs when told to stop, and overran that a job has outlasted longestJob.
+	covered, overran bool
 
 	// awake means that the workload has pods, or had when that could last be told.
 	awake bool
@@ -32,7 +37,7 @@ type PodStatus struct {
 
 // classify says of each pod whether it is busy, idle or in doubt.
 func classify(r reading, w *work, last *assessment) risk {
-	k := risk{recovering: r.snapshot.Recovering, awake: isAwake(r, w, last.risk.awake)}
+	k := risk{covered: r.graceCoversJobs(), recovering: r.snapshot.Recovering, awake: isAwake(r, w, last.risk.awake)}
 	k.weighWorkers(r, w)
 	k.weighCounts(r, w, last)
 	k.weighSilence(r, w, last)
@@ -60,6 +65,7 @@ func (k *risk) weighWorkers(r reading, w *work) {
 		if !o.counts(r.target) {
 			continue
 		}
+		k.overran = k.overran || slices.ContainsFunc(worker.Jobs, r.overran)
 		if worker.Unsure {
 			k.unreported = cmp.Or(k.unreported, Doubt{ReportPending, worker.UnsureSince})
 		}
@@ -97,17 +103,18 @@ func (k *risk) weighCounts(r reading, w *work, last *assessment) {
 	}
 	k.unreported = cmp.Or(recovering, late, handedOver, k.unreported)
 
-	// With protectAfter, a job that has only just been taken protects no pod.
-	if !r.mayHaveReachedProtectAfter(late.Since) {
+	// With protectAfter or a long grace period, a job that has only just been taken protects no pod.
+	if !r.mayNeedProtection(late.Since) {
 		late = Doubt{}
 	}
 	k.everyPod = cmp.Or(recovering, late)
-	if r.settings.ProtectAfter == 0 {
+	if r.mayNeedProtection(r.now) {
 		k.everyPod = cmp.Or(k.everyPod, handedOver, unclaimed)
 	}
 
 	if snapshot.Untraced != "" && w.running > 0 {
-		k.untraced, k.mayBeBusy = snapshot.Untraced, true
+		k.untraced = snapshot.Untraced
+		k.mayBeBusy = k.mayBeBusy || !r.graceCoversJobs()
 	}
 	if t.lacksPods() && (w.unmatched > 0 || k.everyPod.exists()) {
 		k.untraced = cmp.Or(k.untraced, "some replicas have no pod that can be found")

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -13,32 +14,135 @@ type demand struct {
 	pods   int
 	reason Reason
 
-	backlog   backlogAverage
+	// fullPods is set if the reason is PodsFull, and wait if it is MaxWait.
+	fullPods int
+	wait     waitPlan
+	// late says why maxWait is not being met.
+	late string
+
+	average   backlogAverage
 	clearance clearance
+	startup   startup
 }
 
-// computeDemand counts every job, unless smoothing or clearWithin asks for fewer pods.
-func computeDemand(r reading, w *work, current *size, last *demand) demand {
+// computeDemand counts the jobs that pods can help with, unless a setting says that some may wait.
+func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) demand {
 	s := r.settings
-	backlog, running := float64(w.waiting+w.due), float64(w.running)
-	d := demand{value: backlog + running, reason: Demand}
+	queued, running := float64(b.helpable+w.due-w.upcoming), float64(w.running-w.hoarded)
+	d := demand{value: queued + running, reason: Demand}
+	if w.hoarded > 0 {
+		d.reason = Prefetched
+	}
 
+	switch {
+	case s.MaxWait.IsSet() && !r.target.Job:
+		d.meetMaxWait(r, w, b, current, last, running)
+	case s.Smoothing > 0, s.ClearWithin > 0:
+		d.slowDown(r, queued, running, current, last)
+	case b.lasting && !r.target.Job:
+		d.relieveFullPods(r, w, b, current)
+	}
+
+	if b.limited != "" {
+		d.value = max(d.value, valueFor(min(b.limitedPods, current.pods), s))
+		if b.helpable == 0 {
+			d.reason = Limited
+		}
+	}
+	d.pods = podsFor(d.value, s)
+	if s.MaxWait.IsSet() {
+		d.late = whyLate(r, b, d.pods, &d.startup)
+	}
+	return d
+}
+
+func (d *demand) meetMaxWait(r reading, w *work, b *backlog, current *size, last *demand, running float64) {
+	d.startup = followStartup(r, w, &last.startup)
+	// Due jobs are planned for once a worker has moved them to their queue.
+	d.value = running
+	if b.helpable == 0 {
+		return
+	}
+	d.wait = planForWait(r, b, current, &d.startup)
+	d.value, d.reason = valueFor(max(1, d.wait.pods), r.settings), MaxWait
+	if d.wait.urgent {
+		d.outrunTolerance(r, current)
+	}
+}
+
+// slowDown applies smoothing and clearWithin.
+func (d *demand) slowDown(r reading, queued, running float64, current *size, last *demand) {
+	s := r.settings
 	if s.Smoothing > 0 {
 		var average float64
-		d.backlog, average = last.backlog.add(backlog, s.Smoothing, r.now)
+		d.average, average = last.average.add(queued, s.Smoothing, r.now)
 		if podsFor(average+running, s) < podsFor(d.value, s) {
 			d.value, d.reason = average+running, Smoothed
 		}
 	}
 	if s.ClearWithin > 0 {
-		d.clearance = last.clearance.measure(backlog+running, current.workingPods(), r.now)
-		pods, reason := d.clearance.limit(backlog+running, podsFor(d.value, s), current.pods, s.ClearWithin, r.now)
+		d.clearance = last.clearance.measure(queued+running, current.workingPods(), r.now)
+		pods, reason := d.clearance.limit(queued+running, podsFor(d.value, s), current.pods, s.ClearWithin, r.now)
 		if reason != Demand {
 			d.value, d.reason = valueFor(pods, s), reason
 		}
 	}
-	d.pods = podsFor(d.value, s)
-	return d
+}
+
+// relieveFullPods counts a pod that leaves jobs waiting as full, whichever
+// queue's jobs it runs, and adds pods for the waiting ones. A jobsPerPod above
+// a pod's slots says that a backlog is tolerated.
+func (d *demand) relieveFullPods(r reading, w *work, b *backlog, current *size) {
+	full, slots := w.podsWithoutRoom(r, b.passedOver)
+	full = min(full+b.stuckWorkers, current.pods)
+	if full == 0 || r.settings.JobsPerPod > float64(slots) {
+		return
+	}
+	plain := d.value
+	d.value = max(plain, valueFor(full, r.settings)+float64(b.helpable))
+	d.outrunTolerance(r, current)
+	if d.value > plain {
+		d.fullPods, d.reason = full, PodsFull
+	}
+}
+
+// podsWithoutRoom counts the pods whose workers all hold jobs or take no more, and the most slots that one has.
+func (w *work) podsWithoutRoom(r reading, passedOver bool) (pods, mostSlots int) {
+	type host struct {
+		pod  owner
+		name string
+	}
+	hasRoom, slots := map[host]bool{}, map[host]int{}
+	for i, o := range w.owners {
+		worker := &r.snapshot.Workers[i]
+		held, _ := jobsOf(worker)
+		// A worker that has stopped listening may be on its way out, unless its pod is seen to stay.
+		if !o.counts(r.target) || (!o.isPod() && !worker.Listening) {
+			continue
+		}
+		h := host{pod: o}
+		if !o.isPod() {
+			h.name = cmp.Or(worker.Host, worker.Address, worker.ID)
+		}
+		hasRoom[h] = hasRoom[h] || (worker.Listening && (held == 0 || !passedOver))
+		slots[h] += worker.Slots
+		mostSlots = max(mostSlots, slots[h])
+	}
+	for _, room := range hasRoom {
+		if !room {
+			pods++
+		}
+	}
+	return pods, mostSlots
+}
+
+// outrunTolerance raises a value that asks for more pods, but too few more for the HPA to act.
+func (d *demand) outrunTolerance(r reading, current *size) {
+	if podsFor(d.value, r.settings) <= current.pods {
+		return
+	}
+	const justOver = 1
+	d.value = max(d.value, valueFor(current.pods, r.settings)*(100+hpaTolerancePercent+justOver)/100)
 }
 
 // workingPods leaves out the pods that are still starting, where the broker lets them be told apart.

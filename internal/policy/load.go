@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -17,6 +18,8 @@ const (
 	Overdue
 	// Young pods hold only jobs that have not reached protectAfter.
 	Young
+	// Covered pods hold only jobs that their grace period lets them finish.
+	Covered
 	// Unsure pods may have taken a job that has not been reported.
 	Unsure
 	// Silent pods should have a worker that reports, and do not.
@@ -25,10 +28,10 @@ const (
 )
 
 func (s State) String() string {
-	return [...]string{"idle", "overdue", "young", "unsure", "silent", "busy"}[s]
+	return [...]string{"idle", "overdue", "young", "covered", "unsure", "silent", "busy"}[s]
 }
 
-func (s State) removable() bool { return s <= Young }
+func (s State) removable() bool { return s <= Covered }
 
 // protected means that there is evidence of work, and not only doubt.
 func (s State) protected() bool { return s >= Silent }
@@ -71,7 +74,7 @@ func (l *Load) merge(other Load) {
 // workerLoad counts jobs from other queues only on a worker that is known to be ours.
 func (r reading) workerLoad(w *scalers.Worker, o owner) Load {
 	load := Load{Slots: w.Slots}
-	if w.Unsure && r.mayHaveReachedProtectAfter(w.UnsureSince) {
+	if w.Unsure && r.mayNeedProtection(w.UnsureSince) {
 		load.State, load.Doubt = Unsure, Doubt{ReportPending, w.UnsureSince}
 	}
 	for _, job := range w.Jobs {
@@ -85,15 +88,50 @@ func (r reading) workerLoad(w *scalers.Worker, o owner) Load {
 func (r reading) jobLoad(job scalers.Job) Load {
 	load := Load{State: Busy, Jobs: job.Count, Oldest: job.Started}
 	switch {
-	case job.Started.IsZero():
 	case r.isOverdue(job):
 		load.State = Overdue
+	case r.graceCoversJobs():
+		load.State = r.stateUnderGrace(job)
+	case job.Started.IsZero():
 	case job.Earlier:
 		load.provisional = r.settings.ProtectUntil > 0 || !r.mayHaveReachedProtectAfter(job.Started)
 	case !r.mayHaveReachedProtectAfter(cmp.Or(job.Earliest, job.Started)):
 		load.State = Young
 	}
 	return load
+}
+
+// graceCoversJobs reports whether any pod may be told to stop, because it then finishes its jobs.
+func (r reading) graceCoversJobs() bool {
+	s := r.settings
+	return s.ScaleIn == trigger.Auto && s.LongestJob > 0 && r.grace.Time >= s.LongestJob
+}
+
+// stateUnderGrace protects only a job that is known to have outlasted longestJob.
+func (r reading) stateUnderGrace(job scalers.Job) State {
+	switch {
+	case job.Started.IsZero():
+		return Covered
+	case r.overran(job):
+		return Busy
+	case !r.mayHaveReachedProtectAfter(cmp.Or(job.Earliest, job.Started)):
+		return Young
+	}
+	return Covered
+}
+
+func (r reading) overran(job scalers.Job) bool {
+	longest := r.settings.LongestJob
+	if longest == 0 || job.Started.IsZero() {
+		return false
+	}
+	return r.now.Sub(job.Started) > longest && r.now.Sub(job.Renewed) > longest
+}
+
+// mayNeedProtection reports whether scale-in has to spare a job that no one has
+// reported, and that began at the given time or later.
+func (r reading) mayNeedProtection(earliest time.Time) bool {
+	return !r.graceCoversJobs() && r.mayHaveReachedProtectAfter(earliest)
 }
 
 func (r reading) isOverdue(job scalers.Job) bool {

@@ -6,6 +6,7 @@
 //	attribute  which pod has which worker, and which jobs are the workload's
 //	classify   whether each pod is busy, idle or in doubt
 //	size       how many pods there are to hold
+//	backlog    which waiting jobs a new pod would help, and how fast they move
 //	demand     how many pods the jobs call for
 //	scaleIn    which pods have to stay
 //	answer     the value, and its reason
@@ -96,11 +97,12 @@ type assessment struct {
 	// settings is nil if the trigger has no snapshot. The rest is then from its last one.
 	settings *trigger.Settings
 
-	work   work
-	risk   risk
-	size   size
-	demand demand
-	told   told
+	work    work
+	risk    risk
+	size    size
+	backlog backlog
+	demand  demand
+	told    told
 }
 
 // A reading is one trigger's part of the input.
@@ -109,10 +111,11 @@ type reading struct {
 	settings *trigger.Settings
 	snapshot *scalers.Snapshot
 	target   *Target
+	grace    Grace
 }
 
 func (in *Input) reading(t Trigger) reading {
-	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target}
+	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target, grace: t.Grace}
 }
 
 // Decide returns the plan for a workload.
@@ -156,7 +159,8 @@ func assess(in *Input, t Trigger) assessment {
 	a.work = attribute(r, &last.work)
 	a.risk = classify(r, &a.work, last)
 	a.size = countPods(r, &a.work, &a.risk, &last.size, last.demand.pods, in.podsOfOthers(t.ID))
-	a.demand = computeDemand(r, &a.work, &a.size, &last.demand)
+	a.backlog = followBacklog(r, &a.work, &a.size, &last.backlog)
+	a.demand = computeDemand(r, &a.work, &a.backlog, &a.size, &last.demand)
 	return a
 }
 

@@ -19,6 +19,7 @@ var noKubernetes = Target{Unknown: "no access to Kubernetes"}
 type rig struct {
 	settings trigger.Settings
 	memory   Memory
+	grace    Grace
 	now      time.Time
 }
 
@@ -48,7 +49,7 @@ var unread = Trigger{ID: 2, State: Unread}
 // plan decides on one reading, a second after the last.
 func (r *rig) plan(snap scalers.Snapshot, t Target, others ...Trigger) Plan {
 	r.now = r.now.Add(time.Second)
-	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Snapshot: &snap}
+	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Snapshot: &snap, Grace: r.grace}
 	plan := Decide(Input{Now: r.now, Triggers: append([]Trigger{own}, others...), Target: t, Memory: r.memory})
 	r.memory = plan.Memory
 	return plan

@@ -95,6 +95,8 @@ func (s selection) modeInForce(r reading, own *risk) (mode trigger.Mode, fallbac
 	switch {
 	case r.target.Job:
 		return trigger.LeastBusy, "" // keeping pods would start empty Jobs
+	case own.covered && !own.mayBeBusy:
+		return trigger.LeastBusy, ""
 	case !wantsIdleFirst(asked):
 		return asked, ""
 	case obstacle != "":

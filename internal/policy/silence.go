@@ -210,12 +210,14 @@ func (k *risk) weighPod(r reading, p *podRisk, pod *Pod, workers podWork, last t
 		p.keepsActive = true
 		k.noteSilence(p.missing, pod.Name)
 	case p.missing.exists() && !mayBeDeparting:
-		p.load.merge(Load{State: Unsure, Doubt: p.missing, provisional: pod.Marks.Pin})
-		p.keepsActive = true
-		k.unreported, k.mayBeBusy = cmp.Or(k.unreported, p.missing), true
+		p.keepsActive, k.unreported = true, cmp.Or(k.unreported, p.missing)
+		if !k.covered {
+			p.load.merge(Load{State: Unsure, Doubt: p.missing, provisional: pod.Marks.Pin})
+			k.mayBeBusy = true
+		}
 	case k.everyPod.exists():
 		p.load.merge(Load{State: Unsure, Doubt: k.everyPod})
-	case pod.Phase >= NotReady && !workers.hasWorker:
+	case pod.Phase >= NotReady && !workers.hasWorker && !k.covered:
 		p.load.merge(Load{State: Unsure, Doubt: cmp.Or(p.missing, Doubt{Cause: OtherQueuesOnly})})
 	}
 }

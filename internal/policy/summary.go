@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/prose"
 )
@@ -29,6 +30,18 @@ func (a Answer) cause() string {
 		return "the worker on " + a.where + " has stopped reporting, and may be stuck in a job"
 	case NoWorker:
 		return "pod " + a.where + " is running but has no worker on this broker, so it may be busy on another"
+	case Scheduled:
+		return a.jobs() + ", for which a worker has to be running"
+	case Orphaned:
+		return fmt.Sprintf("a worker died holding %s, which only a new one recovers", prose.Count(a.orphaned, "job"))
+	case Prefetched:
+		return fmt.Sprintf("%s, but %d of those are prefetched while other consumers are idle, and cannot go to a new pod", a.jobs(), a.hoarded)
+	case Limited:
+		return fmt.Sprintf("%s, but queue %q is limited by something other than free slots, so more pods would not help", a.jobs(), a.limited)
+	case PodsFull:
+		return fmt.Sprintf("%s, behind %s with no room", a.jobs(), prose.Count(a.fullPods, "pod"))
+	case MaxWait:
+		return a.waitArithmetic()
 	case Smoothed:
 		return fmt.Sprintf("%s, but the backlog averaged %.0f over %s (%s a pod)",
 			a.jobs(), a.Value-float64(a.Running), s.Smoothing, number(s.JobsPerPod))
@@ -45,6 +58,21 @@ func (a Answer) cause() string {
 	case Demand:
 	}
 	return fmt.Sprintf("%s (%s a pod)", a.jobs(), number(s.JobsPerPod))
+}
+
+func (a Answer) waitArithmetic() string {
+	w := a.wait
+	jobs := fmt.Sprintf("%s, the oldest for %s", a.jobs(), prose.Span(a.OldestWait))
+	limit := prose.Span(w.limit)
+	switch {
+	case w.measuring:
+		return fmt.Sprintf("%s, and maxWait (%s) leaves time to measure how long they take", jobs, limit)
+	case w.jobSeconds == 0:
+		return fmt.Sprintf("%s, and too few have finished to tell how long they take, so each gets a slot within %s (%s a pod)",
+			jobs, limit, number(a.settings.JobsPerPod))
+	}
+	return fmt.Sprintf("%s; at %s a job on queue %q, %.3g more a second, %s a pod and %s to start one, that many start them within %s",
+		jobs, prose.Span(time.Duration(w.jobSeconds*float64(time.Second))), w.queue, w.arrivals, number(a.settings.JobsPerPod), prose.Span(a.podStart), limit)
 }
 
 func (a Answer) jobs() string {

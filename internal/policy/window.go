@@ -33,6 +33,16 @@ func (w window[T]) within(span time.Duration, now time.Time) window[T] {
 	return w
 }
 
+// latestBefore returns the newest sample that is not after the given time.
+func (w window[T]) latestBefore(t time.Time) (sample[T], bool) {
+	for _, s := range slices.Backward(w) {
+		if !s.at.After(t) {
+			return s, true
+		}
+	}
+	return sample[T]{}, false
+}
+
 // A windowMax is a sliding maximum. It keeps only the samples that may yet be the highest.
 type windowMax window[int]
 

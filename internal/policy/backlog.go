@@ -1,0 +1,115 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+const (
+	// backlogLasts is how long jobs must wait without a break to show that the pods have no room for them.
+	backlogLasts = 5 * time.Second
+	// limitLasts is how long a queue counts as limited after a worker was last seen to leave its jobs alone.
+	limitLasts = 30 * time.Second
+	// maxFlows bounds the queues of one trigger that are followed. The jobs of any more count plainly.
+	maxFlows = 100
+)
+
+// A backlog is the waiting jobs, by whether more pods would start them sooner.
+type backlog struct {
+	// helpable counts the waiting jobs that a new pod could take, and unfollowed those of them that are in no flow.
+	helpable, unfollowed int
+	// lasting means that some of them have waited for long enough to show that no
+	// worker is about to take them, and passedOver that workers have reported since.
+	lasting, passedOver bool
+	// stuckWorkers take none of them, although they have room and others are full.
+	stuckWorkers int
+	oldestWait   time.Duration
+
+	// limited names a queue whose jobs wait although workers have room, as
+	// behind a rate limiter. limitedPods is how many pods such queues can use.
+	limited     string
+	limitedPods int
+
+	flows []flow // sorted by queue
+}
+
+// followBacklog measures each queue in which jobs wait.
+func followBacklog(r reading, w *work, current *size, last *backlog) backlog {
+	var b backlog
+	for i := range r.snapshot.Queues {
+		q := &r.snapshot.Queues[i]
+		f, known := last.find(q.Name)
+		switch {
+		case q.Waiting == 0 || q.Paused:
+			// What a job costs is worth remembering until the next backlog.
+			if known && r.settings.MaxWait.IsSet() && len(b.flows) < maxFlows/2 {
+				b.flows = append(b.flows, flow{queue: q.Name, cost: f.cost})
+			}
+		case len(b.flows) == maxFlows:
+			b.helpable += q.Waiting
+			b.unfollowed += q.Waiting
+		default:
+			b.add(f.follow(q, w.slotsInUse(r, q, current), r.now), q, r.now)
+		}
+	}
+	return b
+}
+
+func (b *backlog) find(queue string) (flow, bool) {
+	i, found := slices.BinarySearchFunc(b.flows, queue, func(f flow, name string) int { return cmp.Compare(f.queue, name) })
+	if !found {
+		return flow{queue: queue}, false
+	}
+	return b.flows[i], true
+}
+
+func (b *backlog) add(f flow, q *scalers.Queue, now time.Time) {
+	if pods, limited := usefulPods(q.Takers); limited {
+		f.limit = sample[int]{now, pods}
+	}
+	b.flows = append(b.flows, f)
+	b.oldestWait = max(b.oldestWait, now.Sub(f.oldest))
+	if f.isLimited(now) {
+		b.limited, b.limitedPods = cmp.Or(b.limited, q.Name), max(b.limitedPods, f.limit.value)
+		return
+	}
+	b.helpable += q.Waiting
+	if f.hasLasted(now) {
+		b.lasting = true
+		b.passedOver = b.passedOver || q.Takers.Full+q.Takers.Partial > 0
+		b.stuckWorkers = max(b.stuckWorkers, q.Takers.Idle)
+	}
+}
+
+// usefulPods reports whether something other than slots limits a queue, and if
+// so how many pods get its jobs. Under a limit for each process every worker
+// gets some, so there more pods do help.
+//
+// The count includes idle workers: as long as they stay idle the limit stands,
+// and as soon as it is lifted they show that too.
+func usefulPods(t scalers.Takers) (pods int, limited bool) {
+	if t.OnlyOne {
+		return 1, true
+	}
+	// One idle worker among full ones is more likely stuck than limited.
+	witnesses := 1
+	if t.Full > 0 {
+		witnesses = 2
+	}
+	return t.Full + t.Partial + witnesses, t.Idle >= witnesses
+}
+
+// slotsInUse is the share of the working pods that a queue's jobs take up, in
+// units of which a pod has jobsPerPod. While jobs wait the pods hold all that
+// they can, whatever jobsPerPod, their prefetch or their limits say.
+func (w *work) slotsInUse(r reading, q *scalers.Queue, current *size) float64 {
+	perPod := r.settings.JobsPerPod
+	slots := float64(q.Running)
+	if w.heldByListeners > 0 {
+		slots *= float64(current.workers.least) * perPod / float64(w.heldByListeners)
+	}
+	return min(slots, float64(current.pods)*perPod)
+}

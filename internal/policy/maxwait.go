@@ -1,0 +1,131 @@
+package policy
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/prose"
+)
+
+const (
+	// hpaPeriod is how long a new value may wait for the HPA to look at it.
+	hpaPeriod = 15 * time.Second
+	// aimPercent of maxWait is planned for. The rest is for what is not measured.
+	aimPercent = 90
+)
+
+// A waitPlan is the arithmetic behind the pods that maxWait calls for.
+type waitPlan struct {
+	pods int
+	// urgent means that jobs will be late unless there are more pods.
+	urgent bool
+
+	// The rest describes the queue that needs the most.
+	queue      string
+	limit      time.Duration
+	jobSeconds float64 // zero if not measured yet
+	arrivals   float64
+	measuring  bool
+}
+
+// planForWait returns the fewest pods that start every waiting job in time:
+// those that work now, and enough more for what they will not get to.
+func planForWait(r reading, b *backlog, current *size, start *startup) waitPlan {
+	perPod := r.settings.JobsPerPod
+	working, inUse := float64(current.workingPods()), 0.0
+	if current.workers.least == 0 && !current.workers.incomplete {
+		working = 0
+	}
+	var plan waitPlan
+	soon, later, most := float64(b.unfollowed), float64(b.unfollowed), -1.0
+	for _, f := range b.flows {
+		if f.waiting == 0 || f.isLimited(r.now) {
+			continue
+		}
+		limit := r.settings.MaxWait.For(f.queue)
+		need := f.extraSlots(limit, hpaPeriod+start.takes, r.now)
+		soon += f.extraSlots(limit, start.remaining, r.now).slots
+		later += need.slots
+		inUse += f.slots
+		plan.urgent = plan.urgent || need.urgent
+		if need.slots > most {
+			most, plan.queue, plan.limit, plan.arrivals, plan.measuring = need.slots, f.queue, limit, f.lastingArrivals(), need.measuring
+			plan.jobSeconds, _ = f.cost.seconds()
+		}
+	}
+	// A worker may be taking jobs before the broker shows it.
+	working = max(working, math.Floor(inUse/perPod))
+
+	// Pods that are starting will be there sooner than new ones, and so do more in the time left.
+	starting, extra := max(0, float64(current.pods)-working)*perPod, later
+	if starting > 0 && later > starting {
+		extra = starting
+		if soon > starting {
+			extra += (soon - starting) * later / soon
+		}
+	}
+	plan.pods = int(working) + podsFor(min(extra, float64(b.helpable)), r.settings)
+	// Giving pods back in the middle of a backlog would only mean starting them again.
+	if plan.measuring || 2*plan.pods > current.pods {
+		plan.pods = max(plan.pods, current.pods)
+	}
+	return plan
+}
+
+type slotNeed struct {
+	slots             float64
+	urgent, measuring bool
+}
+
+// extraSlots returns what a queue needs beyond the slots that it has, if more take that long to come.
+func (f flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
+	aim := limit * aimPercent / 100
+	jobSeconds, measured := f.cost.seconds()
+	if !measured {
+		if hasTime := now.Sub(f.oldest)+delay < aim; hasTime {
+			return slotNeed{measuring: true}
+		}
+		return slotNeed{slots: float64(f.waiting), urgent: true}
+	}
+
+	takenASecond := f.slots / jobSeconds
+	var need slotNeed
+	for arrivedAt, jobs := range f.cohorts() {
+		// Jobs that are late anyway are not worth any number of pods.
+		left := max(aim-now.Sub(arrivedAt), limit/4)
+		usable := max(left-delay, limit/4)
+		unserved := float64(jobs) - takenASecond*left.Seconds()
+		need.slots = max(need.slots, unserved*min(1, jobSeconds/usable.Seconds()))
+	}
+	need.urgent = need.slots > 0
+	keepingUp := (f.lastingArrivals() - takenASecond) * jobSeconds
+	need.slots = min(max(need.slots, keepingUp), float64(f.waiting))
+	return need
+}
+
+// whyLate says why maxWait is not being met, or is empty if it is.
+func whyLate(r reading, b *backlog, pods int, start *startup) string {
+	for _, f := range b.flows {
+		limit := r.settings.MaxWait.For(f.queue)
+		if f.waiting == 0 {
+			continue
+		}
+		isLate, most := r.now.Sub(f.oldest) > limit, r.target.MaxReplicas
+		switch {
+		case most > 0 && pods > most && (isLate || r.target.Replicas >= most):
+			return fmt.Sprintf("it takes %d pods, and maxReplicaCount allows %d", pods, most)
+		case !isLate:
+		case f.isLimited(r.now):
+			return fmt.Sprintf("something other than the pods limits queue %q", f.queue)
+		case start.stuck > 0:
+			return prose.Count(start.stuck, "new pod") + " failed to start in the usual time"
+		case hpaPeriod+start.takes > limit:
+			return fmt.Sprintf("a new pod takes %s to start, and queue %q may wait only %s; keep spare pods with minReplicaCount",
+				prose.Span(start.takes), f.queue, prose.Span(limit))
+		default:
+			return fmt.Sprintf("queue %q grew faster than pods could be started", f.queue)
+		}
+	}
+	return ""
+}

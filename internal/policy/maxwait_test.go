@@ -1,0 +1,123 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+var twoMinutes = trigger.WaitLimit{Default: 2 * time.Minute}
+
+// drain has one full pod take so many jobs a second from a backlog.
+func (r *rig) drain(backlog, aSecond, seconds int, t Target) (d decision) {
+	for second := range seconds {
+		d = r.read(withQueue(snapshot(backlog-second*aSecond, worker("a", jobs(5))), func(q *scalers.Queue) { q.Taken = second * aSecond }), t)
+	}
+	return d
+}
+
+func warningsOf(d decision) string {
+	var all []string
+	for _, w := range d.Warnings {
+		all = append(all, w.Message)
+	}
+	return strings.Join(all, " ")
+}
+
+func TestMaxWaitAsksForTheFewestPodsThatStartJobsInTime(t *testing.T) {
+	for name, tc := range map[string]struct {
+		backlog, aSecond, seconds int
+		summary                   string
+	}{
+		"one pod keeps up": {2000, 25, 10, `wants 1 replica: 5 jobs are running and 1775 wait, the oldest for 9s; ` +
+			`at 200ms a job on queue "default", 0 more a second, 5 a pod and 30s to start one, that many start them within 2m.`},
+		"it takes three more": {6000, 25, 10, `wants 4 replicas: 5 jobs are running and 5775 wait, the oldest for 9s; ` +
+			`at 200ms a job on queue "default", 0 more a second, 5 a pod and 30s to start one, that many start them within 2m.`},
+		"no job has finished": {
+			100, 0, 60, "wants 1 replica: 5 jobs are running and 100 wait, the oldest for 59s, and maxWait (2m) leaves time to measure how long they take.",
+		},
+		"and time is up": {100, 0, 64, "wants 21 replicas: 5 jobs are running and 100 wait, the oldest for 1m3s, " +
+			"and too few have finished to tell how long they take, so each gets a slot within 2m (5 a pod)."},
+	} {
+		d := newRig(trigger.Settings{MaxWait: twoMinutes}).drain(tc.backlog, tc.aSecond, tc.seconds, deployment("a"))
+		expect(t, name, d.Summary(), tc.summary)
+	}
+}
+
+func TestMaxWaitStartsOnePodToMeasureAndRemembersWhatItMeasured(t *testing.T) {
+	r := newRig(trigger.Settings{MaxWait: twoMinutes})
+	expect(t, "the first flood", r.read(snapshot(6000), Target{}).Replicas, 1)
+	r.drain(6000, 25, 30, deployment("a"))
+	r.readFor(time.Hour, snapshot(0), Target{})
+	expect(t, "the next", r.read(snapshot(6000), Target{}).Replicas, 4)
+}
+
+func TestUrgentQueueBehindFullPodsGetsAPodAtOnce(t *testing.T) {
+	limit := trigger.WaitLimit{Default: time.Hour, ByQueue: map[string]time.Duration{"critical": 30 * time.Second}}
+	for queue, want := range map[string]int{"critical": 2, "bulk": 1} {
+		snap := snapshot(0, worker("a", jobs(5)))
+		snap.Queues = append([]scalers.Queue{{Name: queue, Waiting: 1}}, snap.Queues...)
+		expect(t, queue, newRig(trigger.Settings{MaxWait: limit}).read(snap, deployment("a")).Replicas, want)
+	}
+}
+
+func TestMaxWaitSaysWhyItCannotBeMet(t *testing.T) {
+	pending := deployment("a b").withPod("b", func(p *Pod) { p.Phase, p.Created = Unscheduled, epoch })
+	for why, tc := range map[string]struct {
+		limit  time.Duration
+		target Target
+	}{
+		"it takes 21 pods, and maxReplicaCount allows 1.":                                                            {time.Minute, deployment("a").with(func(t *Target) { t.MaxReplicas = 1 })},
+		"1 new pod failed to start in the usual time.":                                                               {time.Minute, pending},
+		`queue "default" grew faster than pods could be started.`:                                                    {time.Minute, deployment("a")},
+		`a new pod takes 30s to start, and queue "default" may wait only 10s; keep spare pods with minReplicaCount.`: {10 * time.Second, deployment("a")},
+	} {
+		r := newRig(trigger.Settings{MaxWait: trigger.WaitLimit{Default: tc.limit}})
+		expect(t, "warning", warningsOf(r.drain(100, 0, 100, tc.target)), "maxWait cannot be met: "+why)
+	}
+}
+
+func TestTimeToStartAPodIsLearned(t *testing.T) {
+	r := newRig(trigger.Settings{MaxWait: twoMinutes})
+	target := deployment("a").withPod("a", func(p *Pod) { p.Created = epoch })
+	r.readFor(79*time.Second, snapshot(0), target.withPhase("a", Pending))
+	if d := r.drain(2000, 25, 10, target); !strings.Contains(d.Summary(), "1m20s to start one") {
+		t.Error(d.Summary())
+	}
+}
+
+func TestLongestJobLetsBusyPodsGoOnlyWhereTheyFinishTheirJobs(t *testing.T) {
+	abc := deployment("a b c")
+	steady := snapshot(0, unsure(worker("a", jobs(3))), unsure(worker("b", jobs(1))), unsure(worker("c")))
+	overrun := snapshot(0, worker("a", job(2*time.Hour)), worker("b", job(2*time.Hour)), worker("c", jobs(1)))
+	const tooShort = "The pods are not known to give a job longestJob (1h) to finish, so a deploy can interrupt jobs: "
+	for name, tc := range map[string]struct {
+		grace    Grace
+		snap     scalers.Snapshot
+		target   Target
+		replicas int
+		costs    []int
+		warning  string
+	}{
+		"the grace period covers it": {Grace{Time: time.Hour}, steady, abc, 1, []int{0, costLight, costIdle}, ""},
+		"in a rollout too":           {Grace{Time: time.Hour}, steady, abc.with(func(t *Target) { t.Rollout = true }), 1, []int{0, costLight, costIdle}, ""},
+		"jobs have outlasted it": {Grace{Time: time.Hour}, overrun, abc, 2, []int{0, 0, costIdle},
+			"A job has run for more than longestJob (1h). Raise that, and the grace period with it."},
+		"it is too short":   {Grace{Time: time.Minute, Fix: "set -t 3600"}, steady, abc, 3, []int{0, 0, 0}, tooShort + "set -t 3600."},
+		"it cannot be seen": {Grace{}, steady, noKubernetes, 3, nil, tooShort + "no access to Kubernetes."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(trigger.Settings{LongestJob: time.Hour})
+			r.grace = tc.grace
+			d := r.settle(tc.snap, tc.target)
+			expect(t, "replicas", d.Replicas, tc.replicas)
+			expect(t, "warning", warningsOf(d), tc.warning)
+			for i, cost := range tc.costs {
+				expect(t, "cost of "+d.Pods[i].Pod.Name, d.Pods[i].Want.Cost, cost)
+			}
+		})
+	}
+}
