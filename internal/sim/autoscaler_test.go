@@ -134,6 +134,9 @@ func (w *world) runHPA() {
 	if w.Behavior {
 		next = min(max(proposal, min(current, highest)), max(2*current, current+4))
 	}
+	if w.AtOnce {
+		next = max(proposal, min(current, highest))
+	}
 	w.scale(min(max(next, w.MinPods, 1), w.MaxPods), answers[0].trueAt)
 }
 

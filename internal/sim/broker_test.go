@@ -39,14 +39,17 @@ type broker struct {
 }
 
 type counts struct {
-	waiting, running int
+	waiting, running, taken int
+	// backlogSince is when jobs began to wait without a break.
+	backlogSince int
 	// touchedAt is when a job last came or went, and at when all this was true.
 	touchedAt, at int
 }
 
 type job struct {
-	queue, takes, startedAt int
-	mute                    bool
+	queue, pushedAt, startedAt int
+	takes, endsAt              float64
+	mute                       bool
 }
 
 type worker struct {
@@ -59,6 +62,8 @@ type worker struct {
 	nextReport int
 	// emptyAt is when it was last reported to hold nothing.
 	emptyAt int
+	// idleSince is the first of its unbroken reports of a free slot, or -1.
+	idleSince int
 	// gone is when the broker drops a dead worker.
 	goneAt int
 }
@@ -70,7 +75,7 @@ type report struct {
 }
 
 func (w *world) startWorker(p *pod, host, address string, at int) *worker {
-	k := &worker{pod: p, host: host, address: address, nextReport: w.now, emptyAt: w.now, report: report{reportedAt: long}}
+	k := &worker{pod: p, host: host, address: address, nextReport: w.now, emptyAt: w.now, idleSince: -1, report: report{reportedAt: long}}
 	switch {
 	case at == long:
 		k.report, k.nextReport = report{reportedAt: -1, listening: true}, w.upTo(w.reportEvery()-1)
@@ -96,6 +101,7 @@ func (w *world) stopWorker(k *worker) {
 		// Killed, it never signs off.
 		k.goneAt = k.reportedAt + hashLasts
 	}
+	w.killed += len(k.jobs)
 	for _, j := range k.jobs {
 		w.push(job{queue: j.queue, takes: 3})
 		b.ended = append(b.ended, max(w.now, k.goneAt))
@@ -104,6 +110,11 @@ func (w *world) stopWorker(k *worker) {
 }
 
 func (w *world) push(j job) {
+	q := &w.broker.queues[j.queue]
+	if q.waiting++; q.waiting == 1 {
+		q.backlogSince = w.now
+	}
+	j.pushedAt = w.now
 	w.broker.queue = append(w.broker.queue, j)
 	w.touch(j)
 }
@@ -116,9 +127,27 @@ func (w *world) runJobs() {
 	for _, burst := range w.Bursts {
 		if w.now >= burst.At && w.now <= burst.At+burst.Lasts {
 			for range burst.Jobs {
-				w.push(job{queue: burst.Queue, takes: burst.Takes, mute: burst.Mute})
+				w.push(job{queue: burst.Queue, takes: float64(burst.Takes), mute: burst.Mute})
 			}
 		}
+	}
+
+	steps := 1
+	if t := w.Traffic; t != nil {
+		steps = t.steps
+		if w.now < t.lasts {
+			for _, takes := range t.at(w.now, w.arrivals) {
+				w.push(job{takes: takes})
+			}
+		}
+	}
+	// The rest of the last second.
+	for step := 1; step < steps; step++ {
+		at := float64(w.now-1) + float64(step)/float64(steps)
+		for _, k := range b.workers {
+			w.finishJobs(k, at)
+		}
+		w.dealJobs(at)
 	}
 
 	up := !w.during(brokerDown)
@@ -127,28 +156,39 @@ func (w *world) runJobs() {
 			w.stirredAt = w.now
 			continue
 		}
-		w.finishJobs(k)
-		if up && w.now >= k.nextReport && !slices.ContainsFunc(k.jobs, func(j job) bool { return j.mute }) {
-			k.report, k.nextReport = report{w.now, append(k.held[:0], k.jobs...), !k.quiet}, w.now+w.reportEvery()
-			if len(k.held) == 0 {
-				k.emptyAt = w.now
-			}
-		}
+		w.finishJobs(k, float64(w.now))
 	}
 	if up {
-		w.dealJobs()
+		// A worker announces itself before it takes its first job.
+		w.report(func(k *worker) bool { return k.reportedAt == long })
+		w.dealJobs(float64(w.now))
+		w.report(func(*worker) bool { return true })
 	}
 
 	w.countJobs()
 }
 
+func (w *world) report(among func(*worker) bool) {
+	for _, k := range w.broker.workers {
+		if k.dead || w.now < k.nextReport || !among(k) || slices.ContainsFunc(k.jobs, func(j job) bool { return j.mute }) {
+			continue
+		}
+		k.report, k.nextReport = report{w.now, append(k.held[:0], k.jobs...), !k.quiet}, w.now+w.reportEvery()
+		if len(k.held) == w.Slots {
+			k.idleSince = -1
+		} else if k.idleSince <= max(w.broker.queues[0].backlogSince, w.broker.queues[1].backlogSince) {
+			k.idleSince = w.now
+		}
+		if len(k.held) == 0 {
+			k.emptyAt = w.now
+		}
+	}
+}
+
 func (w *world) countJobs() {
 	b := &w.broker
-	for i, q := range b.queues {
-		b.queues[i] = counts{touchedAt: q.touchedAt, at: w.now}
-	}
-	for _, j := range b.queue {
-		b.queues[j.queue].waiting++
+	for i := range b.queues {
+		b.queues[i].running, b.queues[i].at = 0, w.now
 	}
 	for _, k := range b.workers {
 		for _, j := range k.jobs {
@@ -167,9 +207,10 @@ func (w *world) backlogWakes() bool {
 	return float64(max(w.broker.queues[0].waiting, w.broker.queues[1].waiting)) > w.Settings.ActivationJobs
 }
 
-func (w *world) finishJobs(k *worker) {
+func (w *world) finishJobs(k *worker, at float64) {
 	k.jobs = slices.DeleteFunc(k.jobs, func(j job) bool {
-		if w.now < j.startedAt+j.takes {
+		const roundingError = 1e-6
+		if at < j.endsAt-roundingError {
 			return false
 		}
 		w.broker.ended, w.stirredAt = append(w.broker.ended, w.now), w.now
@@ -181,7 +222,7 @@ func (w *world) finishJobs(k *worker) {
 }
 
 // dealJobs goes round the workers, starting with any.
-func (w *world) dealJobs() {
+func (w *world) dealJobs(at float64) {
 	b := &w.broker
 	for dealt := len(b.workers) > 0; dealt && len(b.queue) > 0; {
 		dealt = false
@@ -190,7 +231,11 @@ func (w *world) dealJobs() {
 			k := b.workers[(first+i)%len(b.workers)]
 			if len(b.queue) > 0 && !k.quiet && len(k.jobs) < w.Slots {
 				j := b.queue[0]
-				j.startedAt = w.now
+				j.startedAt, j.endsAt = w.now, at+j.takes
+				b.queues[j.queue].waiting--
+				b.queues[j.queue].taken++
+				w.waits[w.now-j.pushedAt]++
+				w.slotSeconds += j.takes
 				k.jobs, b.queue, dealt = append(k.jobs, j), b.queue[1:], true
 				w.touch(j)
 			}

@@ -31,9 +31,9 @@ type spec struct {
 }
 
 type pod struct {
-	name       string
-	ips        []string
-	generation int
+	name                  string
+	ips                   []string
+	generation, createdAt int
 	// With no readiness probe a pod is Ready before its worker has booted.
 	scheduledAt, readyAt, bootAt int
 	sickAt, wellAt               int
@@ -76,9 +76,10 @@ func (w *world) createPod() *pod {
 	c := &w.cluster
 	c.created++
 	p := &pod{name: "worker-" + strconv.Itoa(c.created), generation: c.generation, status: status{exists: true}}
+	p.createdAt = w.now
 	p.ips = []string{"ip-" + p.name}
 	p.scheduledAt = w.now + 1 + w.upTo(w.SlowStart)
-	p.readyAt = p.scheduledAt + 3 + w.upTo(w.SlowStart)
+	p.readyAt = p.scheduledAt + 3 + w.Boot + w.upTo(w.SlowStart)
 	// The kubelet may report a pod after its worker has begun.
 	p.bootAt = p.readyAt - 1 + w.upTo(1+w.SlowStart)
 	c.pods = append(c.pods, p)
@@ -88,6 +89,9 @@ func (w *world) createPod() *pod {
 // runPods plays the scheduler and the kubelet.
 func (w *world) runPods() {
 	for _, p := range w.cluster.pods {
+		if p.exists {
+			w.podSeconds++
+		}
 		switch {
 		case !p.exists:
 		case p.terminating:
@@ -151,7 +155,7 @@ func (w *world) scale(replicas, readAt int) {
 	}
 }
 
-// runDeployment rolls out with maxSurge 1 and maxUnavailable 0.
+// runDeployment rolls out with a surge, and maxUnavailable 0.
 func (w *world) runDeployment() {
 	c := &w.cluster
 	want := spec{replicas: c.replicas, readAt: c.readAt}
@@ -159,10 +163,10 @@ func (w *world) runDeployment() {
 		want = c.past[w.ago(w.ActLag-1)]
 	}
 	old, all := c.count(c.outdated), c.count(anyPod)
-	rolling := old > 0
+	rolling, surge := old > 0, max(1, (want.replicas*w.SurgePercent+99)/100)
 	// While no new pod is Ready, an old one goes only because the count was lowered.
-	stuck := c.count(func(p *pod) bool { return !c.outdated(p) && isReady(p) }) == 0 && all <= c.past[w.ago(memory-1)].replicas+1
-	for ; old > 0 && (c.count(isReady) > want.replicas || all > want.replicas+1 || want.replicas == 0); old, all = old-1, all-1 {
+	stuck := c.count(func(p *pod) bool { return !c.outdated(p) && isReady(p) }) == 0 && all <= c.past[w.ago(memory-1)].replicas+surge
+	for ; old > 0 && (c.count(isReady) > want.replicas || all > want.replicas+surge || want.replicas == 0); old, all = old-1, all-1 {
 		p := w.victim(c.outdated)
 		if stuck && !c.surgeAdopted {
 			w.checkVictim(p, want.readAt)
@@ -176,7 +180,7 @@ func (w *world) runDeployment() {
 		}
 		w.deletePod(p)
 	}
-	for ; all-old < want.replicas && all < want.replicas+1; all++ {
+	for ; all-old < want.replicas && all < want.replicas+surge; all++ {
 		w.createPod()
 	}
 }
@@ -208,7 +212,7 @@ func (w *world) target() policy.Target {
 		return policy.Target{Unknown: "no access to Kubernetes"}
 	}
 	then := w.ago(w.ViewLag)
-	t := policy.Target{Replicas: w.cluster.past[then].replicas, Rollout: w.cluster.past[then].rollout}
+	t := policy.Target{Replicas: w.cluster.past[then].replicas, Rollout: w.cluster.past[then].rollout, MaxReplicas: w.MaxPods}
 	if w.StatefulSet {
 		t.NoReplicaSet = "the target is a StatefulSet"
 	}
@@ -216,7 +220,7 @@ func (w *world) target() policy.Target {
 		if s := &p.past[then]; s.exists && !w.PodsNotFound {
 			t.Pods = append(t.Pods, policy.Pod{
 				Name: p.name, UID: p.name, Hostname: p.name, IPs: p.ips,
-				Phase: s.phase, Terminating: s.terminating, Cost: s.marks.Cost, Marks: s.marks, Restarts: s.restarts,
+				Phase: s.phase, Terminating: s.terminating, Cost: s.marks.Cost, Marks: s.marks, Restarts: s.restarts, Created: clock(p.createdAt),
 			})
 		}
 	}

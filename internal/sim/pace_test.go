@@ -16,7 +16,7 @@ func TestPaceOnlyEverAsksForLessAndNeverDelaysWaking(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		s := workloads(oneOf(t, "broker", sidekiq, classic, quorum), true).Draw(t, "scenario")
-		s.SecondTrigger = false
+		s.SecondTrigger, s.Settings.MaxWait.Default, s.Settings.LongestJob = false, 0, 0
 		s.keepToWhatIsPromised()
 		s.Scalers, s.Incidents, s.Settings.Smoothing, s.Settings.ClearWithin = 1, nil, 0, 0
 		plainSettings, twin := s.Settings, policy.Plan{}

@@ -54,7 +54,7 @@ func (w *world) checkVictim(p *pod, readAt int) {
 		return
 	}
 	w.interrupted += len(p.worker.jobs)
-	if w.Settings.ScaleIn == trigger.LeastBusy || w.uncounted || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
+	if w.KEDAsOwn || w.graceCoversJobs() || w.Settings.ScaleIn == trigger.LeastBusy || w.uncounted || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
 		return
 	}
 	for _, j := range p.worker.jobs {
@@ -62,6 +62,12 @@ func (w *world) checkVictim(p *pod, readAt int) {
 			w.breach(busyPodsAreSpared, "%s was removed with a job begun at %ds, on the reading of %ds", p.name, j.startedAt, readAt)
 		}
 	}
+}
+
+// graceCoversJobs reports whether longestJob lets busy pods go.
+func (s *scenario) graceCoversJobs() bool {
+	seesPods := !s.NoKubernetes && !s.PodsNotFound
+	return seesPods && s.Settings.ScaleIn == trigger.Auto && s.Settings.LongestJob > 0 && s.Grace >= seconds(s.Settings.LongestJob)
 }
 
 // noteReconnect excuses a scaler without Kubernetes that an outage or a
@@ -125,12 +131,18 @@ func (w *world) finished() bool {
 // checkValue holds what the HPA is told to the pods that there are, or that
 // real jobs call for. Without Kubernetes, the broker is all there is to count pods by.
 func (w *world) checkValue(r *reading) {
+	if w.KEDAsOwn {
+		return
+	}
 	pods := max(1, r.target.Replicas)
 	if w.NoKubernetes {
 		pods = max(1, r.scaler.mostWorkers)
 	}
 	if wanted := w.podsFor(r.Value); wanted > pods {
-		if jobs := w.recentJobs(r); wanted > w.podsFor(float64(jobs)) {
+		// Behind full pods, the waiting jobs call for pods of their own, and for enough to move the HPA.
+		jobs := w.recentJobs(r)
+		behindFullPods := r.Waiting > 0 && wanted <= pods+pods/10+1+w.podsFor(float64(r.Waiting))
+		if wanted > w.podsFor(float64(jobs)) && !behindFullPods {
 			w.breach(cautionAddsNoPods, "with %d pods and at most %d jobs, it %s", pods, jobs, r.Summary())
 		}
 	}
@@ -162,6 +174,9 @@ func (w *world) recentJobs(r *reading) int {
 
 // checkWaking allows only a backlog to wake a workload that is known to be asleep.
 func (w *world) checkWaking(r *reading) {
+	if w.KEDAsOwn {
+		return
+	}
 	seemsAwake := r.target.Replicas > 0 || (w.NoKubernetes && r.scaler.noWorkers <= w.soon())
 	if !seemsAwake && w.now-w.broker.backlogAt > quorumEvery {
 		w.breach(cautionAddsNoPods, "it woke with no backlog: it %s", r.Summary())

@@ -78,6 +78,10 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 			Bursts: bursts.Draw(t, "bursts"), Incidents: incidents.Draw(t, "incidents"),
 		}
 		s.SecondTrigger = oneOf(t, "secondTrigger", false, true)
+		if s.Settings.Smoothing+s.Settings.ClearWithin == 0 {
+			s.Settings.MaxWait.Default = oneOf(t, "maxWait", 0, 0, time.Minute, 5*time.Minute)
+		}
+		s.Settings.LongestJob = oneOf(t, "longestJob", 0, 0, 100*time.Second)
 		s.MinPods = min(s.Pods, oneOf(t, "minPods", 0, 1))
 		if broker != sidekiq {
 			s.Tracing = oneOf(t, "tracing", byAddress, byLabel, byAddress, byNothing)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/scalers"
@@ -78,6 +79,15 @@ func (w *world) read(s *scaler) {
 	}
 }
 
+// readLength stands in for KEDA's redis trigger, and for its rabbitmq trigger, which counts unacked messages too.
+func (w *world) readLength(s *scaler) {
+	q := w.broker.published[0]
+	if w.Broker != sidekiq {
+		q.waiting += q.running
+	}
+	s.answers, s.last[0].Value, s.last[0].Active = true, float64(q.waiting), q.waiting > 0
+}
+
 func (w *world) gather(s *scaler) policy.Input {
 	target := w.target()
 	target.PatchError = s.patchError
@@ -90,6 +100,7 @@ func (w *world) gather(s *scaler) policy.Input {
 			if w.before != nil {
 				snap, in.Target = w.before(w, snap, target)
 			}
+			t.Grace.Time = time.Duration(w.Grace) * time.Second * time.Duration(min(1, len(target.Pods)))
 			t.State, t.Settings, t.Snapshot = policy.Read, &w.Settings, &snap
 		}
 		in.Triggers = append(in.Triggers, t)

@@ -21,6 +21,8 @@ type source struct {
 	connectedAt int
 	holds       map[*worker]hold
 	heard       map[*worker]bool
+	counted     [2]int // the last two values of RabbitMQ's counter
+	taken       int
 
 	// The policy keeps no snapshot, so these are used again.
 	queues  [1]scalers.Queue
@@ -35,7 +37,11 @@ type hold struct {
 }
 
 func (w *world) snapshot(s *source) scalers.Snapshot {
-	s.queues[0] = scalers.Queue{Name: "default", Waiting: w.broker.published[s.queue].waiting}
+	q := w.broker.published[s.queue]
+	s.queues[0] = scalers.Queue{Name: "default", Waiting: q.waiting, Taken: w.taken(s, q)}
+	if q.waiting > 0 {
+		s.queues[0].Takers = w.takers(s, q)
+	}
 	s.workers, s.jobs = s.workers[:0], s.jobs[:0]
 	snap := scalers.Snapshot{Queues: s.queues[:]}
 	if w.Broker == sidekiq {
@@ -47,8 +53,38 @@ func (w *world) snapshot(s *source) scalers.Snapshot {
 	return snap
 }
 
+// taken is live on Sidekiq. RabbitMQ's counters come in steps, and are carried forward at their last rate.
+func (w *world) taken(s *source, q counts) int {
+	if w.Broker != classic {
+		return q.taken
+	}
+	if w.now%quorumEvery == 0 {
+		s.counted = [2]int{s.counted[1], q.taken}
+	}
+	s.taken = max(s.taken, s.counted[1]+(s.counted[1]-s.counted[0])*(w.now%quorumEvery)/quorumEvery)
+	return s.taken
+}
+
+func (w *world) takers(s *source, q counts) (t scalers.Takers) {
+	for _, k := range w.broker.workers {
+		switch {
+		case !k.listening || k.reportedAt <= q.backlogSince:
+		case len(k.held) >= w.Slots:
+			t.Full++
+		case s.selected(k.held) > 0:
+			t.Partial++
+		case k.idleSince > q.backlogSince && k.idleSince < k.reportedAt:
+			t.Idle++
+		}
+	}
+	return t
+}
+
 func (w *world) addProcesses(s *source, snap *scalers.Snapshot) {
 	snap.Recovering = w.now-s.connectedAt < 2*w.reportEvery()
+	if head := slices.IndexFunc(w.broker.queue, func(j job) bool { return j.queue == s.queue }); head >= 0 {
+		snap.Queues[0].Oldest = clock(w.broker.queue[head].pushedAt)
+	}
 	touchedAt := max(w.broker.queues[s.queue].touchedAt, s.connectedAt)
 	for _, k := range w.broker.workers {
 		if k.reportedAt == long {
@@ -107,7 +143,7 @@ func (w *world) addConnections(s *source, snap *scalers.Snapshot) {
 			continue
 		}
 		c := scalers.Worker{
-			ID: k.host, Address: "proxy", Listening: k.listening, Slots: w.Slots,
+			ID: k.host, Address: "proxy", Prefetches: true, Listening: k.listening, Slots: w.Slots,
 			Unsure: !empty && (!settled || held < q.running), UnsureSince: clock(k.reportedAt),
 		}
 		switch w.Tracing {
@@ -138,7 +174,7 @@ func (w *world) heldMessages(s *source, k *worker, selected, other int) []scaler
 		h.earliest = min(h.earliest, k.held[0].startedAt)
 		s.holds[k] = h
 	}
-	job := scalers.Job{Started: clock(h.since), Earliest: clock(h.earliest), Earlier: h.earlier}
+	job := scalers.Job{Started: clock(h.since), Earliest: clock(h.earliest), Renewed: clock(k.held[len(k.held)-1].startedAt), Earlier: h.earlier}
 	ours, others := job, job
 	ours.Count, ours.Selected, others.Count = selected, true, other
 	return slices.DeleteFunc([]scalers.Job{ours, others}, func(j scalers.Job) bool { return j.Count == 0 })

@@ -32,6 +32,8 @@ type scenario struct {
 	Pods, MinPods, MaxPods int
 	// A pod takes up to SlowStart more than the least for each step of starting.
 	SlowStart, Grace int
+	// Boot is how much longer every pod takes, and SurgePercent a rollout's maxSurge, if more than one pod.
+	Boot, SurgePercent int
 
 	Scalers int // replicas of busyhold
 	// ViewLag is how far busyhold's cache trails the API server, CacheLag how
@@ -43,9 +45,23 @@ type scenario struct {
 	// Window is the HPA's scale-down stabilization.
 	Window   int
 	Behavior bool
+	// AtOnce is a scale-up policy with no limit on a step.
+	AtOnce bool
+	// KEDAsOwn puts KEDA's trigger for the broker in busyhold's place, with jobsPerPod as its target.
+	KEDAsOwn bool
 
 	Bursts    []burst
 	Incidents []incident
+	Traffic   *traffic
+}
+
+// traffic is jobs that arrive at random.
+type traffic struct {
+	lasts int
+	// at returns how long each job takes that arrives in that second.
+	at func(second int, r *rand.Rand) []float64
+	// steps is how often in a second a worker can finish a job and take another.
+	steps int
 }
 
 // A burst pushes Jobs at once, and again each second for Lasts more seconds.
@@ -82,7 +98,7 @@ type hooks struct {
 	second func(*world)
 }
 
-// horizon ends a run whose work never does.
+// horizon is how long after the last push a run may take to come to rest.
 const horizon = 3600
 
 // long is a time before everything.
@@ -95,8 +111,9 @@ func seconds(d time.Duration) int { return int(d / time.Second) }
 type world struct {
 	scenario
 	hooks
-	now  int
-	rand *rand.Rand
+	now int
+	// arrivals is apart, so that every scaler meets the same jobs.
+	rand, arrivals *rand.Rand
 
 	cluster    cluster
 	broker     broker
@@ -118,10 +135,17 @@ type outcome struct {
 	// interrupted counts the jobs that were running on a pod when it was scaled away.
 	interrupted, writes int
 	replicas            []int // for each second
+
+	// killed counts the jobs that outlasted their pod's grace period.
+	killed      int
+	podSeconds  int
+	slotSeconds float64
+	waits       map[int]int // how many jobs waited each whole number of seconds
 }
 
 func run(s scenario, h hooks) outcome {
 	w := &world{scenario: s, hooks: h, rand: rand.New(rand.NewPCG(s.Seed, 0)), recoveredAt: long}
+	w.waits, w.arrivals = map[int]int{}, rand.New(rand.NewPCG(s.Seed, 1))
 	w.startCluster()
 	w.autoscaler = autoscaler{activeAt: long, answeredAt: long, syncAt: w.upTo(hpaPeriod - 1)}
 	for range s.Scalers {
@@ -135,8 +159,11 @@ func run(s scenario, h hooks) outcome {
 	for _, i := range s.Incidents {
 		end = max(end, i.At+i.Lasts)
 	}
+	if s.Traffic != nil {
+		end = max(end, s.Traffic.lasts)
+	}
 	for ; w.broken == nil && (w.now <= end || !w.atRest()); w.now++ {
-		if w.now == horizon {
+		if w.now == end+horizon {
 			w.breach(finishedMeansGone, "the workload never came to rest")
 		}
 		w.step()
@@ -153,7 +180,11 @@ func (w *world) step() {
 	}
 	w.publish()
 	for _, s := range w.scalers {
-		w.read(s)
+		if w.KEDAsOwn {
+			w.readLength(s)
+		} else {
+			w.read(s)
+		}
 	}
 	w.runKEDA()
 	w.runHPA()
@@ -213,8 +244,8 @@ func (s scenario) GoString() string {
 	t := s.Settings
 	s.Settings = trigger.Settings{}
 	_, rest, _ := strings.Cut(fmt.Sprintf("%+v", plain(s)), "SecondTrigger")
-	return fmt.Sprintf("seed %d, %s, jobsPerPod %v, activationJobs %v, protectAfter %s, protectUntil %s, protectNodes %t, smoothing %s, clearWithin %s, SecondTrigger%s",
-		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectAfter, t.ProtectUntil, t.ProtectNodes, t.Smoothing, t.ClearWithin, rest)
+	return fmt.Sprintf("seed %d, %s, jobsPerPod %v, activationJobs %v, protectAfter %s, protectUntil %s, protectNodes %t, smoothing %s, clearWithin %s, longestJob %s, maxWait %s, SecondTrigger%s",
+		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectAfter, t.ProtectUntil, t.ProtectNodes, t.Smoothing, t.ClearWithin, t.LongestJob, t.MaxWait.Default, rest)
 }
 
 func (s *scenario) triggers() int {
