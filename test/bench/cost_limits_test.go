@@ -95,7 +95,7 @@ func oversizedReplies(t *testing.T) []oversizedReply {
 	for i := range 256 {
 		redis.Do(t, "sadd", "processes", fmt.Sprint(i, strings.Repeat("x", 1<<20)))
 	}
-	tooLarge := testbed.Fails(codes.Unavailable, "MiB")
+	tooLarge := testbed.Fails(codes.Unavailable, "over the limit")
 	return []oversizedReply{
 		{"a reply of 1 GiB from RabbitMQ", testbed.Metadata{"source": "rabbitmq", "url": management.URL, "queues": "orders", "timeout": "1m"}, tooLarge},
 		{"a reply of 256 MiB from Redis", testbed.Metadata{"source": "sidekiq", "url": redis.URL(), "timeout": "1m"}, tooLarge},

@@ -92,7 +92,9 @@ func loadsOn(t *testing.T, redis *testbed.Redis) []load {
 		{what: `patterns like q1\pL{900}`, metadata: func(i int) testbed.Metadata { return with("queuePattern", fmt.Sprintf(`q%d\pL{900}`, i)) }},
 		{what: "triggers of 400 KiB", metadata: func(int) testbed.Metadata { return with("queues", "a,"+strings.Repeat(" ", 400<<10)+"b") }},
 		{what: "triggers of 1,000 queues", metadata: func(i int) testbed.Metadata {
-			return with("queues", strings.Join(queueNames(1000), fmt.Sprintf("-%d,", i)))
+			metadata := with("queues", strings.Join(queueNames(1000), fmt.Sprintf("-%d,", i)))
+			metadata["keyPrefix"] = fmt.Sprint("many-", i/20) // one broker takes only so many queues
+			return metadata
 		}},
 		{what: "triggers without streams", metadata: func(i int) testbed.Metadata { return with("queues", queueName(i)) }},
 		{what: "triggers with streams", withStream: true, metadata: func(i int) testbed.Metadata { return with("queues", "waiting,"+queueName(i)) }},
