@@ -168,13 +168,13 @@ func TestAWebServerInPlaceOfRedisIsCalledThat(t *testing.T) {
 func TestRefusedRedisLoginNamesTheKeyToSet(t *testing.T) {
 	server := miniredis.RunT(t)
 	server.RequireAuth("hunter2")
-	for key, want := range map[string]string{
-		"password=":         "no password arrived; KEDA drops passwordFromEnv",
-		"password=hunter2 ": "the password starts or ends with a space",
+	for want, password := range map[string]string{
+		"no password arrived; KEDA drops passwordFromEnv": "",
+		"the password starts or ends with a space":        "hunter2 ",
 	} {
-		s := open(t, "", "source=sidekiq", "url=redis://"+server.Addr(), key)
+		s := open(t, "", "source=sidekiq", "url=redis://"+server.Addr(), "password="+password)
 		if got := failure(t, s); !strings.HasPrefix(got, want) {
-			t.Errorf("%s gave %q, want %q", key, got, want)
+			t.Errorf("%q gave %q, want %q", password, got, want)
 		}
 	}
 }

@@ -56,17 +56,17 @@ func TestBrokerThatHangsDelaysNoOther(t *testing.T) {
 	}
 }
 
-func TestTriggersOfOneBrokerShareAConnection(t *testing.T) {
+func TestTriggersOfOneBrokerShareTheDocumentedTenConnections(t *testing.T) {
 	t.Parallel()
 	app, busyhold := testbed.NewSidekiq(t, 8), testbed.StartBusyhold(t, "--poll-interval=100ms")
 	proxy := testbed.StartProxy(t, app.Redis.Addr)
-	for i := range 20 {
+	for i := range 40 {
 		queue := fmt.Sprint("queue-", i)
 		app.Push(testbed.JobOptions{Queue: queue})
 		busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"url": "redis://" + proxy.Addr, "queues": queue}).Stays(0, testbed.Value(1))
 	}
-	if open, _ := proxy.Connections(); open != 1 {
-		t.Errorf("%d connections are open, want 1", open)
+	if open, _ := proxy.Connections(); open > 10 {
+		t.Errorf("%d connections are open, want at most 10", open)
 	}
 }
 
