@@ -16,8 +16,9 @@ type work struct {
 	upcoming, orphaned int
 	// hoarded is the part of running that consumers have prefetched while others have nothing to do.
 	hoarded int
-	// heldByListeners counts the jobs, from any queue, of the workers that take new ones.
-	heldByListeners int
+	// The workers that take new jobs have so many slots, and hold so many jobs from any queue.
+	listenerSlots, heldByListeners int
+	backloggedQueues               int
 
 	owners []owner   // one for each of the snapshot's workers
 	pods   []podWork // one for each of the target's pods
@@ -80,6 +81,7 @@ func attribute(r reading, last *work) work {
 		if !q.Paused {
 			w.waiting += q.Waiting
 			w.due += q.Due
+			w.backloggedQueues += min(1, q.Waiting)
 			w.upcoming += q.Upcoming
 			w.orphaned += q.Orphaned
 		}
@@ -163,6 +165,7 @@ func (w *work) countHeld(r reading) {
 			continue
 		}
 		all, selected := jobsOf(worker)
+		w.listenerSlots += worker.Slots
 		w.heldByListeners += all
 		anyIdle = anyIdle || all == 0
 		// A little over jobsPerPod may be the user's way of asking for spare slots.

@@ -52,7 +52,7 @@ func followBacklog(r reading, w *work, current *size, last *backlog) backlog {
 			b.helpable += q.Waiting
 			b.unfollowed += q.Waiting
 		default:
-			b.add(f.follow(q, w.slotsInUse(r, q, current), r.now), q, r.now)
+			b.add(f.follow(q, w.occupancyOf(r, q, current), r.now), q, r.now)
 		}
 	}
 	return b
@@ -102,14 +102,25 @@ func usefulPods(t scalers.Takers) (pods int, limited bool) {
 	return t.Full + t.Partial + witnesses, t.Idle >= witnesses
 }
 
-// slotsInUse is the share of the working pods that a queue's jobs take up, in
-// units of which a pod has jobsPerPod. While jobs wait the pods hold all that
-// they can, whatever jobsPerPod, their prefetch or their limits say.
-func (w *work) slotsInUse(r reading, q *scalers.Queue, current *size) float64 {
+// occupancy is how much of the workers a queue's jobs take up.
+type occupancy struct {
+	jobs float64
+	// slots is in units of which a pod has jobsPerPod, whatever its prefetch or its limits let it hold.
+	slots float64
+}
+
+// occupancyOf goes by the fact that while jobs wait, the workers hold all that
+// they can. Their reports lag, and jobs missing from those would seem to have finished.
+func (w *work) occupancyOf(r reading, q *scalers.Queue, current *size) occupancy {
+	reported := max(w.heldByListeners, w.running+w.reported.overdue)
+	unreported := max(0, w.listenerSlots-reported)
+	o := occupancy{jobs: float64(q.Running) + float64(unreported)/float64(w.backloggedQueues)}
+
 	perPod := r.settings.JobsPerPod
-	slots := float64(q.Running)
-	if w.heldByListeners > 0 {
-		slots *= float64(current.workers.least) * perPod / float64(w.heldByListeners)
+	o.slots = o.jobs
+	if capacity := max(w.listenerSlots, w.heldByListeners); capacity > 0 {
+		o.slots *= float64(current.workers.least) * perPod / float64(capacity)
 	}
-	return min(slots, float64(current.pods)*perPod)
+	o.slots = min(o.slots, float64(current.pods)*perPod)
+	return o
 }

@@ -22,9 +22,9 @@ type flow struct {
 	cost  jobCost
 
 	// The rest is about the present backlog, and zero without one.
-	since, readAt           time.Time
-	waiting, running, taken int
-	slots                   float64
+	since, readAt  time.Time
+	waiting, taken int
+	held           occupancy
 	// oldest is when the longest-waiting job arrived.
 	oldest time.Time
 	// arrivals count the jobs that had come by each time, from the same start as taken.
@@ -38,18 +38,18 @@ func (f flow) hasLasted(now time.Time) bool { return now.Sub(f.since) >= backlog
 func (f flow) isLimited(now time.Time) bool { return now.Sub(f.limit.at) < limitLasts }
 
 // follow takes in a reading in which jobs wait.
-func (f flow) follow(q *scalers.Queue, slots float64, now time.Time) flow {
+func (f flow) follow(q *scalers.Queue, held occupancy, now time.Time) flow {
 	arrived := q.Taken + q.Waiting
 	// A count that falls has been started again.
 	continues := f.waiting > 0 && q.Taken >= f.taken
 	if continues {
-		finished := (q.Taken - q.Running) - (f.taken - f.running)
-		f.cost = f.cost.add(f.slots, float64(finished), now.Sub(f.readAt))
+		finished := float64(q.Taken-f.taken) - (held.jobs - f.held.jobs)
+		f.cost = f.cost.add(f.held.slots, finished, now.Sub(f.readAt))
 		f.arrivals = thin(f.arrivals.withEvery(arrivalsEvery, arrived, now), q.Taken, now)
 	} else {
 		f.since, f.arrivals = now, window[int]{{cmp.Or(q.Oldest, now), arrived}}
 	}
-	f.readAt, f.waiting, f.running, f.taken, f.slots = now, q.Waiting, q.Running, q.Taken, slots
+	f.readAt, f.waiting, f.taken, f.held = now, q.Waiting, q.Taken, held
 
 	f.oldest = q.Oldest
 	for arrivedAt := range f.cohorts() {

@@ -45,9 +45,13 @@ func planForWait(r reading, b *backlog, current *size, start *startup) waitPlan 
 		}
 		limit := r.settings.MaxWait.For(f.queue)
 		need := f.extraSlots(limit, hpaPeriod+start.takes, r.now)
-		soon += f.extraSlots(limit, start.remaining, r.now).slots
+		if _, measured := f.cost.seconds(); measured {
+			soon += f.extraSlots(limit, start.remaining, r.now).slots
+		} else {
+			soon += need.slots
+		}
 		later += need.slots
-		inUse += f.slots
+		inUse += f.held.slots
 		plan.urgent = plan.urgent || need.urgent
 		if need.slots > most {
 			most, plan.queue, plan.limit, plan.arrivals, plan.measuring = need.slots, f.queue, limit, f.lastingArrivals(), need.measuring
@@ -89,7 +93,7 @@ func (f flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
 		return slotNeed{slots: float64(f.waiting), urgent: true}
 	}
 
-	takenASecond := f.slots / jobSeconds
+	takenASecond := f.held.slots / jobSeconds
 	var need slotNeed
 	for arrivedAt, jobs := range f.cohorts() {
 		// Jobs that are late anyway are not worth any number of pods.
