@@ -23,6 +23,7 @@ type demand struct {
 	average   backlogAverage
 	clearance clearance
 	startup   startup
+	usual     sample[float64] // the running jobs, smoothed
 }
 
 // computeDemand counts the jobs that pods can help with, unless a setting says that some may wait.
@@ -59,7 +60,9 @@ func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) 
 func (d *demand) meetMaxWait(r reading, w *work, b *backlog, current *size, last *demand, running float64) {
 	d.startup = followStartup(r, w, &last.startup)
 	// Due jobs are planned for once a worker has moved them to their queue.
-	d.value = running
+	d.usual = followUsualLoad(last.usual, running, r.now)
+	// Jobs that have ended may keep a pod for a moment, but not add one.
+	d.value = min(d.usual.value, max(running, valueFor(current.pods, r.settings)))
 	if b.helpable == 0 {
 		return
 	}

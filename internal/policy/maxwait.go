@@ -133,3 +133,14 @@ func whyLate(r reading, b *backlog, pods int, start *startup) string {
 	}
 	return ""
 }
+
+// followUsualLoad smooths the number of running jobs, which under steady traffic
+// would otherwise add and remove a pod at every other look. It follows a great change at once.
+func followUsualLoad(last sample[float64], running float64, now time.Time) sample[float64] {
+	const memorySeconds = 10
+	if running < last.value/2 || running > 2*last.value {
+		return sample[float64]{now, running}
+	}
+	fade := math.Exp(-now.Sub(last.at).Seconds() / memorySeconds)
+	return sample[float64]{now, last.value*fade + running*(1-fade)}
+}

@@ -75,6 +75,7 @@ func (w *world) startCluster() {
 func (w *world) createPod() *pod {
 	c := &w.cluster
 	c.created++
+	w.podsStarted++
 	p := &pod{name: "worker-" + strconv.Itoa(c.created), generation: c.generation, status: status{exists: true}}
 	p.createdAt = w.now
 	p.ips = []string{"ip-" + p.name}

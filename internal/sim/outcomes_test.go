@@ -84,7 +84,7 @@ type setup struct {
 
 const ours, kedaDefaults, kedaTuned = "busyhold", "keda-defaults", "keda"
 
-var recommended = setup{Scaler: ours, Target: 10, Window: 30, AtOnce: true}
+var recommended = setup{Scaler: ours, Target: 10, Window: 0, AtOnce: true}
 
 func (l workload) scenario(broker brokerKind, with setup, seed uint64) scenario {
 	s := scenario{
@@ -97,6 +97,7 @@ func (l workload) scenario(broker brokerKind, with setup, seed uint64) scenario 
 	}
 	switch with.Scaler {
 	case ours:
+		s.Cooldown = max(s.Cooldown, 10) // covers the time to keep a workload awake
 		s.Push, s.Settings.LongestJob, s.Settings.MaxWait.Default = true, 15*time.Minute, maxWait
 	case kedaDefaults:
 		s.KEDAsOwn, s.Poll, s.Behavior = true, 30, false
@@ -140,6 +141,7 @@ type result struct {
 	Broker   brokerKind `json:"broker"`
 	setup
 	PodSeconds float64 `json:"podSeconds"`
+	PodsStarted float64 `json:"podsStarted"`
 	// Perfect is the pod-seconds that the jobs would take on full pods that start at once.
 	Perfect     float64 `json:"perfect"`
 	WaitP95     int     `json:"waitP95"`
@@ -155,6 +157,7 @@ func (l workload) measure(tb testing.TB, broker brokerKind, with setup) result {
 			tb.Errorf("%s on %s: %s", l.name, broker, o.broken)
 		}
 		r.PodSeconds += float64(o.podSeconds) / seeds
+		r.PodsStarted += float64(o.podsStarted) / seeds
 		r.Perfect += o.slotSeconds / 10 / seeds
 		r.WaitP95, r.Interrupted = max(r.WaitP95, o.waitAt(0.95)), max(r.Interrupted, o.killed)
 	}

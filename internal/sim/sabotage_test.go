@@ -96,6 +96,8 @@ func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
 				generator := workloads(broker, true)
 				for seed := range 2000 {
 					s := generator.Example(seed)
+					// These keys excuse the loss of a busy pod, or need slow statistics to be put to the test.
+					s.Settings.LongestJob, s.LateStatistics = 0, broker != sidekiq && s.Settings.ProtectAfter > 0
 					if broken := run(s, tc.hooks).broken; broken != nil && broken.promise == tc.breaks {
 						play(t, s, hooks{})
 						return

@@ -104,15 +104,28 @@ func (w *world) addProcesses(s *source, snap *scalers.Snapshot) {
 		}
 		s.heard[k] = true
 		first := len(s.jobs)
-		for _, j := range k.held {
+		held := k.withCredit(w.Slots)
+		for _, j := range held {
 			s.jobs = append(s.jobs, scalers.Job{Count: 1, Selected: j.queue == s.queue, Started: clock(j.startedAt)})
 		}
-		snap.Queues[0].Running += s.selected(k.held)
+		snap.Queues[0].Running += s.selected(held)
 		s.workers = append(s.workers, scalers.Worker{
 			ID: k.host, Host: k.host, Listening: k.listening, Slots: w.Slots,
 			Jobs: s.jobs[first:], Unsure: unsure, UnsureSince: clock(k.reportedAt),
 		})
 	}
+}
+
+// withCredit adds to a process's last report the jobs that were seen to leave the queue since.
+func (k *worker) withCredit(slots int) []job {
+	held := slices.Clip(k.held)
+	for _, j := range k.jobs {
+		seenWaiting := j.pushedAt < j.startedAt
+		if seenWaiting && j.startedAt >= k.reportedAt && len(held) < slots && !slices.Contains(k.held, j) {
+			held = append(held, j)
+		}
+	}
+	return held
 }
 
 // selected counts the jobs that are from the source's queue.

@@ -138,6 +138,7 @@ type outcome struct {
 
 	// killed counts the jobs that outlasted their pod's grace period.
 	killed      int
+	podsStarted int
 	podSeconds  int
 	slotSeconds float64
 	waits       map[int]int // how many jobs waited each whole number of seconds
