@@ -140,7 +140,7 @@ type result struct {
 	Workload string     `json:"workload"`
 	Broker   brokerKind `json:"broker"`
 	setup
-	PodSeconds float64 `json:"podSeconds"`
+	PodSeconds  float64 `json:"podSeconds"`
 	PodsStarted float64 `json:"podsStarted"`
 	// Perfect is the pod-seconds that the jobs would take on full pods that start at once.
 	Perfect     float64 `json:"perfect"`
