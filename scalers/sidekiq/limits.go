@@ -8,26 +8,31 @@ const (
 	maxProcesses = 10_000
 	// maxRosterSize is the memory for what is remembered of them, in bytes.
 	maxRosterSize = 12 << 20
-	// maxQueues is how many queues one query may select, and maxQueuesInAll all queries together.
-	maxQueues      = 10_000
-	maxQueuesInAll = 40_000
+	// maxAnnouncedQueues is how many different queues they may serve.
+	maxAnnouncedQueues = 40_000
+	// maxQueues is how many queues one query may select.
+	maxQueues = 10_000
+	// maxQueuesSize is the memory for what is remembered of all the selected queues, in bytes.
+	maxQueuesSize = 16 << 20
 	// maxAnswersSize is the memory for the snapshots of one read, in bytes.
 	maxAnswersSize = 24 << 20
 )
 
 // About how many bytes each thing takes, apart from its text.
 const (
-	processSize   = 512
-	queueNameSize = 32
-	queueSize     = 64
-	workerSize    = 144
-	jobSize       = 96
+	processSize        = 512
+	announcedQueueSize = 32
+	queueStateSize     = 384
+	// These are in a snapshot.
+	queueSize  = 64
+	workerSize = 144
+	jobSize    = 96
 )
 
 var (
 	errTooManyProcesses = fmt.Errorf("more than %d members; remove those of dead processes", maxProcesses)
-	errRosterTooLarge   = fmt.Errorf("the processes' names and lists of queues are over the limit of %d MiB", maxRosterSize>>20)
-	errTooManyQueues    = fmt.Errorf("the triggers on this Redis select more than %d queues in all", maxQueuesInAll)
+	errRosterTooLarge   = fmt.Errorf("the processes' names and lists of queues are over the limit of %d MiB or %d queues", maxRosterSize>>20, maxAnnouncedQueues)
+	errTooManyQueues    = fmt.Errorf("the triggers on this Redis select too many queues for the limit of %d MiB", maxQueuesSize>>20)
 	errAnswersTooLarge  = fmt.Errorf("the triggers on this Redis cover too many queues and workers for the limit of %d MiB, and this is one of the larger", maxAnswersSize>>20)
 )
 

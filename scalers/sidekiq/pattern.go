@@ -9,6 +9,9 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
+// retryRefusedAfter is how long patterns that matched too much are not tried again.
+const retryRefusedAfter = 10 * time.Second
+
 // A matcher tries each pattern on each queue's name once, and not at every read.
 type matcher struct {
 	present  map[string]bool
@@ -18,6 +21,7 @@ type matcher struct {
 	results map[patterns]*matches
 }
 
+// An arrival is a queue's name, and the version in which it appeared.
 type arrival struct {
 	name    string
 	version int
@@ -25,10 +29,14 @@ type arrival struct {
 
 type patterns struct{ include, exclude *regexp.Regexp }
 
+// matches are the names that a pair of patterns selected, as of a version.
 type matches struct {
 	names    []string
 	version  int
 	wantedAt time.Time
+
+	refusal error // why names were dropped
+	retryAt time.Time
 }
 
 // learn takes the names of all queues. It may repeat some.
@@ -48,7 +56,7 @@ func (m *matcher) learn(names []string) {
 }
 
 // match returns the names that the query's patterns select, until the next call.
-func (m *matcher) match(query scalers.Query, now time.Time) []string {
+func (m *matcher) match(query scalers.Query, now time.Time) ([]string, error) {
 	key := patterns{query.Pattern, query.Exclude}
 	r := m.results[key]
 	if r == nil {
@@ -56,8 +64,11 @@ func (m *matcher) match(query scalers.Query, now time.Time) []string {
 		m.results[key] = r
 	}
 	r.wantedAt = now
+	if now.Before(r.retryAt) {
+		return nil, r.refusal
+	}
 	if r.version == m.version {
-		return r.names
+		return r.names, nil
 	}
 
 	r.names = slices.DeleteFunc(r.names, func(name string) bool { return !m.present[name] })
@@ -71,5 +82,12 @@ func (m *matcher) match(query scalers.Query, now time.Time) []string {
 	// A name may have left and come back since the last call.
 	slices.Sort(r.names)
 	r.names, r.version = slices.Compact(r.names), m.version
-	return r.names
+	return r.names, nil
+}
+
+// refuse frees the matches of a query that is past a limit, and has match return err for a while.
+func (m *matcher) refuse(query scalers.Query, err error, now time.Time) {
+	if r := m.results[patterns{query.Pattern, query.Exclude}]; r != nil {
+		*r = matches{wantedAt: now, refusal: err, retryAt: now.Add(retryRefusedAfter)}
+	}
 }

@@ -1,9 +1,11 @@
 package sidekiq
 
 import (
+	"errors"
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -33,7 +35,7 @@ func TestRememberedMatchesFollowQueuesThatComeAndGo(t *testing.T) {
 		want := slices.DeleteFunc(slices.Clone(all), func(name string) bool {
 			return !slices.Contains(names, name) || !byPattern.Selects(name)
 		})
-		if got := m.match(query, time.Time{}); !slices.Equal(got, want) {
+		if got, _ := m.match(query, time.Time{}); !slices.Equal(got, want) {
 			t.Fatalf("step %d: of %q, got %q, want %q", step, names, got, want)
 		}
 	}
@@ -47,4 +49,24 @@ func TestMatchesAreForgottenWithTheirQuery(t *testing.T) {
 	if n := len(r.source.matcher.results); n != 0 {
 		t.Fatalf("%d results are left", n)
 	}
+}
+
+func TestPatternThatMatchesTooMuchKeepsNothingAndIsTriedAgain(t *testing.T) {
+	r, q := newRig(t), scalers.Query{Pattern: regexp.MustCompile(".*")}
+	for i := range maxQueues + 1 {
+		_, err := r.redis.SAdd("queues", strconv.Itoa(i))
+		r.must(err)
+	}
+	for range 2 {
+		snapshots, err := r.source.Read(t.Context(), []scalers.Query{q})
+		r.must(err)
+		kept := r.source.matcher.results[patterns{include: q.Pattern}].names
+		if !errors.Is(snapshots[0].Err, scalers.ErrUnsuitable) || kept != nil {
+			t.Fatalf("got %v, and %d names are kept", snapshots[0].Err, len(kept))
+		}
+	}
+	r.redis.Del("queues")
+	r.push("default", 1)
+	r.now = r.now.Add(retryRefusedAfter)
+	r.expect(q, counts{waiting: 1})
 }

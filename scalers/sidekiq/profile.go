@@ -49,7 +49,7 @@ func parseProfile(identity, info, concurrency string) profile {
 	}
 	for _, name := range slices.Compact(queues) {
 		p.queues = append(p.queues, name)
-		p.queuesSize += queueNameSize + len(name)
+		p.queuesSize += announcedQueueSize + len(name)
 	}
 	return p
 }
@@ -62,7 +62,7 @@ func (p *profile) learnQueue(name string) bool {
 		return false
 	}
 	p.queues = slices.Insert(p.queues, i, name)
-	p.queuesSize += queueNameSize + len(name)
+	p.queuesSize += announcedQueueSize + len(name)
 	return true
 }
 

@@ -32,43 +32,52 @@ func (s *source) selectQueues(queries []scalers.Query, idx index, budget *budget
 		s.matcher.learn(s.knownQueues(idx))
 	}
 
-	s.states = slices.Grow(s.states[:0], len(queries))[:len(queries)]
-	var names []string
-	for i, query := range queries {
-		names = append(names[:0], query.Queues...)
-		if hasPattern(query) {
-			names = append(names, s.matcher.match(query, now)...)
-		}
-		slices.Sort(names)
-		names = slices.Compact(names)
-
-		state := &s.states[i]
-		*state = queryState{query: query, queues: state.queues[:0]}
-		if state.err = s.admit(names, budget); state.err != nil {
-			state.queues = nil
-			continue
-		}
+	// These slices are reused, since with many queries they would be much of the garbage.
+	s.states, s.selected = s.states[:0], s.selected[:0]
+	for _, query := range queries {
+		names, err := s.selectNames(query, budget, now)
+		first := len(s.selected)
 		for _, name := range names {
 			q := s.queue(name)
 			q.wantedAt = now
-			state.queues = append(state.queues, q)
+			s.selected = append(s.selected, q)
 		}
+		s.states = append(s.states, queryState{query: query, err: err, queues: s.selected[first:]})
 	}
 	return s.states
 }
 
-// admit checks a query's queues against the limits.
-func (s *source) admit(names []string, budget *budget) error {
+// selectNames returns the sorted names of a query's queues, which are good until the next call.
+func (s *source) selectNames(query scalers.Query, budget *budget, now time.Time) ([]string, error) {
+	s.names = append(s.names[:0], query.Queues...)
+	if hasPattern(query) {
+		matched, err := s.matcher.match(query, now)
+		if err != nil {
+			return nil, err
+		}
+		s.names = append(s.names, matched...)
+	}
+	slices.Sort(s.names)
+	s.names = slices.Compact(s.names)
+
+	if err := s.checkLimits(s.names, budget); err != nil {
+		s.matcher.refuse(query, err, now)
+		return nil, err
+	}
+	return s.names, nil
+}
+
+func (s *source) checkLimits(names []string, budget *budget) error {
 	if len(names) > maxQueues {
 		return fmt.Errorf("more than %d queues %w; narrow the pattern", maxQueues, scalers.ErrUnsuitable)
 	}
-	inAll := len(s.queues)
+	size := s.queuesSize
 	for _, name := range names {
 		if s.queues[name] == nil {
-			inAll++
+			size += s.sizeOfQueue(name)
 		}
 	}
-	if inAll > maxQueuesInAll {
+	if size > maxQueuesSize {
 		return errTooManyQueues
 	}
 	return budget.spend(len(names) * queueSize)
@@ -81,7 +90,12 @@ func (s *source) forget(now time.Time) {
 		return
 	}
 	s.sweptAt = now
-	maps.DeleteFunc(s.queues, func(_ string, q *queue) bool { return now.Sub(q.wantedAt) > forgetAfter })
+	for name, q := range s.queues {
+		if now.Sub(q.wantedAt) > forgetAfter {
+			delete(s.queues, name)
+			s.queuesSize -= s.sizeOfQueue(name)
+		}
+	}
 	maps.DeleteFunc(s.matcher.results, func(_ patterns, m *matches) bool { return now.Sub(m.wantedAt) > forgetAfter })
 }
 

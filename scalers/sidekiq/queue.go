@@ -37,8 +37,14 @@ func (s *source) queue(name string) *queue {
 	if s.queues[name] == nil {
 		key := s.key("queue:" + name)
 		s.queues[name] = &queue{name: name, key: key, llen: goredis.NewIntCmd(context.Background(), "llen", key)}
+		s.queuesSize += s.sizeOfQueue(name)
 	}
 	return s.queues[name]
+}
+
+// sizeOfQueue is about how many bytes a queue takes, with its name and its key.
+func (s *source) sizeOfQueue(name string) int {
+	return queueStateSize + 2*len(name) + len(s.config.KeyPrefix)
 }
 
 // readCounts reads the length of each selected queue, and then the heartbeats.

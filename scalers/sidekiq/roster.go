@@ -66,7 +66,11 @@ func (s *source) readRoster(ctx context.Context, members []string) error {
 }
 
 func (s *source) readProfiles(ctx context.Context, processes []*process) error {
+	if len(processes) == 0 {
+		return nil
+	}
 	room := maxRosterSize - s.roster.size()
+	known, added := s.roster.directory().byQueue, map[string]bool{}
 	for batch := range slices.Chunk(processes, profileBatch) {
 		pipe := s.link.Pipeline()
 		replies := make([]*goredis.SliceCmd, len(batch))
@@ -86,7 +90,13 @@ func (s *source) readProfiles(ctx context.Context, processes []*process) error {
 				continue
 			}
 			profile := parseProfile(p.identity, values[0], values[1])
-			if room -= len(profile.host) + profile.queuesSize; room < 0 {
+			for _, name := range profile.queues {
+				if known[name] == nil {
+					added[name] = true
+				}
+			}
+			room -= len(profile.host) + profile.queuesSize
+			if room < 0 || len(known)+len(added) > maxAnnouncedQueues {
 				return errRosterTooLarge
 			}
 			p.profile, p.hasProfile, p.alive = profile, true, true

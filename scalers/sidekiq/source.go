@@ -34,11 +34,16 @@ type source struct {
 	// lostBeatAt is when Redis was last seen to lose a heartbeat before its expiry.
 	lostBeatAt time.Time
 
-	roster  roster
-	matcher *matcher
-	queues  map[string]*queue
-	timed   []*timedSet
-	states  []queryState // kept only to be filled again
+	roster     roster
+	matcher    *matcher
+	timed      []*timedSet
+	queues     map[string]*queue
+	queuesSize int // in bytes
+
+	// These are kept only to be filled again.
+	states   []queryState
+	selected []*queue
+	names    []string
 
 	horizon   time.Duration // the longest lookahead asked for lately
 	horizonAt time.Time
