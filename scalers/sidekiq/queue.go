@@ -21,6 +21,7 @@ type queue struct {
 	llen   *goredis.IntCmd
 	listed bool // scratch for distinctQueues
 
+	wasRead   bool
 	length    int
 	err       error
 	changedAt time.Time // when length last changed
@@ -107,6 +108,7 @@ func distinctQueues(states []queryState) []*queue {
 
 // observe takes in the reply to llen.
 func (q *queue) observe(now time.Time) {
+	q.wasRead = true
 	if now.Sub(q.leftAt) > inTransit {
 		q.unclaimed = 0
 	}

@@ -33,14 +33,16 @@ func (s *source) readTouches(ctx context.Context, states []queryState) error {
 // keysToWatch returns the keys of the queues from which a job could vanish unseen.
 func (s *source) keysToWatch(state *queryState, now time.Time) []string {
 	var served, unserved []string
+	anyProcess := len(s.roster.hosts) > 0
 	for _, q := range state.queues {
-		if state.query.Fresh {
+		// A query is fresh when pods are about to go, and also when it is first asked.
+		if state.query.Fresh && q.wasRead {
 			q.hadPodsAt = now
 		}
 		switch {
 		case s.roster.directory().hasListener(q.name, (*process).needsWatch):
 			served = append(served, q.key)
-		case now.Sub(q.hadPodsAt) < forgetAfter:
+		case anyProcess && now.Sub(q.hadPodsAt) < forgetAfter:
 			// One of those pods may take from the queue without having announced it.
 			unserved = append(unserved, q.key)
 		}

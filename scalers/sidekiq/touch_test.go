@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/alicebob/miniredis/v2/server"
+
+	"github.com/busyhold/busyhold/scalers"
 )
 
 func TestJobTakenBetweenTwoReadsLeavesTheWorkerUnsureForTwoBeats(t *testing.T) {
@@ -134,4 +136,15 @@ func TestWithoutWatchZeroHasToLastTwoBeats(t *testing.T) {
 	}
 	r.beat(busy)
 	r.settle(q, busy, idle)
+}
+
+func TestSleepingWorkloadTakesNoConnectionToWatch(t *testing.T) {
+	r := newRig(t)
+	r.start("a", "other")
+	r.read(scalers.Query{Queues: []string{"first"}, Fresh: true})
+	r.read(scalers.Query{Queues: []string{"second"}, Fresh: true})
+	r.read(queues("first"))
+	if n := r.redis.TotalConnectionCount(); n != 1 {
+		t.Errorf("%d connections were opened", n)
+	}
 }
