@@ -96,6 +96,7 @@ func (s *source) forget(now time.Time) {
 			s.queuesSize -= s.sizeOfQueue(name)
 		}
 	}
+	maps.DeleteFunc(s.unserved, func(_ *queue, at time.Time) bool { return now.Sub(at) > forgetAfter })
 	maps.DeleteFunc(s.matcher.results, func(_ patterns, m *matches) bool { return now.Sub(m.wantedAt) > forgetAfter })
 }
 

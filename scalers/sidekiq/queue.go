@@ -30,8 +30,6 @@ type queue struct {
 
 	// hadJobsAt is when it last had a job waiting or running while it could not be watched.
 	hadJobsAt time.Time
-	// hadPodsAt is when there was last a sign that its workload has pods.
-	hadPodsAt time.Time
 }
 
 func (s *source) queue(name string) *queue {

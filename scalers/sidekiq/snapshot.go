@@ -96,7 +96,7 @@ func (s *source) addDoubts(snap *scalers.Snapshot, state *queryState, members []
 		// Whoever took it has not reported it yet, or cannot.
 		snap.Unsure, snap.UnsureSince = true, now.Add(-twoBeats)
 		for _, q := range state.queues {
-			q.hadPodsAt = now
+			s.keepWatching(q, now)
 		}
 	}
 

@@ -39,6 +39,8 @@ type source struct {
 	timed      []*timedSet
 	queues     map[string]*queue
 	queuesSize int // in bytes
+	// unserved holds the queues that are watched as a precaution, and when there was last a reason to.
+	unserved map[*queue]time.Time
 
 	// These are kept only to be filled again.
 	states   []queryState
@@ -59,12 +61,13 @@ func New(config Config) scalers.Source {
 
 func newSource(config Config, now func() time.Time) *source {
 	return &source{
-		config:  config,
-		now:     now,
-		roster:  roster{processes: map[string]*process{}},
-		matcher: &matcher{results: map[patterns]*matches{}},
-		queues:  map[string]*queue{},
-		timed:   []*timedSet{{name: "schedule"}, {name: "retry"}},
+		config:   config,
+		now:      now,
+		roster:   roster{processes: map[string]*process{}},
+		matcher:  &matcher{results: map[patterns]*matches{}},
+		queues:   map[string]*queue{},
+		unserved: map[*queue]time.Time{},
+		timed:    []*timedSet{{name: "schedule"}, {name: "retry"}},
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// maxUnservedKeys bounds a watch on queues that no process is known to serve,
-// which is only a precaution and must leave room for the others.
-const maxUnservedKeys = 20
+// maxUnserved bounds the queues that are watched although no process is known to
+// serve them. That is only a precaution, and must leave room for the others.
+const maxUnserved = 16
 
 // readTouches learns which queries' queues were touched, even by a job that was
 // pushed and taken between two reads.
@@ -33,24 +33,33 @@ func (s *source) readTouches(ctx context.Context, states []queryState) error {
 // keysToWatch returns the keys of the queues from which a job could vanish unseen.
 func (s *source) keysToWatch(state *queryState, now time.Time) []string {
 	var served, unserved []string
-	anyProcess := len(s.roster.hosts) > 0
 	for _, q := range state.queues {
-		// A query is fresh when pods are about to go, and also when it is first asked.
-		if state.query.Fresh && q.wasRead {
-			q.hadPodsAt = now
-		}
-		switch {
-		case s.roster.directory().hasListener(q.name, (*process).needsWatch):
+		if s.roster.directory().hasListener(q.name, (*process).needsWatch) {
 			served = append(served, q.key)
-		case anyProcess && now.Sub(q.hadPodsAt) < forgetAfter:
-			// One of those pods may take from the queue without having announced it.
+		}
+	}
+	if len(served) > 0 || len(s.roster.hosts) == 0 {
+		return served
+	}
+
+	// A pod may take from a queue without having announced it. A query is fresh
+	// when its workload has pods that are about to go, and when it is first asked.
+	for _, q := range state.queues {
+		if state.query.Fresh && q.wasRead {
+			s.keepWatching(q, now)
+		}
+		if _, ok := s.unserved[q]; ok {
 			unserved = append(unserved, q.key)
 		}
 	}
-	if len(served) > 0 || len(unserved) > maxUnservedKeys {
-		return served
-	}
 	return unserved
+}
+
+// keepWatching has a queue watched for another minute although no process is known to serve it.
+func (s *source) keepWatching(q *queue, now time.Time) {
+	if _, ok := s.unserved[q]; ok || len(s.unserved) < maxUnserved {
+		s.unserved[q] = now
+	}
 }
 
 // lastTouch returns the latest time at which a listener can have taken a job.
