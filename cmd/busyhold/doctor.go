@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/busyhold/busyhold/internal/cli/doctor"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
@@ -124,16 +123,12 @@ func (f *doctorFlags) connect() (manifest.Store, doctor.StatusFunc, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	client, err := dynamic.NewForConfig(config)
+	cluster, err := remote.NewCluster(config)
 	if err != nil {
 		return nil, nil, err
 	}
-	replicas, err := remote.NewCluster(config)
-	if err != nil {
-		return nil, nil, err
-	}
-	return manifest.NewCluster(client, namespace), func(ctx context.Context, address string) (status.Report, error) {
-		reports, err := replicas.Reports(ctx, address, remote.Filter{Namespace: namespace})
+	return cluster.Namespace(namespace), func(ctx context.Context, address string) (status.Report, error) {
+		reports, err := cluster.Reports(ctx, address, remote.Filter{Namespace: namespace})
 		return remote.Merge(reports), err
 	}, nil
 }

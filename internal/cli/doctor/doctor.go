@@ -55,26 +55,11 @@ func Examine(ctx context.Context, store manifest.Store, opts Options) (Report, e
 }
 
 func findSubjects(ctx context.Context, store manifest.Store, name string, report *Report) ([]*manifest.Object, error) {
-	find := func(kind schema.GroupVersionKind) ([]*manifest.Object, error) {
-		if name == "" {
-			return store.List(ctx, kind, &manifest.Object{})
-		}
-		o, err := store.Get(ctx, kind, name, &manifest.Object{})
-		if err != nil {
-			return nil, err
-		}
-		if o.Origin() == "" {
-			return []*manifest.Object{o}, nil
-		}
-		// Files may hold an object of that name for each environment.
-		listed, err := store.List(ctx, kind, &manifest.Object{})
-		return slices.DeleteFunc(listed, func(o *manifest.Object) bool { return o.Name != name }), err
-	}
-	scaledObjects, err := find(manifest.ScaledObjectKind)
+	scaledObjects, err := manifest.Find(ctx, store, manifest.ScaledObjectKind, name)
 	if name != "" && err == nil {
 		return scaledObjects, nil
 	}
-	scaledJobs, jobsErr := find(manifest.ScaledJobKind)
+	scaledJobs, jobsErr := manifest.Find(ctx, store, manifest.ScaledJobKind, name)
 	isNamedJob := name != "" && jobsErr == nil
 	switch {
 	case name == "" && errors.Is(err, manifest.ErrNotFound):

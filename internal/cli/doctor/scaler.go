@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
@@ -29,18 +30,12 @@ type StatusFunc func(ctx context.Context, scalerAddress string) (status.Report, 
 
 // cached asks each scaler once, so that one which hangs costs a single timeout.
 func (fetch StatusFunc) cached() StatusFunc {
-	type answer struct {
-		report status.Report
-		err    error
-	}
-	answers := map[string]answer{}
+	answers := map[string]func() (status.Report, error){}
 	return func(ctx context.Context, address string) (status.Report, error) {
-		a, ok := answers[address]
-		if !ok {
-			a.report, a.err = fetch(ctx, address)
-			answers[address] = a
+		if answers[address] == nil {
+			answers[address] = sync.OnceValues(func() (status.Report, error) { return fetch(ctx, address) })
 		}
-		return a.report, a.err
+		return answers[address]()
 	}
 }
 
@@ -135,7 +130,7 @@ func (e *exam) checkNoWorker(label string, s triggerStatus) {
 		ID: noWorker, Severity: Warning,
 		Problem:     fmt.Sprintf("%s: a running pod has had no worker on %s for two minutes or more.", label, s.Broker),
 		Consequence: "The pod may be busy on another broker, so busyhold keeps it, and the workload cannot scale to zero.",
-		Fix: "If the workers have moved to another broker, KEDA may still send the old URL: correct the trigger, or restart keda-operator. " +
+		Fix: "If the workers have moved to another broker, KEDA may still send the old URL: edit the ScaledObject or restart keda-operator, so that it reads the variable again. " +
 			"Otherwise see the pod's log for why its worker does not connect. protectUntil limits how long the pod is kept.",
 	})
 }

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/remote"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
@@ -59,7 +58,7 @@ func FromCluster(cluster Cluster, f remote.Filter) FetchFunc {
 		objects, err := cluster.Objects(ctx, f)
 		addresses := addressesOf(objects)
 		switch {
-		case apierrors.IsForbidden(err):
+		case errors.Is(err, manifest.ErrForbidden):
 			addresses = []string{""}
 		case err != nil:
 			return Facts{}, err

@@ -10,9 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/remote"
 	"github.com/busyhold/busyhold/internal/status"
 )
@@ -60,7 +58,7 @@ func TestNothingToExplainComesWithTheLikelyCause(t *testing.T) {
 }
 
 func TestUserWhoMayNotReadTheScaledObjectStillGetsAnAnswer(t *testing.T) {
-	c := stubCluster{objectsErr: apierrors.NewForbidden(schema.GroupResource{}, "worker", nil), reports: []status.Report{factsOf(scalingIn()).Report}}
+	c := stubCluster{objectsErr: manifest.ErrForbidden, reports: []status.Report{factsOf(scalingIn()).Report}}
 	facts, err := FromCluster(&c, worker)(t.Context())
 	if err != nil || !slices.Equal(c.asked, []string{""}) {
 		t.Fatalf("asked %q: %v", c.asked, err)

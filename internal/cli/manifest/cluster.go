@@ -3,6 +3,7 @@ package manifest
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,27 +17,20 @@ import (
 type Cluster struct {
 	client    dynamic.Interface
 	namespace string
-	lists     map[schema.GroupVersionKind]listing
-}
-
-type listing struct {
-	objects []*Object
-	err     error
+	lists     map[schema.GroupVersionKind]func() ([]*Object, error)
 }
 
 // NewCluster returns the objects of a namespace.
 func NewCluster(client dynamic.Interface, namespace string) *Cluster {
-	return &Cluster{client: client, namespace: namespace, lists: map[schema.GroupVersionKind]listing{}}
+	return &Cluster{client: client, namespace: namespace, lists: map[schema.GroupVersionKind]func() ([]*Object, error){}}
 }
 
 // List implements [Store]. It asks the API server once for each kind.
 func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, _ *Object) ([]*Object, error) {
-	l, ok := c.lists[kind]
-	if !ok {
-		l.objects, l.err = c.fetch(ctx, kind)
-		c.lists[kind] = l
+	if c.lists[kind] == nil {
+		c.lists[kind] = sync.OnceValues(func() ([]*Object, error) { return c.fetch(ctx, kind) })
 	}
-	return l.objects, l.err
+	return c.lists[kind]()
 }
 
 func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]*Object, error) {
@@ -44,7 +38,7 @@ func (c *Cluster) fetch(ctx context.Context, kind schema.GroupVersionKind) ([]*O
 	items, err := resource.List(ctx, metav1.ListOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil, fmt.Errorf("you may not list %s in namespace %s", name, c.namespace)
+		return nil, fmt.Errorf("%w list %s in namespace %s", ErrForbidden, name, c.namespace)
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("the resource %s %w in this cluster", name, ErrNotFound)
 	case err != nil:
@@ -65,7 +59,7 @@ func (c *Cluster) Get(ctx context.Context, kind schema.GroupVersionKind, name st
 	item, err := resource.Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil, fmt.Errorf("you may not get %s/%s", resourceName, name)
+		return nil, fmt.Errorf("%w get %s/%s", ErrForbidden, resourceName, name)
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("%s %s %w", kind.Kind, name, ErrNotFound)
 	case err != nil:

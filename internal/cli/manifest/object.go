@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -24,6 +25,8 @@ type Store interface {
 var (
 	// ErrNotFound means that an object certainly does not exist.
 	ErrNotFound = errors.New("does not exist")
+	// ErrForbidden means that the user lacks the right to read an object.
+	ErrForbidden = errors.New("you may not")
 	// ErrNotInFiles means that the files lack an object, which may still be in the cluster.
 	ErrNotInFiles = errors.New("is not among the manifests")
 )
@@ -113,4 +116,21 @@ func Get[T any](ctx context.Context, s Scope, kind schema.GroupVersionKind, name
 		return nil, err
 	}
 	return Decode[T](o)
+}
+
+// Find returns the objects of a kind that have a name, or all of them if it is empty.
+func Find(ctx context.Context, store Store, kind schema.GroupVersionKind, name string) ([]*Object, error) {
+	if name == "" {
+		return store.List(ctx, kind, &Object{})
+	}
+	o, err := store.Get(ctx, kind, name, &Object{})
+	if err != nil {
+		return nil, err
+	}
+	if o.file == "" {
+		return []*Object{o}, nil
+	}
+	// Files may hold an object of that name for each environment.
+	listed, err := store.List(ctx, kind, &Object{})
+	return slices.DeleteFunc(listed, func(o *Object) bool { return o.Name != name }), err
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -42,6 +43,11 @@ func NewCluster(config *rest.Config) (*Cluster, error) {
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 	return &Cluster{objects: objects, transport: transport, server: server}, nil
+}
+
+// Namespace returns the objects of a namespace.
+func (c *Cluster) Namespace(name string) *manifest.Cluster {
+	return manifest.NewCluster(c.objects, name)
 }
 
 // Reports returns a report from each replica behind a trigger's scalerAddress,

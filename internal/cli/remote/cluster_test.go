@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -8,9 +9,9 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -159,7 +160,7 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
-	if _, err := c.Objects(t.Context(), Filter{"shop", "hidden"}); !apierrors.IsForbidden(err) {
+	if _, err := c.Objects(t.Context(), Filter{"shop", "hidden"}); !errors.Is(err, manifest.ErrForbidden) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -184,5 +185,17 @@ func TestReplicaAskedLastWinsWhateverItsClock(t *testing.T) {
 	}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestALackOfRightsIsToldFromOtherFailures(t *testing.T) {
+	const path = "/apis/keda.sh/v1alpha1/namespaces/shop/scaledobjects"
+	for _, name := range []string{"", "worker"} {
+		for _, reply := range []string{forbidden, refused} {
+			_, err := apiServer(t, map[string]string{path: reply, path + "/worker": reply}).Objects(t.Context(), Filter{"shop", name})
+			if err == nil || errors.Is(err, manifest.ErrForbidden) != (reply == forbidden) {
+				t.Errorf("%q, %s: got %v", name, reply, err)
+			}
+		}
 	}
 }

@@ -2,16 +2,14 @@ package remote
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -46,43 +44,29 @@ type ScalingRules struct {
 
 // Objects returns the ScaledObjects and ScaledJobs of a namespace, or those of one name.
 func (c *Cluster) Objects(ctx context.Context, f Filter) ([]Object, error) {
-	objects, err := c.read(ctx, "scaledobjects", f)
+	objects, err := c.read(ctx, manifest.ScaledObjectKind, f)
 	if err != nil || (f.Name != "" && len(objects) > 0) {
 		return objects, err
 	}
-	jobs, err := c.read(ctx, "scaledjobs", f)
+	jobs, err := c.read(ctx, manifest.ScaledJobKind, f)
 	if len(objects) > 0 {
 		err = nil // few have ScaledJobs, and fewer the right to read them
 	}
 	return append(objects, jobs...), err
 }
 
-func (c *Cluster) read(ctx context.Context, resource string, f Filter) ([]Object, error) {
-	client := c.objects.Resource(keda.GroupVersion.WithResource(resource)).Namespace(f.Namespace)
-	var items []unstructured.Unstructured
-	var err error
-	if f.Name == "" {
-		var list *unstructured.UnstructuredList
-		if list, err = client.List(ctx, metav1.ListOptions{}); err == nil {
-			items = list.Items
-		}
-	} else {
-		var item *unstructured.Unstructured
-		if item, err = client.Get(ctx, f.Name, metav1.GetOptions{}); err == nil {
-			items = append(items, *item)
-		}
+func (c *Cluster) read(ctx context.Context, kind schema.GroupVersionKind, f Filter) ([]Object, error) {
+	found, err := manifest.Find(ctx, c.Namespace(f.Namespace), kind, f.Name)
+	if err != nil && !errors.Is(err, manifest.ErrNotFound) {
+		return nil, err
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("reading %s: %w", resource, err)
-	}
-
-	objects := make([]Object, len(items))
-	for i, item := range items {
-		var full keda.Object
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &full); err != nil {
-			return nil, fmt.Errorf("reading %s %s: %w", item.GetKind(), item.GetName(), err)
+	objects := make([]Object, len(found))
+	for i, o := range found {
+		full, err := manifest.Decode[keda.Object](o)
+		if err != nil {
+			return nil, err
 		}
-		objects[i] = summarize(&full)
+		objects[i] = summarize(full)
 	}
 	return objects, nil
 }
