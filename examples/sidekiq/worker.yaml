@@ -17,11 +17,11 @@ spec:
     metadata:
       labels: {app: worker}
     spec:
-      terminationGracePeriodSeconds: 120 # above -t; it is what covers rollouts and evictions
+      terminationGracePeriodSeconds: 305 # longestJob, and 5 s for Sidekiq to exit
       containers:
         - name: worker
           image: registry.example.com/shop:1.0
-          command: [bundle, exec, sidekiq, -q, critical, -q, default, -c, "10", -t, "90"]
+          command: [bundle, exec, sidekiq, -q, critical, -q, default, -c, "10", -t, "300"]
           env:
             - name: REDIS_URL
               valueFrom:
@@ -35,13 +35,15 @@ spec:
   scaleTargetRef:
     name: worker
   maxReplicaCount: 20
-  cooldownPeriod: 60
+  cooldownPeriod: 15
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
-        # Set some behavior: without any, one high reading keeps adding pods after the queue has emptied.
+        # With maxWait the value is already the pods that are needed, so the HPA should follow it at once.
+        scaleUp:
+          policies: [{type: Pods, value: 20, periodSeconds: 15}]
         scaleDown:
-          stabilizationWindowSeconds: 60
+          stabilizationWindowSeconds: 0
   triggers:
     - type: external-push
       metadata:
@@ -50,3 +52,5 @@ spec:
         urlFromEnv: REDIS_URL # KEDA reads it from the worker's container
         queues: critical, default
         jobsPerPod: "10" # Sidekiq's -c
+        longestJob: 5m
+        maxWait: 2m

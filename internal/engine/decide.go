@@ -60,7 +60,7 @@ func (w *workload) staysAsleep(now time.Time) bool {
 	if now.Sub(w.decidedAt) >= asleepEvery || len(w.plans[ofObject].pods) > 0 {
 		return false
 	}
-	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running > 0 }
+	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned > 0 }
 	for _, t := range w.triggers {
 		r := &t.reading
 		if t.answer.Reason != policy.NoWork || r.Err != nil || r.Wake {
@@ -111,10 +111,14 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 // gather returns the policy's input, whose first triggers are the members.
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
 	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plans[g].memory, Triggers: w.inputTriggers[:0]}
+	var pods []*kube.Pod
+	if g == ofObject {
+		pods = state.Pods
+	}
 	for _, t := range members {
 		in.Triggers = append(in.Triggers, policy.Trigger{
 			ID: t.serial, State: t.inputState(state, now), Streaming: len(t.streams) > 0,
-			Settings: &t.settings, Snapshot: &t.reading.Snapshot,
+			Settings: &t.settings, Snapshot: &t.reading.Snapshot, Grace: t.grace(pods),
 		})
 		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
 	}
@@ -208,9 +212,12 @@ func (t *tracked) blockedBy(state *kube.WorkloadState) error {
 	return nil
 }
 
-// announce logs a lasting change of reason, and records it on the ScaledObject.
+// announce logs a lasting change of reason or a new warning, and records it on the ScaledObject.
 func (w *workload) announce(t *tracked, state *kube.WorkloadState, now time.Time) {
 	event, due := t.log.update(t, now)
+	if !due {
+		event, due = t.log.newWarning(t, now)
+	}
 	if !due {
 		return
 	}

@@ -16,6 +16,9 @@ const (
 	// changing gets a few events at once and then one now and then.
 	eventAfter, eventEvery, eventBurst = 2 * time.Second, 30 * time.Second, 10
 
+	// warnEvery is within the hour for which Kubernetes keeps an event.
+	warnEvery = 30 * time.Minute
+
 	sampleEvery, maxSamples = 5 * time.Second, 60
 
 	unavailable = "Unavailable"
@@ -27,6 +30,9 @@ type decisionLog struct {
 	current, announced outcome
 	since              time.Time // when current began
 	events             *rate.Limiter
+
+	// warnedAt holds when each kind of warning was last an event.
+	warnedAt map[policy.WarningReason]time.Time
 
 	samples []sample // oldest first; only the changes
 }
@@ -70,6 +76,21 @@ func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
 		event.Message += " Idle pods stay too: " + next.fallback + "."
 	}
 	return event, true
+}
+
+// newWarning returns an event for a warning that has not had one lately.
+func (s *decisionLog) newWarning(t *tracked, now time.Time) (guard.Event, bool) {
+	for _, w := range t.answer.Warnings {
+		if now.Sub(s.warnedAt[w.Reason]) < warnEvery {
+			continue
+		}
+		if s.warnedAt == nil {
+			s.warnedAt = map[policy.WarningReason]time.Time{}
+		}
+		s.warnedAt[w.Reason] = now
+		return guard.Event{Reason: string(w.Reason), Message: w.Message, Warning: true}, true
+	}
+	return guard.Event{}, false
 }
 
 func (s *decisionLog) record(next sample, now time.Time) {

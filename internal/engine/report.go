@@ -90,6 +90,10 @@ func (t *tracked) report() status.Trigger {
 		Doubt: string(d.Unreported.Cause), DoubtSince: d.Unreported.Since,
 		Waiting: d.Waiting, Due: d.Due, Running: d.Running, RemovedBusy: w.removals.count,
 	}
+	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
+	for _, warning := range d.Warnings {
+		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Reason), Message: warning.Message})
+	}
 	if t.subscription != nil {
 		r.Broker = t.connection.String()
 	}

@@ -23,6 +23,9 @@ type System struct {
 	trigger.System
 	// ReportDelay is how late its broker may report a job that a worker has taken.
 	ReportDelay time.Duration
+	// HasShutdownTimeout means that a worker gives up on its jobs some time after
+	// SIGTERM, which its command line has to raise. Others are taken to finish them.
+	HasShutdownTimeout bool
 	// Open returns a source without doing any I/O. The type of the connection's
 	// Address says which of the system's transports the URL chose.
 	Open func(trigger.Connection, Dialer) scalers.Source

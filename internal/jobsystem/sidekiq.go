@@ -19,7 +19,8 @@ var sidekiqSystem = System{
 		Name: Sidekiq, Title: "Sidekiq", Transports: []*trigger.Transport{redis.Transport},
 		JobsPerPod: 5, DefaultQueue: "default", Keys: sidekiqKeys, ReadKeys: readSidekiqKeys,
 	},
-	ReportDelay: 10 * time.Second,
+	HasShutdownTimeout: true,
+	ReportDelay:        10 * time.Second,
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {
 		a := c.Address.(redis.Address)
 		return sidekiq.New(sidekiq.Config{

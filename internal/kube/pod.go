@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/policy"
 )
 
@@ -18,13 +19,17 @@ const maxHostname = 63
 // A Pod is what busyhold keeps of a pod.
 type Pod struct {
 	metav1.ObjectMeta
-	Marks marks.Annotations
+	Marks   marks.Annotations
+	Workers []podspec.Worker
 
 	state                policy.Pod
 	finished             bool
 	ownerKind, ownerName string
 	ownerUID             types.UID
 }
+
+// Terminating reports whether the pod has been told to stop.
+func (p *Pod) Terminating() bool { return p.state.Terminating }
 
 func trimPod(full *corev1.Pod) *Pod {
 	p := &Pod{
@@ -37,7 +42,11 @@ func trimPod(full *corev1.Pod) *Pod {
 	}
 	p.state = policy.Pod{
 		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
-		Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
+		Created: full.CreationTimestamp.Time, Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
+	}
+	if len(full.Spec.Containers) > 0 {
+		// KEDA, too, takes the first container for the worker.
+		p.Workers = podspec.Workers(&full.Spec, &full.Spec.Containers[0], true)
 	}
 	for _, c := range full.Status.ContainerStatuses {
 		p.state.Restarts += int(c.RestartCount)

@@ -17,9 +17,9 @@ type ScaledObject struct {
 	// Triggers are its distinct busyhold triggers.
 	Triggers []Trigger
 	// CanSleep means that KEDA takes it below MinReplicas, or to zero, while no trigger is active.
-	CanSleep    bool
-	MinReplicas int
-	Awake       marks.Awake
+	CanSleep                 bool
+	MinReplicas, MaxReplicas int
+	Awake                    marks.Awake
 
 	target targetRef
 	// dormant means paused or being deleted: KEDA will not ask about it.
@@ -42,10 +42,10 @@ func trimScaledObject(full *keda.Object) *ScaledObject {
 		ObjectMeta:  identity(full.ObjectMeta),
 		Triggers:    ourTriggers(full.Spec.Triggers),
 		CanSleep:    full.CanSleep(),
-		MinReplicas: full.Spec.MinReplicaCount,
-		Awake:       marks.AwakeOf(full.Annotations),
-		target:      targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
-		dormant:     full.Paused() || full.DeletionTimestamp != nil,
+		MinReplicas: full.Spec.MinReplicaCount, MaxReplicas: full.MaxReplicas(),
+		Awake:   marks.AwakeOf(full.Annotations),
+		target:  targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
+		dormant: full.Paused() || full.DeletionTimestamp != nil,
 	}
 }
 

@@ -104,7 +104,7 @@ func (w *Workload) read(v *WorkloadState) error {
 		return err
 	}
 	v.Target = describe(w.target, scale, v.Pods)
-	v.Target.MinReplicas = object.MinReplicas
+	v.Target.MinReplicas, v.Target.MaxReplicas = object.MinReplicas, object.MaxReplicas
 	return nil
 }
 

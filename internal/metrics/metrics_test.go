@@ -54,7 +54,8 @@ func TestTriggerIsServedWithoutNamesOfQueuesOrPods(t *testing.T) {
 		`busyhold_trigger_jobs{state="running",…} 3`,
 		`busyhold_trigger_jobs{state="waiting",…} 1`,
 		`busyhold_trigger_kept_pods{…} 4`,
-		`busyhold_trigger_reading_age_seconds{…} 0.5`,
+		`busyhold_trigger_oldest_wait_seconds{…} 0
+busyhold_trigger_reading_age_seconds{…} 0.5`,
 		`busyhold_trigger_up{…} 1`,
 		`busyhold_trigger_wanted_replicas{…} 5`)
 	wantSeries(t, m, "busyhold_workload", `busyhold_workload_replicas{…} 6`)

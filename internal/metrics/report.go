@@ -20,6 +20,7 @@ type reportCollector struct {
 	replicas, removedBusy                          *prometheus.Desc
 	info, up, readingAge, active, jobs             *prometheus.Desc
 	wanted, kept, fallback, holding, failedDefence *prometheus.Desc
+	oldestWait, maxWait, warning                   *prometheus.Desc
 	brokerUp, reads, readErrors, readDuration      *prometheus.Desc
 }
 
@@ -50,6 +51,10 @@ func newReportCollector(report func() status.Report) *reportCollector {
 	c.holding = describe("busyhold_trigger_holding_seconds", "Time for which every pod has been kept although demand called for fewer.", trigger)
 	c.failedDefence = describe("busyhold_trigger_defence_failed", "1 for each safeguard that does not work at the moment. Absent while it works.",
 		trigger, "defence")
+	c.oldestWait = describe("busyhold_trigger_oldest_wait_seconds", "Time for which the longest-waiting job has waited.", trigger)
+	c.maxWait = describe("busyhold_trigger_max_wait_seconds", "The trigger's maxWait for the queues with no exception. Absent without one.", trigger)
+	c.warning = describe("busyhold_trigger_warning", "1 for each way in which longestJob or maxWait is not being met. Absent otherwise.",
+		trigger, "reason")
 
 	c.brokerUp = describe("busyhold_broker_up", "1 if the last read succeeded, with each of the credentials in use.", broker)
 	c.reads = describe("busyhold_broker_reads_total", "Reads of the broker, failed ones included.", broker)
@@ -110,6 +115,13 @@ func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Ti
 	s.with("waiting").gauge(c.jobs, float64(t.Waiting))
 	s.with("due").gauge(c.jobs, float64(t.Due))
 	s.with("running").gauge(c.jobs, float64(t.Running))
+	s.gauge(c.oldestWait, t.OldestWaitSeconds)
+	if t.MaxWaitSeconds > 0 {
+		s.gauge(c.maxWait, t.MaxWaitSeconds)
+	}
+	for _, w := range t.Warnings {
+		s.with(w.Reason).gauge(c.warning, 1)
+	}
 	s.gauge(c.wanted, float64(t.WantedReplicas))
 	s.gauge(c.kept, float64(t.KeptPods))
 	s.gauge(c.fallback, oneIf(t.Fallback != ""))

@@ -104,7 +104,7 @@ func (r reading) jobLoad(job scalers.Job) Load {
 // graceCoversJobs reports whether any pod may be told to stop, because it then finishes its jobs.
 func (r reading) graceCoversJobs() bool {
 	s := r.settings
-	return s.ScaleIn == trigger.Auto && s.LongestJob > 0 && r.grace.Time >= s.LongestJob
+	return s.ScaleIn == trigger.Auto && r.grace.Covers
 }
 
 // stateUnderGrace protects only a job that is known to have outlasted longestJob.

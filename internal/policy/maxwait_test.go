@@ -102,11 +102,11 @@ func TestLongestJobLetsBusyPodsGoOnlyWhereTheyFinishTheirJobs(t *testing.T) {
 		costs    []int
 		warning  string
 	}{
-		"the grace period covers it": {Grace{Time: time.Hour}, steady, abc, 1, []int{0, costLight, costIdle}, ""},
-		"in a rollout too":           {Grace{Time: time.Hour}, steady, abc.with(func(t *Target) { t.Rollout = true }), 1, []int{0, costLight, costIdle}, ""},
-		"jobs have outlasted it": {Grace{Time: time.Hour}, overrun, abc, 2, []int{0, 0, costIdle},
+		"the grace period covers it": {Grace{Covers: true}, steady, abc, 1, []int{0, costLight, costIdle}, ""},
+		"in a rollout too":           {Grace{Covers: true}, steady, abc.with(func(t *Target) { t.Rollout = true }), 1, []int{0, costLight, costIdle}, ""},
+		"jobs have outlasted it": {Grace{Covers: true}, overrun, abc, 2, []int{0, 0, costIdle},
 			"A job has run for more than longestJob (1h). Raise that, and the grace period with it."},
-		"it is too short":   {Grace{Time: time.Minute, Fix: "set -t 3600"}, steady, abc, 3, []int{0, 0, 0}, tooShort + "set -t 3600."},
+		"it is too short":   {Grace{Fix: "set -t 3600"}, steady, abc, 3, []int{0, 0, 0}, tooShort + "set -t 3600."},
 		"it cannot be seen": {Grace{}, steady, noKubernetes, 3, nil, tooShort + "no access to Kubernetes."},
 	} {
 		t.Run(name, func(t *testing.T) {

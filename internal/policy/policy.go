@@ -49,11 +49,11 @@ type Trigger struct {
 	Grace Grace
 }
 
-// Grace is the least time that the target's pods give this trigger's jobs to
+// Grace says whether the target's pods give this trigger's jobs longestJob to
 // finish once they are told to stop. It is zero if that cannot be seen.
 type Grace struct {
-	Time time.Duration
-	// Fix says what to set for that to cover longestJob, if it does not.
+	Covers bool
+	// Fix says what to set if they do not.
 	Fix string
 }
 

@@ -26,9 +26,7 @@ const (
 
 func warnings(r reading, a *assessment) (all []Warning) {
 	longest := r.settings.LongestJob
-	hasPods := a.risk.awake && (len(r.target.Pods) > 0 || !r.target.known())
-	if hasPods && r.grace.Time < longest {
-		why := cmp.Or(r.grace.Fix, r.target.Unknown, "the pods' grace period cannot be seen")
+	if why := cmp.Or(r.grace.Fix, r.target.Unknown); longest > 0 && a.risk.awake && why != "" {
 		all = append(all, Warning{GraceTooShort, fmt.Sprintf(
 			"The pods are not known to give a job longestJob (%s) to finish, so a deploy can interrupt jobs: %s", prose.Span(longest), prose.Sentence(why))})
 	}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"slices"
-	"time"
 
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/scalers"
@@ -100,7 +99,7 @@ func (w *world) gather(s *scaler) policy.Input {
 			if w.before != nil {
 				snap, in.Target = w.before(w, snap, target)
 			}
-			t.Grace.Time = time.Duration(w.Grace) * time.Second * time.Duration(min(1, len(target.Pods)))
+			t.Grace.Covers = w.graceCoversJobs() && len(target.Pods) > 0
 			t.State, t.Settings, t.Snapshot = policy.Read, &w.Settings, &snap
 		}
 		in.Triggers = append(in.Triggers, t)

@@ -116,6 +116,11 @@ type Trigger struct {
 	Waiting int `json:"waiting"`
 	Due     int `json:"due"`
 	Running int `json:"running"`
+	// OldestWaitSeconds is how long the longest-waiting job has waited, and
+	// MaxWaitSeconds the trigger's maxWait for the queues with no exception.
+	OldestWaitSeconds float64   `json:"oldestWaitSeconds,omitempty"`
+	MaxWaitSeconds    float64   `json:"maxWaitSeconds,omitempty"`
+	Warnings          []Warning `json:"warnings,omitempty"`
 
 	Queues  []Queue  `json:"queues,omitempty"`
 	Pods    []Pod    `json:"pods,omitempty"`
@@ -128,6 +133,16 @@ type Trigger struct {
 	// by anyone. It is the same for all triggers of a workload.
 	RemovedBusy int `json:"removedBusy"`
 }
+
+// A Warning says that longestJob or maxWait is not being met, and why.
+type Warning struct {
+	// Reason is [GraceTooShort], JobOverran or WaitTooLong.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// GraceTooShort is the reason of a warning that the pods do not give a job longestJob to finish.
+const GraceTooShort = "GraceTooShort"
 
 // A FailedDefence is a safeguard that has stopped working, and is being retried.
 type FailedDefence struct {
@@ -171,7 +186,7 @@ type Pod struct {
 	Name string `json:"name"`
 	// State is busy, idle, terminating, unsure (it may have just taken a job),
 	// silent (its worker does not report), young (no job has reached
-	// protectAfter) or overdue (it is past protectUntil).
+	// protectAfter), covered (by its grace period) or overdue (it is past protectUntil).
 	State     string    `json:"state"`
 	Kept      bool      `json:"kept"`
 	Jobs      int       `json:"jobs"`

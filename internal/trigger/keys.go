@@ -78,6 +78,8 @@ var commonKeys = []Key{
 	{Name: "queuePattern", Section: QueueKeys, Holds: FreeText, Doc: "A [regular expression](https://pkg.go.dev/regexp/syntax) that selects further queues. It must match the whole name: `mail_.*`, not `mail_*`."},
 	{Name: "excludePattern", Section: QueueKeys, Holds: FreeText, Doc: "Takes queues out of those that the pattern selected. It must match the whole name too."},
 	{Name: "jobsPerPod", Section: ScalingKeys, Doc: "The jobs that one pod should account for, which may be a fraction. Each [job system](#job-systems) has its own default."},
+	{Name: "longestJob", Section: ScalingKeys, Default: "off", Doc: "The longest that a job takes. Pods whose spec gives a job that long to finish may be removed while busy."},
+	{Name: "maxWait", Section: ScalingKeys, Default: "off", Holds: FreeText, Doc: "How long a job may wait before it starts, with any exceptions by queue: `5m, critical=30s`."},
 	{Name: "activationJobs", Section: ScalingKeys, Default: "0", Doc: "This many waiting jobs do not yet wake the workload."},
 	{Name: "scaleIn", Section: ScalingKeys, Default: string(Auto), Choices: []string{string(Auto), string(Hold), string(IdleFirst), string(LeastBusy)}, Doc: "Which pods are kept when the work shrinks."},
 	{Name: "protectAfter", Section: ScalingKeys, Default: "off", Doc: "A younger job does not protect its pod, so steady short jobs do not block scale-in. For RabbitMQ, the age is the time for which the pod has held messages."},

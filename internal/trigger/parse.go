@@ -94,7 +94,15 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 	s.ProtectNodes = f.Flag("protectNodes")
 	s.Smoothing = f.Duration("smoothing", MaxWindow)
 	s.ClearWithin = f.Duration("clearWithin", MaxWindow)
-	s.Query.Ages = s.ProtectAfter > 0 || s.ProtectUntil > 0
+	s.LongestJob = f.Duration("longestJob", MaxJobAge)
+	s.MaxWait = f.maxWait(s.Query)
+	if s.MaxWait.IsSet() && s.Smoothing+s.ClearWithin > 0 {
+		f.Fail("maxWait", "decides how fast to scale out, so remove smoothing and clearWithin")
+	}
+	if s.ProtectUntil > 0 && s.ProtectUntil < s.LongestJob {
+		f.Fail("protectUntil", "must be at least %s, or a job stops counting while it may still run", f.Typed("longestJob"))
+	}
+	s.Query.Ages = s.LongestJob > 0 || s.ProtectAfter > 0 || s.ProtectUntil > 0
 	if s.ProtectUntil > 0 && s.ProtectUntil <= s.ProtectAfter {
 		f.Fail("protectUntil", "must be longer than %s, or no job is ever protected", f.Typed("protectAfter"))
 	}

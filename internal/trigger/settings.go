@@ -15,7 +15,7 @@ type Settings struct {
 	// it, Connection is complete.
 	ConnectionName string
 	Connection     Connection
-	// Query has Ages set whenever ProtectAfter or ProtectUntil is.
+	// Query has Ages set whenever LongestJob, ProtectAfter or ProtectUntil is.
 	Query scalers.Query
 	// PatternBytes estimates the memory that the query's compiled patterns take.
 	PatternBytes int

@@ -2,7 +2,10 @@ package trigger
 
 import (
 	"cmp"
+	"strings"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // A WaitLimit is how long a job may wait before it starts. The zero value sets none.
@@ -17,3 +20,37 @@ func (l WaitLimit) IsSet() bool { return l.Default > 0 }
 
 // For returns the limit of the named queue.
 func (l WaitLimit) For(queue string) time.Duration { return cmp.Or(l.ByQueue[queue], l.Default) }
+
+// maxWait reads one time for all queues, and QUEUE=TIME for each exception.
+func (f *Fields) maxWait(q scalers.Query) WaitLimit {
+	const key, example = "maxWait", "such as 5m, or 5m, critical=30s"
+	text := f.Text(key)
+	if strings.EqualFold(text, "off") {
+		return WaitLimit{}
+	}
+	limit := WaitLimit{ByQueue: map[string]time.Duration{}}
+	for _, entry := range Split(text, ",\r\n") {
+		// A queue's name may hold an equals sign, and a time cannot.
+		cut := strings.LastIndex(entry, "=")
+		queue, isException := strings.TrimSpace(entry[:max(cut, 0)]), cut >= 0
+		wait, ok := ParseDuration(strings.TrimSpace(entry[cut+1:]))
+		switch {
+		case !ok, wait < time.Second, wait > MaxWindow:
+			f.Fail(key, "takes times from 1s to %.0fh, %s", MaxWindow.Hours(), example)
+		case !isException && limit.IsSet():
+			f.Fail(key, "has two times for all queues; give an exception as QUEUE=TIME")
+		case !isException:
+			limit.Default = wait
+		case !q.Selects(queue):
+			f.Fail(key, "has an exception for a queue that the trigger does not select; letter case matters")
+		case limit.ByQueue[queue] > 0:
+			f.Fail(key, "names a queue twice")
+		default:
+			limit.ByQueue[queue] = wait
+		}
+	}
+	if !limit.IsSet() {
+		f.Fail(key, "needs a time for the queues that it does not name, %s", example)
+	}
+	return limit
+}

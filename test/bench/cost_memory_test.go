@@ -29,8 +29,8 @@ func startCapped(t *testing.T) *testbed.Busyhold {
 	if v1 := regexp.MustCompile(`:memory:(.*)`).FindSubmatch(own); v1 != nil {
 		parent, limitFile = filepath.Join(parent, "memory", string(v1[1])), "memory.limit_in_bytes"
 	}
-	group, err := os.MkdirTemp(parent, "busyhold-bench-")
-	if err != nil {
+	group := filepath.Join(parent, fmt.Sprint("busyhold-bench-", os.Getpid()))
+	if err := os.Mkdir(group, 0o755); err != nil {
 		t.Fatalf("capping memory takes a cgroup, so run this benchmark as root: %v", err)
 	}
 	t.Cleanup(func() { must(t, os.Remove(group)) })

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/busyhold/busyhold/test/testbed"
 )
@@ -49,11 +50,14 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 
 func scrapeAWorkingScaler(t *testing.T) string {
 	t.Helper()
-	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": testbed.StartRedis(t).URL()}
+	// A job that has waited too long brings out the metrics about waiting.
+	redis := testbed.StartRedis(t)
+	redis.Do(t, "lpush", "queue:default", "{}")
+	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": redis.URL(), "maxWait": "1s"}
 	busyhold := testbed.StartBusyhold(t, "--kubeconfig", sleepingWorkload(t, metadata))
 	trigger := busyhold.Trigger(t, metadata)
 	trigger.Ref.Name = "worker"
-	trigger.Await(testbed.Idle)
+	trigger.Stays(2*time.Second, testbed.AtLeast(1))
 
 	response, err := http.Get("http://" + busyhold.HTTP + "/metrics")
 	if err != nil {

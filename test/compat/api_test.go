@@ -27,7 +27,7 @@ func TestReleasedGoStillCompiles(t *testing.T) {
 		return string(out)
 	}
 	var packages []string
-	for _, path := range strings.Fields(run("go", "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./...")) {
+	for path := range strings.FieldsSeq(run("go", "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./...")) {
 		if !strings.Contains(path, "/internal/") {
 			packages = append(packages, strings.TrimPrefix(path, module))
 		}

@@ -109,7 +109,7 @@ func TestReleasedRoutesStatusFieldsAndMetricsRemain(t *testing.T) {
 	if len(report.Triggers) != 1 {
 		t.Errorf("/status shows %d triggers, want 1", len(report.Triggers))
 	}
-	keepsReleased(t, "status.txt", jsonFields("", reflect.TypeOf(report)))
+	keepsReleased(t, "status.txt", jsonFields("", reflect.TypeFor[status.Report]()))
 
 	var metrics []string
 	for _, series := range matches(`(?m)^(busyhold_.*) \S+$`, busyhold.Page(t, "/metrics")) {

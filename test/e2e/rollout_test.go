@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+
 	"github.com/busyhold/busyhold/test/cluster"
 )
 
@@ -20,7 +22,9 @@ func TestRolloutDoesNotRatchetTheReplicasUp(t *testing.T) {
 	occupy(w, replicas)
 	old := w.History().Pods
 	// Without a stabilization window, the HPA would keep adopting the surge pod and dropping it again.
-	w.Autoscale(cluster.Scaling{Max: 30, Behavior: exampleBehavior(t, "sidekiq"), Metadata: cluster.Metadata{"jobsPerPod": "5"}})
+	w.Autoscale(cluster.Scaling{Max: 30, Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{
+		ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(60))},
+	}, Metadata: cluster.Metadata{"jobsPerPod": "5"}})
 	awaitHPA(ns, w)
 
 	ns.Kubectl("rollout", "restart", "deployment/"+w.Name)

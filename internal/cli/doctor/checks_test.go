@@ -213,3 +213,23 @@ func TestNodeScaleDown(t *testing.T) {
 		{"another workload's budget", with(budget("maxUnavailable: 0"), replace("labels: {app: worker}", "labels: {app: jobs}")), "", ""},
 	})
 }
+
+func TestLongestJobAndMaxWait(t *testing.T) {
+	grace := func(seconds string) edit { return inPod("terminationGracePeriodSeconds: " + seconds) }
+	atOnce := replace("behavior:", "behavior:\n        scaleUp: {policies: [{type: Pods, value: 100, periodSeconds: 15}]}")
+	runScenarios(t, []scenario{
+		{"a covered job", with(inMetadata("longestJob: 5m"), grace("305"), runs("[sidekiq, -t, '300']")), "", ""},
+		{"the default grace period", with(inMetadata("longestJob: 5m")), "short-grace-period", "terminationGracePeriodSeconds to 305"},
+		{"the default -t", with(inMetadata("longestJob: 1m"), grace("65")), "short-grace-period", "put -t 60"},
+		{"a job that outlasts a node's drain", with(inMetadata("longestJob: 1h"), grace("3605"), runs("[sidekiq, -t, '3600']")), "unprotected-node", "protectNodes"},
+		{
+			"a job that outlasts consumer_timeout",
+			with(onRabbitMQ, inMetadata("longestJob: 1h", "protectNodes: 'true'"), grace("3600")), "consumer-timeout", "longestJob allows for jobs of 1h",
+		},
+		{"pods that come at once", with(inMetadata("maxWait: 2m"), atOnce), "", ""},
+		{"pods that come in steps", with(inMetadata("maxWait: 2m")), "slow-scale-out", "value: 100"},
+		{"a wait below the HPA's period", with(inMetadata("maxWait: 2m, default=10s"), atOnce), "slow-scale-out", "every 15s"},
+		{"a window on the way up", with(inMetadata("maxWait: 2m"), atOnce, replace("scaleUp: {", "scaleUp: {stabilizationWindowSeconds: 60, ")), "slow-scale-out", "window"},
+		{"no push", with(inMetadata("maxWait: 2m"), atOnce, replace("external-push", "external")), "slow-scale-out", "external-push"},
+	})
+}

@@ -109,6 +109,8 @@ func (e *exam) run(ctx context.Context) bool {
 
 	for _, t := range e.triggers {
 		e.checkTrigger(ctx, t)
+		e.checkLongestJob(t)
+		e.checkMaxWait(t)
 	}
 	if e.pod != nil {
 		e.checkWorker()

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
 )
 
@@ -25,7 +25,7 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 }
 
 // checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is invalid.
-func (e *exam) checkWorkerQueues(w manifest.Worker) {
+func (e *exam) checkWorkerQueues(w podspec.Worker) {
 	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq })
 	if !onSidekiq || e.anyTrigger(func(t *queueTrigger) bool { return t.invalid != nil }) {
 		return

@@ -78,6 +78,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 			e.skip(purpose, errors.New(t.label+" is failing"))
 			continue
 		}
+		e.checkWarnings(t.label, s)
 		e.checkSteadyTraffic(s)
 		e.checkNoWorker(t.label, s)
 		e.checkSlots(t.label, s)
@@ -103,13 +104,26 @@ func (e *exam) owns(t status.Trigger) bool {
 	return t.Namespace == e.object.Namespace && t.Name == e.Name
 }
 
+// checkWarnings passes on what only the running scaler can see. The manifests show a short grace period.
+func (e *exam) checkWarnings(label string, s triggerStatus) {
+	for _, w := range s.Warnings {
+		if w.Reason != status.GraceTooShort {
+			e.add(Finding{
+				ID: targetMissed, Severity: Warning, Problem: label + ": " + w.Message,
+				Consequence: "Jobs run or wait for longer than the trigger allows for.",
+				Fix:         "busyhold explain shows the jobs and pods behind this.",
+			})
+		}
+	}
+}
+
 func (e *exam) checkSteadyTraffic(s triggerStatus) {
 	needed, held := s.HeldLong(s.now, e.Spec.MinReplicaCount)
 	if !held {
 		return
 	}
-	fix := "Set protectAfter to a time that the grace period covers, so that shorter jobs do not keep their pods. " +
-		"Or set scaleIn: least-busy, with a grace period longer than any job."
+	fix := "Set longestJob, and give the pods a grace period that covers it. If that cannot be, set protectAfter " +
+		"to a time that the grace period does cover, so that shorter jobs do not keep their pods."
 	if s.Fallback != "" {
 		fix = fmt.Sprintf("First let idle-first work (%s). Then: %s", strings.TrimSuffix(s.Fallback, "."), fix)
 	}
@@ -194,8 +208,11 @@ func (e *exam) checkConsumers(label string, s triggerStatus) {
 // checkExpectedJobLength is what manifests alone can say about consumer_timeout.
 func (e *exam) checkExpectedJobLength(t *queueTrigger) {
 	longest, setting := t.settings.ProtectUntil, "protectUntil"
-	if e.pod != nil && e.pod.Grace() > longest {
-		longest, setting = e.pod.Grace(), "the grace period"
+	if e.pod != nil && e.pod.Workers(false)[0].Grace > longest {
+		longest, setting = e.pod.Workers(false)[0].Grace, "the grace period"
+	}
+	if t.settings.LongestJob > 0 {
+		longest, setting = t.settings.LongestJob, "longestJob"
 	}
 	if t.source == jobsystem.RabbitMQ && longest > usualConsumerTimeout {
 		e.add(Finding{

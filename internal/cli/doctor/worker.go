@@ -5,20 +5,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-const (
-	// shortGrace is a grace period that many jobs would outlast.
-	shortGrace = time.Minute
-	// requeueTime is what Sidekiq needs to push unfinished jobs back to Redis.
-	requeueTime = 5 * time.Second
-)
+// shortGrace is a grace period that many jobs would outlast.
+const shortGrace = time.Minute
 
 // workers also records each sidekiq -t that cannot be read.
-func (e *exam) workers() []manifest.Worker {
+func (e *exam) workers() []podspec.Worker {
 	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.source == jobsystem.Sidekiq })
 	workers := e.pod.Workers(onSidekiq)
 	for _, w := range workers {
@@ -29,8 +25,8 @@ func (e *exam) workers() []manifest.Worker {
 	return workers
 }
 
-// timeSettings names the settings that limit [manifest.Worker.TimeToFinish].
-func timeSettings(w manifest.Worker) string {
+// timeSettings names the settings that limit [podspec.Worker.TimeToFinish].
+func timeSettings(w podspec.Worker) string {
 	if w.IsSidekiq {
 		return "terminationGracePeriodSeconds and sidekiq -t"
 	}
@@ -49,7 +45,7 @@ func (e *exam) checkWorker() {
 	}
 }
 
-func (e *exam) checkShell(w manifest.Worker) {
+func (e *exam) checkShell(w podspec.Worker) {
 	if !w.BehindShell {
 		return
 	}
@@ -66,7 +62,7 @@ func (e *exam) checkShell(w manifest.Worker) {
 	})
 }
 
-func (e *exam) checkLeastBusy(w manifest.Worker) {
+func (e *exam) checkLeastBusy(w podspec.Worker) {
 	leastBusy := e.anyTrigger(func(t *queueTrigger) bool { return t.settings.ScaleIn == trigger.LeastBusy })
 	if !leastBusy || e.isJob() || w.TimeToFinish() > shortGrace {
 		return
@@ -81,7 +77,7 @@ func (e *exam) checkLeastBusy(w manifest.Worker) {
 
 // checkProtectAfter has the same ID as checkLeastBusy: in both cases a job has only
 // the grace period to protect it.
-func (e *exam) checkProtectAfter(w manifest.Worker) {
+func (e *exam) checkProtectAfter(w podspec.Worker) {
 	for _, t := range e.triggers {
 		keepsPods := t.settings.ScaleIn != trigger.LeastBusy && !e.isJob()
 		if after := t.settings.ProtectAfter; keepsPods && after > w.TimeToFinish() {
@@ -95,7 +91,7 @@ func (e *exam) checkProtectAfter(w manifest.Worker) {
 	}
 }
 
-func (e *exam) checkSidekiqTimeout(w manifest.Worker) {
+func (e *exam) checkSidekiqTimeout(w podspec.Worker) {
 	const lost = "SIGKILL comes before Sidekiq has pushed its unfinished jobs back to Redis, and they are lost."
 	timeout := fmt.Sprintf("sidekiq -t (%s)", secs(w.Timeout))
 	if !w.TimeoutGiven {
@@ -112,21 +108,21 @@ func (e *exam) checkSidekiqTimeout(w manifest.Worker) {
 			ID: sidekiqTimeout, Severity: Error,
 			Problem:     fmt.Sprintf("In container %s, %s is not below the grace period (%s).", w.Name, timeout, secs(w.Grace)),
 			Consequence: lost,
-			Fix:         fmt.Sprintf("Set terminationGracePeriodSeconds to %.0f or more.", (needed + requeueTime).Seconds()),
+			Fix:         fmt.Sprintf("Set terminationGracePeriodSeconds to %.0f or more.", (needed + podspec.RequeueTime).Seconds()),
 		})
 	case w.Drains && w.PreStopTime == 0:
 		e.add(Finding{
 			ID: drainTimeout, Severity: Warning,
 			Problem:     fmt.Sprintf("In container %s, busyhold drain has no --timeout that it can read.", w.Name),
 			Consequence: "A long job lets the hook use up the grace period. " + lost,
-			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.Timeout-requeueTime, time.Second).Seconds()),
+			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.Timeout-podspec.RequeueTime, time.Second).Seconds()),
 		})
 	case !w.HasPreStop && w.Grace > 2*w.Timeout+shortGrace:
 		e.add(Finding{
 			ID: unusedGrace, Severity: Note,
 			Problem:     fmt.Sprintf("In container %s, %s is far below the grace period (%s).", w.Name, timeout, secs(w.Grace)),
 			Consequence: "Sidekiq interrupts its jobs when -t is up, however much of the grace period is left.",
-			Fix:         fmt.Sprintf("Start Sidekiq with -t %.0f, unless its config file or the image sets that already.", (w.Grace - requeueTime).Seconds()),
+			Fix:         fmt.Sprintf("Start Sidekiq with -t %.0f, unless its config file or the image sets that already.", (w.Grace - podspec.RequeueTime).Seconds()),
 		})
 	}
 }

@@ -21,6 +21,7 @@ const (
 var stateInWords = map[string]string{
 	"silent":  "its worker stopped reporting",
 	"unsure":  "may have just taken a job",
+	"covered": "its grace period covers its jobs",
 	"young":   "no job has reached protectAfter",
 	"overdue": "past protectUntil",
 }
@@ -67,7 +68,7 @@ func why(pod status.Pod, t status.Trigger, now time.Time) string {
 		text = mayBeBusy(pod.Doubt, pod.DoubtSince, now)
 	}
 	// A pod that needs no protection can be kept all the same, and the reverse.
-	unprotected := slices.Contains([]string{"idle", "young", "overdue"}, pod.State)
+	unprotected := slices.Contains([]string{"idle", "young", "covered", "overdue"}, pod.State)
 	switch {
 	case pod.State == "terminating":
 	case pod.Kept && unprotected:

@@ -94,6 +94,12 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if activeWithoutJobs && t.Doubt != "" {
 		p.field("Active", plain, "with no job counted, since a pod "+mayBeBusy(t.Doubt, t.DoubtSince, now))
 	}
+	if t.OldestWaitSeconds >= 1 {
+		p.field("Oldest wait", plain, prose.Span(time.Duration(t.OldestWaitSeconds)*time.Second))
+	}
+	for _, w := range t.Warnings {
+		p.field("Warning", yellow, w.Message)
+	}
 	for _, failed := range t.FailedDefences {
 		p.field("Not working", yellow, failed.Name+": "+failed.Cause)
 	}
@@ -136,6 +142,8 @@ func mode(t status.Trigger) string {
 		return t.Mode + ": busy pods stay, and the others go first"
 	case t.Mode == string(trigger.Hold):
 		return t.Mode + ": every pod stays until no work is left"
+	case t.Mode == string(trigger.LeastBusy) && t.ScaleIn == string(trigger.Auto):
+		return t.Mode + ": the pods finish their jobs when told to stop, so any may go"
 	case t.Mode == string(trigger.LeastBusy):
 		return t.Mode + ": no pod is kept, so jobs rely on the grace period"
 	}
@@ -150,6 +158,6 @@ func (p *page) longHold(t status.Trigger, o remote.Object, now time.Time) {
 	p.blankLine()
 	p.paragraph(yellow, fmt.Sprintf("All %d pods have been kept for %s, although %d would do. "+
 		"Under steady traffic any pod may just have taken a job. There are two ways out:", t.KeptPods, prose.Span(now.Sub(t.HoldingSince)), needed))
+	p.hanging("  - ", plain, "longestJob, with a grace period that covers it.")
 	p.hanging("  - ", plain, "protectAfter: only jobs older than this keep their pod, and the grace period covers the rest.")
-	p.hanging("  - ", plain, "scaleIn: least-busy, with a grace period longer than any job.")
 }

@@ -100,3 +100,15 @@ tests:
       - expr: *firing
         eval_time: 12m
         exp_samples: [{labels: '{alertname="BusyholdDefenceFailed", workload="denied"}', value: 1}]
+
+  - name: a wait that stays too long is named, and one that passes is not
+    interval: 1m
+    input_series:
+      - *running
+      - {series: 'busyhold_trigger_warning{workload="capped", reason="WaitTooLong"}', values: 1x20}
+      - {series: 'busyhold_trigger_warning{workload="spike", reason="WaitTooLong"}', values: 1x2 stale}
+      - {series: 'busyhold_trigger_warning{workload="slow", reason="JobOverran"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 7m
+        exp_samples: [{labels: '{alertname="BusyholdWaitTooLong", workload="capped"}', value: 1}]

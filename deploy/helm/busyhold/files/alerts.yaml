@@ -51,6 +51,16 @@ groups:
           summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} lost a pod in the middle of a job.'
           description: Rollouts and evictions count too. The job was interrupted unless the grace period covered it.
 
+      - alert: BusyholdWaitTooLong
+        # busyhold compares each queue with its own maxWait.
+        expr: max by (workload_namespace, workload) (busyhold_trigger_warning{reason="WaitTooLong"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} cannot start its jobs within maxWait.'
+          description: 'To see why: busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
+
       - alert: BusyholdShortOfReplicas
         # The HPA ignores a difference of up to 10%.
         expr: |
@@ -78,4 +88,4 @@ groups:
           severity: info
         annotations:
           summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} has kept every pod for over an hour.'
-          description: 'Under steady traffic the ways out are protectAfter and scaleIn: least-busy.'
+          description: 'Under steady traffic the way out is longestJob, with a grace period that covers it.'

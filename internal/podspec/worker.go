@@ -1,7 +1,7 @@
-package manifest
+// Package podspec reads from a pod's spec which containers run jobs, and how long they get to finish them.
+package podspec
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,37 +15,10 @@ import (
 
 const defaultSidekiqTimeout = 25 * time.Second
 
-// A Pod is a workload's pod template.
-type Pod struct {
-	*corev1.PodTemplateSpec
-
-	scope            Scope
-	envContainerName string
-}
-
-// NewPod takes a template with at least one container. envContainerName is the
-// ScaledObject's envSourceContainerName, or empty for the first container.
-func NewPod(scope Scope, template *corev1.PodTemplateSpec, envContainerName string) *Pod {
-	return &Pod{template, scope, cmp.Or(envContainerName, template.Spec.Containers[0].Name)}
-}
-
-// envContainer is the container in which KEDA looks up FromEnv keys, or nil.
-func (p *Pod) envContainer() *corev1.Container {
-	i := slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == p.envContainerName })
-	if i < 0 {
-		return nil
-	}
-	return &p.Spec.Containers[i]
-}
-
-// Grace is the time between the order to stop and SIGKILL.
-func (p *Pod) Grace() time.Duration {
-	return seconds(ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
-}
-
 // A Worker is a container that runs jobs.
 type Worker struct {
-	Name  string
+	Name string
+	// Grace is the time between the order to stop and SIGKILL.
 	Grace time.Duration
 	// BehindShell means that `sh -c` starts it, and may not pass SIGTERM on.
 	BehindShell bool
@@ -66,28 +39,29 @@ type Worker struct {
 	PreStopTime time.Duration
 }
 
-// Workers returns the containers that visibly run Sidekiq, or else the one that
-// KEDA takes for the worker. onSidekiq says whether that one runs Sidekiq.
-func (p *Pod) Workers(onSidekiq bool) []Worker {
+// Workers returns the containers that visibly run Sidekiq, or else the usual
+// one. onSidekiq says whether that one runs Sidekiq.
+func Workers(spec *corev1.PodSpec, usual *corev1.Container, onSidekiq bool) []Worker {
+	grace := seconds(ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
 	var workers []Worker
-	for _, c := range p.Spec.Containers {
+	for _, c := range spec.Containers {
 		if _, ok := commandOf(c).sidekiqArgs(); ok {
-			workers = append(workers, p.newWorker(c, true))
+			workers = append(workers, newWorker(c, grace, true))
 		}
 	}
 	if len(workers) > 0 {
 		return workers
 	}
-	return []Worker{p.newWorker(*cmp.Or(p.envContainer(), &p.Spec.Containers[0]), onSidekiq)}
+	return []Worker{newWorker(*usual, grace, onSidekiq)}
 }
 
 func commandOf(c corev1.Container) command {
 	return parseCommand(slices.Concat(c.Command, c.Args), c.Env)
 }
 
-func (p *Pod) newWorker(c corev1.Container, sidekiq bool) Worker {
+func newWorker(c corev1.Container, grace time.Duration, sidekiq bool) Worker {
 	cmd := commandOf(c)
-	w := Worker{Name: c.Name, Grace: p.Grace(), BehindShell: cmd.behindShell(), IsSidekiq: sidekiq, Timeout: defaultSidekiqTimeout}
+	w := Worker{Name: c.Name, Grace: grace, BehindShell: cmd.behindShell(), IsSidekiq: sidekiq, Timeout: defaultSidekiqTimeout}
 
 	args, visible := cmd.sidekiqArgs()
 	if entrypointIsSidekiq := sidekiq && len(c.Command) == 0; entrypointIsSidekiq && !visible {

@@ -1,0 +1,81 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/prose"
+)
+
+const (
+	// autoscalerGrace is the most grace that cluster-autoscaler gives by default.
+	autoscalerGrace = 10 * time.Minute
+	hpaSyncPeriod   = 15 * time.Second
+)
+
+// checkLongestJob looks at everything that can cut short a job of that length.
+func (e *exam) checkLongestJob(t *queueTrigger) {
+	longest, system := t.settings.LongestJob, jobsystem.Builtin.Lookup(t.source)
+	if longest == 0 {
+		return
+	}
+	problem := fmt.Sprintf("%s: longestJob is %s", t.label, prose.Span(longest))
+	if e.pod != nil {
+		for _, w := range e.pod.Workers(system.HasShutdownTimeout) {
+			if fix := w.Shortfall(longest, system.HasShutdownTimeout); fix != "" {
+				e.add(Finding{
+					ID: shortGracePeriod, Severity: Warning,
+					Problem:     fmt.Sprintf("%s, and container %s is not known to give a job that long to finish.", problem, w.Name),
+					Consequence: "A deploy or an eviction can interrupt jobs, and under steady traffic the workload does not scale in.",
+					Fix:         "To cover it, " + fix + ".",
+				})
+			}
+		}
+	}
+	if longest > autoscalerGrace && !t.settings.ProtectNodes && !e.isJob() {
+		e.add(Finding{
+			ID: unprotectedNode, Severity: Warning,
+			Problem:     problem + ", and nothing keeps a busy pod's node.",
+			Consequence: "When cluster-autoscaler removes a node, it cuts the grace period to 10 minutes by default.",
+			Fix:         useProtectNodes,
+		})
+	}
+}
+
+// checkMaxWait looks at what KEDA and the HPA add to the time that a new pod takes.
+func (e *exam) checkMaxWait(t *queueTrigger) {
+	if !t.settings.MaxWait.IsSet() {
+		return
+	}
+	limit := slices.Min(append(slices.Collect(maps.Values(t.settings.MaxWait.ByQueue)), t.settings.MaxWait.Default))
+	slow := func(severity Severity, problem, fix string) {
+		e.add(Finding{
+			ID: slowScaleOut, Severity: severity,
+			Problem:     fmt.Sprintf("%s: maxWait allows %s, but %s.", t.label, prose.Span(limit), problem),
+			Consequence: "Jobs can wait longer than that, although busyhold asks for their pods in time.",
+			Fix:         fix,
+		})
+	}
+	if e.isJob() {
+		slow(Warning, "a ScaledJob starts a Job for each message and takes no account of it", "Remove maxWait.")
+		return
+	}
+	if limit <= hpaSyncPeriod {
+		slow(Warning, "the HPA looks only every 15s", "Keep enough pods with minReplicaCount, or allow a longer wait.")
+	}
+	if t.Type == "external" && e.scalesToZero() {
+		slow(Warning, "type external wakes the workload only at KEDA's next poll", "Use type: external-push.")
+	}
+	behavior := e.Spec.Advanced.HPA.Behavior
+	if behavior != nil && behavior.ScaleUp.Delays() {
+		slow(Warning, "behavior.scaleUp has a stabilization window or is disabled", "Remove its stabilizationWindowSeconds and selectPolicy.")
+	}
+	// The default policies reach five pods in their first step.
+	const firstStep = 5
+	if e.MaxReplicas() > firstStep && (behavior == nil || !behavior.ScaleUp.AddsAtOnce(e.MaxReplicas()-1)) {
+		slow(Note, "the HPA adds pods in steps", fmt.Sprintf("Set behavior.scaleUp.policies to [{type: Pods, value: %d, periodSeconds: 15}].", e.MaxReplicas()))
+	}
+}

@@ -1,0 +1,38 @@
+package manifest
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/busyhold/busyhold/internal/podspec"
+)
+
+// A Pod is a workload's pod template.
+type Pod struct {
+	*corev1.PodTemplateSpec
+
+	scope            Scope
+	envContainerName string
+}
+
+// NewPod takes a template with at least one container. envContainerName is the
+// ScaledObject's envSourceContainerName, or empty for the first container.
+func NewPod(scope Scope, template *corev1.PodTemplateSpec, envContainerName string) *Pod {
+	return &Pod{template, scope, cmp.Or(envContainerName, template.Spec.Containers[0].Name)}
+}
+
+// envContainer is the container in which KEDA looks up FromEnv keys, or nil.
+func (p *Pod) envContainer() *corev1.Container {
+	i := slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == p.envContainerName })
+	if i < 0 {
+		return nil
+	}
+	return &p.Spec.Containers[i]
+}
+
+// Workers is [podspec.Workers], with the container that KEDA takes for the worker as the usual one.
+func (p *Pod) Workers(onSidekiq bool) []podspec.Worker {
+	return podspec.Workers(&p.Spec, cmp.Or(p.envContainer(), &p.Spec.Containers[0]), onSidekiq)
+}
