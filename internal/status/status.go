@@ -72,7 +72,7 @@ type Trigger struct {
 
 	// Summary explains the rest in one sentence.
 	Summary string `json:"summary"`
-	// Reason names what decided the value, or is "Unavailable". docs/explain.md lists them.
+	// Reason names what decided the value, or is "Unavailable". docs/troubleshooting.md lists them.
 	Reason string `json:"reason"`
 	// Error is what KEDA is told instead of a value. If it is set, the counts are unknown.
 	Error string `json:"error,omitempty"`

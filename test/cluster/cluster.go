@@ -62,7 +62,7 @@ func setting(tb testing.TB, name string) string {
 	tb.Helper()
 	value := os.Getenv(name)
 	if value == "" {
-		tb.Fatalf("%s is not set: run `make e2e`, or see docs/testing-on-a-cluster.md", name)
+		tb.Fatalf("%s is not set: run `make e2e`, or see docs/contributing.md", name)
 	}
 	return value
 }
