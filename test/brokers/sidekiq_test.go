@@ -204,7 +204,7 @@ func TestSidekiqJobPushedBackAtShutdownCountsOnce(t *testing.T) {
 }
 
 // From Redis, a dead worker and one whose job holds Ruby's lock look the same.
-func TestSidekiqKilledWorkerCountsUntilItsHeartbeatExpires(t *testing.T) {
+func TestSidekiqKilledWorkerCountsUntilAnotherTakesItsPlace(t *testing.T) {
 	eachSidekiq(t, func(t *testing.T, app *testbed.Sidekiq, busyhold *testbed.Busyhold) {
 		app.Push(testbed.JobOptions{})
 		worker := app.StartWorker(testbed.WorkerOptions{})
@@ -216,7 +216,10 @@ func TestSidekiqKilledWorkerCountsUntilItsHeartbeatExpires(t *testing.T) {
 
 		// Spares the test the rest of the minute. The member of "processes" stays.
 		app.Redis.Do(t, "pexpire", worker.Identity, 1)
-		trigger.AwaitWithin(sidekiqSettles, testbed.Idle)
+		trigger.Stays(5*time.Second, testbed.Active)
+
+		app.StartWorker(testbed.WorkerOptions{Host: worker.Host})
+		trigger.AwaitWithin(2*sidekiqSettles, testbed.Idle)
 	})
 }
 
