@@ -57,7 +57,7 @@ func (w *Workload) ownerOfReplicaSet(p *Pod) types.UID {
 	return *lookup.owner.Load()
 }
 
-// forgetReplicaSets drops those that have no pods any more.
+// forgetReplicaSets drops those that no pod has brought up lately.
 func (w *Workload) forgetReplicaSets() {
 	inUse := map[types.UID]*ownerLookup{}
 	for uid, lookup := range w.replicaSets {

@@ -12,6 +12,8 @@ import (
 type work struct {
 	// running leaves out jobs that are overdue, or are not on a pod that is staying.
 	waiting, due, running int
+	// inQueues is every running job that the queues count, whoever runs it.
+	inQueues int
 	// upcoming is the part of due that needs no slot yet, and orphaned are jobs that a dead worker left behind.
 	upcoming, orphaned int
 	// hoarded is the part of running that consumers have prefetched while others have nothing to do.
@@ -78,6 +80,7 @@ func attribute(r reading, last *work) work {
 	snapshot, t := r.snapshot, r.target
 	w := work{due: snapshot.MaybeDue, pods: make([]podWork, len(t.Pods))}
 	for _, q := range snapshot.Queues {
+		w.inQueues += q.Running
 		if !q.Paused {
 			w.waiting += q.Waiting
 			w.due += q.Due
@@ -151,8 +154,7 @@ func (w *work) countJobs(r reading) {
 	}
 	if r.target.mayHaveWorkers() {
 		// Workers' reports can be older than the queues' counts, so neither may cancel the other.
-		inQueues := runningInQueues(r.snapshot)
-		w.running = min(inQueues, max(w.reported.ours, inQueues-w.reported.overdue-w.reported.elsewhere))
+		w.running = min(w.inQueues, max(w.reported.ours, w.inQueues-w.reported.overdue-w.reported.elsewhere))
 	}
 }
 
@@ -187,13 +189,6 @@ func jobsOf(w *scalers.Worker) (all, selected int) {
 		}
 	}
 	return all, selected
-}
-
-func runningInQueues(snapshot *scalers.Snapshot) (running int) {
-	for i := range snapshot.Queues {
-		running += snapshot.Queues[i].Running
-	}
-	return running
 }
 
 func (w *work) countListening(snapshot *scalers.Snapshot) workerCount {

@@ -22,11 +22,11 @@ type backlog struct {
 	// helpable counts the waiting jobs that a new pod could take, and unfollowed those of them that are in no flow.
 	helpable, unfollowed int
 	// lasting means that some of them have waited for long enough to show that no
-	// worker is about to take them, and passedOver that workers have reported since.
-	lasting, passedOver bool
-	// stuckWorkers take none of them, although they have room and others are full.
-	stuckWorkers int
-	oldestWait   time.Duration
+	// worker is about to take them, and confirmed that workers have reported since.
+	lasting, confirmed bool
+	// idleWorkers take none of them, although they have room and others are full.
+	idleWorkers int
+	oldestWait  time.Duration
 
 	// limited names a queue whose jobs wait although workers have room, as
 	// behind a rate limiter. limitedPods is how many pods such queues can use.
@@ -67,8 +67,11 @@ func (b *backlog) find(queue string) (flow, bool) {
 }
 
 func (b *backlog) add(f flow, q *scalers.Queue, now time.Time) {
+	f.growth = f.growth.follow(q)
 	if pods, limited := usefulPods(q.Takers); limited {
 		f.limit = sample[int]{now, pods}
+	} else if f.growth.fruitless {
+		f.limit = sample[int]{now, f.growth.workers}
 	}
 	b.flows = append(b.flows, f)
 	b.oldestWait = max(b.oldestWait, now.Sub(f.oldest))
@@ -79,8 +82,8 @@ func (b *backlog) add(f flow, q *scalers.Queue, now time.Time) {
 	b.helpable += q.Waiting
 	if f.hasLasted(now) {
 		b.lasting = true
-		b.passedOver = b.passedOver || q.Takers.Full+q.Takers.Partial > 0
-		b.stuckWorkers = max(b.stuckWorkers, q.Takers.Idle)
+		b.confirmed = b.confirmed || q.Takers.Full+q.Takers.Partial > 0
+		b.idleWorkers = max(b.idleWorkers, q.Takers.Idle)
 	}
 }
 
@@ -94,12 +97,34 @@ func usefulPods(t scalers.Takers) (pods int, limited bool) {
 	if t.OnlyOne {
 		return 1, true
 	}
-	// One idle worker among full ones is more likely stuck than limited.
-	witnesses := 1
+	// One idle worker among full ones is more likely broken than limited.
+	enoughIdle := 1
 	if t.Full > 0 {
-		witnesses = 2
+		enoughIdle = 2
 	}
-	return t.Full + t.Partial + witnesses, t.Idle >= witnesses
+	return t.Full + t.Partial + enoughIdle, t.Idle >= enoughIdle
+}
+
+// A growth tells a limit for each process from one across all of them. Under
+// either, every worker may run a few jobs and have room for more. Only under the
+// first do more workers run more jobs.
+type growth struct {
+	// running is the most jobs that have run at once, and workers how many ran them.
+	workers, running int
+	fruitless        bool
+}
+
+func (g growth) follow(q *scalers.Queue) growth {
+	switch workers := q.Takers.Partial; {
+	case q.Takers.Full > 0:
+		return growth{}
+	case workers == 0:
+	case q.Running > g.running:
+		return growth{workers: workers, running: q.Running}
+	case workers > g.workers:
+		g.fruitless = true
+	}
+	return g
 }
 
 // occupancy is how much of the workers a queue's jobs take up.
@@ -117,7 +142,11 @@ func (w *work) occupancyOf(r reading, q *scalers.Queue, current *size) occupancy
 	o := occupancy{jobs: float64(q.Running) + float64(unreported)/float64(w.backloggedQueues)}
 
 	perPod := r.settings.JobsPerPod
+	// The queue's jobs may be running on terminating pods and in other workloads too.
 	o.slots = o.jobs
+	if w.inQueues > 0 {
+		o.slots -= float64(q.Running) * float64(w.inQueues-w.running) / float64(w.inQueues)
+	}
 	if capacity := max(w.listenerSlots, w.heldByListeners); capacity > 0 {
 		o.slots *= float64(current.workers.least) * perPod / float64(capacity)
 	}

@@ -108,3 +108,20 @@ func TestOldestWaitIsWorkedOutWhereTheBrokerHasNoAges(t *testing.T) {
 		t.Errorf("the oldest job has waited 300 s, not %s", d.OldestWait)
 	}
 }
+
+func TestLimitThatEveryWorkerSharesIsFoundByAddingPodsOnce(t *testing.T) {
+	spread := func(pods, each int) (scalers.Snapshot, Target) {
+		workers, target := fullFleet(pods)
+		for i := range workers {
+			workers[i].Jobs = []scalers.Job{jobs(each)}
+		}
+		return withTakers(snapshot(25, workers...), scalers.Takers{Partial: pods}), target
+	}
+	for name, tc := range map[string]struct{ each, want int }{"across all processes": {2, 5}, "for each process": {4, 15}} {
+		r := newRig(trigger.Settings{ScaleIn: trigger.LeastBusy})
+		snap, target := spread(5, 4)
+		expect(t, name+", at first", r.readFor(time.Minute, snap, target).Replicas, 10)
+		snap, target = spread(10, tc.each)
+		expect(t, name, r.readFor(time.Minute, snap, target).Replicas, tc.want)
+	}
+}

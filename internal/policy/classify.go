@@ -94,7 +94,7 @@ func (k *risk) weighCounts(r reading, w *work, last *assessment) {
 	if snapshot.Unsure && mayHavePods {
 		late = Doubt{CountsLate, snapshot.UnsureSince}
 	}
-	reportedElsewhere := w.reported.elsewhere > 0 && runningInQueues(snapshot) > 0
+	reportedElsewhere := w.reported.elsewhere > 0 && w.inQueues > 0
 	if reportedElsewhere && w.awaitsWorker(t) {
 		handedOver = doubt(JobHandedOver)
 	}

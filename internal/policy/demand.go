@@ -57,16 +57,22 @@ func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) 
 	return d
 }
 
+// meetMaxWait leaves due jobs out: they are planned for once a worker has moved them to their queue.
 func (d *demand) meetMaxWait(r reading, w *work, b *backlog, current *size, last *demand, running float64) {
 	d.startup = followStartup(r, w, &last.startup)
-	// Due jobs are planned for once a worker has moved them to their queue.
 	d.usual = followUsualLoad(last.usual, running, r.now)
-	// Jobs that have ended may keep a pod for a moment, but not add one.
-	d.value = min(d.usual.value, max(running, valueFor(current.pods, r.settings)))
-	if b.helpable == 0 {
+	hasRoom := w.heldByListeners < w.listenerSlots
+	aboutToBeTaken := hasRoom && !b.lasting
+	if b.helpable == 0 || aboutToBeTaken {
+		// Jobs that have ended, or that are only passing through the queue, may keep a pod but not add one.
+		d.value = min(d.usual.value+float64(b.helpable), max(running, valueFor(current.pods, r.settings)))
+		// A count of random jobs varies by about its square root. Within half of that, a dip is not worth a pod's restart.
+		if withNoise := d.value + math.Sqrt(d.value)/2; podsFor(withNoise, r.settings) == current.pods {
+			d.value = withNoise
+		}
 		return
 	}
-	d.wait = planForWait(r, b, current, &d.startup)
+	d.wait = planForWait(r, w, b, current, &d.startup)
 	d.value, d.reason = valueFor(max(1, d.wait.pods), r.settings), MaxWait
 	if d.wait.urgent {
 		d.outrunTolerance(r, current)
@@ -96,8 +102,8 @@ func (d *demand) slowDown(r reading, queued, running float64, current *size, las
 // queue's jobs it runs, and adds pods for the waiting ones. A jobsPerPod above
 // a pod's slots says that a backlog is tolerated.
 func (d *demand) relieveFullPods(r reading, w *work, b *backlog, current *size) {
-	full, slots := w.podsWithoutRoom(r, b.passedOver)
-	full = min(full+b.stuckWorkers, current.pods)
+	full, slots := w.podsWithoutRoom(r, b.confirmed)
+	full = min(full+b.idleWorkers, current.pods)
 	if full == 0 || r.settings.JobsPerPod > float64(slots) {
 		return
 	}
@@ -110,7 +116,7 @@ func (d *demand) relieveFullPods(r reading, w *work, b *backlog, current *size) 
 }
 
 // podsWithoutRoom counts the pods whose workers all hold jobs or take no more, and the most slots that one has.
-func (w *work) podsWithoutRoom(r reading, passedOver bool) (pods, mostSlots int) {
+func (w *work) podsWithoutRoom(r reading, confirmed bool) (pods, mostSlots int) {
 	type host struct {
 		pod  owner
 		name string
@@ -127,7 +133,7 @@ func (w *work) podsWithoutRoom(r reading, passedOver bool) (pods, mostSlots int)
 		if !o.isPod() {
 			h.name = cmp.Or(worker.Host, worker.Address, worker.ID)
 		}
-		hasRoom[h] = hasRoom[h] || (worker.Listening && (held == 0 || !passedOver))
+		hasRoom[h] = hasRoom[h] || (worker.Listening && (held == 0 || !confirmed))
 		slots[h] += worker.Slots
 		mostSlots = max(mostSlots, slots[h])
 	}

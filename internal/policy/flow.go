@@ -29,6 +29,7 @@ type flow struct {
 	oldest time.Time
 	// arrivals count the jobs that had come by each time, from the same start as taken.
 	arrivals window[int]
+	growth   growth
 	// limit is the pods that the queue could use when it last showed itself limited.
 	limit sample[int]
 }

@@ -31,50 +31,63 @@ type waitPlan struct {
 
 // planForWait returns the fewest pods that start every waiting job in time:
 // those that work now, and enough more for what they will not get to.
-func planForWait(r reading, b *backlog, current *size, start *startup) waitPlan {
+func planForWait(r reading, w *work, b *backlog, current *size, start *startup) waitPlan {
 	perPod := r.settings.JobsPerPod
-	working, inUse := float64(current.workingPods()), 0.0
-	if current.workers.least == 0 && !current.workers.incomplete {
-		working = 0
-	}
 	var plan waitPlan
-	soon, later, most := float64(b.unfollowed), float64(b.unfollowed), -1.0
+	// The extra slots that it takes on new pods, and on those that are starting and so will come sooner.
+	onNewPods, onStartingPods := float64(b.unfollowed), float64(b.unfollowed)
+	inUse, greatestNeed := 0.0, -1.0
 	for _, f := range b.flows {
 		if f.waiting == 0 || f.isLimited(r.now) {
 			continue
 		}
 		limit := r.settings.MaxWait.For(f.queue)
+		jobSeconds, measured := f.cost.seconds()
 		need := f.extraSlots(limit, hpaPeriod+start.takes, r.now)
-		if _, measured := f.cost.seconds(); measured {
-			soon += f.extraSlots(limit, start.remaining, r.now).slots
-		} else {
-			soon += need.slots
+		sooner := need
+		if measured {
+			sooner = f.extraSlots(limit, start.remaining, r.now)
 		}
-		later += need.slots
-		inUse += f.held.slots
+		onNewPods, onStartingPods, inUse = onNewPods+need.slots, onStartingPods+sooner.slots, inUse+f.held.slots
 		plan.urgent = plan.urgent || need.urgent
-		if need.slots > most {
-			most, plan.queue, plan.limit, plan.arrivals, plan.measuring = need.slots, f.queue, limit, f.lastingArrivals(), need.measuring
-			plan.jobSeconds, _ = f.cost.seconds()
+		if need.slots > greatestNeed {
+			greatestNeed = need.slots
+			plan.queue, plan.limit, plan.measuring = f.queue, limit, need.measuring
+			plan.jobSeconds, plan.arrivals = jobSeconds, f.lastingArrivals()
 		}
 	}
-	// A worker may be taking jobs before the broker shows it.
-	working = max(working, math.Floor(inUse/perPod))
 
-	// Pods that are starting will be there sooner than new ones, and so do more in the time left.
-	starting, extra := max(0, float64(current.pods)-working)*perPod, later
-	if starting > 0 && later > starting {
+	// A worker may be taking jobs before the broker shows it. A pod that takes no more is a replica all the same.
+	working := int(inUse / perPod)
+	if current.workers.least > 0 || current.workers.incomplete {
+		working = max(working, current.workingPods())
+	}
+	settled := min(working+w.quietPods(r.target), current.pods)
+
+	extra, starting := onNewPods, float64(current.pods-settled)*perPod
+	if starting > 0 && onNewPods > starting {
+		// What the starting pods cannot do falls to new ones, which have less time and so need more slots for it.
 		extra = starting
-		if soon > starting {
-			extra += (soon - starting) * later / soon
+		if shortfall := onStartingPods - starting; shortfall > 0 {
+			extra += shortfall * onNewPods / onStartingPods
 		}
 	}
-	plan.pods = int(working) + podsFor(min(extra, float64(b.helpable)), r.settings)
+	plan.pods = settled + podsFor(min(extra, float64(b.helpable)), r.settings)
 	// Giving pods back in the middle of a backlog would only mean starting them again.
 	if plan.measuring || 2*plan.pods > current.pods {
 		plan.pods = max(plan.pods, current.pods)
 	}
 	return plan
+}
+
+// quietPods counts the pods that are staying, and whose workers take no new jobs.
+func (w *work) quietPods(t *Target) (quiet int) {
+	for i, pod := range w.pods {
+		if pod.hasWorker && !pod.listening && !t.leaving(&t.Pods[i]) {
+			quiet++
+		}
+	}
+	return quiet
 }
 
 type slotNeed struct {
@@ -122,8 +135,8 @@ func whyLate(r reading, b *backlog, pods int, start *startup) string {
 		case !isLate:
 		case f.isLimited(r.now):
 			return fmt.Sprintf("something other than the pods limits queue %q", f.queue)
-		case start.stuck > 0:
-			return prose.Count(start.stuck, "new pod") + " failed to start in the usual time"
+		case start.failed > 0:
+			return prose.Count(start.failed, "new pod") + " failed to start in the usual time"
 		case hpaPeriod+start.takes > limit:
 			return fmt.Sprintf("a new pod takes %s to start, and queue %q may wait only %s; keep spare pods with minReplicaCount",
 				prose.Span(start.takes), f.queue, prose.Span(limit))

@@ -121,3 +121,34 @@ func TestLongestJobLetsBusyPodsGoOnlyWhereTheyFinishTheirJobs(t *testing.T) {
 		})
 	}
 }
+
+func TestMaxWaitAddsNoPodsThatTheJobsDoNotCallFor(t *testing.T) {
+	ten, tenPods := fullFleet(10)
+	thirteen, surging := fullFleet(13)
+	surging.Replicas, surging.Rollout = 10, true
+	shared := snapshot(1, append(ten[:2:2], worker("foreign", jobs(150)))...)
+	shared.Queues = append(shared.Queues, scalers.Queue{Name: "other", Waiting: 1, Running: 150})
+
+	for name, tc := range map[string]struct {
+		limit   time.Duration
+		seconds time.Duration
+		snap    scalers.Snapshot
+		target  Target
+		want    int
+	}{
+		"a rollout's surge":              {time.Hour, 60, snapshot(5, thirteen...), surging, 10},
+		"another workload's jobs":        {30 * time.Second, 60, shared, deployment("p0 p1"), 3},
+		"a job that passes idle workers": {30 * time.Second, 1, snapshot(1, append(idlers("p1 p2 p3 p4 p5 p6 p7 p8 p9"), worker("p0", jobs(1)))...), tenPods, 1},
+	} {
+		r := newRig(trigger.Settings{MaxWait: trigger.WaitLimit{Default: tc.limit}})
+		r.grace.Covers = true
+		expect(t, name, r.readFor(tc.seconds*time.Second, tc.snap, tc.target).Replicas, tc.want)
+	}
+}
+
+func TestMaxWaitDoesNotWaitForAPodThatTakesNoMore(t *testing.T) {
+	quiet := worker("b")
+	quiet.Listening = false
+	d := newRig(trigger.Settings{MaxWait: twoMinutes}).readFor(90*time.Second, snapshot(5, worker("a", jobs(5)), quiet), deployment("a b"))
+	expect(t, "replicas", d.Replicas, 3)
+}

@@ -16,8 +16,8 @@ type startup struct {
 	takes time.Duration
 	// remaining is how much longer the pods that are starting now should need, on average.
 	remaining time.Duration
-	// stuck counts those that have taken far longer than that.
-	stuck int
+	// failed counts those that have taken far longer than that.
+	failed int
 
 	starting []string        // UIDs
 	seen     []time.Duration // the latest starts
@@ -52,7 +52,7 @@ func followStartup(r reading, w *work, last *startup) startup {
 	for _, age := range ages {
 		s.remaining += max(s.takes-age, 0) / time.Duration(len(ages))
 		if age > 2*s.takes+assumedStart {
-			s.stuck++
+			s.failed++
 		}
 	}
 	return s

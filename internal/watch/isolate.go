@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// gracePeriod is how long a source gets to return once its time is up.
-	gracePeriod = 2 * time.Second
+	// leeway is how long a source gets to return once its time is up.
+	leeway = 2 * time.Second
 	// maxStuck bounds the sources of one broker that have been given up on and
 	// have not returned, since each keeps a goroutine and its connections.
 	maxStuck = 3
@@ -48,7 +48,7 @@ func (s *isolatedSource) ensureOpen() (err error) {
 	return err
 }
 
-// Read returns at most gracePeriod after ctx ends. After an error, the source
+// Read returns at most leeway after ctx ends. After an error, the source
 // may still be using the slice of queries.
 func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	if err := s.ensureOpen(); err != nil {
@@ -89,7 +89,7 @@ func hasImpossibleCount(q scalers.Queue) bool {
 	return min(q.Waiting, q.Due, q.Running) < 0 || int64(max(q.Waiting, q.Due, q.Running)) > maxCount
 }
 
-// Close waits at most gracePeriod for the source to close.
+// Close waits at most leeway for the source to close.
 func (s *isolatedSource) Close() {
 	if s.current == nil {
 		return
@@ -119,7 +119,7 @@ func closesInTime(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
-	case <-time.After(gracePeriod):
+	case <-time.After(leeway):
 		return false
 	}
 }
