@@ -147,21 +147,6 @@ func TestDueJobsFollowEachQuerysLookahead(t *testing.T) {
 	r.expect(scalers.Query{Pattern: regexp.MustCompile("^oth")}, counts{due: 8})
 }
 
-func TestDueJobsPastTheScanMayBeAnyones(t *testing.T) {
-	r := newRig(t)
-	r.schedule("schedule", "bulk", -time.Hour, maxScanJobs+500)
-	r.schedule("schedule", "default", 0, 1)
-	r.expect(queues("default"), counts{due: 1})
-	r.expect(queues("bulk"), counts{due: maxScanJobs + 501})
-}
-
-func TestJobsPastTheScanAreNotDueBeforeThoseInIt(t *testing.T) {
-	r := newRig(t)
-	r.schedule("schedule", "bulk", time.Hour, maxScanJobs+500)
-	r.expect(scalers.Query{Queues: []string{"bulk"}, Lookahead: 2 * time.Hour}, counts{due: maxScanJobs + 500})
-	r.expect(queues("default"), counts{})
-}
-
 func FuzzProcessEntries(f *testing.F) {
 	f.Add(`{"hostname":"a","capsules":{"x":{"concurrency":2,"weights":{"q":0}}}}`, "3", `{"queue":"q","run_at":"12"}`, "99.5")
 	f.Add(`{"queues":[1],"concurrency":-4}`, "-1", `{"run_at":1e300}`, "NaN")

@@ -3,155 +3,159 @@ package sidekiq
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"sort"
 	"strconv"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // A job's queue is inside its JSON, so due jobs have to be fetched to be told
 // apart. These bound what that costs the workers' Redis.
 const (
-	maxScanJobs   = 2000
-	maxScanBytes  = 4 << 20
-	firstScanPage = 8         // jobs, before their size is known
-	scanPage      = 256 << 10 // bytes aimed for in one reply
 	scanRate      = 1 << 20   // bytes a second, on average
+	maxScanBytes  = 4 << 20   // in one read; a longer scan goes on in later ones
+	scanPageBytes = 256 << 10 // aimed for in one reply
+	maxScanPage   = 2000
+	firstScanPage = 8 // jobs, before their size is known
 	// rescanAfter catches one job replacing another, which leaves the count alone.
 	rescanAfter = 2 * time.Second
 )
 
-// A timedSet is what was last read of the head of `schedule` or `retry`.
+// enqueuedWithin is how long Sidekiq's live processes may take to move a due job to its queue.
+const enqueuedWithin = 30 * time.Second
+
+// A timedSet is what is known of the jobs in `schedule` or `retry` that are due within the horizon.
 type timedSet struct {
-	name string
+	name  string
+	count int // of such jobs, at the last read
 
-	times   map[string][]float64 // by queue, ascending, in Unix seconds
-	scanned int
-	last    float64 // the time of the last job scanned
-	count   int     // jobs within the horizon, scanned or not
+	last    *tally // from the last whole scan
+	current *tally // from the scan that is under way, or nil
 
-	scannedAt  time.Time
-	nextScanAt time.Time // the earliest that scanRate allows
+	rescanAt   time.Time
+	nextPageAt time.Time // the earliest that scanRate allows
 }
 
-// readTimed scans the timed sets again where they have changed.
+func newTimedSet(name string) *timedSet { return &timedSet{name: name, last: newTally()} }
+
+// readTimed scans the timed sets where they have changed.
 func (s *source) readTimed(ctx context.Context, idx index) error {
 	now := s.now()
 	for i, set := range s.timed {
-		if !set.needsScan(idx.timed[i], now) {
+		before := set.last
+		set.count = idx.timed[i]
+		if set.count == 0 && (set.last.jobs > 0 || set.current != nil) {
+			set.last, set.current = newTally(), nil
+		}
+		if set.needsScan(now) {
+			if err := s.scan(ctx, set, idx.until); err != nil {
+				return s.keyError(set.name, err)
+			}
+		}
+		if set.last == before {
 			continue
 		}
-		fresh, err := s.scan(ctx, set.name, idx.timed[i], idx.until)
-		if err != nil {
-			return s.keyError(set.name, err)
-		}
 		// Sidekiq removes a job from the set before it pushes it to its queue.
-		for name := range set.times {
-			if q := s.queues[name]; q != nil && fresh.due(name, now) < set.due(name, now) {
+		for name := range before.byQueue {
+			if q := s.queues[name]; q != nil && set.last.dueBy(name, now) < before.dueBy(name, now) {
 				q.leftAt = now
 			}
 		}
-		s.timed[i] = fresh
 	}
 	return nil
 }
 
-// needsScan takes the number of jobs that the set now has within the horizon.
-func (t *timedSet) needsScan(count int, now time.Time) bool {
-	if count == 0 {
-		return t.count > 0
-	}
-	if now.Before(t.nextScanAt) {
+func (t *timedSet) needsScan(now time.Time) bool {
+	if t.count == 0 || now.Before(t.nextPageAt) {
 		return false
 	}
-	return count != t.count || now.Sub(t.scannedAt) >= rescanAfter
+	return t.current != nil || t.count != t.last.jobs || !now.Before(t.rescanAt)
 }
 
-func (s *source) scan(ctx context.Context, name string, count int, until time.Time) (*timedSet, error) {
-	set := &timedSet{name: name, times: map[string][]float64{}, count: count}
-	start, size, page := s.now(), 0, firstScanPage
-	for set.scanned < min(count, maxScanJobs) {
-		if size >= maxScanBytes || s.now().Sub(start) > largeReadsFor {
-			break
-		}
-		page = min(page, maxScanJobs-set.scanned)
-		jobs, received, err := s.readPage(ctx, set, page, until)
-		size += received
+// scan starts a scan or goes on with one, as far as one read may.
+func (s *source) scan(ctx context.Context, set *timedSet, until time.Time) error {
+	if set.current == nil {
+		set.current = newTally()
+	}
+	scan, start, received := set.current, s.now(), 0
+	for received < maxScanBytes && s.now().Sub(start) < largeReadsFor {
+		jobs, size, err := s.readPage(ctx, set.name, scan, until)
+		received += size
 		if errors.Is(err, redis.ErrAbandoned) {
+			scan.passOverLargeJobs()
 			break
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		set.add(jobs)
-		if len(jobs) < page {
-			set.count = set.scanned
+		wasLastPage := len(jobs) < scan.page
+		scan.add(jobs, size, start)
+		if wasLastPage {
+			// A large set that seems unchanged takes only a quarter of the rate.
+			set.last, set.current = scan, nil
+			set.rescanAt = start.Add(max(rescanAfter, 4*timeToScan(scan.received)))
 			break
 		}
-		page = max(1, scanPage*set.scanned/(size+1))
 	}
-	set.count = max(set.count, set.scanned)
-	set.scannedAt = s.now()
-	set.nextScanAt = set.scannedAt.Add(time.Duration(size) * time.Second / scanRate)
-	return set, nil
+	set.nextPageAt = s.now().Add(timeToScan(received))
+	return nil
 }
 
-// readPage returns up to n more jobs of the set, and how many bytes they took.
-func (s *source) readPage(ctx context.Context, set *timedSet, n int, until time.Time) ([]goredis.Z, int, error) {
+func timeToScan(bytes int) time.Duration { return time.Duration(bytes) * (time.Second / scanRate) }
+
+// readPage returns the next jobs of a scan, and how many bytes they took.
+func (s *source) readPage(ctx context.Context, name string, scan *tally, until time.Time) ([]goredis.Z, int, error) {
 	pipe := s.link.Pipeline()
-	page := pipe.ZRangeByScoreWithScores(ctx, s.key(set.name), &goredis.ZRangeBy{
-		Min: "-inf", Max: score(until), Offset: int64(set.scanned), Count: int64(n),
+	page := pipe.ZRangeByScoreWithScores(ctx, s.key(name), &goredis.ZRangeBy{
+		Min: strconv.FormatFloat(scan.score, 'g', -1, 64), Max: score(until), Offset: int64(scan.atScore), Count: int64(scan.page),
 	})
 	received, err := s.link.SendLarge(ctx, pipe, summarizeJob)
-	if err == nil && len(page.Val()) > n {
-		err = fmt.Errorf("%w: %d jobs in place of %d", redis.ErrBadReply, len(page.Val()), n)
+	if err == nil && len(page.Val()) > scan.page {
+		err = fmt.Errorf("%w: %d jobs in place of %d", redis.ErrBadReply, len(page.Val()), scan.page)
 	}
 	return page.Val(), received, cmp.Or(err, page.Err())
 }
 
-func (t *timedSet) add(jobs []goredis.Z) {
-	for _, job := range jobs {
-		t.scanned++
-		t.last = job.Score
-		member, _ := job.Member.(string)
-		if queue, ok := destination(member); ok {
-			t.times[queue] = append(t.times[queue], job.Score)
+// dueBy counts the jobs of a queue whose time is at most until.
+func (t *timedSet) dueBy(queue string, until time.Time) int {
+	n := t.last.dueBy(queue, until)
+	if n > 0 && t.count < t.last.jobs {
+		// Some have left since the scan, and which ones is not known yet.
+		n = int(math.Ceil(float64(n) * float64(t.count) / float64(t.last.jobs)))
+	}
+	if t.current == nil {
+		return n
+	}
+	return max(n, t.current.dueBy(queue, until))
+}
+
+// addDue adds the jobs of the timed sets to a snapshot's queues.
+func (s *source) addDue(snap *scalers.Snapshot, lookahead time.Duration, now time.Time) {
+	needSlotsBy := now
+	if s.roster.enqueuesDueJobs {
+		needSlotsBy = now.Add(-enqueuedWithin)
+	}
+	for _, set := range s.timed {
+		for i := range snap.Queues {
+			q := &snap.Queues[i]
+			due := set.dueBy(q.Name, now.Add(lookahead))
+			q.Due += due
+			q.Upcoming += due - set.dueBy(q.Name, needSlotsBy)
+		}
+		if set.last.hasUnknown {
+			snap.MaybeDue = 1
+		}
+		// Until a first scan ends, any queue may have due jobs. That is a reason to stay awake, but not to wake.
+		if set.current != nil && set.last.jobs == 0 {
+			snap.Unsure, snap.UnsureSince = true, cmp.Or(snap.UnsureSince, now)
 		}
 	}
-}
-
-// destination returns the queue of a scheduled job. A member that is not a job
-// has none: no worker could run it.
-func destination(member string) (string, bool) {
-	job := struct {
-		Queue string `json:"queue"`
-	}{Queue: "default"}
-	err := json.Unmarshal([]byte(member), &job)
-	return job.Queue, err == nil
-}
-
-// due counts the scanned jobs of a queue whose time is at most until.
-func (t *timedSet) due(queue string, until time.Time) int {
-	times, limit := t.times[queue], seconds(until)
-	return sort.Search(len(times), func(i int) bool { return times[i] > limit })
-}
-
-// estimateUnscanned estimates a query's share of the due jobs that were not
-// scanned, from how many of the scanned ones were its own. Any of them may be,
-// so the estimate is at least 1.
-func (t *timedSet) estimateUnscanned(seen int, until time.Time) int {
-	rest := t.count - t.scanned
-	if rest == 0 || t.last > seconds(until) {
-		return 0
-	}
-	return max(1, int(math.Round(float64(rest)*float64(seen)/float64(max(1, t.scanned)))))
 }
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

@@ -16,6 +16,8 @@ type index struct {
 	processes []string
 	queues    []string // read only when some query has a pattern
 	paused    map[string]struct{}
+	// superFetchers are the processes, live or dead, that use Sidekiq Pro's super_fetch.
+	superFetchers []string
 
 	// timed counts the members of each timed set whose time is at most until.
 	timed []int
@@ -38,6 +40,7 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 		queues = pipe.SMembers(ctx, s.key("queues"))
 	}
 	paused := pipe.SMembersMap(ctx, s.key("paused"))
+	superFetchers := pipe.SMembers(ctx, s.key("super_processes"))
 	timed := make([]*goredis.IntCmd, len(s.timed))
 	for i, set := range s.timed {
 		timed[i] = pipe.ZCount(ctx, s.key(set.name), "-inf", score(idx.until))
@@ -65,5 +68,6 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 	}
 	// If this set cannot be read, paused jobs count: that errs on the safe side.
 	idx.paused = paused.Val()
+	idx.superFetchers = superFetchers.Val()
 	return idx, nil
 }

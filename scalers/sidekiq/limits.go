@@ -22,9 +22,9 @@ const (
 const (
 	processSize        = 512
 	announcedQueueSize = 32
-	queueStateSize     = 384
+	queueStateSize     = 512
 	// These are in a snapshot.
-	queueSize  = 64
+	queueSize  = 136
 	workerSize = 144
 	jobSize    = 96
 )

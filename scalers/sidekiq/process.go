@@ -23,6 +23,7 @@ type process struct {
 
 	heartbeat
 	alive    bool
+	foundAt  time.Time // when it was first seen in the set
 	absentAt time.Time // when the set was last read without it, or zero
 	readAt   time.Time // when the heartbeat was last asked for
 	beatAt   time.Time // when it was last seen to change
@@ -32,7 +33,8 @@ type process struct {
 	// reportedAt is about the earliest that the last beat can have listed the jobs.
 	reportedAt time.Time
 
-	work work
+	work           work
+	previousReport report
 	// taken are jobs that left a queue since the last beat while it had threads free.
 	taken []job
 	// unexpectedJobs is how many more jobs the last beat showed than it was thought to have.
@@ -59,7 +61,7 @@ func (p *process) observe(h heartbeat, asked time.Time) {
 		if h.stamp != p.stamp || p.beatAt.IsZero() {
 			p.previousBeatAfter, p.lastBeatAfter = p.lastBeatAfter, p.readAt
 			p.reportedAt = latest(p.readAt, p.absentAt, asked.Add(-heartbeatTTL)).Add(-beatLag)
-			p.mayHaveTaken = false
+			p.mayHaveTaken, p.previousReport = false, report{p.busy, p.work.jobs}
 		}
 		p.heartbeat, p.beatAt = h, asked
 		p.outdateWork()
@@ -89,7 +91,9 @@ func (p *process) load() int {
 
 // size is about how many bytes are remembered of the process.
 func (p *process) size() int {
-	return processSize + len(p.identity) + len(p.host) + p.queuesSize + p.work.size
+	return processSize + len(p.identity) + len(p.host) + p.queuesSize + p.work.size + len(p.previousReport.jobs)*jobSize
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

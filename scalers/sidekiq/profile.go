@@ -19,6 +19,29 @@ type profile struct {
 	// to run. They are sorted, and nil if it announced none.
 	queues     []string
 	queuesSize int // in bytes
+	// capsules is nil unless its threads are divided among its queues.
+	capsules []capsule
+	// dynamic means that it has run a job from a queue that it did not announce.
+	dynamic bool
+}
+
+// A capsule is a group of threads that serves some of a process's queues.
+type capsule struct {
+	queues      []string // nil for all of them
+	concurrency int      // 0 if unknown
+}
+
+// capsuleOf returns the threads that serve a queue, and whether the process is known to have any.
+func (p *profile) capsuleOf(queue string) (all capsule, known bool) {
+	if p.capsules == nil {
+		return capsule{concurrency: p.concurrency}, p.queues != nil && !p.dynamic
+	}
+	for _, c := range p.capsules {
+		if slices.Contains(c.queues, queue) {
+			all = capsule{slices.Concat(all.queues, c.queues), all.concurrency + c.concurrency}
+		}
+	}
+	return all, all.queues != nil
 }
 
 // parseProfile reads `info` and `concurrency`. Whatever is missing or
@@ -28,7 +51,9 @@ func parseProfile(identity, info, concurrency string) profile {
 		Hostname    string   `json:"hostname"`
 		Concurrency int      `json:"concurrency"`
 		Queues      []string `json:"queues"`
-		Capsules    map[string]struct {
+		// Weights has an entry for each capsule. Before Sidekiq 8.0.9 it is all that is said of them.
+		Weights  []map[string]json.RawMessage `json:"weights"`
+		Capsules map[string]struct {
 			Concurrency int                        `json:"concurrency"`
 			Weights     map[string]json.RawMessage `json:"weights"`
 		} `json:"capsules"`
@@ -38,9 +63,16 @@ func parseProfile(identity, info, concurrency string) profile {
 	}
 
 	queues, threads := doc.Queues, 0
-	for _, capsule := range doc.Capsules {
-		queues = slices.AppendSeq(queues, maps.Keys(capsule.Weights))
-		threads += capsule.Concurrency
+	var capsules []capsule
+	for _, c := range doc.Capsules {
+		capsules = append(capsules, capsule{slices.Collect(maps.Keys(c.Weights)), c.Concurrency})
+		queues = slices.AppendSeq(queues, maps.Keys(c.Weights))
+		threads += c.Concurrency
+	}
+	if capsules == nil {
+		for _, weights := range doc.Weights {
+			capsules = append(capsules, capsule{queues: slices.Collect(maps.Keys(weights))})
+		}
 	}
 	slices.Sort(queues)
 	p := profile{
@@ -50,6 +82,12 @@ func parseProfile(identity, info, concurrency string) profile {
 	for _, name := range slices.Compact(queues) {
 		p.queues = append(p.queues, name)
 		p.queuesSize += announcedQueueSize + len(name)
+	}
+	if len(capsules) > 1 {
+		p.capsules = capsules
+		for _, c := range capsules {
+			p.queuesSize += announcedQueueSize * (1 + len(c.queues))
+		}
 	}
 	return p
 }
@@ -61,7 +99,7 @@ func (p *profile) learnQueue(name string) bool {
 	if known || name == "" || p.queues == nil {
 		return false
 	}
-	p.queues = slices.Insert(p.queues, i, name)
+	p.queues, p.dynamic = slices.Insert(p.queues, i, name), true
 	p.queuesSize += announcedQueueSize + len(name)
 	return true
 }

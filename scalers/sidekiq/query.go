@@ -108,9 +108,12 @@ func hasPattern(q scalers.Query) bool { return q.Pattern != nil }
 func (s *source) knownQueues(idx index) []string {
 	names := slices.AppendSeq(idx.queues, maps.Keys(s.roster.directory().byQueue))
 	for _, set := range s.timed {
-		names = slices.AppendSeq(names, maps.Keys(set.times))
+		names = slices.AppendSeq(names, maps.Keys(set.last.byQueue))
+		if set.current != nil {
+			names = slices.AppendSeq(names, maps.Keys(set.current.byQueue))
+		}
 	}
-	return names
+	return slices.AppendSeq(names, maps.Keys(s.orphans.byQueue))
 }
 
 // find returns the position of a queue among those of the query.

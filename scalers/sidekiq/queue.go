@@ -28,6 +28,13 @@ type queue struct {
 	leftAt    time.Time // when a job last left the list, or was due and left its set
 	unclaimed int       // jobs that left, and that no process has been credited with yet
 
+	taken   int // jobs that have left the list, at least
+	paused  bool
+	emptyAt time.Time // when it was last seen empty
+	backlog *backlog  // nil while it is empty
+	// clockError is how far the clock of its latest producer is ahead of ours.
+	clockError time.Duration
+
 	// hadJobsAt is when it last had a job waiting or running while it could not be watched.
 	hadJobsAt time.Time
 }
@@ -47,8 +54,7 @@ func (s *source) sizeOfQueue(name string) int {
 }
 
 // readCounts reads the length of each selected queue, and then the heartbeats.
-func (s *source) readCounts(ctx context.Context, states []queryState) error {
-	queues := distinctQueues(states)
+func (s *source) readCounts(ctx context.Context, states []queryState, queues []*queue) error {
 	lengths := make([]goredis.Cmder, len(queues))
 	for i, q := range queues {
 		q.llen.SetErr(nil)
@@ -111,13 +117,22 @@ func (q *queue) observe(now time.Time) {
 		q.unclaimed = 0
 	}
 	var n int
-	if n, q.err = length(q.llen); q.err != nil || n == q.length {
+	if n, q.err = length(q.llen); q.err != nil {
 		return
 	}
 	if n < q.length {
 		q.unclaimed, q.leftAt = q.length-n, now
+		q.taken += q.length - n
 	}
-	q.length, q.changedAt = n, now
+	if n != q.length {
+		q.length, q.changedAt = n, now
+	}
+	switch {
+	case n == 0:
+		q.emptyAt, q.backlog = now, nil
+	case q.backlog == nil:
+		q.backlog = &backlog{since: now}
+	}
 }
 
 // creditTo counts the jobs that left the queue as running on listeners with free

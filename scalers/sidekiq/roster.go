@@ -25,6 +25,8 @@ type roster struct {
 	listedAt  time.Time // when this link last read the set
 	// lastBeatAt is when any process was last seen to beat again.
 	lastBeatAt time.Time
+	// enqueuesDueJobs means that some process is running that moves due jobs to their queues.
+	enqueuesDueJobs bool
 
 	cachedDirectory *directory      // nil when a process or its queues have changed
 	hosts           map[string]bool // of the live processes; replaced, never changed
@@ -38,7 +40,7 @@ func (s *source) readRoster(ctx context.Context, members []string) error {
 	for _, identity := range members {
 		p := r.processes[identity]
 		if p == nil {
-			p = &process{identity: identity, profile: profile{host: hostOf(identity)}, absentAt: r.listedAt}
+			p = &process{identity: identity, profile: profile{host: hostOf(identity)}, absentAt: r.listedAt, foundAt: now}
 			r.processes[identity] = p
 		}
 		listed[p], p.pruned = true, false

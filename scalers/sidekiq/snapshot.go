@@ -7,19 +7,20 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-func (s *source) snapshots(states []queryState, idx index, budget *budget) []scalers.Snapshot {
+func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapshot {
 	now := s.now()
 	common := scalers.Snapshot{
 		Silent:     s.roster.silentHosts(),
 		Clients:    s.roster.liveHosts(),
 		Recovering: now.Sub(latest(s.connectedAt, s.lostBeatAt)) < twoBeats,
 	}
+	s.roster.enqueuesDueJobs = slices.ContainsFunc(s.roster.directory().all, (*process).fetching)
 	lists := make([]jobLists, len(s.roster.directory().all))
 	snapshots := make([]scalers.Snapshot, len(states))
 	for i := range states {
 		state, snap := &states[i], &snapshots[i]
 		*snap = common
-		err := s.addQueues(snap, state, idx, now)
+		err := s.addQueues(snap, state, now)
 		if err == nil {
 			err = s.addWorkers(snap, state, lists, budget, now)
 		}
@@ -30,7 +31,7 @@ func (s *source) snapshots(states []queryState, idx index, budget *budget) []sca
 	return snapshots
 }
 
-func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, idx index, now time.Time) error {
+func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, now time.Time) error {
 	if state.err != nil {
 		return state.err
 	}
@@ -39,27 +40,18 @@ func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, idx index,
 		if q.err != nil {
 			return s.keyError("queue:"+q.name, q.err)
 		}
-		_, paused := idx.paused[q.name]
-		snap.Queues[i] = scalers.Queue{Name: q.name, Waiting: q.length, Paused: paused}
+		snap.Queues[i] = scalers.Queue{
+			Name: q.name, Waiting: q.length, Paused: q.paused, Taken: q.taken, Orphaned: s.orphans.byQueue[q.name],
+		}
+		if q.backlog != nil {
+			snap.Queues[i].Oldest, snap.Queues[i].Takers = q.oldest(now), q.backlog.takers
+		}
 		if now.Sub(q.leftAt) < inTransit {
 			// A process that has not registered yet has only just started.
 			snap.Unsure, snap.UnsureSince = true, now.Add(-2*inTransit)
 		}
 	}
-
-	until := now.Add(state.query.Lookahead)
-	for _, set := range s.timed {
-		seen := 0
-		for i := range snap.Queues {
-			q := &snap.Queues[i]
-			due := set.due(q.Name, until)
-			q.Due += due
-			if !q.Paused {
-				seen += due
-			}
-		}
-		snap.MaybeDue += set.estimateUnscanned(seen, until)
-	}
+	s.addDue(snap, state.query.Lookahead, now)
 	return nil
 }
 

@@ -33,8 +33,11 @@ type source struct {
 	connectedAt time.Time
 	// lostBeatAt is when Redis was last seen to lose a heartbeat before its expiry.
 	lostBeatAt time.Time
+	// refused holds the optional commands that this link has been refused.
+	refused optionalCommands
 
 	roster     roster
+	orphans    orphans
 	matcher    *matcher
 	timed      []*timedSet
 	queues     map[string]*queue
@@ -54,6 +57,8 @@ type source struct {
 	heavyWorkAt time.Time
 }
 
+type optionalCommands struct{ lindex, lpos bool }
+
 // New returns a source for one Redis database. It connects on the first read.
 func New(config Config) scalers.Source {
 	return newSource(config, time.Now)
@@ -67,7 +72,7 @@ func newSource(config Config, now func() time.Time) *source {
 		matcher:  &matcher{results: map[patterns]*matches{}},
 		queues:   map[string]*queue{},
 		unserved: map[*queue]time.Time{},
-		timed:    []*timedSet{{name: "schedule"}, {name: "retry"}},
+		timed:    []*timedSet{newTimedSet("schedule"), newTimedSet("retry")},
 	}
 }
 
@@ -92,7 +97,7 @@ func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scaler
 		if s.link, err = redis.Dial(ctx, s.config.transport(), s.now); err != nil {
 			return nil, err
 		}
-		s.connectedAt, s.roster.listedAt = s.now(), time.Time{}
+		s.connectedAt, s.roster.listedAt, s.refused = s.now(), time.Time{}, optionalCommands{}
 	}
 	stop := s.link.AbortWhenDone(ctx)
 	snapshots, err := s.read(ctx, queries)
@@ -124,13 +129,21 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err := s.readTouches(ctx, states); err != nil {
 		return nil, err
 	}
-	if err := s.readCounts(ctx, states); err != nil {
+	queues := distinctQueues(states)
+	if err := s.readCounts(ctx, states, queues); err != nil {
 		return nil, err
 	}
 	if err := s.readWork(ctx, states); err != nil {
 		return nil, err
 	}
-	snapshots := s.snapshots(states, idx, budget)
+	if err := s.readBacklogs(ctx, queues); err != nil {
+		return nil, err
+	}
+	if err := s.readOrphans(ctx, idx.superFetchers); err != nil {
+		return nil, err
+	}
+	s.followBacklogs(queues, idx)
+	snapshots := s.snapshots(states, budget)
 	return snapshots, s.rejectUntrustedZeros(ctx, snapshots)
 }
 

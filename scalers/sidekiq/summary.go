@@ -9,8 +9,10 @@ import (
 // maxMember is the longest member, name and value, that a summary keeps.
 const maxMember = 1 << 10
 
+var keptMembers = [...]string{`"queue"`, `"run_at"`, `"enqueued_at"`}
+
 // summarizeJob reduces the JSON of a job, or of an entry of a work hash, to its
-// `queue` and `run_at`, and adds `summarized_length`. encoding/json is of no
+// keptMembers, and adds `summarized_length`. encoding/json is of no
 // use here, since it holds each string whole and a job's arguments may be one.
 func summarizeJob(text io.Reader) []byte {
 	var s summarizer
@@ -20,7 +22,7 @@ func summarizeJob(text io.Reader) []byte {
 		// Not a JSON object, so neither is the summary.
 		return summary
 	}
-	for _, member := range [][]byte{s.queue, s.runAt} {
+	for _, member := range s.kept {
 		if member != nil {
 			summary = append(append(summary, ','), member...)
 		}
@@ -34,8 +36,8 @@ type summarizer struct {
 	inString, escaped bool
 	complete          bool // the outermost object has ended
 
-	member       []byte // so far, and cut after maxMember
-	queue, runAt []byte
+	member []byte // so far, and cut after maxMember
+	kept   [len(keptMembers)][]byte
 }
 
 func (s *summarizer) Write(p []byte) (int, error) {
@@ -72,10 +74,9 @@ func (s *summarizer) endMember() {
 		return
 	}
 	member = bytes.TrimSpace(member[:len(member)-1])
-	switch {
-	case bytes.HasPrefix(member, []byte(`"queue"`)):
-		s.queue = bytes.Clone(member)
-	case bytes.HasPrefix(member, []byte(`"run_at"`)):
-		s.runAt = bytes.Clone(member)
+	for i, name := range keptMembers {
+		if bytes.HasPrefix(member, []byte(name)) {
+			s.kept[i] = bytes.Clone(member)
+		}
 	}
 }

@@ -43,7 +43,7 @@ func (s *source) rejectUntrustedZeros(ctx context.Context, snapshots []scalers.S
 
 func showsWork(snap scalers.Snapshot) bool {
 	return snap.MaybeDue > 0 || slices.ContainsFunc(snap.Queues, func(q scalers.Queue) bool {
-		return hasJobs(q) || (q.Due > 0 && !q.Paused)
+		return hasJobs(q) || (q.Due+q.Orphaned > 0 && !q.Paused)
 	})
 }
 

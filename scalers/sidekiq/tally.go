@@ -1,0 +1,106 @@
+package sidekiq
+
+import (
+	"encoding/json"
+	"math"
+	"sort"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+// maxTallySize is the memory for a tally's times, and as much again for its queues' names, in bytes.
+const maxTallySize = 1 << 20
+
+// A tally counts the jobs of a timed set by queue, as a scan goes through it in order of time.
+type tally struct {
+	byQueue    map[string][]dueCount // ascending
+	jobs       int
+	hasUnknown bool // some job's queue could not be read, or remembered
+
+	timesSize, namesSize int
+	received             int // bytes
+
+	// The scan goes on with page jobs, after the first atScore of those with this score.
+	score         float64
+	atScore, page int
+}
+
+// A dueCount is how many jobs of a queue are due by a time, in Unix seconds.
+type dueCount struct {
+	at   float64
+	jobs int
+}
+
+func newTally() *tally {
+	return &tally{byQueue: map[string][]dueCount{}, score: math.Inf(-1), page: firstScanPage}
+}
+
+// add takes in a page of jobs that took size bytes.
+func (t *tally) add(jobs []goredis.Z, size int, now time.Time) {
+	for _, job := range jobs {
+		if job.Score != t.score {
+			t.score, t.atScore = job.Score, 0
+		}
+		t.atScore++
+		t.jobs++
+		member, _ := job.Member.(string)
+		if queue, ok := destination(member); ok {
+			t.count(queue, job.Score, now)
+		}
+	}
+	t.received += size
+	t.page = max(1, min(maxScanPage, scanPageBytes*len(jobs)/(size+1)))
+}
+
+func (t *tally) count(queue string, at float64, now time.Time) {
+	const dueCountSize, entrySize = 16, 96
+	counts := t.byQueue[queue]
+	if len(counts) == 0 {
+		if t.namesSize += entrySize + len(queue); t.namesSize > maxTallySize {
+			t.hasUnknown = true
+			return
+		}
+		t.byQueue[queue] = []dueCount{{at, 1}}
+		return
+	}
+	last := &counts[len(counts)-1]
+	// Counting a job as due when the one before it is saves memory, and errs on the early side.
+	longOverdue := at < seconds(now.Add(-enqueuedWithin))
+	if longOverdue || at == last.at || t.timesSize > maxTallySize {
+		last.jobs++
+		return
+	}
+	t.timesSize += dueCountSize
+	t.byQueue[queue] = append(counts, dueCount{at, last.jobs + 1})
+}
+
+// passOverLargeJobs follows a page that was too large to read. The scan tries one job at a time, and then skips that one.
+func (t *tally) passOverLargeJobs() {
+	if t.page == 1 {
+		t.jobs++
+		t.atScore++
+		t.hasUnknown = true
+	}
+	t.page = 1
+}
+
+// dueBy counts the jobs of a queue whose time is at most until.
+func (t *tally) dueBy(queue string, until time.Time) int {
+	counts, limit := t.byQueue[queue], seconds(until)
+	later := sort.Search(len(counts), func(i int) bool { return counts[i].at > limit })
+	if later == 0 {
+		return 0
+	}
+	return counts[later-1].jobs
+}
+
+// destination returns the queue of a scheduled job. A member that is not a job
+// has none: no worker could run it.
+func destination(member string) (string, bool) {
+	job := struct {
+		Queue string `json:"queue"`
+	}{Queue: "default"}
+	err := json.Unmarshal([]byte(member), &job)
+	return job.Queue, err == nil
+}
