@@ -12,7 +12,7 @@ import (
 	"github.com/busyhold/busyhold/test/testbed"
 )
 
-// leastRights is the user of docs/connections.md without +info, which is optional.
+// leastRights is the user of docs/connections.md without the optional rights.
 const leastRights = "user scaler on >hunter2 %R~* +select +smembers +llen +hmget +hget +hvals +zcount +zrangebyscore +watch +multi +exec"
 
 var asScaler = testbed.Metadata{"username": "scaler", "password": "hunter2"}

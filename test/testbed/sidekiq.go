@@ -66,6 +66,8 @@ type WorkerOptions struct {
 	Threads int
 	// UnannouncedQueue is one more that it takes jobs from, and leaves out of its heartbeat.
 	UnannouncedQueue string
+	// TakesNothing makes it leave its queues alone, as behind a rate limiter.
+	TakesNothing bool
 	// Args are further arguments, such as "-t", "600".
 	Args []string
 }
@@ -97,7 +99,7 @@ func (s *Sidekiq) StartWorker(options WorkerOptions) *Worker {
 	cmd.Dir = s.records
 	// Sidekiq prefers DYNO to the machine's hostname.
 	cmd.Env = append(os.Environ(), "DYNO="+w.Host, "REDIS_OPTIONS="+s.redisOptions(), fmt.Sprint("CLOCK_ERROR=", s.ClockError.Seconds()))
-	cmd.Env = append(cmd.Env, "UNANNOUNCED_QUEUE="+options.UnannouncedQueue)
+	cmd.Env = append(cmd.Env, "UNANNOUNCED_QUEUE="+options.UnannouncedQueue, fmt.Sprint("TAKES_NOTHING=", options.TakesNothing))
 	w.Process = Start(s.tb, name+" on "+w.Host, cmd)
 
 	Eventually(s.tb, 2*Patience, "the first heartbeat of "+w.Host, func() error {

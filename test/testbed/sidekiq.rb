@@ -26,6 +26,13 @@ unless ENV.fetch("UNANNOUNCED_QUEUE", "").empty?
   end)
 end
 
+if ENV["TAKES_NOTHING"] == "true"
+  require "sidekiq/fetch"
+  Sidekiq::BasicFetch.prepend(Module.new do
+    def retrieve_work = sleep(0.5) && nil
+  end)
+end
+
 # Keeps its records in files, which outlast any trouble with Redis.
 class TestJob
   include Sidekiq::Worker
