@@ -179,7 +179,9 @@ func (f *fake) statsRow(name string, q *fakeQueue) object {
 	row := q.row(name, !f.noStats, lag)
 	if !f.noStats {
 		counters, _ := q.counters.ago(f.sinceReport(rabbit.CounterInterval))
-		row["message_stats"] = object{"deliver_get": counters.delivered, "get_empty": counters.polls}
+		before, _ := q.counters.ago(f.sinceReport(rabbit.CounterInterval) + rabbit.CounterInterval)
+		rate := float64(counters.delivered-before.delivered) / rabbit.CounterInterval.Seconds()
+		row["message_stats"] = object{"deliver_get": counters.delivered, "deliver_get_details": object{"rate": rate}, "get_empty": counters.polls}
 		row["effective_policy_definition"] = object{}
 		maps.Copy(row, q.details)
 	}

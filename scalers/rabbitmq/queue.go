@@ -57,6 +57,7 @@ type queue struct {
 	singleHasCounts bool
 
 	traffic traffic
+	backlog backlog
 
 	// probedReady is how many messages AMQP has seen ready since the counts
 	// were true, and probeErr is why it cannot say.
@@ -86,6 +87,7 @@ func (q *queue) noteActivity(at time.Time) { q.activityAt = later(q.activityAt, 
 func (q *queue) fail(err error, at time.Time) {
 	q.err, q.readAt = err, later(q.readAt, at)
 	q.counts, q.probedReady = counts{}, 0
+	q.backlog = backlog{taken: q.backlog.taken}
 	// It may come back as another queue of the same name.
 	q.traffic.details.Permanent = false
 }

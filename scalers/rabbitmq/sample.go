@@ -59,11 +59,11 @@ func (s *sampler) poll(now time.Time, hasPollers bool) {
 	}
 }
 
-// nextBatch returns the followed queues that are due, and then some of the others in turn.
+// nextBatch returns the followed queues that are due, then those with a backlog, and then some of the others in turn.
 func (s *sampler) nextBatch(now time.Time, hasPollers bool) []*queue {
 	// Among many queues a turn would come too seldom to be worth its cost, unless there is a poller to find.
 	sweep := hasPollers || s.catalog.fewInUse()
-	var followed, others []*queue
+	var followed, backlogged, others []*queue
 	for _, q := range s.catalog.queues {
 		if !q.inUse(now) || q.err != nil || !rabbit.Addressable(q.name) {
 			continue
@@ -71,12 +71,16 @@ func (s *sampler) nextBatch(now time.Time, hasPollers bool) []*queue {
 		switch age := now.Sub(q.traffic.requestedAt); {
 		case now.Before(q.traffic.followUntil) && age >= followInterval:
 			followed = append(followed, q)
+		case q.waiting() > 0 && age >= followInterval:
+			backlogged = append(backlogged, q)
 		case sweep && age >= sweepInterval:
 			others = append(others, q)
 		}
 	}
 	longestWaiting := func(a, b *queue) int { return a.traffic.requestedAt.Compare(b.traffic.requestedAt) }
 	slices.SortFunc(followed, longestWaiting)
+	slices.SortFunc(backlogged, longestWaiting)
+	followed = append(followed, backlogged...)
 	slices.SortFunc(others, longestWaiting)
 	// With nothing to look for, one queue a batch is enough once each has been sampled.
 	if len(others) > 0 && !hasPollers && !others[0].traffic.requestedAt.IsZero() {

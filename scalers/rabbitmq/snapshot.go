@@ -29,7 +29,11 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 			}
 			continue
 		}
-		snap.Queues = append(snap.Queues, scalers.Queue{Name: q.name, Waiting: q.waiting(), Running: q.unacked})
+		q.followBacklog()
+		snap.Queues = append(snap.Queues, scalers.Queue{
+			Name: q.name, Waiting: q.waiting(), Running: q.unacked,
+			Taken: int(q.backlog.taken), Takers: state.reading.takers(q),
+		})
 		if q.unsure() || q.busyBetweenReadings(now) {
 			snap.Unsure, snap.UnsureSince = true, earlier(snap.UnsureSince, q.trueAt())
 		}

@@ -12,6 +12,8 @@ const (
 	// deliveryAge is how far a reported delivery is backdated. It may be older, but
 	// late counts have to stay in doubt until the counters are next renewed.
 	deliveryAge = 4 * time.Second
+	// maxIncrease bounds one step of a counter, so that sums cannot overflow.
+	maxIncrease = 1 << 24
 )
 
 // traffic is what RabbitMQ's counters say of a queue. Short jobs can come and go
@@ -30,8 +32,8 @@ type traffic struct {
 	sampledAt time.Time
 	// requestedAt is when they were last asked for, and until followUntil they are asked for often.
 	requestedAt, followUntil time.Time
-	// polledAt is when its count of basic.get was last seen to rise.
-	polledAt time.Time
+	// polledAt and deliveriesRoseAt are when those counters were last seen to rise.
+	polledAt, deliveriesRoseAt time.Time
 }
 
 // shownDeliveries are those that a queue's counts have shown, and that a counter
@@ -99,6 +101,13 @@ func (q *queue) applyDetails(details rabbit.QueueDetails, at time.Time) {
 		t.follow(at)
 	}
 	deliveries := increase(before.Deliveries, details.Deliveries)
+	if deliveries > 0 {
+		t.deliveriesRoseAt = at
+	}
+	// A counter that was reset, or has jumped, says nothing of the backlog so far.
+	if details.Deliveries < before.Deliveries || deliveries == maxIncrease {
+		q.backlog.hasOffset = false
+	}
 	if beforeAt.IsZero() || deliveries == 0 {
 		return
 	}
@@ -118,9 +127,8 @@ func (q *queue) applyDetails(details rabbit.QueueDetails, at time.Time) {
 
 // increase is by how much a counter has risen. One that has been reset has not.
 func increase(before, after uint64) int {
-	const most = 1 << 20 // so that sums cannot overflow
 	if after < before {
 		return 0
 	}
-	return int(min(after-before, most))
+	return int(min(after-before, maxIncrease))
 }

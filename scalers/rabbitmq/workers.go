@@ -119,7 +119,7 @@ func (s *queryState) knownIdle(ch *channel) bool {
 
 func (s *queryState) worker(c *connection, caughtUp bool) scalers.Worker {
 	w := scalers.Worker{ID: c.name, Address: c.address(), Label: c.label}
-	w.Listening, w.AutoAck, w.Slots = s.subscriptions(c)
+	s.addSubscriptions(&w, c)
 	if s.polls(c) {
 		w.Listening, w.Slots = true, 0
 	}
@@ -151,24 +151,24 @@ func (s *queryState) worker(c *connection, caughtUp bool) scalers.Worker {
 	return w
 }
 
-// subscriptions sums up the connection's consumers of the selected queues. Slots is 0 if they have no limit.
-func (s *queryState) subscriptions(c *connection) (listening, autoAck bool, slots int) {
+// addSubscriptions sums up the connection's consumers of the selected queues.
+func (s *queryState) addSubscriptions(w *scalers.Worker, c *connection) {
 	unlimited := false
 	for _, ch := range c.channels {
 		for _, consumer := range ch.consumers {
 			if !s.selection.has(consumer.Queue) {
 				continue
 			}
-			listening = true
-			autoAck = autoAck || consumer.AutoAck
+			w.Listening = true
+			w.Prefetches = w.Prefetches || !consumer.AutoAck && consumer.Prefetch != 1
+			w.AutoAck = w.AutoAck || consumer.AutoAck
 			unlimited = unlimited || consumer.Prefetch == 0
-			slots += consumer.Prefetch
+			w.Slots += consumer.Prefetch
 		}
 	}
-	if unlimited || autoAck {
-		slots = 0
+	if unlimited || w.AutoAck {
+		w.Slots = 0
 	}
-	return listening, autoAck, slots
 }
 
 func (p holdingPeriod) job(count int, selected bool) scalers.Job {

@@ -60,7 +60,7 @@ func TestCapturedChannelsBecomeWorkers(t *testing.T) {
 			return scalers.Job{Count: count, Selected: selected, Started: start, Earlier: true, Renewed: start}
 		}
 		want := []scalers.Worker{
-			{Label: "worker-7d9f-abcde", Listening: true, Slots: 2, Jobs: []scalers.Job{job(2, true), job(4, false)}},
+			{Label: "worker-7d9f-abcde", Listening: true, Prefetches: true, Slots: 2, Jobs: []scalers.Job{job(2, true), job(4, false)}},
 			{Label: "worker-7d9f-multi", Jobs: []scalers.Job{job(4, false)}},
 			{Label: "worker-get", Jobs: []scalers.Job{job(1, true)}},
 			{Label: "worker-cancelled", Jobs: []scalers.Job{job(2, true)}},

@@ -140,8 +140,8 @@ type ConsumerOptions struct {
 	// Name is its connection's name, and Address the loopback IP that it connects from.
 	Name, Address string
 	// Prefetch is 1 unless set.
-	Prefetch int
-	AutoAck  bool
+	Prefetch           int
+	AutoAck, Exclusive bool
 }
 
 func (o ConsumerOptions) dial(broker, vhost string) (*amqp.Connection, error) {
@@ -155,7 +155,7 @@ func (o ConsumerOptions) consume(channel *amqp.Channel, queue string) (<-chan am
 	if err := channel.Qos(cmp.Or(o.Prefetch, 1), 0, false); err != nil {
 		return nil, err
 	}
-	return channel.Consume(queue, consumerTag, o.AutoAck, false, false, false, nil)
+	return channel.Consume(queue, consumerTag, o.AutoAck, o.Exclusive, false, false, nil)
 }
 
 // A Consumer is a worker with a connection of its own. It holds each message until the test acks it.

@@ -11,7 +11,7 @@ import (
 const (
 	counterColumns   = "message_stats.deliver_get,message_stats.get,message_stats.get_no_ack,message_stats.get_empty"
 	channelsQuery    = "columns=name,vhost,messages_unacknowledged,connection_details," + counterColumns
-	consumersQuery   = "columns=queue,channel_details,ack_required,prefetch_count"
+	consumersQuery   = "columns=queue,channel_details,ack_required,prefetch_count,exclusive"
 	connectionsQuery = "columns=name,vhost,user_provided_name"
 
 	// maxLabel is how much is kept of a connection's label. Any client can choose
@@ -49,6 +49,8 @@ type Consumer struct {
 	Channel ChannelID
 	Queue   string
 	AutoAck bool
+	// Exclusive is set if the queue accepts no other consumer.
+	Exclusive bool
 	// Prefetch is 0 if there is no limit.
 	Prefetch int
 }
@@ -99,6 +101,10 @@ type messageStats struct {
 	Gets        uint64 `json:"get"`
 	AutoAckGets uint64 `json:"get_no_ack"`
 	EmptyGets   uint64 `json:"get_empty"`
+
+	DeliveryDetails optional[struct {
+		Rate float32 `json:"rate"`
+	}] `json:"deliver_get_details"`
 }
 
 func (s messageStats) counters() Counters {
@@ -140,6 +146,7 @@ type consumerRow struct {
 	}] `json:"channel_details"`
 	AckRequired optional[bool]   `json:"ack_required"`
 	Prefetch    optional[uint16] `json:"prefetch_count"`
+	Exclusive   optional[bool]   `json:"exclusive"`
 }
 
 func (r consumerRow) textSize() int {
@@ -152,6 +159,7 @@ func (r consumerRow) parse(vhost string) (Consumer, error) {
 	return Consumer{
 		Channel: channelID(channel.Name.value, channel.Connection.value, channel.PeerHost.value),
 		Queue:   r.Queue.Name, AutoAck: r.AckRequired.ok && !r.AckRequired.value, Prefetch: int(r.Prefetch.value),
+		Exclusive: r.Exclusive.value,
 	}, checkRow(r.Queue.Name, r.Queue.Vhost, vhost)
 }
 
