@@ -40,9 +40,27 @@ type Snapshot struct {
 	// Untraced says why Workers cannot account for all the running work, and
 	// is empty when they can. A report that is merely late is [Worker.Unsure].
 	Untraced string
+	// Brokerwide is set where workers do not say which queues they serve.
+	Brokerwide *Brokerwide
 
 	// FailedDefences are the safeguards that do not work at the moment.
 	FailedDefences []FailedDefence
+}
+
+// Brokerwide says that a snapshot lists every worker on the broker, and has what
+// it takes to pick out those of one workload. The source sets [Job.Selected] on
+// every job, and [Worker.Unsure] on a worker that may start one with no sign on the
+// queues. It leaves out each queue's Running, Taken, and counts of Takers, which
+// depend on whose workers are meant.
+type Brokerwide struct {
+	// TakenAt is the last sign that a worker has taken a job of the queues.
+	TakenAt time.Time
+	// OpenAt is the latest that a worker can have started one, with or without a sign.
+	OpenAt time.Time
+	// UnheardAt, if set, is when a worker that has never reported last took one.
+	UnheardAt time.Time
+	// SilenceAdvice says what makes a pod's worker go unheard, and what to change.
+	SilenceAdvice string
 }
 
 // A SilentWorker has stopped reporting, and may be stuck in a job or dead.
@@ -54,6 +72,8 @@ type SilentWorker struct {
 	// MayHoldJob is false if it had been told to stop, or if it was idle and no
 	// job has been taken since.
 	MayHoldJob bool
+	// Jobs is how many it had at its last report, in a [Brokerwide] snapshot.
+	Jobs int
 }
 
 // A FailedDefence is a safeguard that has stopped working, and is being retried.
@@ -78,6 +98,9 @@ type Queue struct {
 	Upcoming int
 	// Orphaned jobs were held by a worker that died, and only a new one recovers them.
 	Orphaned int
+	// Held jobs are with a worker that may not have started them. They need that
+	// worker to stay, and no new one can take them. Some may be in Running too.
+	Held int
 
 	// Taken counts the jobs that have left the queue, up to the moment of
 	// Waiting. It starts anywhere and never falls, and it has to be right only
@@ -124,6 +147,15 @@ type Worker struct {
 	// UnsureSince is the earliest that it can have taken such a job, or zero if
 	// that is not known.
 	UnsureSince time.Time
+
+	// The rest is set only in a [Brokerwide] snapshot.
+
+	// ReportedAt is a time by which its last report has every job that it took.
+	ReportedAt time.Time
+	// Begun counts the jobs that it has started in its life.
+	Begun int
+	// SignedOff means that it is stopping, and will not say when its Jobs end.
+	SignedOff bool
 }
 
 // A Job is one running job, or several that are alike.

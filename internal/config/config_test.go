@@ -124,7 +124,7 @@ func TestBadConfigNamesTheLineAndNoSecret(t *testing.T) {
 		{redis + "    passwordfil: x\n", ":6: passwordfil: unknown key; the nearest is passwordFile"},
 		{redis + "    passwordFromEnv: X\n", ":6: passwordFromEnv: unknown key"},
 		{redis + "    queues: default\n", ":6: queues: unknown key"},
-		{redis + "    vhost: x\n", ":6: vhost: applies only to source rabbitmq"},
+		{redis + "    vhost: x\n", ":6: vhost: applies only to RabbitMQ, and the broker is Redis"},
 		{redis + "    URL: redis://other\n", ":6: url: is already set on line 5"},
 		{redis + "  shop:\n", ":6: shop: is already set on line 3"},
 		{redis + "    <<: {password: hunter2}\n", ":6: <<: merge keys"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
@@ -69,7 +70,7 @@ func (c *config) resolveNamed(namespace string, t trigger.Settings) (trigger.Con
 		return refuse("connection", fmt.Sprintf("%s is for source %s, not %s", t.ConnectionName, prose.Or(systems), t.Source))
 	case asked.Vhost != "" && asked.Vhost != resolved.Vhost:
 		return trigger.Connection{}, fmt.Errorf("vhost: %w, in which %s has another vhost", ErrForbidden, t.ConnectionName)
-	case asked.KeyPrefix != "" && asked.KeyPrefix != resolved.KeyPrefix:
+	case asked.KeyPrefix != "" && strings.TrimSuffix(asked.KeyPrefix, ":") != strings.TrimSuffix(resolved.KeyPrefix, ":"):
 		return trigger.Connection{}, fmt.Errorf("keyPrefix: %w, in which %s has another keyPrefix", ErrForbidden, t.ConnectionName)
 	}
 	return resolved.WithDefaults(), nil

@@ -60,13 +60,15 @@ func (w *workload) staysAsleep(now time.Time) bool {
 	if now.Sub(w.decidedAt) >= asleepEvery || len(w.plans[ofObject].pods) > 0 {
 		return false
 	}
-	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned > 0 }
+	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned+q.Held > 0 }
 	for _, t := range w.triggers {
 		r := &t.reading
 		if t.answer.Reason != policy.NoWork || r.Err != nil || r.Wake {
 			return false
 		}
-		if r.MaybeDue+len(r.Workers) > 0 || slices.ContainsFunc(r.Queues, hasJobs) {
+		// With no pods, none of a brokerwide list of workers is this workload's.
+		hasWorkers := len(r.Workers) > 0 && (r.Brokerwide == nil || !w.plans[t.group].knowsTarget)
+		if r.MaybeDue > 0 || hasWorkers || slices.ContainsFunc(r.Queues, hasJobs) {
 			return false
 		}
 	}

@@ -118,13 +118,14 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	if t.err != nil {
 		return
 	}
-	for _, q := range t.reading.Queues {
+	snapshot := cmp.Or(t.answer.Snapshot, &t.reading.Snapshot)
+	for _, q := range snapshot.Queues {
 		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Paused: q.Paused})
 	}
 	for _, v := range t.workload.plans[t.group].pods {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
-	for _, w := range t.reading.Workers {
+	for _, w := range snapshot.Workers {
 		worker := reportWorker(w)
 		worker.Kept = t.answer.KeepsEveryWorker && (w.Listening || worker.Jobs > 0)
 		r.Workers = append(r.Workers, worker)

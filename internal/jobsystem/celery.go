@@ -1,6 +1,53 @@
 package jobsystem
 
-import "github.com/busyhold/busyhold/internal/trigger"
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/celery"
+)
 
 // Celery is Python's job system, on RabbitMQ or Redis.
 const Celery trigger.SystemName = "celery"
+
+var celerySystem = System{
+	System: trigger.System{
+		Name: Celery, Title: "Celery", Transports: []*trigger.Transport{redis.Transport, rabbit.Transport},
+		JobsPerPod: 1, DefaultQueue: "celery", ReadKeys: checkCeleryKeys,
+	},
+	ReportDelay: 3 * time.Second,
+	Open: func(c trigger.Connection, d Dialer) scalers.Source {
+		if _, ok := c.Address.(rabbit.Address); ok {
+			return celery.OnRabbitMQ(rabbitMQConfig(c, d))
+		}
+		a := c.Address.(redis.Address)
+		return celery.OnRedis(celery.RedisConfig{
+			Addrs: a.Addrs(), DB: a.DB, KeyPrefix: c.KeyPrefix, Username: c.Username, Password: c.Password.Reveal(),
+			SentinelMaster: a.SentinelMaster, SentinelUsername: a.SentinelUsername, SentinelPassword: a.SentinelPassword.Reveal(),
+			TLS: d.TLS, Dial: d.Dial,
+		})
+	},
+}
+
+// checkCeleryKeys refuses early what the source would refuse at its first reading.
+func checkCeleryKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query) {
+	switch a := c.Address.(type) {
+	case rabbit.Address:
+		if a.AMQPURL == "" {
+			f.Fail("url", "must start with amqp:// or amqps:// for source celery, whose heartbeats come over AMQP; the management API goes in managementUrl")
+		}
+	case redis.Address:
+		if q.Pattern != nil {
+			f.Fail("queuePattern", "does not work for Celery on Redis, which keeps no list of queues; name them in queues")
+		}
+		// Redis cannot tell a misspelt queue from an empty one.
+		if slices.ContainsFunc(q.Queues, func(name string) bool { return strings.Contains(name, "*") }) {
+			f.Fail("queues", "takes no wildcards; name each queue")
+		}
+	}
+}

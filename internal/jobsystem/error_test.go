@@ -32,7 +32,7 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		metadata     metadata
 		key, problem string
 	}{
-		{nil, "source", "sidekiq or rabbitmq"},
+		{nil, "source", "sidekiq, rabbitmq or celery"},
 		{onSidekiq(metadata{"source": "redis-cluster"}), "source", "keep KEDA's trigger"},
 		{onSidekiq(metadata{"queue": "x"}), "queue", "nearest is queues"},
 		{onSidekiq(metadata{"jobs_per_pod": "1"}), "jobs_per_pod", "nearest is jobsPerPod"},

@@ -16,7 +16,7 @@ import (
 )
 
 // Builtin holds the job systems that busyhold serves.
-var Builtin = NewRegistry(sidekiqSystem, rabbitMQSystem)
+var Builtin = NewRegistry(sidekiqSystem, rabbitMQSystem, celerySystem)
 
 // A System is all that busyhold knows about a job system.
 type System struct {

@@ -18,13 +18,15 @@ var rabbitMQSystem = System{
 		JobsPerPod: 1, Keys: rabbitMQKeys, ReadKeys: readRabbitMQKeys,
 	},
 	ReportDelay: 12 * time.Second,
-	Open: func(c trigger.Connection, d Dialer) scalers.Source {
-		a := c.Address.(rabbit.Address)
-		return rabbitmq.New(rabbitmq.Config{
-			ManagementURL: a.ManagementURL, AMQPURL: a.AMQPURL, Vhost: c.Vhost, Username: c.Username, Password: c.Password.Reveal(),
-			TLS: d.TLS, Dial: d.Dial,
-		})
-	},
+	Open:        func(c trigger.Connection, d Dialer) scalers.Source { return rabbitmq.New(rabbitMQConfig(c, d)) },
+}
+
+func rabbitMQConfig(c trigger.Connection, d Dialer) rabbitmq.Config {
+	a := c.Address.(rabbit.Address)
+	return rabbitmq.Config{
+		ManagementURL: a.ManagementURL, AMQPURL: a.AMQPURL, Vhost: c.Vhost, Username: c.Username, Password: c.Password.Reveal(),
+		TLS: d.TLS, Dial: d.Dial,
+	}
 }
 
 var rabbitMQKeys = []trigger.Key{

@@ -24,7 +24,7 @@ var sidekiqSystem = System{
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {
 		a := c.Address.(redis.Address)
 		return sidekiq.New(sidekiq.Config{
-			Addrs: a.Addrs(), DB: a.DB, KeyPrefix: c.KeyPrefix, Username: c.Username, Password: c.Password.Reveal(),
+			Addrs: a.Addrs(), DB: a.DB, KeyPrefix: redisNamespace(c.KeyPrefix), Username: c.Username, Password: c.Password.Reveal(),
 			SentinelMaster: a.SentinelMaster, SentinelUsername: a.SentinelUsername, SentinelPassword: a.SentinelPassword.Reveal(),
 			TLS: d.TLS, Dial: d.Dial,
 		})
@@ -39,6 +39,7 @@ var sidekiqKeys = []trigger.Key{
 }
 
 func readSidekiqKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query) {
+	c.KeyPrefix = redisNamespace(c.KeyPrefix)
 	// Redis cannot tell a misspelt queue from an empty one, so the likely slips are refused.
 	for _, name := range q.Queues {
 		switch {
@@ -55,6 +56,9 @@ func readSidekiqKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query)
 	}
 	q.Lookahead = f.Duration("lookahead", trigger.MaxWindow)
 }
+
+// redisNamespace drops the colon that a prefix may be written with.
+func redisNamespace(keyPrefix string) string { return strings.TrimSuffix(keyPrefix, ":") }
 
 // readListName returns the queue in PREFIX:queue:NAME, and makes any prefix the connection's.
 func readListName(f *trigger.Fields, c *trigger.Connection) string {

@@ -66,7 +66,7 @@ func TestKeysOfOtherSystemsAndTransportsAreRefusedForANewSystem(t *testing.T) {
 	for want, metadata := range map[string]map[string]string{
 		"windUp: applies only to source toy":                                                              {"source": "sidekiq", "url": "redis://store", "windUp": "1"},
 		"lookahead: applies only to source sidekiq":                                                       {"source": "toy", "url": "redis://store", "lookahead": "1"},
-		"vhost: applies only to source rabbitmq or toy":                                                   {"source": "sidekiq", "url": "redis://store", "vhost": "v"},
+		"vhost: applies only to source rabbitmq, celery or toy":                                           {"source": "sidekiq", "url": "redis://store", "vhost": "v"},
 		"vhost: applies only to RabbitMQ, and the broker is Redis":                                        {"source": "toy", "url": "redis://store", "vhost": "v"},
 		"url: must start with redis://, rediss://, amqp://, amqps://, http:// or https:// for source toy": {"source": "toy", "url": "sqs://"},
 	} {
@@ -81,8 +81,8 @@ func TestOneEntryIsEnoughToDocumentANewSystem(t *testing.T) {
 	for _, want := range []string{
 		"| `toy` | `redis://`, `rediss://`, `amqp://`, `amqps://`, `http://` or `https://` | `toys` | 3 |",
 		"| `windUp` | Toy | How long a toy takes to start. | `7s` |",
-		"| `keyPrefix` † | Sidekiq, Toy |",
-		"`sidekiq`, `rabbitmq` or `toy`.",
+		"| `keyPrefix` † | Sidekiq, Celery, Toy |",
+		"`sidekiq`, `rabbitmq`, `celery` or `toy`.",
 	} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the reference lacks %s", want)

@@ -17,6 +17,9 @@ type Answer struct {
 	Replicas int
 	Reason   Reason
 
+	// Snapshot is the trigger's, less any workers that a brokerwide one has of other workloads.
+	Snapshot *scalers.Snapshot
+
 	Waiting, Due, Running int
 	// Unreported is why work may be running that those counts lack.
 	Unreported Doubt
@@ -38,7 +41,7 @@ type Answer struct {
 
 	// OldestWait is how long the longest-waiting job has waited.
 	OldestWait time.Duration
-	// Warnings say which of longestJob and maxWait is not being met, and why.
+	// Warnings say which promise is not being kept, and why.
 	Warnings []Warning
 
 	protectsPods bool
@@ -49,6 +52,7 @@ type Answer struct {
 	where                       string
 	limited                     string
 	fullPods, hoarded, orphaned int
+	held                        int
 	wait                        waitPlan
 	podStart                    time.Duration
 }
@@ -64,6 +68,7 @@ const (
 	Demand          Reason = "Demand"
 	Scheduled       Reason = "Scheduled"
 	Orphaned        Reason = "Orphaned"
+	Held            Reason = "Held"
 	Prefetched      Reason = "Prefetched"
 	Limited         Reason = "Limited"
 	PodsFull        Reason = "PodsFull"
@@ -90,6 +95,7 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 	w, k := &from.work, &from.risk
 	a := Answer{
 		Value: from.demand.value, Reason: from.demand.reason,
+		Snapshot: r.snapshot, held: w.held,
 		Waiting: w.waiting, Due: w.due, Running: w.running, Unreported: k.unreported,
 		Needed:   from.demand.pods,
 		settings: r.settings, staying: s.staying, where: k.silence.where,
@@ -102,7 +108,8 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 	keepsPods := a.Mode != trigger.LeastBusy
 	// A pod can be busy with a job from a queue that the trigger does not list.
 	working := w.running > 0 || k.unreported.exists() || (k.busy && keepsPods)
-	a.Active = working || r.snapshot.Wake || w.orphaned > 0 || float64(w.waiting+w.due) > r.settings.ActivationJobs
+	needsWorker := r.snapshot.Wake || w.orphaned > 0 || w.held > 0
+	a.Active = working || needsWorker || float64(w.waiting+w.due) > r.settings.ActivationJobs
 
 	if working && keepsPods {
 		a.protectsPods = k.mayBeBusy
@@ -159,6 +166,8 @@ func (a *Answer) reasonWithoutValue(k *risk, snapshot *scalers.Snapshot) Reason 
 		return Limited
 	case a.Active && !k.unreported.exists() && a.Due > 0:
 		return Scheduled
+	case a.held > 0 && !k.unreported.exists():
+		return Held
 	case a.Active:
 		return k.reasonForDoubt()
 	case a.Waiting+a.Due > 0:

@@ -16,6 +16,8 @@ type work struct {
 	inQueues int
 	// upcoming is the part of due that needs no slot yet, and orphaned are jobs that a dead worker left behind.
 	upcoming, orphaned int
+	// held jobs are with workers that may not have started them, and presumed ones may be running on silent workers.
+	held, presumed int
 	// hoarded is the part of running that consumers have prefetched while others have nothing to do.
 	hoarded int
 	// The workers that take new jobs have so many slots, and hold so many jobs from any queue.
@@ -87,7 +89,11 @@ func attribute(r reading, last *work) work {
 			w.backloggedQueues += min(1, q.Waiting)
 			w.upcoming += q.Upcoming
 			w.orphaned += q.Orphaned
+			w.held += q.Held
 		}
+	}
+	for _, silent := range snapshot.SilentWorkers {
+		w.presumed += silent.Jobs
 	}
 
 	w.owners = matchWorkers(snapshot.Workers, t.Pods)

@@ -12,13 +12,7 @@ func matchWorkers(workers []scalers.Worker, pods []Pod) []owner {
 	if len(workers) == 0 {
 		return nil
 	}
-	index := podIndex{pods: pods, byAddress: make(map[string]owner, 2*len(pods))}
-	for i := range pods {
-		index.add(pods[i].Hostname, owner(i))
-		for _, ip := range pods[i].IPs {
-			index.add(ip, owner(i))
-		}
-	}
+	index := indexPods(pods)
 	owners := make([]owner, len(workers))
 	for i := range workers {
 		owners[i] = index.find(&workers[i])
@@ -29,6 +23,17 @@ func matchWorkers(workers []scalers.Worker, pods []Pod) []owner {
 type podIndex struct {
 	pods      []Pod
 	byAddress map[string]owner // by hostname and by IP
+}
+
+func indexPods(pods []Pod) podIndex {
+	index := podIndex{pods: pods, byAddress: make(map[string]owner, 2*len(pods))}
+	for i := range pods {
+		index.add(pods[i].Hostname, owner(i))
+		for _, ip := range pods[i].IPs {
+			index.add(ip, owner(i))
+		}
+	}
+	return index
 }
 
 // add lets a live pod take over the address of a terminating one. An address

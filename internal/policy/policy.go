@@ -3,6 +3,7 @@
 //
 // [Decide] runs these stages, each in the file of its name:
 //
+//	narrow     which workers are the workload's, if the broker lists them all
 //	attribute  which pod has which worker, and which jobs are the workload's
 //	classify   whether each pod is busy, idle or in doubt
 //	size       how many pods there are to hold
@@ -97,6 +98,7 @@ type assessment struct {
 	// settings is nil if the trigger has no snapshot. The rest is then from its last one.
 	settings *trigger.Settings
 
+	own     narrowing
 	work    work
 	risk    risk
 	size    size
@@ -137,7 +139,9 @@ func Decide(in Input) Plan {
 	selection := scaleIn(&in, triggers, plan.Pods)
 	for i := range triggers {
 		if a := &triggers[i]; a.settings != nil {
-			plan.Answers[i], a.told = answer(in.reading(in.Triggers[i]), a, selection)
+			r := in.reading(in.Triggers[i])
+			r.snapshot = a.own.snapshot
+			plan.Answers[i], a.told = answer(r, a, selection)
 		}
 	}
 	markKept(&in.Target, plan.Pods, plan.Answers, selection)
@@ -156,6 +160,8 @@ func assess(in *Input, t Trigger) assessment {
 	}
 	r := in.reading(t)
 	a := assessment{id: t.ID, settings: t.Settings, told: last.told}
+	a.own = narrow(r, &last.own)
+	r.snapshot = a.own.snapshot
 	a.work = attribute(r, &last.work)
 	a.risk = classify(r, &a.work, last)
 	a.size = countPods(r, &a.work, &a.risk, &last.size, last.demand.pods, in.podsOfOthers(t.ID))

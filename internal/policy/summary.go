@@ -34,6 +34,8 @@ func (a Answer) cause() string {
 		return a.jobs() + ", for which a worker has to be running"
 	case Orphaned:
 		return fmt.Sprintf("a worker died holding %s, which only a new one recovers", prose.Count(a.orphaned, "job"))
+	case Held:
+		return fmt.Sprintf("workers hold %s, and one has to be running to start them", prose.Count(a.held, "job"))
 	case Prefetched:
 		return fmt.Sprintf("%s, but %d of those are prefetched while other consumers are idle, and cannot go to a new pod", a.jobs(), a.hoarded)
 	case Limited:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // A Warning is a promise of the settings that is not being kept.
@@ -19,9 +20,11 @@ type WarningReason string
 
 // The kinds of warning.
 const (
-	GraceTooShort WarningReason = "GraceTooShort"
-	JobOverran    WarningReason = "JobOverran"
-	WaitTooLong   WarningReason = "WaitTooLong"
+	GraceTooShort   WarningReason = "GraceTooShort"
+	JobOverran      WarningReason = "JobOverran"
+	WaitTooLong     WarningReason = "WaitTooLong"
+	WorkerSilent    WarningReason = "WorkerSilent"
+	WorkersUntraced WarningReason = "WorkersUntraced"
 )
 
 func warnings(r reading, a *assessment) (all []Warning) {
@@ -36,6 +39,21 @@ func warnings(r reading, a *assessment) (all []Warning) {
 	}
 	if a.demand.late != "" {
 		all = append(all, Warning{WaitTooLong, "maxWait cannot be met: " + prose.Sentence(a.demand.late)})
+	}
+	if r.snapshot.Brokerwide != nil {
+		all = append(all, brokerwideWarnings(r.snapshot, &a.risk.silence)...)
+	}
+	return all
+}
+
+// brokerwideWarnings say what to change where workers are known only by their own reports.
+func brokerwideWarnings(snapshot *scalers.Snapshot, s *silence) (all []Warning) {
+	if s.cause != "" {
+		all = append(all, Warning{WorkerSilent, fmt.Sprintf(
+			"No worker is heard on %s, so it counts as busy. %s", s.where, snapshot.Brokerwide.SilenceAdvice)})
+	}
+	if snapshot.Untraced != "" {
+		all = append(all, Warning{WorkersUntraced, "Jobs cannot be traced to pods: " + prose.Sentence(snapshot.Untraced)})
 	}
 	return all
 }

@@ -159,9 +159,9 @@ func (f *Fields) besideNamedConnection() Connection {
 	return Connection{KeyPrefix: f.KeyPrefix(), Vhost: f.Vhost("vhost", f.Text("vhost"))}
 }
 
-// KeyPrefix reads keyPrefix, without the colon that may end it.
+// KeyPrefix reads keyPrefix.
 func (f *Fields) KeyPrefix() string {
-	return f.CheckName("keyPrefix", strings.TrimSuffix(f.Text("keyPrefix"), ":"))
+	return f.CheckName("keyPrefix", f.Text("keyPrefix"))
 }
 
 // Vhost checks a vhost that was given under the named key.

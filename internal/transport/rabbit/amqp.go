@@ -40,6 +40,7 @@ func connect(ctx context.Context, cfg Config) (*session, error) {
 				return nil, err
 			}
 			s.socket = &limitedConn{Conn: socket}
+			s.socket.limit.Store(maxAMQPReply)
 			// The delay leaves time to close the connection properly, which spares the broker's log a warning.
 			s.release = context.AfterFunc(ctx, func() { time.AfterFunc(probeInterval, s.closeSocket) })
 			// The library lifts this deadline once the handshake is done.
@@ -103,15 +104,15 @@ func (s *session) close() {
 	s.closeSocket()
 }
 
-// A limitedConn fails once it has received maxAMQPReply bytes since the last
-// declare, because the library would keep a string of up to 2 GiB.
+// A limitedConn fails once it has received its limit of bytes since the count
+// was reset, because the library would keep a string of up to 2 GiB.
 type limitedConn struct {
 	net.Conn
-	received atomic.Int64
+	received, limit atomic.Int64
 }
 
 func (c *limitedConn) Read(p []byte) (int, error) {
-	if c.received.Load() > maxAMQPReply {
+	if c.received.Load() > c.limit.Load() {
 		return 0, errors.New("the AMQP reply is too long")
 	}
 	n, err := c.Conn.Read(p)

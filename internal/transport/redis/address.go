@@ -20,7 +20,7 @@ var Transport = &trigger.Transport{
 		{Name: "sentinelMaster", Connection: true, Doc: "The name of the master. With it, the hosts in `url` are Sentinels."},
 		{Name: "sentinelUsername", Connection: true, Doc: "The user on the Sentinels."},
 		{Name: "sentinelPassword", Connection: true, Holds: trigger.Password, Doc: "The password on the Sentinels."},
-		{Name: "keyPrefix", Connection: true, Doc: "The redis-namespace of Sidekiq 6."},
+		{Name: "keyPrefix", Connection: true, Doc: "The redis-namespace of Sidekiq 6, or Celery's `global_keyprefix` exactly as it is written."},
 		{Name: "address", Section: trigger.KEDAKeys, Connection: true, Doc: "`host:port` in place of `url`, or a list of Sentinels. Setting `brokerCA`, `brokerCert` or `brokerInsecure` turns TLS on."},
 		{Name: "addresses", Section: trigger.KEDAKeys, SameAs: "address", Connection: true},
 		{Name: "hosts", Section: trigger.KEDAKeys, SameAs: "host", Connection: true},

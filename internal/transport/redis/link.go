@@ -1,6 +1,6 @@
 // Package redis reads from a Redis server, whatever job system keeps its keys
 // there. It dials, follows Sentinel, bounds replies, checks that the server is
-// current, and watches keys for changes.
+// current, watches keys for changes, and subscribes to channels.
 package redis
 
 import (
@@ -34,21 +34,30 @@ type Link struct {
 // Dial returns a link to the server, or to the master that a Sentinel names.
 // It connects to the server on first use. now is the clock.
 func Dial(ctx context.Context, c Config, now func() time.Time) (*Link, error) {
-	if len(c.Addrs) == 0 {
-		return nil, errors.New("no address of Redis was given")
+	addr, sentinel, err := c.locate(ctx)
+	if err != nil {
+		return nil, err
 	}
-	l, addr := &Link{now: now}, c.Addrs[0]
-	if c.SentinelMaster != "" {
-		var err error
-		if l.sentinel, err = findMaster(ctx, c); err != nil {
-			return nil, err
-		}
-		addr = l.sentinel.master
-	}
+	l := &Link{now: now, sentinel: sentinel}
 	l.client = goredis.NewClient(c.options(addr, &l.limits))
 	l.conn = l.client.Conn()
 	l.watcher = watcher{client: l.client, now: now, watches: map[string]*Watch{}, failure: errors.New("it has not been sent yet")}
 	return l, nil
+}
+
+// locate returns the server's address, and the Sentinel that named it, if any.
+func (c Config) locate(ctx context.Context) (string, *sentinel, error) {
+	if len(c.Addrs) == 0 {
+		return "", nil, errors.New("no address of Redis was given")
+	}
+	if c.SentinelMaster == "" {
+		return c.Addrs[0], nil, nil
+	}
+	s, err := findMaster(ctx, c)
+	if err != nil {
+		return "", nil, err
+	}
+	return s.master, s, nil
 }
 
 // Close closes every connection.

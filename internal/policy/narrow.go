@@ -1,0 +1,180 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// idleLasts is how long a worker must start nothing while jobs wait to count as
+// leaving them alone. It allows for late counts, and a worker that has only just begun.
+const idleLasts = 15 * time.Second
+
+// A narrowing is a snapshot that is about one workload. The later stages see
+// no other, so that they need not know that some brokers list every worker.
+type narrowing struct {
+	snapshot *scalers.Snapshot
+
+	// progress holds each worker's count of jobs begun, by ID, and when that last rose.
+	progress map[string]sample[int]
+	// taken is each queue's share of the jobs that the workers have begun, and waitingSince when jobs began to wait.
+	taken        map[string]float64
+	waitingSince time.Time
+}
+
+// narrow keeps the workers of a brokerwide snapshot that are on the target's
+// pods, or all if those cannot be seen, and counts the queues' jobs from them.
+func narrow(r reading, last *narrowing) narrowing {
+	all := r.snapshot
+	if all.Brokerwide == nil {
+		return narrowing{snapshot: all}
+	}
+	own := *all
+	own.Queues = slices.Clone(all.Queues)
+	if r.target.known() {
+		keepWorkersOnPods(&own, r.target)
+	} else {
+		own.Workers, own.SilentWorkers = slices.Clone(all.Workers), slices.Clone(all.SilentWorkers)
+	}
+	if unheardAt := all.Brokerwide.UnheardAt; r.now.Sub(unheardAt) < cmp.Or(r.settings.ProtectUntil, longestSilence) {
+		own.Unsure, own.UnsureSince = true, time.Time{}
+	}
+
+	n := narrowing{snapshot: &own}
+	if slices.ContainsFunc(own.Queues, hasWaiting) {
+		n.waitingSince = cmp.Or(last.waitingSince, r.now)
+	}
+	for i := range own.Workers {
+		n.relateToQueues(&own.Workers[i])
+	}
+	for i := range own.SilentWorkers {
+		n.relateSilentToQueues(&own.SilentWorkers[i])
+	}
+	n.shareOut(n.countWorkers(last, r.now), last)
+	return n
+}
+
+func hasWaiting(q scalers.Queue) bool { return q.Waiting > 0 }
+
+// keepWorkersOnPods takes a worker on no pod for another workload's. If it is
+// ours under another name, its pod shows no worker, and is kept for that.
+func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
+	workers, silent := s.Workers, s.SilentWorkers
+	s.Workers, s.SilentWorkers, s.Untraced = nil, nil, ""
+	if t.Replicas == 0 && len(t.Pods) == 0 {
+		return
+	}
+	index, lacksPods := indexPods(t.Pods), t.lacksPods()
+	for i := range workers {
+		if index.find(&workers[i]).isPod() {
+			s.Workers = append(s.Workers, workers[i])
+		} else if lacksPods && len(workers[i].Jobs) > 0 {
+			// It may be on one of the pods that cannot be found.
+			s.Unsure = s.Unsure || mayBeFromQueues(workers[i].Jobs[0], s.Brokerwide)
+		}
+	}
+	for _, worker := range silent {
+		if o := index.find(&scalers.Worker{Host: worker.Host}); o.isPod() && o.counts(t) {
+			worker.Host = cmp.Or(t.Pods[o].Hostname, worker.Host)
+			s.SilentWorkers = append(s.SilentWorkers, worker)
+		}
+	}
+}
+
+func mayBeFromQueues(job scalers.Job, b *scalers.Brokerwide) bool {
+	return !job.Earliest.After(b.OpenAt)
+}
+
+// relateToQueues says which of a worker's jobs may be from the queues, and whether it may have another.
+func (n *narrowing) relateToQueues(w *scalers.Worker) {
+	b := n.snapshot.Brokerwide
+	w.Jobs = slices.Clone(w.Jobs)
+	for i := range w.Jobs {
+		w.Jobs[i].Selected = mayBeFromQueues(w.Jobs[i], b)
+	}
+	mayHaveTaken := b.TakenAt.After(w.ReportedAt) || (w.Unsure && b.OpenAt.After(w.ReportedAt))
+	w.Unsure, w.UnsureSince = w.Listening && mayHaveTaken, w.ReportedAt
+	// While jobs wait, a worker runs as many as it can.
+	if !n.waitingSince.IsZero() {
+		w.Slots, _ = jobsOf(w)
+	}
+}
+
+// relateSilentToQueues presumes a job where one may have been taken, since that is what silences some workers.
+func (n *narrowing) relateSilentToQueues(w *scalers.SilentWorker) {
+	if n.snapshot.Brokerwide.OpenAt.After(w.Since) {
+		w.MayHoldJob, w.Jobs = true, max(1, w.Jobs)
+	}
+}
+
+// workerTotals are what the workers do about all of the queues together.
+type workerTotals struct {
+	running, newlyBegun int
+	full, idle          int
+}
+
+func (n *narrowing) countWorkers(last *narrowing, now time.Time) (totals workerTotals) {
+	for i := range n.snapshot.Workers {
+		w := &n.snapshot.Workers[i]
+		if w.SignedOff {
+			continue
+		}
+		all, selected := jobsOf(w)
+		totals.running += selected
+
+		progress, known := last.progress[w.ID]
+		if known {
+			totals.newlyBegun += max(0, w.Begun-progress.value)
+		}
+		if !known || all > 0 || w.Begun != progress.value {
+			progress = sample[int]{now, w.Begun}
+		}
+		n.progress = put(n.progress, w.ID, progress)
+
+		switch {
+		case all > 0:
+			totals.full++
+		case min(now.Sub(progress.at), now.Sub(n.waitingSince)) >= idleLasts:
+			totals.idle++
+		}
+	}
+	for _, w := range n.snapshot.SilentWorkers {
+		if progress, known := last.progress[w.ID]; known {
+			n.progress = put(n.progress, w.ID, progress)
+		}
+	}
+	return totals
+}
+
+// shareOut spreads the totals evenly over the queues that show work, as workers take from them in turn.
+func (n *narrowing) shareOut(totals workerTotals, last *narrowing) {
+	queues := n.snapshot.Queues
+	hasHeld := func(q scalers.Queue) bool { return q.Held > 0 }
+	showsWork := func(scalers.Queue) bool { return true }
+	if !n.waitingSince.IsZero() {
+		showsWork = hasWaiting
+	} else if slices.ContainsFunc(queues, hasHeld) {
+		showsWork = hasHeld
+	}
+	var sharing []*scalers.Queue
+	for i := range queues {
+		if showsWork(queues[i]) {
+			sharing = append(sharing, &queues[i])
+		}
+	}
+
+	for i, q := range sharing {
+		q.Running = (totals.running + len(sharing) - 1 - i) / len(sharing)
+		if q.Waiting == 0 {
+			continue
+		}
+		n.taken = put(n.taken, q.Name, last.taken[q.Name]+float64(totals.newlyBegun)/float64(len(sharing)))
+		q.Taken, q.Takers.Full = int(n.taken[q.Name]), totals.full
+		// A worker that holds jobs and starts none is under a limit of its own, so more pods do help.
+		if q.Held == 0 {
+			q.Takers.Idle = totals.idle
+		}
+	}
+}
