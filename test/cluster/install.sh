@@ -7,7 +7,7 @@ tools=$1
 kubernetes=1.34.3
 keda=v2.21.0
 host_packages=(containerd runc containernetworking-plugins iproute2 kmod nftables openssl buildah)
-worker_packages=(base-files dash coreutils sed grep mawk hostname ruby-sidekiq redis-server rabbitmq-server python3-pika python3-celery)
+worker_packages=(base-files dash coreutils sed grep mawk hostname ruby-sidekiq redis-server rabbitmq-server python3-pika python3-celery python3-redis)
 
 # once NAME WHAT MAKE runs MAKE in a fresh folder NAME, unless that holds WHAT already.
 once() {
