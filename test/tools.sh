@@ -2,7 +2,7 @@
 # Fetches the programs that the tests and checks run, from Debian, conda-forge and Go's module proxy.
 # Everything goes into one cache folder: nothing needs root, and no service starts.
 #
-#   tools.sh test    Redis, RabbitMQ 3.10 and 4.2, Sidekiq 6, 7 and 8, grpcurl, helm, promtool, apidiff
+#   tools.sh test    Redis, RabbitMQ 3.10 and 4.2, Sidekiq 6, 7 and 8, Celery 5.2 and 5.6, grpcurl, helm, promtool, apidiff
 #   tools.sh lint    golangci-lint, buf
 #   tools.sh NAME    one of them, such as buf or sidekiq-8
 #   tools.sh path    print the folder
@@ -25,15 +25,15 @@ wanted() {
   rm -rf "${tools:?}/$1"
 }
 
-# conda NAME PACKAGE [COMMAND...]
+# conda NAME 'PACKAGE...' [COMMAND...]
 conda() {
-  local name=$1 package=$2 command
-  local what="conda-forge's $package"
+  local name=$1 what="conda-forge's $2" packages command
+  read -ra packages <<<"$2"
   shift 2
   wanted "$name" "$what" || return 0
   command -v micromamba >/dev/null ||
-    fail "micromamba is needed to fetch $package. It is one static binary: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
-  micromamba create --yes --quiet --prefix "$tools/$name" --override-channels --channel conda-forge "$package"
+    fail "micromamba is needed to fetch $name. It is one static binary: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+  micromamba create --yes --quiet --prefix "$tools/$name" --override-channels --channel conda-forge "${packages[@]}"
   for command; do
     ln -sf "../$name/bin/$command" "$tools/bin/"
   done
@@ -109,6 +109,19 @@ EOF
   bin/sidekiq --version | grep -q "^Sidekiq ${PWD##*-}\." || fail "$PWD holds another major version of Sidekiq, or one that does not start"
 }
 
+# Writes bin/celery, which runs this folder's Celery, and compiles it so that workers start sooner.
+arrange_celery() {
+  local python=$tools/python/bin/python libs=$PWD/usr/lib/python3/dist-packages
+  "$python" -m compileall -qq "$libs"
+  mkdir bin
+  cat >bin/celery <<EOF
+#!/bin/sh
+PYTHONPATH='$libs' exec '$python' -s -m celery "\$@"
+EOF
+  chmod +x bin/celery
+  bin/celery --version | grep -q "^${PWD##*-}\." || fail "$PWD holds another version of Celery, or one that does not start"
+}
+
 # conda-forge's Prometheus comes without promtool.
 arrange_promtool() {
   ln -s usr/bin bin
@@ -125,7 +138,7 @@ fetch() {
   local name
   for name; do
     case $name in
-    test) fetch redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} grpcurl helm promtool apidiff ;;
+    test) fetch redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-{5.2,5.6} grpcurl helm promtool apidiff ;;
     lint) fetch buf golangci-lint ;;
     redis) conda redis redis-server=8.8 redis-{server,sentinel,cli} ;;
     rabbitmq-3.10)
@@ -136,6 +149,13 @@ fetch() {
     sidekiq-6) sidekiq 6 bookworm ruby-redis ruby-redis-namespace ;;
     sidekiq-7) sidekiq 7 trixie ruby-redis-client ruby-concurrent ;;
     sidekiq-8) sidekiq 8 sid ruby-redis-client ;;
+    celery-5.2)
+      conda python python=3.11
+      debian celery-5.2 bookworm arrange_celery python3-{celery,amqp,billiard,kombu,vine,dateutil,tz,six,pkg-resources} \
+        python3-{click,click-didyoumean,click-plugins,click-repl,prompt-toolkit,wcwidth} \
+        python3-{redis,async-timeout,deprecated,wrapt,packaging}
+      ;;
+    celery-5.6) conda celery-5.6 'celery=5.6 redis-py=6 python=3.13' ;;
     grpcurl) conda grpcurl grpcurl=1.9 grpcurl ;;
     helm) conda helm kubernetes-helm=4.2 helm ;;
     promtool) debian promtool bookworm arrange_promtool prometheus ;;
