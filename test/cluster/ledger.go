@@ -34,6 +34,7 @@ type Job struct {
 	// Takes is how long it runs. If zero, it runs until [Workload.Release].
 	Takes time.Duration
 	// Due puts a Sidekiq job in the schedule, or with Retry among the retries.
+	// It is a Celery task's ETA.
 	Due   time.Time
 	Retry bool
 }

@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"crypto/rand"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -76,13 +74,9 @@ func (q *rabbitQueue) kedaTrigger(jobsPerPod string) (string, Metadata) {
 func (q *rabbitQueue) push(job Job) {
 	tb := q.ns.tb
 	tb.Helper()
-	if !job.Due.IsZero() {
-		tb.Fatal("RabbitMQ has no scheduled jobs")
-	}
-	body, err := json.Marshal([]any{job.arguments(), object{}, object{}})
+	headers, body, err := job.celeryMessage()
 	must(tb, err)
 	must(tb, q.channel.PublishWithContext(tb.Context(), "", q.name, false, false, amqp.Publishing{
-		Headers:     amqp.Table{"task": "job", "id": rand.Text()},
-		ContentType: "application/json", ContentEncoding: "utf-8", Body: body,
+		Headers: amqp.Table(headers), ContentType: "application/json", ContentEncoding: "utf-8", Body: body,
 	}))
 }

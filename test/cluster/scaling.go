@@ -73,12 +73,8 @@ func (w *Workload) trigger(s Scaling) object {
 		if w.scaler = s.Release; w.scaler == nil {
 			w.scaler = SharedRelease(w.tb)
 		}
-		source := "rabbitmq"
-		if w.spec.Worker == Sidekiq {
-			source = "sidekiq"
-		}
 		kind, metadata = "external-push", Metadata{
-			"scalerAddress": w.scaler.Address(), "source": source, "urlFromEnv": "BROKER_URL", "queues": w.Name, "jobsPerPod": jobsPerPod,
+			"scalerAddress": w.scaler.Address(), "source": w.spec.Worker.source(), "urlFromEnv": "BROKER_URL", "queues": w.Name, "jobsPerPod": jobsPerPod,
 		}
 	}
 	maps.Copy(metadata, s.Metadata)

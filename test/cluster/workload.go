@@ -21,8 +21,24 @@ type Worker string
 const (
 	Sidekiq  Worker = "sidekiq"
 	RabbitMQ Worker = "rabbitmq" // a plain consumer, with a warm shutdown
-	Celery   Worker = "celery"   // on RabbitMQ, with the settings of examples/celery
+	Celery   Worker = "celery"   // on RabbitMQ, with the late acks of examples/celery/celeryconfig.py
+
+	// These two have every default, so each acks a task before it runs, and prefetches four for each slot.
+	CeleryOnRedis    Worker = "celery-redis"
+	CeleryOnRabbitMQ Worker = "celery-rabbitmq"
 )
+
+// source returns the source of the worker's trigger.
+func (w Worker) source() string {
+	switch w {
+	case Sidekiq:
+		return "sidekiq"
+	case CeleryOnRedis, CeleryOnRabbitMQ:
+		return "celery"
+	default:
+		return "rabbitmq"
+	}
+}
 
 // ShortGrace is the default grace period.
 const ShortGrace = 4 * time.Second
@@ -71,9 +87,12 @@ func (n *Namespace) Deploy(spec Spec) *Workload {
 	spec.Concurrency = cmp.Or(spec.Concurrency, 1)
 	spec.Grace = cmp.Or(spec.Grace, ShortGrace)
 	w := &Workload{Name: spec.Name, tb: n.tb, ns: n, spec: spec, ledger: sharedLedger(n.tb)}
-	if spec.Worker == Sidekiq {
+	switch spec.Worker {
+	case Sidekiq:
 		w.queue = sidekiqQueue{n.Redis(), w.Name}
-	} else {
+	case CeleryOnRedis:
+		w.queue = celeryList{n.Redis(), w.Name}
+	default:
 		w.queue = n.declareRabbitQueue(w.Name)
 	}
 	root := testbed.Root(n.tb)
@@ -123,10 +142,16 @@ func (w *Workload) create() error {
 func (w *Workload) podSpec() corev1.PodSpec {
 	grace := int(w.spec.Grace.Seconds())
 	concurrency := strconv.Itoa(w.spec.Concurrency)
+	celery := func(app string) []string {
+		return []string{"python3", "-m", "celery", "--app", app, "worker", "--queues", w.Name, "--concurrency", concurrency}
+	}
 	commands := map[Worker][]string{
 		Sidekiq:  {"sidekiq", "-r", "/app/sidekiq.rb", "-e", "production", "-q", w.Name, "-c", concurrency, "-t", strconv.Itoa(grace - 2)},
 		RabbitMQ: {"python3", "consumer.py"},
-		Celery:   {"python3", "-m", "celery", "--app", "tasks", "worker", "--queues", w.Name, "--concurrency", concurrency},
+		Celery:   celery("tasks"),
+
+		CeleryOnRedis:    celery("default_tasks"),
+		CeleryOnRabbitMQ: celery("default_tasks"),
 	}
 	return corev1.PodSpec{
 		TerminationGracePeriodSeconds: new(int64(grace)),
