@@ -27,7 +27,7 @@ type JobOptions struct {
 	Fails bool
 }
 
-// A Job is a pushed Sidekiq job, known from the records that workers keep of it.
+// A Job is a pushed Sidekiq job or Celery task, known from the records that workers keep of it.
 type Job struct {
 	tb   testing.TB
 	path string
