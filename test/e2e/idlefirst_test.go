@@ -24,15 +24,20 @@ func TestIdlePodsGoWhileLongJobsStillRun(t *testing.T) {
 		finish(w, long[0])
 		awaitOnly(t, ns, w, long[1])
 
-		// Luck could have spared the busy pods; only marks made beforehand rule that out.
-		for _, attempt := range append(others, long[0]) {
-			pod := w.History().Pod(attempt.Pod)
-			if cost, err := strconv.Atoi(pod.Annotations[deletionCost]); err != nil || cost >= 0 {
-				t.Errorf("%s was removed without a negative deletion cost: %v", pod.Name, pod.Annotations)
-			}
-		}
+		requireMarkedIdle(t, w, append(others, long[0])...)
 		finishAndSleep(t, w, long[1])
 	}, cluster.Sidekiq, cluster.RabbitMQ)
+}
+
+// requireMarkedIdle rules out that luck spared the busy pods: the attempts' pods were marked before they went.
+func requireMarkedIdle(t *testing.T, w *cluster.Workload, attempts ...cluster.Attempt) {
+	t.Helper()
+	for _, attempt := range attempts {
+		pod := w.History().Pod(attempt.Pod)
+		if cost, err := strconv.Atoi(pod.Annotations[deletionCost]); err != nil || cost >= 0 {
+			t.Errorf("%s was removed without a negative deletion cost: %v", pod.Name, pod.Annotations)
+		}
+	}
 }
 
 func TestProtectAfterScalesInAroundALongJobUnderSteadyTraffic(t *testing.T) {
