@@ -27,9 +27,9 @@ const (
 // first, then the other steps, and then the separator that its manual suggests.
 var prioritySuffixes = func() []string {
 	suffixes := []string{""}
-	for _, separator := range []string{"\x06\x16", ":"} {
+	for _, sep := range []string{separator, ":"} {
 		for _, step := range []int{3, 6, 9, 1, 2, 4, 5, 7, 8} {
-			suffixes = append(suffixes, separator+strconv.Itoa(step))
+			suffixes = append(suffixes, sep+strconv.Itoa(step))
 		}
 	}
 	return suffixes

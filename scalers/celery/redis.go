@@ -44,6 +44,7 @@ type redisBroker struct {
 	link    *redis.Link // nil until the first read, and after a failed one
 	lists   map[string]*queueLists
 	unacked *unacked
+	router  router
 	history queueHistory
 }
 
@@ -54,7 +55,7 @@ func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
 			SentinelMaster: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
 			TLS: c.TLS, Dial: c.Dial,
 		},
-		prefix: c.KeyPrefix, now: now, lists: map[string]*queueLists{}, history: queueHistory{},
+		prefix: c.KeyPrefix, now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
 	}
 }
 
@@ -106,15 +107,19 @@ func (b *redisBroker) read(ctx context.Context, queries []scalers.Query) ([]read
 	}
 
 	now := b.now()
+	held, err := b.router.countByQueue(ctx, b.link, b.unacked.byRoute, now)
+	if err != nil {
+		return nil, err
+	}
 	b.history.forgetUnused(now)
 	readings := make([]reading, len(queries))
 	for i, query := range queries {
-		readings[i] = b.reading(query, watches[i], now)
+		readings[i] = b.reading(query, watches[i], held, now)
 	}
 	return readings, nil
 }
 
-func (b *redisBroker) reading(query scalers.Query, watch *redis.Watch, now time.Time) (r reading) {
+func (b *redisBroker) reading(query scalers.Query, watch *redis.Watch, held map[string]int, now time.Time) (r reading) {
 	if query.Pattern != nil {
 		r.Err = errPatternOnRedis
 		return r
@@ -125,7 +130,7 @@ func (b *redisBroker) reading(query scalers.Query, watch *redis.Watch, now time.
 		if lists.err != nil {
 			return reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("queue %q: %w", name, lists.err)}}
 		}
-		counts := scalers.Queue{Name: name, Waiting: lists.length, Held: b.unacked.byQueue[name]}
+		counts := scalers.Queue{Name: name, Waiting: lists.length, Held: held[name]}
 		r.Queues = append(r.Queues, counts)
 		r.add(b.history.observe(counts, now).activity)
 		waiting += counts.Waiting

@@ -1,14 +1,11 @@
 package celery
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"io"
 	"maps"
 	"slices"
 	"unique"
@@ -19,19 +16,17 @@ import (
 const (
 	// unackedPage is how many held tasks one read looks at. More are counted over several reads.
 	unackedPage = 1000
-	// Past maxRemembered held tasks, only the first of each queue is, up to maxQueues more.
+	// Past maxRemembered held tasks, only the first of each route is, up to maxQueues more.
 	maxRemembered = 100_000
-	// tailSize is enough of an entry's end for the longest routing key.
-	tailSize = 600
 )
 
-// unacked counts the tasks that workers hold, by queue. Redis has them all in
-// one hash, and an index of their tags. Each is read once, for the name at its end.
+// unacked counts the tasks that workers hold, by route. Redis has them all in
+// one hash, and an index of their tags. Each is read once, for the route at its end.
 type unacked struct {
 	hash, index string
 
-	// byQueue has no zeros. It is complete once the index has been swept to its end.
-	byQueue  map[string]int
+	// byRoute has no zeros. It is complete once the index has been swept to its end.
+	byRoute  map[route]int
 	complete bool
 
 	seed  maphash.Seed
@@ -45,7 +40,7 @@ type unacked struct {
 }
 
 type heldTask struct {
-	queue unique.Handle[string]
+	route unique.Handle[route]
 	// sweep is the last that saw it.
 	sweep int
 }
@@ -53,7 +48,7 @@ type heldTask struct {
 func newUnacked(prefix string) *unacked {
 	return &unacked{
 		hash: prefix + "unacked", index: prefix + "unacked_index",
-		byQueue: map[string]int{}, seed: maphash.MakeSeed(), tasks: map[uint64]heldTask{}, batch: unackedPage,
+		byRoute: map[route]int{}, seed: maphash.MakeSeed(), tasks: map[uint64]heldTask{}, batch: unackedPage,
 	}
 }
 
@@ -86,7 +81,7 @@ func (u *unacked) readPage(ctx context.Context, link *redis.Link) error {
 	for pair := range slices.Chunk(tagsAndScores, 2) {
 		id := maphash.String(u.seed, pair[0])
 		if task, known := u.tasks[id]; known {
-			u.tasks[id] = heldTask{task.queue, u.sweep}
+			u.tasks[id] = heldTask{task.route, u.sweep}
 		} else {
 			u.unread = append(u.unread, pair[0])
 		}
@@ -105,7 +100,7 @@ func (u *unacked) readTasks(ctx context.Context, link *redis.Link) error {
 		return nil
 	case tooLarge:
 		// It would hold up every sweep, so it counts for no queue.
-		u.remember(tags[0], "")
+		u.remember(tags[0], route{})
 	case err != nil || entries.Err() != nil:
 		return cmp.Or(err, entries.Err())
 	case len(entries.Val()) != len(tags):
@@ -114,7 +109,7 @@ func (u *unacked) readTasks(ctx context.Context, link *redis.Link) error {
 		for i, entry := range entries.Val() {
 			// One that has been acknowledged meanwhile is nil.
 			if text, ok := entry.(string); ok {
-				u.remember(tags[i], routingKey(text))
+				u.remember(tags[i], parseRoute(text))
 			}
 		}
 		u.batch = min(2*u.batch, 2*unackedPage)
@@ -123,52 +118,28 @@ func (u *unacked) readTasks(ctx context.Context, link *redis.Link) error {
 	return nil
 }
 
-func (u *unacked) remember(tag, queue string) {
+func (u *unacked) remember(tag string, r route) {
 	room := maxRemembered
-	if u.byQueue[queue] == 0 {
+	if u.byRoute[r] == 0 {
 		room += maxQueues
 	}
 	id := maphash.String(u.seed, tag)
 	if _, known := u.tasks[id]; known || len(u.tasks) >= room {
 		return
 	}
-	u.tasks[id] = heldTask{unique.Make(queue), u.sweep}
-	u.byQueue[queue]++
+	u.tasks[id] = heldTask{unique.Make(r), u.sweep}
+	u.byRoute[r]++
 }
 
 // endSweep forgets the tasks that the sweep did not see.
 func (u *unacked) endSweep() {
 	maps.DeleteFunc(u.tasks, func(_ uint64, task heldTask) bool {
 		if task.sweep != u.sweep {
-			u.byQueue[task.queue.Value()]--
+			u.byRoute[task.route.Value()]--
 		}
 		return task.sweep != u.sweep
 	})
-	maps.DeleteFunc(u.byQueue, func(_ string, count int) bool { return count == 0 })
+	maps.DeleteFunc(u.byRoute, func(_ route, count int) bool { return count == 0 })
 	u.sweep++
 	u.complete = true
-}
-
-// keepTail reads past a task's arguments without keeping them.
-func keepTail(entry io.Reader) []byte {
-	buffer := make([]byte, 4<<10)
-	for filled := 0; ; filled = copy(buffer, buffer[len(buffer)-tailSize:]) {
-		n, err := io.ReadFull(entry, buffer[filled:])
-		if filled += n; err != nil {
-			return buffer[max(0, filled-tailSize):filled]
-		}
-	}
-}
-
-// routingKey reads the end of an entry, which is [message, exchange, routing key] in JSON.
-// The key is the queue's name, unless the task was sent through an exchange that says otherwise.
-func routingKey(entry string) (key string) {
-	tail := bytes.TrimRight([]byte(entry[max(0, len(entry)-tailSize):]), "] ")
-	for start := len(tail) - 2; start > 0; start-- {
-		if opensString := tail[start] == '"' && tail[start-1] != '\\'; opensString {
-			_ = json.Unmarshal(tail[start:], &key) // anything else names no queue
-			break
-		}
-	}
-	return key
 }
