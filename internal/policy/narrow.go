@@ -62,7 +62,7 @@ func hasWaiting(q scalers.Queue) bool { return q.Waiting > 0 }
 // ours under another name, its pod shows no worker, and is kept for that.
 func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 	workers, silent := s.Workers, s.SilentWorkers
-	s.Workers, s.SilentWorkers, s.Untraced = nil, nil, ""
+	s.Workers, s.SilentWorkers, s.Silent, s.Untraced = nil, nil, nil, ""
 	if t.Replicas == 0 && len(t.Pods) == 0 {
 		return
 	}
@@ -78,7 +78,7 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 	for _, worker := range silent {
 		if o := index.find(&scalers.Worker{Host: worker.Host}); o.isPod() && o.counts(t) {
 			worker.Host = cmp.Or(t.Pods[o].Hostname, worker.Host)
-			s.SilentWorkers = append(s.SilentWorkers, worker)
+			s.SilentWorkers, s.Silent = append(s.SilentWorkers, worker), append(s.Silent, worker.Host)
 		}
 	}
 }

@@ -136,7 +136,7 @@ type Trigger struct {
 
 // A Warning says that longestJob or maxWait is not being met, and why.
 type Warning struct {
-	// Reason is [GraceTooShort], JobOverran or WaitTooLong.
+	// Reason is [GraceTooShort], JobOverran, WaitTooLong, WorkerSilent or WorkersUntraced.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }

@@ -110,7 +110,7 @@ func (e *exam) checkWarnings(label string, s triggerStatus) {
 		if w.Reason != status.GraceTooShort {
 			e.add(Finding{
 				ID: targetMissed, Severity: Warning, Problem: label + ": " + w.Message,
-				Consequence: "Jobs run or wait for longer than the trigger allows for.",
+				Consequence: "Jobs or pods stay for longer than the trigger allows for.",
 				Fix:         "busyhold explain shows the jobs and pods behind this.",
 			})
 		}
