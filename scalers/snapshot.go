@@ -11,7 +11,7 @@ type Snapshot struct {
 
 	// Queues are the selected queues, sorted by name.
 	Queues []Queue
-	// MaybeDue estimates this query's share of the due jobs that were too many to read.
+	// MaybeDue counts the jobs that are due, and whose queue could not be read.
 	MaybeDue int
 	// Wake asks for one worker although no job waits.
 	Wake bool
@@ -119,6 +119,8 @@ type Takers struct {
 	// hold some of its jobs. Idle ones have had one in two reports in a row, and
 	// take none of its jobs. One report is not enough, since a worker's first is empty.
 	Full, Partial, Idle int
+	// PartialJobs is how many of the queue's jobs the Partial workers held, by the same reports.
+	PartialJobs int
 	// OnlyOne means that the broker delivers to one worker at a time.
 	OnlyOne bool
 }

@@ -43,6 +43,8 @@ type Query struct {
 	Missing Missing
 	// Ages asks for [Job.Started] even where that is costly to learn.
 	Ages bool
+	// Rates means that the trigger plans by [Queue.Taken], so a failure to measure that is worth reporting.
+	Rates bool
 	// Fresh means that pods are about to be removed on this answer, so a source
 	// that spreads its work over several calls should do this query's share now.
 	Fresh bool

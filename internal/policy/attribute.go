@@ -20,9 +20,9 @@ type work struct {
 	held, presumed int
 	// hoarded is the part of running that consumers have prefetched while others have nothing to do.
 	hoarded int
-	// The workers that take new jobs have so many slots, and hold so many jobs from any queue.
-	listenerSlots, heldByListeners int
-	backloggedQueues               int
+	// listeners are the workers that take new jobs. They have so many slots, and hold so many jobs from any queue.
+	listeners, listenerSlots, heldByListeners int
+	backloggedQueues                          int
 
 	owners []owner   // one for each of the snapshot's workers
 	pods   []podWork // one for each of the target's pods
@@ -173,6 +173,7 @@ func (w *work) countHeld(r reading) {
 			continue
 		}
 		all, selected := jobsOf(worker)
+		w.listeners++
 		w.listenerSlots += worker.Slots
 		w.heldByListeners += all
 		anyIdle = anyIdle || all == 0

@@ -11,8 +11,6 @@ import (
 const (
 	// backlogLasts is how long jobs must wait without a break to show that the pods have no room for them.
 	backlogLasts = 5 * time.Second
-	// limitLasts is how long a queue counts as limited after a worker was last seen to leave its jobs alone.
-	limitLasts = 30 * time.Second
 	// maxFlows bounds the queues of one trigger that are followed. The jobs of any more count plainly.
 	maxFlows = 100
 )
@@ -24,9 +22,9 @@ type backlog struct {
 	// lasting means that some of them have waited for long enough to show that no
 	// worker is about to take them, and confirmed that workers have reported since.
 	lasting, confirmed bool
-	// idleWorkers take none of them, although they have room and others are full.
-	idleWorkers int
-	oldestWait  time.Duration
+	// idlePods take none of them, although they have room and others are full.
+	idlePods   int
+	oldestWait time.Duration
 
 	// limited names a queue whose jobs wait although workers have room, as
 	// behind a rate limiter. limitedPods is how many pods such queues can use.
@@ -52,7 +50,7 @@ func followBacklog(r reading, w *work, current *size, last *backlog) backlog {
 			b.helpable += q.Waiting
 			b.unfollowed += q.Waiting
 		default:
-			b.add(f.follow(q, w.occupancyOf(r, q, current), r.now), q, r.now)
+			b.add(f.follow(q, w.occupancyOf(r, q, current), w.listening.least, r.now), q, w, r.now)
 		}
 	}
 	return b
@@ -66,12 +64,9 @@ func (b *backlog) find(queue string) (flow, bool) {
 	return b.flows[i], true
 }
 
-func (b *backlog) add(f flow, q *scalers.Queue, now time.Time) {
-	f.growth = f.growth.follow(q)
-	if pods, limited := usefulPods(q.Takers); limited {
+func (b *backlog) add(f flow, q *scalers.Queue, w *work, now time.Time) {
+	if pods, limited := f.findLimit(q, w, now); limited {
 		f.limit = sample[int]{now, pods}
-	} else if f.growth.fruitless {
-		f.limit = sample[int]{now, f.growth.workers}
 	}
 	b.flows = append(b.flows, f)
 	b.oldestWait = max(b.oldestWait, now.Sub(f.oldest))
@@ -83,48 +78,8 @@ func (b *backlog) add(f flow, q *scalers.Queue, now time.Time) {
 	if f.hasLasted(now) {
 		b.lasting = true
 		b.confirmed = b.confirmed || q.Takers.Full+q.Takers.Partial > 0
-		b.idleWorkers = max(b.idleWorkers, q.Takers.Idle)
+		b.idlePods = max(b.idlePods, q.Takers.Idle/w.listenersPerPod())
 	}
-}
-
-// usefulPods reports whether something other than slots limits a queue, and if
-// so how many pods get its jobs. Under a limit for each process every worker
-// gets some, so there more pods do help.
-//
-// The count includes idle workers: as long as they stay idle the limit stands,
-// and as soon as it is lifted they show that too.
-func usefulPods(t scalers.Takers) (pods int, limited bool) {
-	if t.OnlyOne {
-		return 1, true
-	}
-	// One idle worker among full ones is more likely broken than limited.
-	enoughIdle := 1
-	if t.Full > 0 {
-		enoughIdle = 2
-	}
-	return t.Full + t.Partial + enoughIdle, t.Idle >= enoughIdle
-}
-
-// A growth tells a limit for each process from one across all of them. Under
-// either, every worker may run a few jobs and have room for more. Only under the
-// first do more workers run more jobs.
-type growth struct {
-	// running is the most jobs that have run at once, and workers how many ran them.
-	workers, running int
-	fruitless        bool
-}
-
-func (g growth) follow(q *scalers.Queue) growth {
-	switch workers := q.Takers.Partial; {
-	case q.Takers.Full > 0:
-		return growth{}
-	case workers == 0:
-	case q.Running > g.running:
-		return growth{workers: workers, running: q.Running}
-	case workers > g.workers:
-		g.fruitless = true
-	}
-	return g
 }
 
 // occupancy is how much of the workers a queue's jobs take up.

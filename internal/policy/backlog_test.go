@@ -115,13 +115,31 @@ func TestLimitThatEveryWorkerSharesIsFoundByAddingPodsOnce(t *testing.T) {
 		for i := range workers {
 			workers[i].Jobs = []scalers.Job{jobs(each)}
 		}
-		return withTakers(snapshot(25, workers...), scalers.Takers{Partial: pods}), target
+		return withTakers(snapshot(25, workers...), scalers.Takers{Partial: pods, PartialJobs: pods * each}), target
 	}
-	for name, tc := range map[string]struct{ each, want int }{"across all processes": {2, 5}, "for each process": {4, 15}} {
+	for name, tc := range map[string]struct{ each, want int }{"across all processes": {2, 6}, "for each process": {4, 15}} {
 		r := newRig(trigger.Settings{ScaleIn: trigger.LeastBusy})
 		snap, target := spread(5, 4)
 		expect(t, name+", at first", r.readFor(time.Minute, snap, target).Replicas, 10)
 		snap, target = spread(10, tc.each)
 		expect(t, name, r.readFor(time.Minute, snap, target).Replicas, tc.want)
 	}
+}
+
+func TestLimitForEachProcessIsNotTakenForASharedOneWhileReportsLag(t *testing.T) {
+	r, ab := newRig(trigger.Settings{}), deployment("a b")
+	r.readFor(time.Minute, withTakers(snapshot(500, worker("a", jobs(2))), scalers.Takers{Partial: 1, PartialJobs: 2}), ab)
+	both := snapshot(500, worker("a", jobs(2)), worker("b", jobs(2)))
+	r.readFor(10*time.Second, withTakers(both, scalers.Takers{Partial: 1, PartialJobs: 2}), ab)
+	expect(t, "replicas", r.readFor(time.Minute, withTakers(both, scalers.Takers{Partial: 2, PartialJobs: 4}), ab).Replicas, 102)
+}
+
+func TestOneStuckPodWithTwoProcessesDoesNotStopScaleOut(t *testing.T) {
+	twin := func(w scalers.Worker) scalers.Worker {
+		w.ID += "-twin"
+		return w
+	}
+	full, stuck := worker("a", jobs(5)), worker("b")
+	snap := withTakers(snapshot(100, full, twin(full), stuck, twin(stuck)), scalers.Takers{Full: 2, Idle: 2})
+	expect(t, "replicas", newRig(trigger.Settings{JobsPerPod: 10}).readFor(time.Minute, snap, deployment("a b")).Replicas, 12)
 }

@@ -107,7 +107,7 @@ func (d *demand) slowDown(r reading, queued, running float64, current *size, las
 // a pod's slots says that a backlog is tolerated.
 func (d *demand) relieveFullPods(r reading, w *work, b *backlog, current *size) {
 	full, slots := w.podsWithoutRoom(r, b.confirmed)
-	full = min(full+b.idleWorkers, current.pods)
+	full = min(full+b.idlePods, current.pods)
 	if full == 0 || r.settings.JobsPerPod > float64(slots) {
 		return
 	}

@@ -30,6 +30,7 @@ type flow struct {
 	// arrivals count the jobs that had come by each time, from the same start as taken.
 	arrivals window[int]
 	growth   growth
+	stall    stall
 	// limit is the pods that the queue could use when it last showed itself limited.
 	limit sample[int]
 }
@@ -39,7 +40,7 @@ func (f flow) hasLasted(now time.Time) bool { return now.Sub(f.since) >= backlog
 func (f flow) isLimited(now time.Time) bool { return now.Sub(f.limit.at) < limitLasts }
 
 // follow takes in a reading in which jobs wait.
-func (f flow) follow(q *scalers.Queue, held occupancy, now time.Time) flow {
+func (f flow) follow(q *scalers.Queue, held occupancy, listeningPods int, now time.Time) flow {
 	arrived := q.Taken + q.Waiting
 	// A count that falls has been started again.
 	continues := f.waiting > 0 && q.Taken >= f.taken
@@ -50,10 +51,14 @@ func (f flow) follow(q *scalers.Queue, held occupancy, now time.Time) flow {
 	} else {
 		f.since, f.arrivals = now, window[int]{{cmp.Or(q.Oldest, now), arrived}}
 	}
+	if !continues || q.Taken > f.taken {
+		f.stall = stall{since: now, pods: listeningPods}
+	}
+	f.stall, f.growth = f.stall.follow(listeningPods, now), f.growth.follow(q.Takers)
 	f.readAt, f.waiting, f.taken, f.held = now, q.Waiting, q.Taken, held
 
 	f.oldest = q.Oldest
-	for arrivedAt := range f.cohorts() {
+	for arrivedAt := range f.byArrival() {
 		f.oldest = cmp.Or(f.oldest, arrivedAt)
 		break
 	}
@@ -77,9 +82,9 @@ func thin(arrivals window[int], taken int, now time.Time) window[int] {
 	return fewer
 }
 
-// cohorts yields times, oldest first, each with how many waiting jobs must be
+// byArrival yields times, oldest first, each with how many waiting jobs must be
 // taken before all that arrived then have started.
-func (f flow) cohorts() iter.Seq2[time.Time, int] {
+func (f flow) byArrival() iter.Seq2[time.Time, int] {
 	return func(yield func(time.Time, int) bool) {
 		arrivedAfter := f.arrivals[0].at
 		for _, s := range f.arrivals {

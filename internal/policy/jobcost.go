@@ -16,17 +16,17 @@ const (
 
 // A jobCost measures how long a job takes up a slot: slot-seconds spent over jobs finished.
 type jobCost struct {
-	usual, recent tally
+	usual, recent fadingSums
 	// slowFor is how long far fewer jobs have been finishing than usual.
 	slowFor time.Duration
 }
 
-// A tally is a pair of sums in which older terms fade.
-type tally struct{ slotSeconds, finished float64 }
+// In fadingSums, older terms count for less.
+type fadingSums struct{ slotSeconds, finished float64 }
 
-func (t tally) add(slots, finished float64, elapsed time.Duration, memorySeconds float64) tally {
+func (t fadingSums) add(slots, finished float64, elapsed time.Duration, memorySeconds float64) fadingSums {
 	fade := math.Exp(-elapsed.Seconds() / memorySeconds)
-	return tally{t.slotSeconds*fade + slots*elapsed.Seconds(), t.finished*fade + finished}
+	return fadingSums{t.slotSeconds*fade + slots*elapsed.Seconds(), t.finished*fade + finished}
 }
 
 func (c jobCost) add(slots, finished float64, elapsed time.Duration) jobCost {

@@ -42,10 +42,9 @@ func planForWait(r reading, w *work, b *backlog, current *size, start *startup) 
 			continue
 		}
 		limit := r.settings.MaxWait.For(f.queue)
-		jobSeconds, measured := f.cost.seconds()
 		need := f.extraSlots(limit, hpaPeriod+start.takes, r.now)
 		sooner := need
-		if measured {
+		if need.jobSeconds > 0 {
 			sooner = f.extraSlots(limit, start.remaining, r.now)
 		}
 		onNewPods, onStartingPods, inUse = onNewPods+need.slots, onStartingPods+sooner.slots, inUse+f.held.slots
@@ -53,11 +52,12 @@ func planForWait(r reading, w *work, b *backlog, current *size, start *startup) 
 		if need.slots > greatestNeed {
 			greatestNeed = need.slots
 			plan.queue, plan.limit, plan.measuring = f.queue, limit, need.measuring
-			plan.jobSeconds, plan.arrivals = jobSeconds, f.lastingArrivals()
+			plan.jobSeconds, plan.arrivals = need.jobSeconds, f.lastingArrivals()
 		}
 	}
 
-	// A worker may be taking jobs before the broker shows it. A pod that takes no more is a replica all the same.
+	// Settled pods are those that are not still starting: they work, or have stopped taking jobs.
+	// Slots in use count too, since a new worker takes jobs before the broker shows the worker.
 	working := int(inUse / perPod)
 	if current.workers.least > 0 || current.workers.incomplete {
 		working = max(working, current.workingPods())
@@ -92,6 +92,7 @@ func (w *work) quietPods(t *Target) (quiet int) {
 
 type slotNeed struct {
 	slots             float64
+	jobSeconds        float64 // zero unless the slots come from a measured rate
 	urgent, measuring bool
 }
 
@@ -99,16 +100,17 @@ type slotNeed struct {
 func (f flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
 	aim := limit * aimPercent / 100
 	jobSeconds, measured := f.cost.seconds()
-	if !measured {
-		if hasTime := now.Sub(f.oldest)+delay < aim; hasTime {
-			return slotNeed{measuring: true}
-		}
+	hasTime := now.Sub(f.oldest)+delay < aim
+	switch {
+	case !measured && hasTime:
+		return slotNeed{measuring: true}
+	case !measured, !hasTime && f.isStuck(limit, now):
 		return slotNeed{slots: float64(f.waiting), urgent: true}
 	}
 
 	takenASecond := f.held.slots / jobSeconds
-	var need slotNeed
-	for arrivedAt, jobs := range f.cohorts() {
+	need := slotNeed{jobSeconds: jobSeconds}
+	for arrivedAt, jobs := range f.byArrival() {
 		// Jobs that are late anyway are not worth any number of pods.
 		left := max(aim-now.Sub(arrivedAt), limit/4)
 		usable := max(left-delay, limit/4)
@@ -119,6 +121,18 @@ func (f flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
 	keepingUp := (f.lastingArrivals() - takenASecond) * jobSeconds
 	need.slots = min(max(need.slots, keepingUp), float64(f.waiting))
 	return need
+}
+
+// isStuck reports whether the jobs in the slots have proved longer than was
+// measured, so that the rate no longer says when a slot will be free.
+func (f flow) isStuck(limit time.Duration, now time.Time) bool {
+	stalled := now.Sub(f.stall.since)
+	if stalled <= countersLag {
+		return false
+	}
+	jobSeconds, _ := f.cost.seconds()
+	isLate := now.Sub(f.oldest) > limit
+	return stalled.Seconds() > jobSeconds || (isLate && stalled > limit/4)
 }
 
 // whyLate says why maxWait is not being met, or is empty if it is.

@@ -152,3 +152,37 @@ func TestMaxWaitDoesNotWaitForAPodThatTakesNoMore(t *testing.T) {
 	d := newRig(trigger.Settings{MaxWait: twoMinutes}).readFor(90*time.Second, snapshot(5, worker("a", jobs(5)), quiet), deployment("a b"))
 	expect(t, "replicas", d.Replicas, 3)
 }
+
+func TestQueueThatNoPodServesIsTriedWithOnePodAndThenLeft(t *testing.T) {
+	r := newRig(trigger.Settings{MaxWait: twoMinutes})
+	pods, most := 1, 1
+	for range 100 {
+		workers, target := fullFleet(pods)
+		for i := range workers {
+			workers[i].Jobs = nil
+		}
+		pods = r.readFor(30*time.Second, snapshot(1, workers...), target).Replicas
+		most = max(most, pods)
+	}
+	expect(t, "at most", most, 2)
+	expect(t, "in the end", pods, 1)
+}
+
+func TestJobBehindSlotsThatTurnOutToHoldLongJobsGetsAPod(t *testing.T) {
+	for name, tc := range map[string]struct {
+		secondsAJob int
+		within      time.Duration
+	}{
+		"in time": {50, 70 * time.Second},
+		"late, if the usual job is longer than the limit": {500, 125 * time.Second},
+	} {
+		r := newRig(trigger.Settings{MaxWait: twoMinutes})
+		workers, target := fullFleet(100)
+		for second := range 600 {
+			r.read(withQueue(snapshot(5, workers...), func(q *scalers.Queue) { q.Taken = second * 500 / tc.secondsAJob }), target)
+		}
+		r.read(snapshot(0, workers...), target)
+		expect(t, name+", at first", r.readFor(30*time.Second, snapshot(1, workers...), target).Replicas, 100)
+		expect(t, name, r.readFor(tc.within-30*time.Second, snapshot(1, workers...), target).Replicas, 111)
+	}
+}

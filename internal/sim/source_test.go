@@ -73,6 +73,7 @@ func (w *world) takers(s *source, q counts) (t scalers.Takers) {
 			t.Full++
 		case s.selected(k.held) > 0:
 			t.Partial++
+			t.PartialJobs += s.selected(k.held)
 		case k.idleSince > q.backlogSince && k.idleSince < k.reportedAt:
 			t.Idle++
 		}

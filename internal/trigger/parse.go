@@ -102,6 +102,7 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 	if s.ProtectUntil > 0 && s.ProtectUntil < s.LongestJob {
 		f.Fail("protectUntil", "must be at least %s, or a job stops counting while it may still run", f.Typed("longestJob"))
 	}
+	s.Query.Rates = s.MaxWait.IsSet()
 	s.Query.Ages = s.LongestJob > 0 || s.ProtectAfter > 0 || s.ProtectUntil > 0
 	if s.ProtectUntil > 0 && s.ProtectUntil <= s.ProtectAfter {
 		f.Fail("protectUntil", "must be longer than %s, or no job is ever protected", f.Typed("protectAfter"))

@@ -70,7 +70,7 @@ func (r *channelReading) takers(q *queue) (takers scalers.Takers) {
 	}
 	takers.OnlyOne = q.traffic.details.SingleActiveConsumer
 	for _, c := range r.byQueue[q.name] {
-		var channels, full, partial, idle int
+		var channels, full, partial, idle, held int
 		for _, ch := range c.channels {
 			subscribed := false
 			for _, consumer := range ch.consumers {
@@ -82,14 +82,15 @@ func (r *channelReading) takers(q *queue) (takers scalers.Takers) {
 				continue
 			}
 			channels++
-			switch r.uptake(ch, q) {
-			case uptakeFull:
+			held += ch.unacked
+			switch r.stance(ch, q) {
+			case stanceFull:
 				full++
-			case uptakePartial:
+			case stancePartial:
 				partial++
-			case uptakeIdle:
+			case stanceIdle:
 				idle++
-			case uptakeUnknown:
+			case stanceUnclear:
 			}
 		}
 		switch {
@@ -100,29 +101,30 @@ func (r *channelReading) takers(q *queue) (takers scalers.Takers) {
 			takers.Idle++
 		default:
 			takers.Partial++
+			takers.PartialJobs += held
 		}
 	}
 	return takers
 }
 
-// An uptake is what one channel does about a queue's waiting messages.
-type uptake int
+// A stance is what one channel does about a queue's waiting messages.
+type stance int
 
 const (
-	uptakeUnknown uptake = iota
-	uptakeFull
-	uptakePartial
-	uptakeIdle
+	stanceUnclear stance = iota
+	stanceFull
+	stancePartial
+	stanceIdle
 )
 
-func (r *channelReading) uptake(ch *channel, q *queue) uptake {
+func (r *channelReading) stance(ch *channel, q *queue) stance {
 	if !ch.counted || ch.knownAt.Before(q.backlog.since) {
-		return uptakeUnknown
+		return stanceUnclear
 	}
 	slots, unlimited := 0, false
 	for _, consumer := range ch.consumers {
 		if consumer.AutoAck {
-			return uptakeUnknown
+			return stanceUnclear
 		}
 		slots, unlimited = slots+consumer.Prefetch, unlimited || consumer.Prefetch == 0
 	}
@@ -130,16 +132,16 @@ func (r *channelReading) uptake(ch *channel, q *queue) uptake {
 		// A false idle stops scale-out, so it takes a second report, with messages known to wait throughout.
 		quietFor := earlier(ch.knownAt, q.trueAt()).Sub(later(q.backlog.since, ch.changedAt))
 		if statsInterval := r.lag - collectorLag; quietFor >= statsInterval {
-			return uptakeIdle
+			return stanceIdle
 		}
-		return uptakeUnknown
+		return stanceUnclear
 	}
 	// A consumer with no prefetch of its own that leaves messages waiting has reached its channel's.
 	if unlimited || ch.unacked >= slots {
-		return uptakeFull
+		return stanceFull
 	}
 	if onThisQueueAlone := len(ch.queues) == 1 && !ch.onUnknownQueue(); onThisQueueAlone {
-		return uptakePartial
+		return stancePartial
 	}
-	return uptakeUnknown
+	return stanceUnclear
 }

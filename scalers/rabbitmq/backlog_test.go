@@ -58,9 +58,9 @@ func TestConsumersAreSortedOnlyByReportsMadeDuringTheBacklog(t *testing.T) {
 
 		r.add("a", 100, 0)
 		r.throughout(channelLag, takers(scalers.Takers{}), named("a"))
-		r.within(5*time.Second, takers(scalers.Takers{Full: 1, Partial: 1}), named("a"))
-		r.within(8*time.Second, takers(scalers.Takers{Full: 1, Partial: 1, Idle: 1}), named("a"))
-		r.throughout(time.Minute, takers(scalers.Takers{Full: 1, Partial: 1, Idle: 1}), named("a"))
+		r.within(5*time.Second, takers(scalers.Takers{Full: 1, Partial: 1, PartialJobs: 1}), named("a"))
+		r.within(8*time.Second, takers(scalers.Takers{Full: 1, Partial: 1, PartialJobs: 1, Idle: 1}), named("a"))
+		r.throughout(time.Minute, takers(scalers.Takers{Full: 1, Partial: 1, PartialJobs: 1, Idle: 1}), named("a"))
 	})
 }
 

@@ -25,7 +25,20 @@ const (
 	// maxMarker is the longest job that is remembered, and maxMarkerMove how far Redis looks for it.
 	maxMarker     = 16 << 10
 	maxMarkerMove = 20_000
+	// retryCommandAfter is how long a command that Redis has refused is left out.
+	retryCommandAfter = time.Minute
 )
+
+// optionalCommands says which of the commands that sample a queue Redis has refused, and when.
+type optionalCommands struct {
+	lindex, lpos bool
+	at           time.Time
+}
+
+var samplingRefused = scalers.FailedDefence{
+	Name:  "backlog-rate",
+	Cause: "Redis refuses LINDEX or LPOS, so jobs seem to be taken more slowly than they are, and maxWait asks for too many pods; grant +lindex +lpos",
+}
 
 // A backlog is what is known of a queue since it was last seen empty or paused.
 type backlog struct {
@@ -106,6 +119,9 @@ type sampleReplies struct {
 }
 
 func (s *source) askSamples(ctx context.Context, pipe goredis.Pipeliner, backlogged []*queue, now time.Time) map[*queue]sampleReplies {
+	if now.Sub(s.refused.at) >= retryCommandAfter {
+		s.refused = optionalCommands{}
+	}
 	if s.refused.lindex {
 		return nil
 	}
@@ -134,8 +150,12 @@ func (s *source) askSamples(ctx context.Context, pipe goredis.Pipeliner, backlog
 }
 
 func (s *source) takeSample(q *queue, replies sampleReplies, backlogs int, now time.Time) {
-	s.refused.lindex = s.refused.lindex || isRefusal(replies.newest.Err())
-	s.refused.lpos = s.refused.lpos || (replies.moved != nil && isRefusal(replies.moved.Err()))
+	if isRefusal(replies.newest.Err()) {
+		s.refused.lindex, s.refused.at = true, now
+	}
+	if replies.moved != nil && isRefusal(replies.moved.Err()) {
+		s.refused.lpos, s.refused.at = true, now
+	}
 
 	newest, oldest := parseQueuedJob(replies.newest.Val()), parseQueuedJob(replies.oldest.Val())
 	last := q.backlog.sampled

@@ -104,7 +104,7 @@ func TestTakersGoByTheThreadsThatServeTheQueue(t *testing.T) {
 		"two idle beats":                     {info: plain, beats: 2, want: scalers.Takers{Idle: 1}},
 		"idle between very short jobs":       {info: plain, beats: 2, rate: 50},
 		"a free thread and another job":      {info: plain, running: []string{"mail"}, beats: 2, want: scalers.Takers{Idle: 1}},
-		"a free thread and one of the jobs":  {info: plain, running: []string{"default"}, beats: 1, want: scalers.Takers{Partial: 1}},
+		"a free thread and one of the jobs":  {info: plain, running: []string{"default"}, beats: 1, want: scalers.Takers{Partial: 1, PartialJobs: 1}},
 		"no free thread":                     {info: plain, running: []string{"mail", "mail", "mail"}, beats: 1, want: scalers.Takers{Full: 1}},
 		"a full capsule":                     {info: capsules, running: []string{"mail"}, beats: 2, want: scalers.Takers{Full: 1}},
 		"a free capsule":                     {info: capsules, running: []string{"bulk"}, beats: 2, want: scalers.Takers{Idle: 1}},
@@ -165,4 +165,22 @@ func TestOrphansAskForANewProcessUntilOneHasHadItsChance(t *testing.T) {
 	expect(0, newcomer)
 	r.leave(newcomer)
 	expect(0)
+}
+
+func TestRefusedSamplingIsReportedAndTriedAgain(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	r.answer("lindex", "-NOPERM no\r\n")
+	r.enqueue(score(r.now), 0)
+	if got := r.read(q).FailedDefences; len(got) > 0 {
+		t.Errorf("a trigger that needs no rate has %v", got)
+	}
+	q.Rates = true
+	if got := r.read(q).FailedDefences; len(got) != 1 || got[0] != samplingRefused {
+		t.Errorf("got %v", got)
+	}
+	r.answer("", "")
+	r.now = r.now.Add(retryCommandAfter)
+	if got := r.read(q); len(got.FailedDefences) > 0 || got.Queues[0].Oldest.IsZero() {
+		t.Errorf("once it is allowed: %+v", got)
+	}
 }

@@ -70,7 +70,7 @@ func (s *source) readOrphans(ctx context.Context, fetchers []string) error {
 			return p.foundAt.After(list.foundAt) && p.beatAt.Sub(p.foundAt) > twoBeats
 		})
 		next.lists[key] = list
-		// A process that is already running will not recover them, so they must not keep its pod from being replaced.
+		// Only a process that starts recovers them. Counting them would keep the old process's pod, so that none ever starts.
 		hasOldListener := s.roster.directory().hasListener(list.queue, func(p *process) bool {
 			return p.fetching() && p.foundAt.Before(list.foundAt)
 		})

@@ -81,6 +81,9 @@ func (s *source) addWorkers(snap *scalers.Snapshot, state *queryState, lists []j
 // addDoubts notes the jobs that may have been taken and not reported.
 func (s *source) addDoubts(snap *scalers.Snapshot, state *queryState, members []member, now time.Time) {
 	snap.FailedDefences = state.failedDefences()
+	if state.query.Rates && !s.refused.at.IsZero() {
+		snap.FailedDefences = append(snap.FailedDefences, samplingRefused)
+	}
 	touched := s.lastTouch(state, snap.Queues, now)
 	hasListener := slices.ContainsFunc(snap.Workers, func(w scalers.Worker) bool { return w.Listening })
 	vanished := !hasListener && state.jobVanished(now)

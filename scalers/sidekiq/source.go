@@ -57,8 +57,6 @@ type source struct {
 	heavyWorkAt time.Time
 }
 
-type optionalCommands struct{ lindex, lpos bool }
-
 // New returns a source for one Redis database. It connects on the first read.
 func New(config Config) scalers.Source {
 	return newSource(config, time.Now)

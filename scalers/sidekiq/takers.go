@@ -71,6 +71,7 @@ func (s *source) countTakers(q *queue, now time.Time) (takers scalers.Takers) {
 			running += p.busy
 		case partial:
 			takers.Partial++
+			takers.PartialJobs += countJobsFrom(q.name, p.work.jobs)
 			running += p.busy
 		case idle:
 			if p.reportedSince(since) && p.stanceOn(q.name, p.previousReport) == idle {
@@ -83,6 +84,15 @@ func (s *source) countTakers(q *queue, now time.Time) (takers scalers.Takers) {
 		takers.Idle = 0
 	}
 	return takers
+}
+
+func countJobsFrom(queue string, jobs []job) (n int) {
+	for _, j := range jobs {
+		if j.queue == queue {
+			n++
+		}
+	}
+	return n
 }
 
 // A takeRate measures how fast jobs have lately been taken from a queue.

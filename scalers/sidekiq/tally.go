@@ -21,7 +21,7 @@ type tally struct {
 	timesSize, namesSize int
 	received             int // bytes
 
-	// The scan goes on with page jobs, after the first atScore of those with this score.
+	// The scan's place: it has reached score, and seen atScore jobs with that score. page is how many it asks for next.
 	score         float64
 	atScore, page int
 }
