@@ -46,7 +46,7 @@ func trimPod(full *corev1.Pod) *Pod {
 	}
 	if len(full.Spec.Containers) > 0 {
 		// KEDA, too, takes the first container for the worker.
-		p.Workers = podspec.Workers(&full.Spec, &full.Spec.Containers[0], true)
+		p.Workers = podspec.Workers(&full.Spec, &full.Spec.Containers[0], podspec.Sidekiq)
 	}
 	for _, c := range full.Status.ContainerStatuses {
 		p.state.Restarts += int(c.RestartCount)

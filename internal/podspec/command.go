@@ -1,93 +1,116 @@
 package podspec
 
 import (
-	"cmp"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 // A command is a container's or a hook's command line, read as far as one can
-// without running it.
+// without running it. A variable whose value the manifest does not show stays as it was written.
 type command struct {
-	// words include those of a script, with known variables filled in. The
-	// shell's ; && || | and line ends are each a ";".
-	words []string
-	// script is what `sh -c` is given, without its comments.
-	script string
+	// calls are the programs that it starts: one, unless it is a script.
+	calls []call
+	// behindShell means that a shell stays in front of them, and may not pass SIGTERM on.
+	behindShell bool
+	env         variables
 }
 
-var (
-	shells     = []string{"sh", "ash", "dash", "bash", "zsh"}
-	scriptFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
-	comment    = regexp.MustCompile(`(?m)(^|\s)#.*$`)
-	variable   = regexp.MustCompile(`\$(?:\((\w+)\)|\{(\w+)(?::?-([^}]*))?\}|(\w+))`)
-	splitter   = strings.NewReplacer("\\\n", " ", "\n", " ; ", ";", " ; ", "&", " ; ", "|", " ; ", `"`, "", "'", "")
-	// passesSignals matches exec or trap as a command, by which a script lets SIGTERM
-	// reach the worker. It does not match `bundle exec`, nor an exec that only redirects.
-	passesSignals = regexp.MustCompile(`(?:^|[;&|\n({]|\b(?:then|else|do)\s)\s*(?:\w+=\S*\s+)*(?:trap\s|exec\s+[^\s<>&\d])`)
-)
+// A call is one program with its arguments, after any launchers such as `bundle exec` or `tini --`.
+type call struct {
+	words  []string
+	inLoop bool
+}
+
+// variables are those whose value the manifest shows. One that is set to something unseen is empty.
+type variables map[string]string
+
+// kubernetesVariable is what the kubelet fills in before any shell starts.
+var kubernetesVariable = regexp.MustCompile(`\$\(\w+\)`)
 
 func parseCommand(argv []string, env []corev1.EnvVar) command {
-	c := command{script: shellScript(argv)}
-	for _, arg := range argv {
-		arg = variable.ReplaceAllStringFunc(comment.ReplaceAllString(arg, ""), func(ref string) string { return expand(ref, env) })
-		c.words = append(c.words, strings.Fields(splitter.Replace(arg))...)
+	c := command{env: variables{}}
+	for _, v := range env {
+		c.env[v.Name] = c.env.expand(v.Value)
+	}
+	argv = slices.Clone(argv)
+	for i, arg := range argv {
+		argv[i] = c.env.expand(arg)
+	}
+	if s, ok := findScript(argv); ok {
+		c.calls, c.behindShell = s.read(c.env)
+	} else {
+		c.calls = []call{newCall(argv)}
 	}
 	return c
 }
 
-// shellScript returns the script of `sh -c SCRIPT`, wherever that stands in argv.
-func shellScript(argv []string) string {
-	var sawShell, sawFlag bool
-	for _, arg := range argv {
-		switch {
-		case !sawShell:
-			sawShell = slices.Contains(shells, path.Base(arg))
-		case !sawFlag:
-			sawFlag = scriptFlag.MatchString(arg)
-		case !strings.HasPrefix(arg, "-"):
-			return strings.ReplaceAll(comment.ReplaceAllString(arg, ""), "\\\n", " ")
+func (v variables) expand(text string) string {
+	return kubernetesVariable.ReplaceAllStringFunc(text, func(ref string) string {
+		if value := v[strings.Trim(ref, "$()")]; value != "" {
+			return value
 		}
-	}
-	return ""
+		return ref
+	})
 }
 
-// expand replaces $NAME, $(NAME) or ${NAME:-fallback}, if the manifest shows its value.
-func expand(ref string, env []corev1.EnvVar) string {
-	m := variable.FindStringSubmatch(ref)
-	name, fallback := m[1]+m[2]+m[4], m[3]
-	for _, v := range slices.Backward(env) {
-		if v.Name == name {
-			return cmp.Or(v.Value, ref)
-		}
-	}
-	return cmp.Or(fallback, ref)
+// newCall splits arguments at spaces too, since a launcher such as `su -c` takes a whole command as one.
+func newCall(argv []string) call {
+	return call{words: strings.Fields(strings.Join(argv, " "))}
 }
 
-func (c command) behindShell() bool { return c.script != "" && !passesSignals.MatchString(c.script) }
+// housekeeping are programs that may be given a worker's name, and do not start it.
+var housekeeping = []string{
+	"[", "cat", "cd", "chmod", "chown", "cp", "echo", "export", "gem", "grep", "ln", "ls", "mkdir",
+	"pgrep", "pip", "pip3", "pkill", "printf", "rm", "tail", "test", "touch", "which",
+}
 
-// argsOf returns what follows the last mention of one of the programs.
-func (c command) argsOf(programs ...string) (args []string, found bool) {
-	isProgram := func(word string) bool { return slices.Contains(programs, path.Base(word)) }
+// argsOf returns what follows the last mention of one of the programs. Launchers
+// are many, and a team's own is as likely as any, so whatever comes before is passed over.
+func (c call) argsOf(programs ...string) (args []string, found bool) {
+	if !c.startsAProgram() {
+		return nil, false
+	}
+	isProgram := func(word string) bool { return slices.Contains(programs, programName(word)) }
 	for i, word := range slices.Backward(c.words) {
+		if !isProgram(word) {
+			continue
+		}
 		// In `sidekiq -q sidekiq` the second is a value.
-		isValue := i > 1 && strings.HasPrefix(c.words[i-1], "-") && slices.ContainsFunc(c.words[:i], isProgram)
-		if isProgram(word) && !isValue {
-			args = c.words[i+1:]
-			if end := slices.Index(args, ";"); end >= 0 {
-				args = args[:end]
-			}
-			return args, true
+		isValue := i > 1 && takesValue(c.words[i-1]) && slices.ContainsFunc(c.words[:i], isProgram)
+		if !isValue {
+			return c.words[i+1:], true
 		}
 	}
 	return nil, false
 }
 
-func (c command) sidekiqArgs() ([]string, bool) { return c.argsOf("sidekiq", "sidekiqswarm") }
+// startsAProgram is also false of arguments for the image's entrypoint.
+func (c call) startsAProgram() bool {
+	return len(c.words) > 0 && !isFlag(c.words[0]) && !slices.Contains(housekeeping, programName(c.words[0]))
+}
+
+// programName is empty for a setting, such as --workdir=/srv/celery.
+func programName(word string) string {
+	if strings.Contains(word, "=") {
+		return ""
+	}
+	return path.Base(word)
+}
+
+// takesValue is true of a flag that the next word may belong to. After python -m comes a program.
+func takesValue(word string) bool {
+	return isFlag(word) && word != "-m" && !strings.Contains(word, "=")
+}
+
+func isFlag(word string) bool { return strings.HasPrefix(word, "-") && word != "--" }
+
+// isSpelledOut is false of a word that a variable or another command will fill in.
+func isSpelledOut(word string) bool { return !strings.ContainsAny(word, "$`") }
 
 // options returns each value given as -t 5, -t5, --timeout 5 or --timeout=5.
 func options(args []string, short, long string) (values []string) {
@@ -110,4 +133,13 @@ func option(args []string, short, long string) (value string, found bool) {
 		return "", false
 	}
 	return values[len(values)-1], true
+}
+
+// count reads a number of processes or threads, and is 0 for anything else.
+func count(text string) int {
+	n, err := strconv.ParseUint(text, 10, 24)
+	if err != nil {
+		return 0
+	}
+	return int(n)
 }

@@ -16,7 +16,22 @@ func TestAShellIsInTheWayUnlessItHandsOver(t *testing.T) {
 		"if true; then exec sidekiq; fi":               false,
 		"trap 'kill $pid' TERM; sidekiq & pid=$!;wait": false,
 	} {
-		if got := parseCommand([]string{"tini", "--", "bash", "-euo", "pipefail", "-c", script}, nil).behindShell(); got != want {
+		if got := parseCommand([]string{"tini", "--", "sh", "-euo", "pipefail", "-c", script}, nil).behindShell; got != want {
+			t.Errorf("%q: behind a shell = %t, want %t", script, got, want)
+		}
+	}
+}
+
+func TestBashGivesWayToItsOnlyCommand(t *testing.T) {
+	for script, want := range map[string]bool{
+		"bundle exec sidekiq":             false,
+		"# start\nA=b celery worker\n":    false,
+		"bundle exec sidekiq >log":        true,
+		"bundle exec sidekiq | tee log":   true,
+		"rake db:migrate && bin/sidekiq":  true,
+		"while true; do bin/sidekiq;done": true,
+	} {
+		if got := parseCommand([]string{"/bin/bash", "-lc", script}, nil).behindShell; got != want {
 			t.Errorf("%q: behind a shell = %t, want %t", script, got, want)
 		}
 	}

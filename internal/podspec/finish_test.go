@@ -34,7 +34,7 @@ func TestSpecGivesAJobOfTenMinutesItsTimeOrSaysWhatToSet(t *testing.T) {
 		if err := yaml.Unmarshal([]byte("{"+tc.container+"}"), &spec.Containers[0]); err != nil {
 			t.Fatal(err)
 		}
-		got := Workers(&spec, &spec.Containers[0], tc.sidekiq)[0].Shortfall(10*time.Minute, tc.sidekiq)
+		got := Workers(&spec, &spec.Containers[0], Sidekiq)[0].Shortfall(10*time.Minute, tc.sidekiq)
 		if (got == "") != (tc.want == "") || !strings.Contains(got, tc.want) {
 			t.Errorf("%d s, %s: got %q, want %q", tc.grace, tc.container, got, tc.want)
 		}

@@ -1,10 +1,9 @@
-// Package podspec reads from a pod's spec which containers run jobs, and how long they get to finish them.
+// Package podspec reads from a pod's spec which containers run jobs, how they
+// are set up, and how long they get to finish their jobs.
 package podspec
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,108 +12,130 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-const defaultSidekiqTimeout = 25 * time.Second
-
-// A Worker is a container that runs jobs.
+// A Worker is a container that runs jobs. What its spec does not show is zero:
+// a config file or the image may still set it.
 type Worker struct {
 	Name string
+	// System is the job system that it runs, if busyhold has a source for that.
+	// Visible means that its command names it. Otherwise it is the one that the caller assumed.
+	System  trigger.SystemName
+	Visible bool
+	// Other names what it runs in place of such a system, such as "RQ" or "celery beat".
+	Other string
+
+	// Concurrency is the most jobs that it runs at once.
+	Concurrency int
+	// Queues are those that its command spells out. QueuesUnknown means that a variable hides others.
+	Queues        []string
+	QueuesUnknown bool
+	Celery        CeleryOptions
+
 	// Grace is the time between the order to stop and SIGKILL.
 	Grace time.Duration
 	// BehindShell means that `sh -c` starts it, and may not pass SIGTERM on.
 	BehindShell bool
-
-	IsSidekiq bool
 	// Timeout is sidekiq -t, or its default unless TimeoutGiven.
 	// TimeoutUnknown means that -t has a value which the manifest does not show.
 	Timeout                      time.Duration
 	TimeoutGiven, TimeoutUnknown bool
-	// Concurrency is sidekiq -c, or 0.
-	Concurrency int
-	// Queues are those of sidekiq -q that the manifest spells out.
-	Queues []string
-
 	// HasPreStop is set for any preStop hook, and Drains for `busyhold drain`.
 	HasPreStop, Drains bool
 	// PreStopTime is the longest that the hook runs, or 0 if that is not known.
 	PreStopTime time.Duration
 }
 
-// Workers returns the containers that visibly run Sidekiq, or else the usual
-// one. onSidekiq says whether that one runs Sidekiq.
-func Workers(spec *corev1.PodSpec, usual *corev1.Container, onSidekiq bool) []Worker {
-	grace := seconds(ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
+// A commandLine is how the workers of one job system are started. Each has a file of its own.
+type commandLine struct {
+	system trigger.SystemName
+	// programs are the names that it is started by.
+	programs []string
+	// isWorker tells from their arguments whether they run jobs.
+	isWorker func(args []string) bool
+	// read fills in what those arguments say.
+	read func(w *Worker, args []string, cmd command)
+}
+
+var commandLines = []commandLine{sidekiqCommandLine, celeryCommandLine}
+
+// Workers returns the containers that visibly run a worker of a known system. If
+// none does, it returns the usual one, and takes that to run the assumed system, which may be empty.
+func Workers(spec *corev1.PodSpec, usual *corev1.Container, assumed trigger.SystemName) []Worker {
 	var workers []Worker
 	for _, c := range spec.Containers {
-		if _, ok := commandOf(c).sidekiqArgs(); ok {
-			workers = append(workers, newWorker(c, grace, true))
+		if w := newWorker(spec, c, ""); w.Visible {
+			workers = append(workers, w)
 		}
 	}
 	if len(workers) > 0 {
 		return workers
 	}
-	return []Worker{newWorker(*usual, grace, onSidekiq)}
+	return []Worker{newWorker(spec, *usual, assumed)}
 }
 
-func commandOf(c corev1.Container) command {
-	return parseCommand(slices.Concat(c.Command, c.Args), c.Env)
-}
-
-func newWorker(c corev1.Container, grace time.Duration, sidekiq bool) Worker {
-	cmd := commandOf(c)
-	w := Worker{Name: c.Name, Grace: grace, BehindShell: cmd.behindShell(), IsSidekiq: sidekiq, Timeout: defaultSidekiqTimeout}
-
-	args, visible := cmd.sidekiqArgs()
-	if entrypointIsSidekiq := sidekiq && len(c.Command) == 0; entrypointIsSidekiq && !visible {
-		args = cmd.words
-	}
-	if text, ok := option(args, "-t", "--timeout"); ok {
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			w.Timeout, w.TimeoutGiven = seconds(n), true
-		} else {
-			w.TimeoutUnknown = true
-		}
-	}
-	text, _ := option(args, "-c", "--concurrency")
-	w.Concurrency, _ = strconv.Atoi(text)
-	for _, text := range options(args, "-q", "--queue") {
-		name, _, _ := strings.Cut(text, ",") // a weight may follow the name
-		spelledOut := name != "" && !strings.ContainsAny(text, "$`")
-		if spelledOut && !slices.Contains(w.Queues, name) {
-			w.Queues = append(w.Queues, name)
-		}
-	}
-
+func newWorker(spec *corev1.PodSpec, c corev1.Container, assumed trigger.SystemName) Worker {
+	cmd := parseCommand(slices.Concat(c.Command, c.Args), c.Env)
+	grace := ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	w := Worker{Name: c.Name, Grace: seconds(grace), BehindShell: cmd.behindShell}
 	if c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
 		w.readHook(c.Lifecycle.PreStop, c.Env)
+	}
+
+	if line, args, found := findWorker(cmd); found {
+		w.System, w.Visible = line.system, true
+		line.read(&w, args, cmd)
+		return w
+	}
+	if w.Other = otherProgram(cmd); w.Other != "" {
+		return w
+	}
+	var args []string
+	if startsEntrypoint := len(c.Command) == 0 && len(cmd.calls) == 1; startsEntrypoint {
+		args = cmd.calls[0].words
+	}
+	for _, line := range commandLines {
+		if line.system == assumed {
+			w.System = assumed
+			line.read(&w, args, cmd)
+		}
 	}
 	return w
 }
 
-func (w *Worker) readHook(hook *corev1.LifecycleHandler, env []corev1.EnvVar) {
-	w.HasPreStop = true
-	if hook.Sleep != nil {
-		w.PreStopTime = seconds(hook.Sleep.Seconds)
+// findWorker looks from the end, since a script starts its worker last.
+func findWorker(cmd command) (commandLine, []string, bool) {
+	for _, c := range slices.Backward(cmd.calls) {
+		if otherSystem(c) != "" {
+			continue
+		}
+		for _, line := range commandLines {
+			if args, found := c.argsOf(line.programs...); found && line.isWorker(args) {
+				return line, args, true
+			}
+		}
 	}
-	if hook.Exec == nil {
-		return
-	}
-	cmd := parseCommand(hook.Exec.Command, env)
-	if args, _ := cmd.argsOf("busyhold"); slices.Contains(args, "drain") {
-		text, _ := option(args, "", "--timeout")
-		w.Drains = true
-		w.PreStopTime, _ = trigger.ParseDuration(text)
-	} else if args, _ := cmd.argsOf("sleep"); len(args) > 0 {
-		w.PreStopTime, _ = trigger.ParseDuration(args[0])
+	return commandLine{}, nil, false
+}
+
+func (w *Worker) addQueue(name string) {
+	switch {
+	case !isSpelledOut(name):
+		w.QueuesUnknown = true
+	case name != "" && !slices.Contains(w.Queues, name):
+		w.Queues = append(w.Queues, name)
 	}
 }
 
-// seconds caps a number from a manifest, so that sums of durations cannot overflow.
-func seconds(n int64) time.Duration { return time.Duration(min(n, 1<<31)) * time.Second }
+// longestTime caps the times in a manifest, so that their sums cannot overflow.
+const longestTime = 1 << 31 * time.Second
+
+func seconds(n int64) time.Duration {
+	return time.Duration(min(n, int64(longestTime/time.Second))) * time.Second
+}
 
 // TimeToFinish is the longest that a running job has once its pod is told to stop.
 func (w Worker) TimeToFinish() time.Duration {
 	hookIsUnbounded := w.HasPreStop && w.PreStopTime <= 0
-	if !w.IsSidekiq || !w.TimeoutGiven || hookIsUnbounded {
+	if !w.TimeoutGiven || hookIsUnbounded {
 		return w.Grace
 	}
 	return min(w.Grace, w.PreStopTime+w.Timeout)

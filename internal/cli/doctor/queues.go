@@ -27,7 +27,7 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 // checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is invalid.
 func (e *exam) checkWorkerQueues(w podspec.Worker) {
 	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq })
-	if !onSidekiq || e.anyTrigger(func(t *queueTrigger) bool { return t.invalid != nil }) {
+	if !onSidekiq || w.System != podspec.Sidekiq || e.anyTrigger(func(t *queueTrigger) bool { return t.invalid != nil }) {
 		return
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(w.Queues), func(queue string) bool {

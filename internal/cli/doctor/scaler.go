@@ -208,8 +208,8 @@ func (e *exam) checkConsumers(label string, s triggerStatus) {
 // checkExpectedJobLength is what manifests alone can say about consumer_timeout.
 func (e *exam) checkExpectedJobLength(t *queueTrigger) {
 	longest, setting := t.settings.ProtectUntil, "protectUntil"
-	if e.pod != nil && e.pod.Workers(false)[0].Grace > longest {
-		longest, setting = e.pod.Workers(false)[0].Grace, "the grace period"
+	if e.pod != nil && e.pod.Workers("")[0].Grace > longest {
+		longest, setting = e.pod.Workers("")[0].Grace, "the grace period"
 	}
 	if t.settings.LongestJob > 0 {
 		longest, setting = t.settings.LongestJob, "longestJob"

@@ -24,7 +24,7 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 	}
 	problem := fmt.Sprintf("%s: longestJob is %s", t.label, prose.Span(longest))
 	if e.pod != nil {
-		for _, w := range e.pod.Workers(system.HasShutdownTimeout) {
+		for _, w := range e.pod.Workers(t.source) {
 			if fix := w.Shortfall(longest, system.HasShutdownTimeout); fix != "" {
 				e.add(Finding{
 					ID: shortGracePeriod, Severity: Warning,

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -15,8 +14,13 @@ const shortGrace = time.Minute
 
 // workers also records each sidekiq -t that cannot be read.
 func (e *exam) workers() []podspec.Worker {
-	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.source == jobsystem.Sidekiq })
-	workers := e.pod.Workers(onSidekiq)
+	var assumed trigger.SystemName
+	for _, system := range []trigger.SystemName{podspec.Celery, podspec.Sidekiq} {
+		if e.anyTrigger(func(t *queueTrigger) bool { return t.source == system }) {
+			assumed = system
+		}
+	}
+	workers := e.pod.Workers(assumed)
 	for _, w := range workers {
 		if w.TimeoutUnknown {
 			e.skip("sidekiq -t in container "+w.Name, errors.New("its value is not a number that the manifest shows"))
@@ -27,7 +31,7 @@ func (e *exam) workers() []podspec.Worker {
 
 // timeSettings names the settings that limit [podspec.Worker.TimeToFinish].
 func timeSettings(w podspec.Worker) string {
-	if w.IsSidekiq {
+	if w.System == podspec.Sidekiq {
 		return "terminationGracePeriodSeconds and sidekiq -t"
 	}
 	return "terminationGracePeriodSeconds"
@@ -39,7 +43,7 @@ func (e *exam) checkWorker() {
 		e.checkLeastBusy(w)
 		e.checkProtectAfter(w)
 		e.checkWorkerQueues(w)
-		if w.IsSidekiq && !w.TimeoutUnknown {
+		if w.System == podspec.Sidekiq && !w.TimeoutUnknown {
 			e.checkSidekiqTimeout(w)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/busyhold/busyhold/internal/podspec"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // A Pod is a workload's pod template.
@@ -33,6 +34,6 @@ func (p *Pod) envContainer() *corev1.Container {
 }
 
 // Workers is [podspec.Workers], with the container that KEDA takes for the worker as the usual one.
-func (p *Pod) Workers(onSidekiq bool) []podspec.Worker {
-	return podspec.Workers(&p.Spec, cmp.Or(p.envContainer(), &p.Spec.Containers[0]), onSidekiq)
+func (p *Pod) Workers(assumed trigger.SystemName) []podspec.Worker {
+	return podspec.Workers(&p.Spec, cmp.Or(p.envContainer(), &p.Spec.Containers[0]), assumed)
 }

@@ -1,0 +1,48 @@
+package podspec
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// Sidekiq is the [Worker.System] of sidekiq and sidekiqswarm.
+const Sidekiq trigger.SystemName = "sidekiq"
+
+const defaultSidekiqTimeout = 25 * time.Second
+
+var sidekiqCommandLine = commandLine{
+	system:   Sidekiq,
+	programs: []string{"sidekiq", "sidekiqswarm"},
+	isWorker: func([]string) bool { return true },
+	read:     readSidekiq,
+}
+
+func readSidekiq(w *Worker, args []string, cmd command) {
+	w.Timeout = defaultSidekiqTimeout
+	if text, ok := option(args, "-t", "--timeout"); ok {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			w.Timeout, w.TimeoutGiven = seconds(n), true
+		} else {
+			w.TimeoutUnknown = true
+		}
+	}
+	threads, _ := option(args, "-c", "--concurrency")
+	w.Concurrency = count(threads)
+	if slices.ContainsFunc(cmd.calls, isSwarm) {
+		// Without the variable it starts a process for each core.
+		w.Concurrency *= count(cmd.env["SIDEKIQ_COUNT"])
+	}
+	for _, text := range options(args, "-q", "--queue") {
+		name, _, _ := strings.Cut(text, ",") // a weight may follow the name
+		w.addQueue(name)
+	}
+}
+
+func isSwarm(c call) bool {
+	_, found := c.argsOf("sidekiqswarm")
+	return found
+}

@@ -1,0 +1,121 @@
+package podspec
+
+import (
+	gocmp "cmp"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+func container(t *testing.T, fields string) corev1.Container {
+	t.Helper()
+	var c corev1.Container
+	if err := yaml.UnmarshalStrict([]byte("{"+fields+"}"), &c); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func workerOf(c corev1.Container, assumed trigger.SystemName) Worker {
+	return Workers(&corev1.PodSpec{Containers: []corev1.Container{c}}, &c, assumed)[0]
+}
+
+func TestWorkersAreFoundBehindAnyLauncher(t *testing.T) {
+	for want, scripts := range map[string][]string{
+		"sidekiq": {
+			"bundle exec sidekiq", "bin/sidekiq -q horizon", "bundle exec sidekiqswarm", "exec env A=b tini -g -- /app/bin/sidekiq",
+			"dumb-init ./entrypoint.sh bundle exec sidekiq -q celery", "cd /srv/rq && gosu sidekiq bundle exec sidekiq",
+		},
+		"celery": {
+			"celery -A shop worker", "celery worker -A shop", "python3 -m celery --app=shop worker -Q celery", "poetry run celery -A beat worker",
+			"uv run --no-sync celery -A shop.celery worker", "pipenv run celery -q worker", "ddtrace-run celery --workdir=/srv/celery worker",
+			"newrelic-admin run-program celery -A celery worker", "opentelemetry-instrument --service_name airflow celery $FLAGS worker",
+			"gosu celery python -m celery worker -Q sidekiq", "su celery -c 'celery -A shop worker'", "celery beat & exec .venv/bin/celery worker",
+			"celery -b 'amqp://a//;amqp://b//' worker",
+		},
+		"celery beat":   {"celery -A worker beat"},
+		"celery flower": {"python -m celery -b redis://worker flower"},
+		"RQ":            {"rq worker sidekiq", "python manage.py rqworker default"},
+		"Resque":        {"QUEUE=sidekiq bundle exec rake environment resque:work"},
+		"Dramatiq":      {"poetry run dramatiq shop.tasks"},
+		"Airflow":       {"airflow celery worker -q default"},
+		"": {
+			"node worker.js", "cd /srv/sidekiq && ./run", "echo starting celery worker; ./run", "celery inspect ping -d worker",
+			"DIR=/srv/sidekiq ./run", "./run --name horizon", "./run # sidekiq", "if then (",
+		},
+	} {
+		for _, script := range scripts {
+			w := workerOf(corev1.Container{Command: []string{"sh", "-c", script}}, "")
+			if got := gocmp.Or(string(w.System), w.Other); got != want || w.Visible != (w.System != "") {
+				t.Errorf("%q runs %q (visible: %t), want %q", script, got, w.Visible, want)
+			}
+		}
+	}
+}
+
+func TestCommandLinesAreRead(t *testing.T) {
+	for fields, want := range map[string]Worker{
+		`command: [celery, -A, shop, worker, -Q, "celery,mail", -c, "8"]`:           {Concurrency: 8, Queues: []string{"celery", "mail"}},
+		`command: [celery, worker, -Qa, "--queues=b,c", -X, c, "--autoscale=10,3"]`: {Concurrency: 10, Queues: []string{"b"}, Celery: CeleryOptions{ExcludedQueues: []string{"c"}}},
+		`command: [celery, worker, -Q, "a,$(MORE)", -c, $(N), -P, $(POOL)]`:         {Queues: []string{"a"}, QueuesUnknown: true},
+		`command: [celery, worker, -c4, --pool=solo, -n, one]`:                      {Concurrency: 1, Celery: CeleryOptions{Pool: "solo", FixedName: "one"}},
+		`command: [celery, worker, -n, "mail@%h", --prefetch-multiplier, "1"]`:      {Celery: CeleryOptions{PrefetchMultiplier: 1}},
+		`command: [sh, -c, "exec celery worker -n a@$(hostname -s) -B"]`:            {Celery: CeleryOptions{RunsBeat: true}},
+		`command: [celery, -b, "amqp://a;amqp://b", worker, --without-heartbeat]`:   {Celery: CeleryOptions{WithoutHeartbeat: true}},
+		`command: [celery, worker], env: [{name: CELERY_WORKER_QUEUES, value: a}]`:  {Queues: []string{"a"}},
+		`args: [-A, shop, worker, -Q, celery]`:                                      {Queues: []string{"celery"}},
+		`args: ["./migrate; celery worker -c 2"]`:                                   {Concurrency: 2},
+		`args: [-c, "sidekiq -c ${N:-3} -q a,2 -q $B"]`:                             {Concurrency: 3, Queues: []string{"a"}, QueuesUnknown: true},
+		`args: ["N=$(nproc); sidekiq -c ${N:-3}"], env: [{name: "N", value: "2"}]`:  {},
+		`command: [sidekiqswarm, -c5], env: [{name: SIDEKIQ_COUNT, value: "4"}]`:    {Concurrency: 20},
+		`command: [sidekiqswarm, -c5]`:                                              {},
+	} {
+		got := workerOf(container(t, fields), Celery)
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout")); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", fields, diff)
+		}
+	}
+}
+
+func TestCeleryBrokerIsAVariableOrAsWritten(t *testing.T) {
+	for fields, want := range map[string][2]string{
+		`command: [celery, -b, $(URL), worker], env: [{name: URL, value: "redis://r"}]`: {"URL", ""},
+		`command: [sh, -c, 'celery --broker="${URL}" worker']`:                          {"URL", ""},
+		`command: [celery, -b, "redis://:$(PW)@r/1", worker]`:                           {"", "redis://:$(PW)@r/1"},
+		`command: [celery, worker]`:                                                     {},
+	} {
+		if variable, written := CeleryBroker(container(t, fields)); [2]string{variable, written.Reveal()} != want {
+			t.Errorf("%s: got %q and %q, want %q", fields, variable, written.Reveal(), want)
+		}
+	}
+}
+
+func TestAHookTakesTheSumOfItsWaitsOrAnUnknownTime(t *testing.T) {
+	for script, want := range map[string]time.Duration{
+		"sleep 60; kill -TSTP 1; sleep 1":                     61 * time.Second,
+		"sleep 5 && /busyhold drain --timeout 1m":             65 * time.Second,
+		"sleep 5; /busyhold drain":                            0,
+		"sleep 5; sleep $REST":                                0,
+		"kill -TSTP 1; while pgrep -f busy; do sleep 1; done": 0,
+	} {
+		hook := &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}}
+		if got := workerOf(corev1.Container{Lifecycle: &corev1.Lifecycle{PreStop: hook}}, "").PreStopTime; got != want {
+			t.Errorf("%q takes %s, want %s", script, got, want)
+		}
+	}
+}
+
+func FuzzAnyScriptIsRead(f *testing.F) {
+	f.Add(`for i in 1 2; do exec celery worker -Q "${A:-a,$(b)}" -c $((1+2)) <<EOF` + "\n`x`\nEOF\ndone")
+	f.Fuzz(func(t *testing.T, script string) {
+		if w := workerOf(corev1.Container{Command: []string{"bash", "-c", script}}, Celery); w.Concurrency < 0 {
+			t.Errorf("concurrency is %d", w.Concurrency)
+		}
+	})
+}
