@@ -25,7 +25,12 @@ type CeleryOptions struct {
 	WithoutHeartbeat   bool
 	// RunsBeat is -B: the worker is the scheduler too.
 	RunsBeat bool
+	// Abrupt is set if SIGTERM ends running tasks, which Celery would otherwise finish.
+	Abrupt *AbruptStop
 }
+
+// An AbruptStop is a reason why SIGTERM ends running tasks, and its cure.
+type AbruptStop struct{ Cause, Fix string }
 
 var celeryCommandLine = commandLine{
 	system:   Celery,
@@ -66,6 +71,7 @@ func readCelery(w *Worker, args []string, cmd command) {
 	if name := value("-n", "hostname"); isFixedName(name) {
 		w.Celery.FixedName = name
 	}
+	w.Celery.Abrupt = abruptStop(cmd, w.Celery.Pool)
 
 	w.Concurrency = count(value("-c", "concurrency"))
 	if most, _, _ := strings.Cut(value("", "autoscale"), ","); most != "" {
@@ -81,6 +87,27 @@ func readCelery(w *Worker, args []string, cmd command) {
 			w.addQueue(name)
 		}
 	}
+}
+
+func abruptStop(cmd command, pool string) *AbruptStop {
+	if cmd.env["REMAP_SIGTERM"] == "SIGQUIT" {
+		return &AbruptStop{"REMAP_SIGTERM makes SIGTERM a cold shutdown", "remove REMAP_SIGTERM"}
+	}
+	if hasChildren := slices.Contains([]string{"", "prefork", "processes"}, pool); !hasChildren {
+		return nil
+	}
+	const cause = " sends SIGTERM to the processes that run the tasks too"
+	for _, c := range append([]call{newCall(cmd.argv)}, cmd.calls...) {
+		flags, found := c.flagsOf("dumb-init")
+		singleChild := slices.Contains(flags, "-c") || slices.Contains(flags, "--single-child") || cmd.env["DUMB_INIT_SETSID"] == "0"
+		if found && !singleChild {
+			return &AbruptStop{"dumb-init" + cause, "give dumb-init --single-child"}
+		}
+		if flags, _ := c.flagsOf("tini"); slices.Contains(flags, "-g") {
+			return &AbruptStop{"tini -g" + cause, "remove -g from tini"}
+		}
+	}
+	return nil
 }
 
 // isFixedName knows that Celery puts the host's name in place of %h or %n, and after a final @.

@@ -17,7 +17,9 @@ type command struct {
 	calls []call
 	// behindShell means that a shell stays in front of them, and may not pass SIGTERM on.
 	behindShell bool
-	env         variables
+	// argv is the whole of it, with any launchers in front of a shell.
+	argv []string
+	env  variables
 }
 
 // A call is one program with its arguments, after any launchers such as `bundle exec` or `tini --`.
@@ -41,6 +43,7 @@ func parseCommand(argv []string, env []corev1.EnvVar) command {
 	for i, arg := range argv {
 		argv[i] = c.env.expand(arg)
 	}
+	c.argv = argv
 	if s, ok := findScript(argv); ok {
 		c.calls, c.behindShell = s.read(c.env)
 	} else {
@@ -87,6 +90,15 @@ func (c call) argsOf(programs ...string) (args []string, found bool) {
 		}
 	}
 	return nil, false
+}
+
+// flagsOf returns a launcher's own flags, which end where the next program is named.
+func (c call) flagsOf(launcher string) (flags []string, found bool) {
+	args, found := c.argsOf(launcher)
+	if end := slices.IndexFunc(args, func(arg string) bool { return !isFlag(arg) }); end >= 0 {
+		return args[:end], true
+	}
+	return args, found
 }
 
 // startsAProgram is also false of arguments for the image's entrypoint.

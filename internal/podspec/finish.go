@@ -13,29 +13,35 @@ const RequeueTime = 5 * time.Second
 //
 // hasTimeout means that the worker, like Sidekiq, gives up on its jobs after a time of its own.
 func (w Worker) Shortfall(longestJob time.Duration, hasTimeout bool) string {
-	needed := longestJob
+	hasTimeout = hasTimeout && w.System != Celery
+	needed := w.TakesJobsFor + longestJob
 	if hasTimeout {
 		needed += RequeueTime
 	}
-	// A worker goes on taking jobs while its preStop hook runs, unless that drains it.
-	if !w.Drains {
-		needed += w.PreStopTime
-	}
-	drainsInTime := w.Drains && (w.PreStopTime == 0 || w.PreStopTime+w.Timeout >= longestJob)
 
 	switch {
 	case w.Grace < needed:
 		return fmt.Sprintf("set terminationGracePeriodSeconds to %.0f or more", needed.Seconds())
-	case drainsInTime:
+	case w.mayTakeJobsLonger:
+		return fmt.Sprintf("replace the preStop hook of container %s, which runs for an unknown time, with a sleep or busyhold drain", w.Name)
+	case w.Drains && w.sidekiqWaits() >= longestJob:
 		return ""
 	case w.Drains:
 		return fmt.Sprintf("give busyhold drain --timeout %.0f", longestJob.Seconds())
 	case w.BehindShell:
 		return fmt.Sprintf("start the worker in container %s with exec, so that SIGTERM reaches it", w.Name)
-	case w.HasPreStop && w.PreStopTime == 0:
-		return fmt.Sprintf("replace the preStop hook of container %s, which runs for an unknown time, with a sleep or busyhold drain", w.Name)
-	case hasTimeout && (!w.TimeoutGiven || w.Timeout < longestJob):
+	case w.Celery.Abrupt != nil:
+		return fmt.Sprintf("%s in container %s", w.Celery.Abrupt.Fix, w.Name)
+	case hasTimeout && w.sidekiqWaits() < longestJob:
 		return fmt.Sprintf("put -t %.0f on Sidekiq's command line in container %s", longestJob.Seconds(), w.Name)
 	}
 	return ""
+}
+
+// sidekiqWaits is the time that Sidekiq is sure to give its last job. The default -t does not count: its config file may set less.
+func (w Worker) sidekiqWaits() time.Duration {
+	if w.TimeoutGiven {
+		return w.DrainTime + w.Timeout
+	}
+	return w.DrainTime
 }

@@ -40,8 +40,14 @@ type Worker struct {
 	TimeoutGiven, TimeoutUnknown bool
 	// HasPreStop is set for any preStop hook, and Drains for `busyhold drain`.
 	HasPreStop, Drains bool
-	// PreStopTime is the longest that the hook runs, or 0 if that is not known.
-	PreStopTime time.Duration
+	// PreStopTime is the sum of the waits that the hook shows. PreStopUnbounded means that it may run longer.
+	PreStopTime      time.Duration
+	PreStopUnbounded bool
+	// TakesJobsFor is the part of PreStopTime before any drain, in which the worker still starts jobs.
+	TakesJobsFor      time.Duration
+	mayTakeJobsLonger bool
+	// DrainTime is how long the drain waits for a job: Grace if it has no --timeout, and 0 if that cannot be read.
+	DrainTime time.Duration
 }
 
 // A commandLine is how the workers of one job system are started. Each has a file of its own.
@@ -134,8 +140,7 @@ func seconds(n int64) time.Duration {
 
 // TimeToFinish is the longest that a running job has once its pod is told to stop.
 func (w Worker) TimeToFinish() time.Duration {
-	hookIsUnbounded := w.HasPreStop && w.PreStopTime <= 0
-	if !w.TimeoutGiven || hookIsUnbounded {
+	if !w.TimeoutGiven || w.PreStopUnbounded {
 		return w.Grace
 	}
 	return min(w.Grace, w.PreStopTime+w.Timeout)

@@ -3,7 +3,6 @@ package podspec
 import (
 	gocmp "cmp"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -77,7 +76,7 @@ func TestCommandLinesAreRead(t *testing.T) {
 		`command: [sidekiqswarm, -c5]`:                                              {},
 	} {
 		got := workerOf(container(t, fields), Celery)
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout")); diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(Worker{}), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", fields, diff)
 		}
 	}
@@ -96,16 +95,24 @@ func TestCeleryBrokerIsAVariableOrAsWritten(t *testing.T) {
 	}
 }
 
-func TestAHookTakesTheSumOfItsWaitsOrAnUnknownTime(t *testing.T) {
-	for script, want := range map[string]time.Duration{
-		"sleep 60; kill -TSTP 1; sleep 1":                     61 * time.Second,
-		"sleep 5 && /busyhold drain --timeout 1m":             65 * time.Second,
-		"sleep 5; /busyhold drain":                            0,
-		"sleep 5; sleep $REST":                                0,
-		"kill -TSTP 1; while pgrep -f busy; do sleep 1; done": 0,
+func TestAHookTakesTheSumOfItsWaitsOrLonger(t *testing.T) {
+	for script, want := range map[string]string{
+		"sleep 60; kill -TSTP $(pidof ruby); sleep 1":         "1m1s",
+		"sleep 5 && /busyhold drain --timeout 1m":             "1m5s",
+		"touch /tmp/stopping":                                 "0s",
+		"sleep 5; /busyhold drain":                            "5s or more",
+		"sleep 5; sleep $REST":                                "5s or more",
+		"./wait-for-jobs; sleep 5":                            "5s or more",
+		"kill -TSTP 1; while pgrep -f busy; do sleep 1; done": "0s or more",
+		"sleep 5 (": "0s or more",
 	} {
 		hook := &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}}
-		if got := workerOf(corev1.Container{Lifecycle: &corev1.Lifecycle{PreStop: hook}}, "").PreStopTime; got != want {
+		w := workerOf(corev1.Container{Lifecycle: &corev1.Lifecycle{PreStop: hook}}, "")
+		got := w.PreStopTime.String()
+		if w.PreStopUnbounded {
+			got += " or more"
+		}
+		if got != want {
 			t.Errorf("%q takes %s, want %s", script, got, want)
 		}
 	}

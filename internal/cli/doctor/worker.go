@@ -114,12 +114,12 @@ func (e *exam) checkSidekiqTimeout(w podspec.Worker) {
 			Consequence: lost,
 			Fix:         fmt.Sprintf("Set terminationGracePeriodSeconds to %.0f or more.", (needed + podspec.RequeueTime).Seconds()),
 		})
-	case w.Drains && w.PreStopTime == 0:
+	case w.Drains && w.PreStopUnbounded:
 		e.add(Finding{
 			ID: drainTimeout, Severity: Warning,
-			Problem:     fmt.Sprintf("In container %s, busyhold drain has no --timeout that it can read.", w.Name),
+			Problem:     fmt.Sprintf("In container %s, the hook with busyhold drain has no time limit that the manifest shows.", w.Name),
 			Consequence: "A long job lets the hook use up the grace period. " + lost,
-			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.Timeout-podspec.RequeueTime, time.Second).Seconds()),
+			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.TakesJobsFor-w.Timeout-podspec.RequeueTime, time.Second).Seconds()),
 		})
 	case !w.HasPreStop && w.Grace > 2*w.Timeout+shortGrace:
 		e.add(Finding{
