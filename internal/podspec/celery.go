@@ -93,6 +93,9 @@ func abruptStop(cmd command, pool string) *AbruptStop {
 	if cmd.env["REMAP_SIGTERM"] == "SIGQUIT" {
 		return &AbruptStop{"REMAP_SIGTERM makes SIGTERM a cold shutdown", "remove REMAP_SIGTERM"}
 	}
+	if pool == "solo" {
+		return &AbruptStop{"SIGTERM breaks into a task of the solo pool, in Celery 5.2", "replace the solo pool with --pool threads -c 1"}
+	}
 	if hasChildren := slices.Contains([]string{"", "prefork", "processes"}, pool); !hasChildren {
 		return nil
 	}

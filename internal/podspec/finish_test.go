@@ -37,6 +37,7 @@ func TestSpecGivesAJobOfTenMinutesItsTimeOrSaysWhatToSet(t *testing.T) {
 		{605, true, `command: [sidekiq], ` + hook("sleep 60; /busyhold drain --timeout 600"), "set terminationGracePeriodSeconds to 665 or more"},
 		{900, true, `command: [sidekiq, -t600], ` + hook("./wait-for-mesh; sleep 1"), "replace the preStop hook"},
 		{600, false, `command: [tini, --, celery, worker]`, ""},
+		{600, false, `command: [celery, worker, -P, solo]`, "--pool threads"},
 		{600, false, `command: [tini, -g, --, celery, worker]`, "remove -g from tini"},
 		{600, false, `command: [dumb-init, --, sh, -c, "exec celery worker -c 2"]`, "give dumb-init --single-child"},
 		{600, false, `command: [dumb-init, -c, celery, worker]`, ""},

@@ -76,7 +76,7 @@ func TestCommandLinesAreRead(t *testing.T) {
 		`command: [sidekiqswarm, -c5]`:                                              {},
 	} {
 		got := workerOf(container(t, fields), Celery)
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(Worker{}), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout")); diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(Worker{}), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout", "Celery.Abrupt")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", fields, diff)
 		}
 	}

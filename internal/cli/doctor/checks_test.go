@@ -191,7 +191,7 @@ func TestStopping(t *testing.T) {
 		{"protectAfter within -t", with(inMetadata("protectAfter: 90s"), grace("120"), runs("[sidekiq, -t, '90']")), "", ""},
 		{"protectAfter above the grace period", with(onRabbitMQ, inMetadata("protectAfter: 10m")), "unprotected-jobs", "only 30s"},
 		{"a shell", with(runs("[sh, -c, bundle exec sidekiq]")), "shell-wrapper", ""},
-		{"a shell on RabbitMQ", with(onRabbitMQ, replace("[consume]", "[/bin/bash, -lc]"), inContainer("args: [celery worker]")), "shell-wrapper", ""},
+		{"a shell on RabbitMQ", with(onRabbitMQ, replace("[consume]", "[/bin/bash, -lc]"), inContainer("args: [cd /app && ./consume]")), "shell-wrapper", ""},
 	})
 }
 
