@@ -33,6 +33,9 @@ type Answer struct {
 // Ask returns the answer for a trigger. It waits for the broker only on the
 // first call, when a reading is overdue, and before it lets workers go.
 func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
+	if r.observes() {
+		return e.observe(r), nil
+	}
 	t, err := e.track(r)
 	if err != nil {
 		return Answer{}, err
@@ -97,6 +100,14 @@ func (t *tracked) decide() (d policy.Answer, needsRefresh bool, err error) {
 // stays so, until ctx ends or push fails. Trouble with the broker does not end
 // it, because KEDA would back off for up to a minute.
 func (e *Engine) Stream(ctx context.Context, r Request, push func() error) error {
+	if r.observes() {
+		e.observeStream(ctx, r)
+		return nil
+	}
+	return e.stream(ctx, r, push)
+}
+
+func (e *Engine) stream(ctx context.Context, r Request, push func() error) error {
 	// gRPC keeps the request for as long as the stream is open.
 	release, err := e.budget.Reserve(r.workload().String(), budget.Usage{Streams: 1, OtherBytes: size(r.Metadata)})
 	if err != nil {

@@ -24,12 +24,12 @@ func (w *workload) keepAwake(action policy.AwakeAction, o *kube.ScaledObject, ow
 	w.keeper.Set(o.ObjectMeta, w.awakePatch(action, o, owners))
 }
 
-// ourAddresses are those under which KEDA has called us about the object.
-// Triggers at any other belong to another busyhold.
+// ourAddresses are those under which KEDA gets answers from us that scale
+// the object. Triggers at any other belong to another busyhold.
 func ourAddresses(o *kube.ScaledObject, owners []*tracked) []string {
 	var addresses []string
 	for slot, t := range owners {
-		if t != nil {
+		if t != nil && !t.observes {
 			addresses = append(addresses, o.Triggers[slot].Scaler())
 		}
 	}

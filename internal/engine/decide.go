@@ -20,12 +20,24 @@ type group int
 const (
 	// ofObject are the ScaledObject's triggers, or all of them if there is none to be seen.
 	ofObject group = iota
+	// observing are those of them that only observe. They have no say in the others' answers.
+	observing
 	// ofJob are those of a ScaledJob with the same name.
 	ofJob
 	// leftOver are those that the ScaledObject does not have, as after an edit.
 	leftOver
 	groups
 )
+
+func (g group) hasPods() bool { return g == ofObject || g == observing }
+
+// objectGroup is the group of one of the ScaledObject's triggers.
+func objectGroup(observes bool) group {
+	if observes {
+		return observing
+	}
+	return ofObject
+}
 
 // decide makes a new plan from what is in memory, and hands it out. A panic on
 // the way fails this workload alone.
@@ -39,6 +51,10 @@ func (w *workload) decide(now time.Time) {
 		}
 		for g := range groups {
 			w.decideGroup(g, &state, owners, now)
+		}
+		// A plan lacks pods while every trigger fails, which does not mean that they have gone.
+		if state.Err == nil && len(w.pods()) == len(state.Pods) {
+			w.removals.update(w.pods())
 		}
 	})
 	if err != nil {
@@ -57,7 +73,7 @@ const asleepEvery = 2 * time.Second
 // staysAsleep reports whether the workload was lately found to have no pods
 // and no work, and no reading since shows any.
 func (w *workload) staysAsleep(now time.Time) bool {
-	if now.Sub(w.decidedAt) >= asleepEvery || len(w.plans[ofObject].pods) > 0 {
+	if now.Sub(w.decidedAt) >= asleepEvery || len(w.pods()) > 0 {
 		return false
 	}
 	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned+q.Held > 0 }
@@ -82,6 +98,15 @@ type decided struct {
 	// replicas is the target's, if Kubernetes says.
 	replicas    int
 	knowsTarget bool
+	imagined    imaginedMarks
+}
+
+// pods are the target's, as the triggers that scale it last saw them, or else its observers.
+func (w *workload) pods() []policy.PodStatus {
+	if pods := w.plans[ofObject].pods; len(pods) > 0 {
+		return pods
+	}
+	return w.plans[observing].pods
 }
 
 func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tracked, now time.Time) {
@@ -99,13 +124,19 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 
 	in := w.gather(g, members, state, owners, now)
 	plan := policy.Decide(in)
-	w.plans[g] = decided{plan.Memory, plan.Pods, in.Target.Replicas, in.Target.Unknown == "" && !in.Target.Job}
+	w.plans[g] = decided{
+		memory: plan.Memory, pods: plan.Pods,
+		replicas: in.Target.Replicas, knowsTarget: in.Target.Unknown == "" && !in.Target.Job,
+	}
 	for i, t := range members {
 		t.settle(plan.Answers[i], t.failure(state))
 		t.chargeForReading(len(in.Target.Pods))
 		w.announce(t, state, now)
 	}
-	if g == ofObject && w.cluster != nil {
+	switch {
+	case g == observing:
+		w.plans[g].imagined = marksAfter(in.Target.Pods, plan.Actions.Marks)
+	case g == ofObject && w.cluster != nil:
 		w.act(&plan, state, owners)
 	}
 }
@@ -114,7 +145,7 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
 	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plans[g].memory, Triggers: w.inputTriggers[:0]}
 	var pods []*kube.Pod
-	if g == ofObject {
+	if g.hasPods() {
 		pods = state.Pods
 	}
 	for _, t := range members {
@@ -124,8 +155,8 @@ func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState
 		})
 		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
 	}
-	if g == ofObject && state.Object != nil {
-		in.Triggers = append(in.Triggers, unsentTriggers(state.Object, owners)...)
+	if g.hasPods() && state.Object != nil {
+		in.Triggers = append(in.Triggers, unsentTriggers(g, state.Object, owners)...)
 		// A write that began while KEDA was asking is seen through.
 		in.Asked = in.Asked || w.keeper.Pending()
 	}
@@ -133,10 +164,10 @@ func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState
 	return in
 }
 
-// unsentTriggers stands in for the object's triggers that KEDA has not asked us about.
-func unsentTriggers(o *kube.ScaledObject, owners []*tracked) (unsent []policy.Trigger) {
+// unsentTriggers stands in for the group's triggers that KEDA has not asked us about.
+func unsentTriggers(g group, o *kube.ScaledObject, owners []*tracked) (unsent []policy.Trigger) {
 	for slot, owner := range owners {
-		if owner != nil {
+		if owner != nil || objectGroup(o.Triggers[slot].Observes) != g {
 			continue
 		}
 		t := policy.Trigger{ID: -1 - slot, State: policy.Unread}
@@ -152,11 +183,11 @@ func groupOf(t *tracked, state *kube.WorkloadState) group {
 	sends := func(spec kube.Trigger) bool { return spec.Sends(t.metadata) }
 	switch {
 	case t.slot >= 0:
-		return ofObject
+		return objectGroup(t.observes)
 	case state.Job != nil && slices.ContainsFunc(state.Job.Triggers, sends):
 		return ofJob
 	case state.Object == nil:
-		return ofObject
+		return objectGroup(t.observes)
 	}
 	return leftOver
 }
@@ -169,6 +200,8 @@ func (w *workload) targetOf(g group, state *kube.WorkloadState) policy.Target {
 		return state.Target
 	case g == leftOver:
 		return policy.Target{Unknown: "the ScaledObject of this name has no such trigger"}
+	case g == observing:
+		return w.plans[g].imagined.on(state.Target)
 	}
 	target := state.Target
 	target.PatchError = text(w.marker.Err())
@@ -237,8 +270,4 @@ func (w *workload) act(plan *policy.Plan, state *kube.WorkloadState, owners []*t
 	}
 	w.marker.Set(changes)
 	w.keepAwake(plan.Actions.Awake, state.Object, owners)
-	// A plan lacks pods while every trigger fails, which does not mean that they have gone.
-	if state.Err == nil && len(plan.Pods) == len(state.Pods) {
-		w.removals.update(plan.Pods)
-	}
 }

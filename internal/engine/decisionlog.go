@@ -116,7 +116,12 @@ func (t *tracked) reason() string {
 
 func (t *tracked) summary() string {
 	name := status.WorkloadName(t.workload.namespace, t.workload.name)
-	if t.err != nil {
+	switch {
+	case t.observes && t.err != nil:
+		return name + " is only observed, and busyhold cannot tell what it would ask for: " + t.err.Error()
+	case t.observes:
+		return name + " is only observed, and busyhold would ask for " + t.answer.ReplicasAndCause()
+	case t.err != nil:
 		return name + " keeps the replicas that it has: " + t.err.Error()
 	}
 	return name + " " + t.answer.Summary()

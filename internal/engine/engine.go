@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/guard"
@@ -70,6 +72,8 @@ type Engine struct {
 	tidying sync.WaitGroup
 	budget  *budget.Budget
 	catcher *panics.Catcher
+	// refusedObservers limits the log, which is the only place where such a refusal shows.
+	refusedObservers rate.Sometimes
 
 	mu        sync.Mutex // taken before any workload's
 	workloads map[workloadKey]*workload
@@ -93,6 +97,7 @@ func (r Request) workload() workloadKey { return workloadKey{r.Namespace, r.Name
 func New(o Options) *Engine {
 	ctx, stop := context.WithCancel(context.Background())
 	e := &Engine{Options: o, stop: stop, budget: budget.New(o.MemoryLimit), catcher: panics.NewCatcher(o.Log), workloads: map[workloadKey]*workload{}}
+	e.refusedObservers.Interval = time.Minute
 	e.hub = watch.NewHub(o.Open, o.PollInterval, e.budget, o.Log)
 	e.tidying.Go(func() {
 		ticker := time.NewTicker(min(o.ForgetAfter/2, 5*time.Second))

@@ -48,7 +48,7 @@ func (t *tracked) requestReadings() (own <-chan struct{}, others []<-chan struct
 		return nil, nil
 	}
 	for _, other := range t.workload.triggers {
-		sharesPods := other != t && other.slot >= 0 && t.slot >= 0
+		sharesPods := other != t && other.slot >= 0 && t.slot >= 0 && other.group == t.group
 		// One that is failing already counts as unread, so it is not worth waiting for.
 		if sharesPods && other.subscription != nil && other.reading.Err == nil {
 			others = append(others, other.subscription.Refresh())

@@ -83,7 +83,7 @@ func (t *tracked) report() status.Trigger {
 	w, d := t.workload, t.answer
 	r := status.Trigger{
 		Namespace: w.namespace, Name: w.name, Index: t.index, Source: string(t.settings.Source),
-		Summary: t.summary(), Reason: t.reason(), Error: text(t.err),
+		ObserveOnly: t.observes, Summary: t.summary(), Reason: t.reason(), Error: text(t.err),
 		ReadAt: t.reading.At, AskedAt: t.askedAt, Streams: len(t.streams),
 		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep, NeededReplicas: d.Needed,
 		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: d.HoldingSince,
@@ -103,7 +103,7 @@ func (t *tracked) report() status.Trigger {
 	for _, failed := range t.reading.FailedDefences {
 		r.FailedDefences = append(r.FailedDefences, status.FailedDefence(failed))
 	}
-	if t.group != ofJob {
+	if t.group != ofJob && !t.observes {
 		w.reportAwake(&r)
 	}
 	return r

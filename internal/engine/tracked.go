@@ -20,6 +20,7 @@ type tracked struct {
 	metadata map[string]string
 	settings trigger.Settings
 	invalid  error // from parsing the metadata
+	observes bool  // even if the settings are invalid
 	askedAt  time.Time
 	streams  []chan struct{}
 	release  func()       // gives its memory back to the budget
@@ -54,6 +55,7 @@ func newTracked(w *workload, id triggerID, metadata map[string]string) *tracked 
 	t := &tracked{workload: w, id: id, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
 	t.settings, t.invalid = jobsystem.Builtin.Parse(metadata)
+	t.observes = jobsystem.Builtin.Observes(metadata)
 	return t
 }
 

@@ -15,7 +15,7 @@ func (t Trigger) Scaler() string { return t.metadata["scalerAddress"] }
 // MayKeepAwake reports whether the object, as it is now, has a use for the
 // keep-awake annotation of that owner. If not, no trigger would ever clear it.
 func (o *ScaledObject) MayKeepAwake(owner marks.AwakeOwner) bool {
-	usesScaler := slices.ContainsFunc(o.Triggers, func(t Trigger) bool { return t.Scaler() == owner.Scaler })
+	usesScaler := slices.ContainsFunc(o.Triggers, func(t Trigger) bool { return !t.Observes && t.Scaler() == owner.Scaler })
 	return o.CanSleep && !o.dormant && usesScaler && o.Owner() == owner.Owner
 }
 

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,4 +55,9 @@ func (o *ScaledObject) Owner() marks.Owner {
 	return marks.Owner{ScaledObject: o.Name, Target: o.target.kind + "/" + o.target.name}
 }
 
-func (o *ScaledObject) marksPods() bool { return len(o.Triggers) > 0 && !o.dormant }
+// isAskedAbout reports whether KEDA calls busyhold about the object.
+func (o *ScaledObject) isAskedAbout() bool { return len(o.Triggers) > 0 && !o.dormant }
+
+func (o *ScaledObject) marksPods() bool {
+	return !o.dormant && slices.ContainsFunc(o.Triggers, func(t Trigger) bool { return !t.Observes })
+}

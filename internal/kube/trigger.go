@@ -13,7 +13,9 @@ import (
 // A Trigger is a busyhold trigger as the manifest has it.
 type Trigger struct {
 	// Index is its position among all of the object's triggers.
-	Index    int
+	Index int
+	// Observes means that it has observeOnly set, and so has no use for any annotation.
+	Observes bool
 	metadata map[string]string
 }
 
@@ -23,7 +25,7 @@ func ourTriggers(all []keda.Trigger) (ours []Trigger) {
 		metadata := t.Metadata()
 		repeats := slices.ContainsFunc(ours, func(other Trigger) bool { return maps.Equal(other.metadata, metadata) })
 		if jobsystem.Builtin.IsOurs(t.Type, metadata) && !repeats {
-			ours = append(ours, Trigger{Index: i, metadata: metadata})
+			ours = append(ours, Trigger{Index: i, Observes: jobsystem.Builtin.Observes(metadata), metadata: metadata})
 		}
 	}
 	return ours

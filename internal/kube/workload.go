@@ -83,7 +83,7 @@ func (w *Workload) read(v *WorkloadState) error {
 		return err
 	}
 	object, ok := s.objects.get(w.namespace, w.name)
-	if !ok || !object.marksPods() {
+	if !ok || !object.isAskedAbout() {
 		w.Close()
 		if errors.Is(s.jobs.err(), ErrPending) {
 			return ErrPending

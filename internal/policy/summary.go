@@ -11,8 +11,11 @@ import (
 )
 
 // Summary explains the decision in words that follow the workload's name.
-func (a Answer) Summary() string {
-	return fmt.Sprintf("wants %s: %s.", prose.Count(a.Replicas, "replica"), a.cause())
+func (a Answer) Summary() string { return "wants " + a.ReplicasAndCause() }
+
+// ReplicasAndCause is the end of a sentence: "2 replicas: 12 jobs wait (10 a pod)."
+func (a Answer) ReplicasAndCause() string {
+	return fmt.Sprintf("%s: %s.", prose.Count(a.Replicas, "replica"), a.cause())
 }
 
 func (a Answer) cause() string {

@@ -70,6 +70,10 @@ type Trigger struct {
 	// Replica is the busyhold pod that said all this. Only explain sets it.
 	Replica string `json:"replica,omitempty"`
 
+	// ObserveOnly means that KEDA is told 0 and inactive whatever happens. The
+	// other fields, Error included, then say what it would have been told.
+	ObserveOnly bool `json:"observeOnly,omitempty"`
+
 	// Summary explains the rest in one sentence.
 	Summary string `json:"summary"`
 	// Reason names what decided the value, or is "Unavailable". docs/troubleshooting.md lists them.
@@ -132,6 +136,8 @@ type Trigger struct {
 	// RemovedBusy counts the workload's pods that were removed while busy,
 	// by anyone. It is the same for all triggers of a workload.
 	RemovedBusy int `json:"removedBusy"`
+	// Record is the same for all triggers of a workload too, and is absent unless busyhold has seen its pods.
+	Record *Record `json:"record,omitempty"`
 }
 
 // A Warning says that longestJob or maxWait is not being met, and why.

@@ -80,6 +80,7 @@ var commonKeys = []Key{
 	{Name: "jobsPerPod", Section: ScalingKeys, Doc: "The jobs that one pod should account for, which may be a fraction. Each [job system](#job-systems) has its own default."},
 	{Name: "longestJob", Section: ScalingKeys, Default: "off", Doc: "The longest that a job takes. Pods whose spec gives a job that long to finish may be removed while busy."},
 	{Name: "maxWait", Section: ScalingKeys, Default: "off", Holds: FreeText, Doc: "How long a job may wait before it starts, with any exceptions by queue: `5m, critical=30s`."},
+	{Name: "observeOnly", Section: ScalingKeys, Default: "false", Doc: "Always answer 0 and inactive, and mark nothing, but still decide and record. For a trial beside the trigger that scales the workload."},
 	{Name: "activationJobs", Section: ScalingKeys, Default: "0", Doc: "This many waiting jobs do not yet wake the workload."},
 	{Name: "scaleIn", Section: ScalingKeys, Default: string(Auto), Choices: []string{string(Auto), string(Hold), string(IdleFirst), string(LeastBusy)}, Doc: "Which pods are kept when the work shrinks."},
 	{Name: "protectAfter", Section: ScalingKeys, Default: "off", Doc: "A younger job does not protect its pod, so steady short jobs do not block scale-in. For RabbitMQ, the age is the time for which the pod has held messages."},

@@ -87,6 +87,7 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 	s.Query = f.query(system, &s.Connection)
 	s.PatternBytes = f.patternBytes
 
+	s.ObserveOnly = f.Flag("observeOnly")
 	s.ActivationJobs = f.jobs("activationJobs", 0)
 	s.ScaleIn = Mode(f.Choice("scaleIn"))
 	s.ProtectAfter = f.Duration("protectAfter", MaxJobAge)
@@ -116,13 +117,30 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 
 // ParseTarget reads only the source and jobsPerPod, and overlooks faults in
 // other keys: KEDA hides the errors of GetMetricSpec, so other calls report them.
+// It never fails for a trigger that only observes, whose value is 0 against any target.
 func (p *Parser) ParseTarget(metadata map[string]string) (SystemName, float64, error) {
 	f := p.readOnly(metadata, "source", "jobsPerPod")
 	system, jobsPerPod := f.target(metadata)
-	if f.err != nil {
-		return "", 0, f.err
+	switch {
+	case f.err == nil:
+		return system.Name, jobsPerPod, nil
+	case p.Observes(metadata):
+		return "observed", 1, nil
 	}
-	return system.Name, jobsPerPod, nil
+	return "", 0, f.err
+}
+
+// Observes reports whether a trigger has observeOnly set, whatever else is wrong with it.
+func (p *Parser) Observes(metadata map[string]string) bool {
+	for typed, value := range metadata {
+		if !strings.EqualFold(typed, "observeOnly") {
+			continue
+		}
+		if set, _ := ParseBool(Plain.clean(value)); set {
+			return true
+		}
+	}
+	return false
 }
 
 // IsOurs reports whether a trigger in a ScaledObject or ScaledJob is meant for busyhold.

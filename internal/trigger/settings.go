@@ -20,6 +20,9 @@ type Settings struct {
 	// PatternBytes estimates the memory that the query's compiled patterns take.
 	PatternBytes int
 
+	// ObserveOnly means that KEDA is told 0 and inactive, whatever is decided.
+	ObserveOnly bool
+
 	JobsPerPod     float64
 	ActivationJobs float64
 
