@@ -166,6 +166,8 @@ type Job struct {
 	Count int
 	// Selected means that the job is, or may be, from one of the query's queues.
 	Selected bool
+	// Queue and Class name its queue and its kind, where the broker shows them. Both are short.
+	Queue, Class string
 	// Started is when it began by our clock, or zero if unknown.
 	Started time.Time
 	// Earliest is set where Started is only when the job was first seen. The job
