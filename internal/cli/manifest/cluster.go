@@ -80,5 +80,5 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (dynamic.ResourceInterf
 
 func liveObject(kind schema.GroupVersionKind, item *unstructured.Unstructured) (*Object, error) {
 	data, err := item.MarshalJSON()
-	return &Object{Kind: kind.GroupKind(), Namespace: item.GetNamespace(), Name: item.GetName(), JSON: data}, err
+	return &Object{Kind: kind.GroupKind(), version: kind.Version, Namespace: item.GetNamespace(), Name: item.GetName(), JSON: data}, err
 }

@@ -21,6 +21,8 @@ import (
 type document struct {
 	line int
 	json []byte
+	// text is the YAML as it was written, or nil for JSON.
+	text []byte
 }
 
 var (
@@ -58,6 +60,9 @@ func documents(data []byte) ([]document, error) {
 		if err != nil {
 			return nil, err
 		}
+		if len(parsed) == 1 && parsed[0].text != nil {
+			parsed[0].text = text // with the comments above it
+		}
 		docs = append(docs, parsed...)
 		line, start = line+bytes.Count(text, []byte("\n")), end[1]
 	}
@@ -79,7 +84,7 @@ func parseDocument(text []byte, line int) ([]document, error) {
 	if len(kindKey.FindAll(text, 2)) > 1 {
 		return nil, fmt.Errorf("line %d: the document holds two objects; put a line with --- between them", line)
 	}
-	return []document{{line, data}}, nil
+	return []document{{line, data, text}}, nil
 }
 
 func describeYAMLError(err error, text []byte, line int) error {
@@ -91,7 +96,7 @@ func describeYAMLError(err error, text []byte, line int) error {
 		message = fmt.Sprintf("the document at line %d: %s", line, message)
 	}
 	if bytes.Contains(text, []byte("{{")) {
-		message += "; if this is a template, render it first: helm template . | busyhold doctor -f -"
+		message += "; if this is a template, render it first: pipe helm template to busyhold, with -f -"
 	}
 	return errors.New(message + config.Slip(string(text), line))
 }
@@ -106,6 +111,6 @@ func jsonValues(text []byte, line int) (docs []document, ok bool) {
 		}
 		start := int(decoder.InputOffset()) - len(value)
 		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
-		docs = append(docs, document{line, value})
+		docs = append(docs, document{line: line, json: value})
 	}
 }

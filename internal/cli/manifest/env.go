@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,7 +31,7 @@ func (e NoValueError) Error() string { return e.Why }
 // Variable looks a variable up as KEDA does: in the template, and not in a running
 // pod. An empty value with no error means that it exists but cannot be read.
 func (p *Pod) Variable(ctx context.Context, name string) (string, error) {
-	container, containerName := p.envContainer(), p.envContainerName
+	container, containerName := p.EnvContainer(), p.envContainerName
 	if container == nil {
 		return "", NoValueError{
 			fmt.Sprintf("envSourceContainerName is %s, and the pod has no such container", containerName),
@@ -49,9 +50,9 @@ func (p *Pod) Variable(ctx context.Context, name string) (string, error) {
 		var err error
 		switch {
 		case ok && source.SecretRef != nil:
-			value, err = p.findKey(ctx, SecretKind, source.SecretRef.Name, key)
+			value, err = findKey(ctx, p.scope, SecretKind, source.SecretRef.Name, key)
 		case ok && source.ConfigMapRef != nil:
-			value, err = p.findKey(ctx, ConfigMapKind, source.ConfigMapRef.Name, key)
+			value, err = findKey(ctx, p.scope, ConfigMapKind, source.ConfigMapRef.Name, key)
 		default:
 			continue
 		}
@@ -81,9 +82,9 @@ func (p *Pod) findValue(ctx context.Context, v corev1.EnvVar) (value string, err
 	case from == nil:
 		err = NoValueError{"that variable is empty", giveValue}
 	case from.SecretKeyRef != nil:
-		value, err = p.findKey(ctx, SecretKind, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
+		value, err = findKey(ctx, p.scope, SecretKind, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
 	case from.ConfigMapKeyRef != nil:
-		value, err = p.findKey(ctx, ConfigMapKind, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
+		value, err = findKey(ctx, p.scope, ConfigMapKind, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
 	default:
 		err = NoValueError{"that variable gets its value only in a running pod", giveValue}
 	}
@@ -93,8 +94,8 @@ func (p *Pod) findValue(ctx context.Context, v corev1.EnvVar) (value string, err
 	return value, err
 }
 
-func (p *Pod) findKey(ctx context.Context, kind schema.GroupVersionKind, name, key string) (string, error) {
-	keys, err := Get[keySet](ctx, p.scope, kind, name)
+func findKey(ctx context.Context, scope Scope, kind schema.GroupVersionKind, name, key string) (string, error) {
+	keys, err := Get[keySet](ctx, scope, kind, name)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return "", NoValueError{err.Error(), fmt.Sprintf("Create the %s, or correct its name in the variable's valueFrom.", kind.Kind)}
@@ -120,15 +121,80 @@ func (p *Pod) findKey(ctx context.Context, kind schema.GroupVersionKind, name, k
 	return "", nil // encrypted, or a placeholder
 }
 
-// VariableFromSecret returns the name of a variable that is set to a Secret's key, or "".
-func (p *Pod) VariableFromSecret(secret, key string) string {
-	for _, v := range cmp.Or(p.envContainer(), &corev1.Container{}).Env {
-		if v.ValueFrom == nil || v.ValueFrom.SecretKeyRef == nil {
-			continue
-		}
-		if ref := v.ValueFrom.SecretKeyRef; ref.Name == secret && ref.Key == key {
+// VariableFor returns the name of a variable that is set to a key of a Secret or ConfigMap, or "".
+func (p *Pod) VariableFor(ref KeyRef) string {
+	container := cmp.Or(p.EnvContainer(), &corev1.Container{})
+	for _, v := range container.Env {
+		if v.ValueFrom != nil && keyRefOf(v.ValueFrom) == ref {
 			return v.Name
 		}
 	}
+	for _, source := range container.EnvFrom {
+		name := source.Prefix + ref.Key
+		overridden := slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name })
+		if kind, object := objectOf(source); kind == ref.Kind && object == ref.Name && !overridden {
+			return name
+		}
+	}
 	return ""
+}
+
+// VariableNames lists the variables in env, and those of each envFrom that can be read.
+func (p *Pod) VariableNames(ctx context.Context) (names []string) {
+	container := cmp.Or(p.EnvContainer(), &corev1.Container{})
+	for _, v := range container.Env {
+		names = append(names, v.Name)
+	}
+	for _, source := range container.EnvFrom {
+		kind, name := objectOf(source)
+		keys, err := Get[keySet](ctx, p.scope, kind, name)
+		if err != nil {
+			continue
+		}
+		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(keys.Data)), maps.Keys(keys.StringData)) {
+			names = append(names, source.Prefix+key)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// A KeyRef names one key of a Secret or ConfigMap.
+type KeyRef struct {
+	Kind      schema.GroupVersionKind
+	Name, Key string
+}
+
+// Value reads the key. It is empty if the key is missing or cannot be read.
+func (r KeyRef) Value(ctx context.Context, scope Scope) string {
+	value, _ := findKey(ctx, scope, r.Kind, r.Name, r.Key)
+	return value
+}
+
+// Source is the reference as a variable's valueFrom.
+func (r KeyRef) Source() *corev1.EnvVarSource {
+	object := corev1.LocalObjectReference{Name: r.Name}
+	if r.Kind == ConfigMapKind {
+		return &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: object, Key: r.Key}}
+	}
+	return &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: object, Key: r.Key}}
+}
+
+func (r KeyRef) String() string { return fmt.Sprintf("key %s of %s %s", r.Key, r.Kind.Kind, r.Name) }
+
+func keyRefOf(from *corev1.EnvVarSource) KeyRef {
+	switch {
+	case from.SecretKeyRef != nil:
+		return KeyRef{SecretKind, from.SecretKeyRef.Name, from.SecretKeyRef.Key}
+	case from.ConfigMapKeyRef != nil:
+		return KeyRef{ConfigMapKind, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key}
+	}
+	return KeyRef{}
+}
+
+func objectOf(source corev1.EnvFromSource) (kind schema.GroupVersionKind, name string) {
+	if source.SecretRef != nil {
+		return SecretKind, source.SecretRef.Name
+	}
+	return ConfigMapKind, cmp.Or(source.ConfigMapRef, &corev1.ConfigMapEnvSource{}).Name
 }

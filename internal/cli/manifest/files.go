@@ -106,7 +106,7 @@ func (f *Files) read(name string, r io.Reader) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	for _, doc := range docs {
-		if err := f.add(Object{file: name, line: doc.line, JSON: doc.json}, schema.GroupVersionKind{}); err != nil {
+		if err := f.add(Object{file: name, line: doc.line, JSON: doc.json, text: doc.text}, schema.GroupVersionKind{}); err != nil {
 			return fmt.Errorf("%s:%d: %w", name, doc.line, err)
 		}
 	}
@@ -136,8 +136,9 @@ func (f *Files) add(o Object, implied schema.GroupVersionKind) error {
 	hasKEDAGroup, hasKEDAKind := kind.Group == keda.GroupVersion.Group, slices.Contains(kedaKinds, kind.Kind)
 	switch {
 	case isList || isArray:
-		for _, item := range head.Items {
-			o.JSON = item
+		outer := o.items
+		for i, item := range head.Items {
+			o.JSON, o.items = item, append(slices.Clip(outer), i)
 			if err := f.add(o, kind.GroupVersion().WithKind(itemKind)); err != nil {
 				return err
 			}
@@ -150,7 +151,7 @@ func (f *Files) add(o Object, implied schema.GroupVersionKind) error {
 	case err != nil && hasKEDAGroup:
 		return errors.New("metadata must be a mapping")
 	default:
-		o.Kind, o.Name = kind.GroupKind(), keda.Scalar(head.Metadata.Name)
+		o.Kind, o.version, o.Name = kind.GroupKind(), kind.Version, keda.Scalar(head.Metadata.Name)
 		o.Namespace = cmp.Or(keda.Scalar(head.Metadata.Namespace), f.namespace)
 		f.byKind[o.Kind] = append(f.byKind[o.Kind], &o)
 	}

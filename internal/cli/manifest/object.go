@@ -60,6 +60,11 @@ type Object struct {
 	// file is empty for an object from a cluster.
 	file string
 	line int
+	// text is the YAML document that it stands in, if any, and items its index in each List around it.
+	text  []byte
+	items []int
+	// version is that of its API, which an item of a typed List leaves out.
+	version string
 	// decoded is a cache, since each ScaledObject is compared with all the others.
 	decoded any
 }

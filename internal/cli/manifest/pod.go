@@ -24,8 +24,8 @@ func NewPod(scope Scope, template *corev1.PodTemplateSpec, envContainerName stri
 	return &Pod{template, scope, cmp.Or(envContainerName, template.Spec.Containers[0].Name)}
 }
 
-// envContainer is the container in which KEDA looks up FromEnv keys, or nil.
-func (p *Pod) envContainer() *corev1.Container {
+// EnvContainer is the container in which KEDA looks up FromEnv keys, or nil.
+func (p *Pod) EnvContainer() *corev1.Container {
 	i := slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == p.envContainerName })
 	if i < 0 {
 		return nil
@@ -35,5 +35,5 @@ func (p *Pod) envContainer() *corev1.Container {
 
 // Workers is [podspec.Workers], with the container that KEDA takes for the worker as the usual one.
 func (p *Pod) Workers(assumed trigger.SystemName) []podspec.Worker {
-	return podspec.Workers(&p.Spec, cmp.Or(p.envContainer(), &p.Spec.Containers[0]), assumed)
+	return podspec.Workers(&p.Spec, cmp.Or(p.EnvContainer(), &p.Spec.Containers[0]), assumed)
 }
