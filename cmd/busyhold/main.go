@@ -60,6 +60,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
 		newServeCommand(),
+		newInitCommand(),
 		newDoctorCommand(),
 		newDrainCommand(),
 		newExplainCommand(),

@@ -102,16 +102,17 @@ func (e *exam) run(ctx context.Context) bool {
 		e.skip("anything", err)
 		return true
 	}
-	if e.triggers = queueTriggers(e.Spec.Triggers, unknown); len(e.triggers) == 0 {
+	e.loadPod(ctx)
+	if e.triggers = e.queueTriggers(unknown); len(e.triggers) == 0 {
 		return false
 	}
-	e.loadPod(ctx)
 
 	for _, t := range e.triggers {
 		e.checkTrigger(ctx, t)
 		e.checkLongestJob(t)
 		e.checkMaxWait(t)
 	}
+	e.suggestTriggers(ctx)
 	if e.pod != nil {
 		e.checkWorker()
 	}

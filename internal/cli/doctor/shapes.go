@@ -31,29 +31,3 @@ type rawTriggers struct {
 		Triggers []map[string]json.RawMessage `json:"triggers"`
 	} `json:"spec"`
 }
-
-// authentication is a TriggerAuthentication or a ClusterTriggerAuthentication.
-type authentication struct {
-	Spec struct {
-		SecretTargetRef          []authParameter `json:"secretTargetRef"`
-		ConfigMapTargetRef       []authParameter `json:"configMapTargetRef"`
-		Env                      []authParameter `json:"env"`
-		BoundServiceAccountToken []authParameter `json:"boundServiceAccountToken"`
-		HashiCorpVault           vault           `json:"hashiCorpVault"`
-		AzureKeyVault            vault           `json:"azureKeyVault"`
-		GCPSecretManager         vault           `json:"gcpSecretManager"`
-		AWSSecretManager         vault           `json:"awsSecretManager"`
-	} `json:"spec"`
-}
-
-type vault struct {
-	Secrets []authParameter `json:"secrets"`
-}
-
-type authParameter struct {
-	Parameter string `json:"parameter"`
-	Name      string `json:"name"`
-	Key       string `json:"key"`
-	// isVariable means that Name is a variable of the worker, and not a Secret or ConfigMap.
-	isVariable bool
-}

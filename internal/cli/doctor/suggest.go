@@ -3,71 +3,81 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/cli/convert"
+	"github.com/busyhold/busyhold/internal/cli/yamledit"
 	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-const usualAddress = "busyhold.keda:9090"
-
-// isRate is true of a rabbitmq trigger that scales on something that busyhold does not measure.
-func (t *queueTrigger) isRate() bool {
-	return !t.ours && t.source == jobsystem.RabbitMQ && !slices.Contains([]string{"", "QueueLength"}, t.value("mode"))
+func (e *exam) workload() convert.Workload {
+	return convert.Workload{Scope: e.scope(), Triggers: e.Spec.Triggers, Pod: e.pod}
 }
 
-func (e *exam) suggestTrigger(ctx context.Context, t *queueTrigger) {
-	besideOurs := e.anyTrigger(func(other *queueTrigger) bool { return other.ours && other.source == t.source })
-	if besideOurs && t.isRate() {
-		return
+// suggestTriggers makes one finding for all of KEDA's triggers on a broker.
+func (e *exam) suggestTriggers(ctx context.Context) {
+	if e.anyTrigger(func(t *queueTrigger) bool { return !t.ours && t.invalid != nil }) {
+		return // what a malformed trigger means cannot be known
 	}
-	c := conversion{from: t, keys: map[string]string{}, oldKeys: maps.Clone(t.metadata), newVariables: map[string]string{}}
-	parameters, err := e.authParameters(ctx, t)
-	if err != nil {
-		e.skip("what "+t.label+" takes from its authenticationRef", err)
+	for _, next := range convert.Convert(ctx, e.workload(), convert.Options{HideSecrets: true}) {
+		besideOurs := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == next.Source })
+		onlyRates := len(next.Replaces) == 0
+		if len(next.From) == 0 || onlyRates && besideOurs {
+			continue
+		}
+		f := Finding{
+			ID: kedaTrigger, Severity: Warning,
+			Problem:     e.nameKEDAs(next.From),
+			Consequence: "KEDA does not know which pods are busy, so scale-in removes workers in the middle of their jobs.",
+		}
+		switch {
+		case next.Existing != nil && jobsystem.Builtin.Observes(e.Spec.Triggers[*next.Existing].Metadata()):
+			f.Severity, f.Fix = Note, "When the trial is over, switch to busyhold with `busyhold init`."
+		case next.Existing != nil:
+			f.Fix = fmt.Sprintf("Leave the queues to triggers[%d]. `busyhold init` prints that change.", *next.Existing)
+		case len(next.Obstacles) > 0:
+			f.Fix = "Convert with `busyhold init`, once this is settled: " + strings.Join(next.Obstacles, " ")
+		default:
+			f.Fix, f.Snippet = e.spellOut(next)
+		}
+		switch {
+		case f.Severity == Note:
+		case besideOurs:
+			f.Severity, f.Consequence = Note, "The busyhold trigger keeps busy pods, but KEDA's can still ask for more."
+		case e.isJob():
+			f.Severity, f.Consequence = Note, "KEDA's count comes late or leaves out running work, so it can start too few Jobs."
+		}
+		e.add(f)
 	}
-	for _, p := range parameters {
-		c.takeParameter(p, e.variableFor(p))
+}
+
+func (e *exam) nameKEDAs(indexes []int) string {
+	var labels []string
+	for _, i := range indexes {
+		labels = append(labels, fmt.Sprintf("triggers[%d]", i))
 	}
-	c.convert()
+	if len(labels) > 1 {
+		return prose.Some(labels) + " are KEDA's own triggers, on one broker."
+	}
+	return fmt.Sprintf("%s is KEDA's own %s trigger.", labels[0], e.Spec.Triggers[indexes[0]].Type)
+}
+
+func (e *exam) spellOut(t *convert.Trigger) (fix, snippet string) {
+	triggerType, advice := "external-push", []string{"Use the trigger below instead. `busyhold init` prints the whole change."}
 	if e.isJob() {
+		triggerType, advice = "external", []string{"Use the trigger below instead."}
 		// Without access to Kubernetes busyhold cannot know that this is a ScaledJob.
 		// Asking for enough pods to keep the busy ones would start Jobs with no work.
-		c.keys["scaleIn"] = string(trigger.LeastBusy)
+		t.Offer("scaleIn", string(trigger.LeastBusy))
 	}
-
-	f := Finding{
-		ID: kedaTrigger, Severity: Warning,
-		Problem:     fmt.Sprintf("%s is KEDA's own %s trigger.", t.label, t.Type),
-		Consequence: "It does not know which pods are busy, so scale-in removes workers in the middle of their jobs.",
-		Fix:         "Replace it with the trigger below.",
-		Snippet:     c.yaml(e.isJob()),
+	if len(t.Replaces) == 0 {
+		advice = []string{"Add the trigger below."}
 	}
-	switch {
-	case besideOurs:
-		f.Severity, f.Consequence = Note, "The busyhold trigger beside it keeps busy pods, but this one can still ask for more."
-		f.Fix = "Remove it if that one covers its queues, or else replace it with the trigger below."
-	case t.isRate():
-		f.Fix = "Keep it for the rate, and add the trigger below."
-	case e.isJob():
-		f.Severity, f.Consequence = Note, "Its count comes late or leaves out running work, so KEDA can start too few Jobs."
+	for _, v := range t.Variables {
+		advice = append(advice, fmt.Sprintf("Give the worker a variable %s, set to %s.", v.Name, v.Holds))
 	}
-	if _, err := parseUnresolved(t.source, c.keys, nil); err != nil {
-		c.advice = append(c.advice, fmt.Sprintf("One key still needs your hand: %v.", err))
-	}
-	f.Fix = strings.Join(append([]string{f.Fix}, c.advice...), " ")
-	e.add(f)
-}
-
-// variableFor returns the worker's variable that holds the same as a parameter, if there is one.
-func (e *exam) variableFor(p authParameter) string {
-	if p.isVariable {
-		return p.Name
-	}
-	if e.pod == nil {
-		return ""
-	}
-	return e.pod.VariableFromSecret(p.Name, p.Key)
+	return strings.Join(slices.Concat(advice, t.Notes), " "), yamledit.New([]yamledit.Map{t.YAML(triggerType)}).String()
 }

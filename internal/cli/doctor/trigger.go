@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/keda"
@@ -41,21 +41,17 @@ type queueTrigger struct {
 
 func (t *queueTrigger) value(key string) string { return strings.TrimSpace(t.metadata[key]) }
 
-func queueTriggers(specs []keda.Trigger, unknown [][]string) []*queueTrigger {
+func (e *exam) queueTriggers(unknown [][]string) []*queueTrigger {
 	var triggers []*queueTrigger
-	for i, spec := range specs {
+	for i, spec := range e.Spec.Triggers {
 		t := &queueTrigger{Trigger: spec, index: i, label: fmt.Sprintf("triggers[%d]", i), metadata: spec.Metadata(), unknownFields: unknown[i]}
-		isRedis := t.Type == "redis" || t.Type == "redis-sentinel"
-		switch {
-		case t.Type == "rabbitmq":
-			t.source = jobsystem.RabbitMQ
-		case isRedis && strings.Contains(":"+t.value("listName"), ":queue:"):
-			t.source = jobsystem.Sidekiq
+		switch t.source = convert.SourceOf(spec, e.workload()); {
+		case t.source != "":
 		// The address gives away a trigger whose type or source is missing or misspelt.
 		case jobsystem.Builtin.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
 			t.ours = true
 			t.source, _, _ = jobsystem.Builtin.ParseTarget(t.metadata)
-			t.settings, t.invalid = parseUnresolved(t.source, t.metadata, nil)
+			t.settings, t.invalid = convert.ParseUnresolved(t.source, t.metadata, nil)
 		// With wrongly indented keys there is no telling whether it is meant for busyhold.
 		case t.isExternal() && (len(t.metadata) == 0 || len(t.unknownFields) > 0):
 		default:
@@ -75,7 +71,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 	if e.pod != nil {
 		shown = e.checkEnv(ctx, t)
 	}
-	if t.MetricType == "Value" && !e.isJob() && !t.isRate() {
+	if t.MetricType == "Value" && !e.isJob() && !convert.IsRate(t.Trigger) {
 		e.add(Finding{
 			ID: valueMetric, Severity: Error,
 			Problem:     t.label + " has metricType: Value.",
@@ -84,7 +80,6 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 		})
 	}
 	if !t.ours {
-		e.suggestTrigger(ctx, t)
 		return
 	}
 	e.checkValid(t, shown)
@@ -136,15 +131,15 @@ func (e *exam) checkJobsPerPod(label string, perPod float64, slots int) {
 var scalerTLSParameters = []string{"caCert", "tlsClientCert", "tlsClientKey"}
 
 func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
-	parameters, err := e.authParameters(ctx, t)
+	parameters, err := manifest.Parameters(ctx, e.scope(), t.Trigger)
 	if err != nil && !errors.Is(err, manifest.ErrNotFound) {
 		e.skip("what "+t.label+" expects of its authenticationRef", err)
 		return
 	}
 	var ignored []string
 	for _, p := range parameters {
-		if !slices.Contains(scalerTLSParameters, p.Parameter) {
-			ignored = append(ignored, p.Parameter)
+		if !slices.Contains(scalerTLSParameters, p.Name) {
+			ignored = append(ignored, p.Name)
 		}
 	}
 	if len(ignored) > 0 {
@@ -166,23 +161,6 @@ func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 			Fix:         "Give the address as url: rediss://HOST:PORT, and remove enableTLS unless busyhold serves TLS.",
 		})
 	}
-}
-
-func (e *exam) authParameters(ctx context.Context, t *queueTrigger) ([]authParameter, error) {
-	ref := t.AuthenticationRef
-	if ref == nil {
-		return nil, nil
-	}
-	auth, err := manifest.Get[authentication](ctx, e.scope(), keda.GroupVersion.WithKind(cmp.Or(ref.Kind, manifest.AuthKind.Kind)), ref.Name)
-	if err != nil {
-		return nil, err
-	}
-	s := auth.Spec
-	for i := range s.Env {
-		s.Env[i].isVariable = true
-	}
-	return slices.Concat(s.SecretTargetRef, s.ConfigMapTargetRef, s.Env, s.BoundServiceAccountToken,
-		s.HashiCorpVault.Secrets, s.AzureKeyVault.Secrets, s.GCPSecretManager.Secrets, s.AWSSecretManager.Secrets), nil
 }
 
 func isTrue(text string) bool {

@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 const (
@@ -75,44 +74,12 @@ func (e *exam) checkShape(t *queueTrigger) bool {
 	return wellFormed
 }
 
-// parseUnresolved parses metadata whose FromEnv keys still hold the names of
-// variables. Each gets its value in shown, or else a stand-in that is valid beside any other key.
-func parseUnresolved(source trigger.SystemName, metadata, shown map[string]string) (trigger.Settings, error) {
-	resolved, transport := maps.Clone(metadata), jobsystem.Builtin.UsualTransport(source)
-	for key, name := range metadata {
-		base, ok := strings.CutSuffix(key, fromEnv)
-		if !ok || name == "" {
-			continue
-		}
-		switch base = strings.ToLower(base); {
-		case base == "url", base == "host" && !transport.BareAddresses:
-			resolved[key] = transport.StandInURL
-		case base == "managementurl":
-			resolved[key] = "https://broker"
-		case slices.Contains([]string{"brokerca", "brokercert", "brokerkey", "keyprefix"}, base):
-			resolved[key] = ""
-		case base == "brokerinsecure":
-			resolved[key] = "false"
-		default:
-			resolved[key] = "1000" // valid as a host, port, database, name and timeout
-		}
-	}
-	// A certificate may be written out while its key comes from a variable.
-	unknown := func(key string) bool { return metadata[key+fromEnv] != "" && shown[key+fromEnv] == "" }
-	if unknown("brokerKey") && metadata["brokerCert"] != "" || unknown("brokerCert") && metadata["brokerKey"] != "" {
-		delete(resolved, "brokerCert")
-		delete(resolved, "brokerKey")
-	}
-	maps.Copy(resolved, shown)
-	return jobsystem.Builtin.Parse(resolved)
-}
-
 // checkValid reports what busyhold or KEDA would refuse. shown holds the values
 // that the manifests give for FromEnv keys.
 func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 	fix := "Correct that key; docs/trigger.md describes them all."
 	if t.invalid == nil && len(shown) > 0 {
-		t.settings, t.invalid = parseUnresolved(t.source, t.metadata, shown)
+		t.settings, t.invalid = convert.ParseUnresolved(t.source, t.metadata, shown)
 		fix = "Correct that key, or the value that the manifests give its variable."
 	}
 	if t.invalid != nil {
@@ -120,14 +87,14 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 	}
 	address := t.value("scalerAddress")
 	if problem := addressProblem(address); problem != "" {
-		e.reportInvalid(t, "scalerAddress "+problem, givesNoValue, "Set it to busyhold's Service, such as "+usualAddress+".")
+		e.reportInvalid(t, "scalerAddress "+problem, givesNoValue, "Set it to busyhold's Service, such as "+convert.UsualAddress+".")
 	}
 	// These are only warnings: both can be right if the chart did not install busyhold.
 	suspect := func(problem, fix string) {
 		e.add(Finding{ID: suspectAddress, Severity: Warning, Problem: t.label + ": " + problem + ".", Consequence: givesNoValue, Fix: fix})
 	}
 	if strings.HasSuffix(address, ":8080") {
-		suspect("scalerAddress has busyhold's usual HTTP port, 8080, and KEDA speaks gRPC", "Use its gRPC port, as in "+usualAddress+".")
+		suspect("scalerAddress has busyhold's usual HTTP port, 8080, and KEDA speaks gRPC", "Use its gRPC port, as in "+convert.UsualAddress+".")
 	}
 	if slices.ContainsFunc(t.settings.Connection.Hosts(), isLoopback) {
 		suspect("the broker's address is localhost or a loopback IP, which in a cluster is busyhold's own pod",

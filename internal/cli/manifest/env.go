@@ -171,15 +171,6 @@ func (r KeyRef) Value(ctx context.Context, scope Scope) string {
 	return value
 }
 
-// Source is the reference as a variable's valueFrom.
-func (r KeyRef) Source() *corev1.EnvVarSource {
-	object := corev1.LocalObjectReference{Name: r.Name}
-	if r.Kind == ConfigMapKind {
-		return &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: object, Key: r.Key}}
-	}
-	return &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: object, Key: r.Key}}
-}
-
 func (r KeyRef) String() string { return fmt.Sprintf("key %s of %s %s", r.Key, r.Kind.Kind, r.Name) }
 
 func keyRefOf(from *corev1.EnvVarSource) KeyRef {
