@@ -35,6 +35,7 @@ func Parse(text []byte) (*Document, error) {
 	if err := yaml.Unmarshal(text, &doc); err != nil {
 		return nil, err
 	}
+	markBlankLines(doc.Content[0], string(text))
 	firstList := keyAndList.FindSubmatch(text)
 	return &Document{
 		Node: Node{expanded(doc.Content[0])}, head: doc.HeadComment, foot: doc.FootComment,
@@ -81,7 +82,7 @@ func (d *Document) String() string {
 	if err := cmp.Or(encoder.Encode(&doc), encoder.Close()); err != nil {
 		panic(err) // every node was parsed or built here, and a Builder takes any text
 	}
-	return b.String()
+	return blankLines.ReplaceAllString(b.String(), "\n")
 }
 
 // expanded copies a node, with its aliases and merge keys written out.

@@ -173,7 +173,7 @@ func (n Node) openIfEmpty() {
 
 // Comments returns every comment on and in a node.
 func (n Node) Comments() []string {
-	comments := []string{n.node.HeadComment, n.node.LineComment}
+	comments := []string{strings.TrimSpace(strings.TrimPrefix(n.node.HeadComment, blankLine)), n.node.LineComment}
 	for _, child := range n.Items() {
 		comments = append(comments, child.Comments()...)
 	}
