@@ -19,20 +19,22 @@ func (q celeryList) kedaTrigger(jobsPerPod string) (string, Metadata) {
 }
 
 // push writes the envelope that stands in for an AMQP message on Redis.
-func (q celeryList) push(job Job) {
+func (q celeryList) push(jobs []Job) {
 	tb := q.redis.ns.tb
 	tb.Helper()
-	headers, body, err := job.celeryMessage()
-	must(tb, err)
-	envelope, err := json.Marshal(object{
-		"body": body, "content-type": "application/json", "content-encoding": "utf-8", "headers": headers,
-		"properties": object{
-			"body_encoding": "base64", "delivery_tag": rand.Text(), "delivery_mode": 2, "priority": 0,
-			"delivery_info": object{"exchange": "", "routing_key": q.name},
-		},
-	})
-	must(tb, err)
-	must(tb, q.redis.client.LPush(tb.Context(), q.name, envelope).Err())
+	for _, job := range jobs {
+		headers, body, err := job.celeryMessage()
+		must(tb, err)
+		envelope, err := json.Marshal(object{
+			"body": body, "content-type": "application/json", "content-encoding": "utf-8", "headers": headers,
+			"properties": object{
+				"body_encoding": "base64", "delivery_tag": rand.Text(), "delivery_mode": 2, "priority": 0,
+				"delivery_info": object{"exchange": "", "routing_key": q.name},
+			},
+		})
+		must(tb, err)
+		must(tb, q.redis.client.LPush(tb.Context(), q.name, envelope).Err())
+	}
 }
 
 // celeryMessage returns the job as a task in version 2 of Celery's protocol.

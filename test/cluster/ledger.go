@@ -53,9 +53,7 @@ type Attempt struct {
 // Push enqueues jobs in order.
 func (w *Workload) Push(jobs ...Job) {
 	w.tb.Helper()
-	for _, job := range jobs {
-		w.queue.push(job)
-	}
+	w.queue.push(jobs)
 }
 
 // Release lets jobs finish, now or as soon as they start.

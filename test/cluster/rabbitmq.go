@@ -71,12 +71,14 @@ func (q *rabbitQueue) kedaTrigger(jobsPerPod string) (string, Metadata) {
 }
 
 // push writes Celery's format, which the plain consumer reads too.
-func (q *rabbitQueue) push(job Job) {
+func (q *rabbitQueue) push(jobs []Job) {
 	tb := q.ns.tb
 	tb.Helper()
-	headers, body, err := job.celeryMessage()
-	must(tb, err)
-	must(tb, q.channel.PublishWithContext(tb.Context(), "", q.name, false, false, amqp.Publishing{
-		Headers: amqp.Table(headers), ContentType: "application/json", ContentEncoding: "utf-8", Body: body,
-	}))
+	for _, job := range jobs {
+		headers, body, err := job.celeryMessage()
+		must(tb, err)
+		must(tb, q.channel.PublishWithContext(tb.Context(), "", q.name, false, false, amqp.Publishing{
+			Headers: amqp.Table(headers), ContentType: "application/json", ContentEncoding: "utf-8", Body: body,
+		}))
+	}
 }

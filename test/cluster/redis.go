@@ -64,29 +64,30 @@ func (q sidekiqQueue) kedaTrigger(jobsPerPod string) (string, Metadata) {
 	return "redis", Metadata{"address": "redis." + q.redis.ns.Name + ":6379", "listName": "queue:" + q.name, "listLength": jobsPerPod}
 }
 
-func (q sidekiqQueue) push(job Job) {
+func (q sidekiqQueue) push(jobs []Job) {
 	tb := q.redis.ns.tb
 	tb.Helper()
-	fields := object{"class": "Job", "args": job.arguments(), "queue": q.name, "jid": rand.Text(), "retry": true, "created_at": seconds(time.Now())}
-	set := "schedule"
-	if job.Retry {
-		set, fields["retry_count"], fields["failed_at"] = "retry", 0, fields["created_at"]
-	}
-	if job.Due.IsZero() {
-		fields["enqueued_at"] = fields["created_at"]
-	}
-	payload, err := json.Marshal(fields)
-	must(tb, err)
-
-	_, err = q.redis.client.TxPipelined(tb.Context(), func(p redis.Pipeliner) error {
-		if job.Due.IsZero() {
-			p.SAdd(tb.Context(), "queues", q.name)
-			p.LPush(tb.Context(), "queue:"+q.name, payload)
-		} else {
-			p.ZAdd(tb.Context(), set, redis.Z{Score: seconds(job.Due), Member: payload})
+	batch := q.redis.client.TxPipeline()
+	for _, job := range jobs {
+		fields := object{"class": "Job", "args": job.arguments(), "queue": q.name, "jid": rand.Text(), "retry": true, "created_at": seconds(time.Now())}
+		set := "schedule"
+		if job.Retry {
+			set, fields["retry_count"], fields["failed_at"] = "retry", 0, fields["created_at"]
 		}
-		return nil
-	})
+		if job.Due.IsZero() {
+			fields["enqueued_at"] = fields["created_at"]
+		}
+		payload, err := json.Marshal(fields)
+		must(tb, err)
+
+		if job.Due.IsZero() {
+			batch.SAdd(tb.Context(), "queues", q.name)
+			batch.LPush(tb.Context(), "queue:"+q.name, payload)
+		} else {
+			batch.ZAdd(tb.Context(), set, redis.Z{Score: seconds(job.Due), Member: payload})
+		}
+	}
+	_, err := batch.Exec(tb.Context())
 	must(tb, err)
 }
 

@@ -75,7 +75,7 @@ type Workload struct {
 type queue interface {
 	// url is what the workers connect to.
 	url() string
-	push(job Job)
+	push(jobs []Job)
 	// kedaTrigger returns the type and metadata of KEDA's own trigger for this queue.
 	kedaTrigger(jobsPerPod string) (string, Metadata)
 }

@@ -22,15 +22,6 @@ func main() {
 }
 
 func report(dir, chart string) error {
-	runs, err := readRecords[run](filepath.Join(dir, runsFile))
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(chart, []byte(drawChart(runs)), 0o644); err != nil {
-		return err
-	}
-	fmt.Println(runTable(runs))
-	fmt.Println(targetTable(runs))
 
 	wakes, err := readRecords[wake](filepath.Join(dir, wakesFile))
 	if err != nil {

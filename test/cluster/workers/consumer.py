@@ -21,7 +21,9 @@ channel = connection.channel()
 
 def receive(_channel, delivery, _properties, body):
     arguments, _, _ = json.loads(body)
-    in_hand[delivery.delivery_tag] = threads.submit(work, *arguments)
+    job = in_hand[delivery.delivery_tag] = threads.submit(work, *arguments)
+    # Wakes the loop below, so that a short job is acknowledged at once.
+    job.add_done_callback(lambda _: connection.add_callback_threadsafe(lambda: None))
 
 
 channel.basic_qos(prefetch_count=concurrency)
