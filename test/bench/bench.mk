@@ -4,7 +4,7 @@ FUZZ_TIME ?= 5s
 
 .PHONY: bench bench-cost soak fuzz
 
-bench: bench-cost bench-outcomes ## Run every benchmark
+bench: bench-cost bench-outcomes bench-cluster ## Run every benchmark
 
 bench-cost: ## Measure CPU, memory and round trips beside KEDA's own triggers (RUN=regexp for a part)
 	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2

@@ -69,7 +69,7 @@ func newLane(ns *cluster.Namespace, broker, scaler string, traffic traffic) *lan
 	worker := map[string]cluster.Worker{sidekiq: cluster.Sidekiq, rabbitMQ: cluster.RabbitMQ}[broker]
 	deployed := ns.Deploy(cluster.Spec{Worker: worker, Name: scaler, Concurrency: traffic.Slots, Grace: longGrace, Edit: bootSlowly})
 	scaling := cluster.Scaling{
-		KEDA: scaler == keda, Max: traffic.MaxPods, Polling: time.Second, Cooldown: 10 * time.Second,
+		KEDA: scaler == keda, Max: traffic.MaxPods, Polling: time.Second, Cooldown: 15 * time.Second,
 		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{
 			ScaleUp: &autoscalingv2.HPAScalingRules{Policies: []autoscalingv2.HPAScalingPolicy{
 				{Type: autoscalingv2.PodsScalingPolicy, Value: int32(traffic.MaxPods), PeriodSeconds: 1},

@@ -1,8 +1,19 @@
-.PHONY: bench-outcomes
+.PHONY: bench-outcomes bench-cluster outcomes-report
+
+RESULTS := $(CURDIR)/test/bench/results
+SIMULATE = go test ./internal/sim -run '^$$' -benchtime 1x -timeout 0
+
+bench-outcomes: ## Simulate busyhold beside a sweep of KEDA's settings, and draw the chart
+	$(SIMULATE) -bench Outcomes -outcomes $(RESULTS)/simulated.jsonl
+	$(MAKE) outcomes-report
 
 # Races wait for their turn as parallel tests, so there must be room for them all.
-bench-outcomes: cluster-image ## Run busyhold beside KEDA's triggers on a real cluster, and draw the chart; needs root
+bench-cluster: cluster-image ## Run busyhold beside KEDA's triggers on a real cluster (RUN=OnCluster or Wake for a part); needs root
 	$(STATIC) go -C test test -c -vet=off -tags bench -o ../bin/outcomes.test ./bench/outcomes
-	CLUSTER_NAME=bench HPA_SYNC_PERIOD=2s test/cluster/cluster.sh with $(CLUSTER_ARCHIVE) env CLUSTER_IMAGE=$(CLUSTER_IMAGE) \
-		bin/outcomes.test -test.v -test.timeout 0 -test.parallel 1000 -test.run '$(RUN)' -results test/bench/results -seeds $(or $(SEEDS),3)
+	CLUSTER_NAME=bench test/cluster/cluster.sh with $(CLUSTER_ARCHIVE) env CLUSTER_IMAGE=$(CLUSTER_IMAGE) \
+		bin/outcomes.test -test.v -test.timeout 0 -test.parallel 100 -test.run '$(RUN)' -results $(RESULTS) -seeds $(or $(SEEDS),3)
+	$(MAKE) outcomes-report
+
+outcomes-report: ## Replay the cluster's workloads in the simulator, draw the chart and print the tables
+	$(SIMULATE) -bench Replay -cluster $(RESULTS)/cluster.jsonl -outcomes $(RESULTS)/replayed.jsonl
 	go -C test run ./bench/outcomes
