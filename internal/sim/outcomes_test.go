@@ -1,21 +1,15 @@
 package sim
 
 import (
-	"encoding/json"
-	"flag"
-	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/trigger"
 )
-
-var outcomesFile = flag.String("outcomes", "", "compare with KEDA's own triggers, and write the results to this `file`")
 
 const (
 	maxWait = 2 * time.Minute
@@ -77,19 +71,26 @@ type setup struct {
 	Scaler string `json:"scaler"`
 	// Target is jobsPerPod, or the length that KEDA's trigger allows for each pod.
 	Target float64 `json:"target"`
-	// Window is the HPA's scale-down stabilization and KEDA's cooldown, in seconds.
-	Window int  `json:"window"`
-	AtOnce bool `json:"atOnce"`
+	// Window is the HPA's scale-down stabilization, and Cooldown is KEDA's, in seconds.
+	Window   int  `json:"window"`
+	Cooldown int  `json:"cooldown"`
+	AtOnce   bool `json:"atOnce"`
 }
 
-const ours, kedaDefaults, kedaTuned = "busyhold", "keda-defaults", "keda"
+const (
+	ours         = "busyhold"
+	kedaTuned    = "keda"
+	kedaDefaults = "keda-defaults"
+	// kedaShortGrace also has Kubernetes's default grace period.
+	kedaShortGrace = "keda-short-grace"
+)
 
-var recommended = setup{Scaler: ours, Target: 10, Window: 0, AtOnce: true}
+var recommended = setup{Scaler: ours, Target: 10, Window: 0, Cooldown: 15, AtOnce: true}
 
 func (l workload) scenario(broker brokerKind, with setup, seed uint64) scenario {
 	s := scenario{
 		Seed: seed, Broker: broker, Slots: 10, MaxPods: 50, Boot: 25, SlowStart: 1, Grace: 16 * minute, SurgePercent: 25,
-		Scalers: 1, CacheLag: 1, Poll: 1, Cooldown: with.Window, Window: with.Window, Behavior: true, AtOnce: with.AtOnce,
+		Scalers: 1, CacheLag: 1, Poll: 1, Cooldown: with.Cooldown, Window: with.Window, Behavior: true, AtOnce: with.AtOnce,
 		Settings: trigger.Settings{ScaleIn: trigger.Auto, JobsPerPod: with.Target}, Traffic: &l.traffic,
 	}
 	for _, at := range l.deploys {
@@ -97,10 +98,11 @@ func (l workload) scenario(broker brokerKind, with setup, seed uint64) scenario 
 	}
 	switch with.Scaler {
 	case ours:
-		s.Cooldown = max(s.Cooldown, 10) // covers the time to keep a workload awake
 		s.Push, s.Settings.LongestJob, s.Settings.MaxWait.Default = true, 15*time.Minute, maxWait
 	case kedaDefaults:
 		s.KEDAsOwn, s.Poll, s.Behavior = true, 30, false
+	case kedaShortGrace:
+		s.KEDAsOwn, s.Poll, s.Behavior, s.Grace = true, 30, false, 30
 	default:
 		s.KEDAsOwn = true
 	}
@@ -132,58 +134,5 @@ func TestJobsStartWithinMaxWaitAndNoneIsInterrupted(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-// A result is the mean of several seeds, but for Interrupted and WaitP95, which are the worst.
-type result struct {
-	Workload string     `json:"workload"`
-	Broker   brokerKind `json:"broker"`
-	setup
-	PodSeconds  float64 `json:"podSeconds"`
-	PodsStarted float64 `json:"podsStarted"`
-	// Perfect is the pod-seconds that the jobs would take on full pods that start at once.
-	Perfect     float64 `json:"perfect"`
-	WaitP95     int     `json:"waitP95"`
-	Interrupted int     `json:"interrupted"`
-}
-
-func (l workload) measure(tb testing.TB, broker brokerKind, with setup) result {
-	const seeds = 3
-	r := result{Workload: l.name, Broker: broker, setup: with}
-	for seed := range uint64(seeds) {
-		o := run(l.scenario(broker, with, 11+seed), hooks{})
-		if o.broken != nil && with.Scaler == ours {
-			tb.Errorf("%s on %s: %s", l.name, broker, o.broken)
-		}
-		r.PodSeconds += float64(o.podSeconds) / seeds
-		r.PodsStarted += float64(o.podsStarted) / seeds
-		r.Perfect += o.slotSeconds / 10 / seeds
-		r.WaitP95, r.Interrupted = max(r.WaitP95, o.waitAt(0.95)), max(r.Interrupted, o.killed)
-	}
-	return r
-}
-
-func BenchmarkOutcomes(b *testing.B) {
-	setups := []setup{recommended, {Scaler: kedaDefaults, Target: 10, Window: 300}}
-	for _, length := range []float64{2, 5, 10, 15, 30, 60, 120, 250, 500, 1000, 2500, 5000} {
-		for _, window := range []int{0, 30, 60, 300} {
-			setups = append(setups, setup{kedaTuned, length, window, false}, setup{kedaTuned, length, window, true})
-		}
-	}
-	var lines []byte
-	for _, l := range realWorkloads {
-		for _, broker := range []brokerKind{sidekiq, classic} {
-			for _, with := range setups {
-				line, err := json.Marshal(l.measure(b, broker, with))
-				if err != nil {
-					b.Fatal(err)
-				}
-				lines = fmt.Appendln(lines, string(line))
-			}
-		}
-	}
-	if err := os.WriteFile(*outcomesFile, lines, 0o644); err != nil {
-		b.Fatal("give -outcomes a file to write:", err)
 	}
 }
