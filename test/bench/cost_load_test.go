@@ -75,6 +75,17 @@ func isBusy(workload, pod int) bool {
 	return activityOf(workload) == steadyJobs || (activityOf(workload) == longJobs && pod%2 == 0)
 }
 
+// backlog is how many jobs wait behind full pods when maxWait is measured. One comes and one goes each second.
+const backlog = 1000
+
+func withMaxWait(plain func(int) testbed.Metadata) func(int) testbed.Metadata {
+	return func(workload int) testbed.Metadata {
+		metadata := plain(workload)
+		metadata["maxWait"] = "2m"
+		return metadata
+	}
+}
+
 func queueName(workload int) string { return fmt.Sprintf("app%05d-default", workload) }
 
 func workloadName(workload int) string { return fmt.Sprintf("app%05d", workload) }

@@ -4,10 +4,13 @@ package bench
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -103,7 +106,16 @@ func (r *costReport) print() {
 	_ = table.Flush()
 }
 
+// save keeps the earlier figures of scenarios that did not run.
 func (r *costReport) save(t *testing.T, path string) {
+	if text, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
+		must(t, err)
+		var earlier costReport
+		must(t, json.Unmarshal(text, &earlier))
+		r.Figures = append(r.Figures, slices.DeleteFunc(earlier.Figures, func(old costFigure) bool {
+			return slices.ContainsFunc(r.Figures, func(f costFigure) bool { return f.Scenario == old.Scenario })
+		})...)
+	}
 	load, err := os.ReadFile("/proc/loadavg")
 	must(t, err)
 	r.LoadAverage, err = strconv.ParseFloat(strings.Fields(string(load))[1], 64)

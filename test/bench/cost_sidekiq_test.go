@@ -24,6 +24,13 @@ func TestCostOfSidekiq(t *testing.T) {
 		peer := s.underKEDA(t, func(i int) peerScaler { return kedaRedis(t, server.Addr, "queue:"+queueName(i)) })
 		report.addCost("1,000 triggers", plain, "KEDA", peer)
 	})
+	t.Run("maxWait", func(t *testing.T) {
+		s, server := newSidekiqSite(t, sidekiqFleet{workloads: 1000, backlog: backlog})
+		s.metadata = withMaxWait(s.metadata)
+		c := s.underBusyhold(t)
+		peer := s.underKEDA(t, func(i int) peerScaler { return kedaRedis(t, server.Addr, "queue:"+queueName(i)) })
+		report.addCost("1,000 triggers with maxWait", c, "KEDA", peer)
+	})
 	t.Run("tenfold", func(t *testing.T) {
 		s, _ := newSidekiqSite(t, sidekiqFleet{workloads: 10_000})
 		report.addCost("10,000 triggers", s.underBusyhold(t), "plain", plain)
@@ -53,6 +60,8 @@ type sidekiqFleet struct {
 	// due jobs wait in the schedule for the busy workloads.
 	due           int
 	argumentBytes int
+	// backlog is how many jobs wait for each workload that is full.
+	backlog int
 	// still leaves out the steady traffic, so that only heartbeats move.
 	still bool
 
@@ -104,6 +113,13 @@ func (f *sidekiqFleet) start(t *testing.T, client *redis.Client) {
 	for pod := range pods {
 		f.beat(ctx, pipe, pod)
 	}
+	for i := range awake(f.workloads) {
+		if activityOf(i) == steadyJobs {
+			for n := range f.backlog {
+				pipe.LPush(ctx, "queue:"+queueName(i), f.enqueued(i, n))
+			}
+		}
+	}
 	flush()
 	var batch []redis.Z
 	for n := range f.due {
@@ -124,7 +140,7 @@ func (f *sidekiqFleet) start(t *testing.T, client *redis.Client) {
 		}
 		for i := range awake(f.workloads) {
 			if activityOf(i) == steadyJobs && !f.still {
-				pipe.LPush(ctx, "queue:"+queueName(i), f.job(i, second))
+				pipe.LPush(ctx, "queue:"+queueName(i), f.enqueued(i, f.backlog+second))
 				pipe.RPop(ctx, "queue:"+queueName(i))
 			}
 		}
@@ -158,4 +174,9 @@ func (f *sidekiqFleet) beat(ctx context.Context, pipe redis.Pipeliner, n int) {
 func (f *sidekiqFleet) job(workload, id int) string {
 	return fmt.Sprintf(`{"retry":true,"queue":%q,"args":["%s"],"class":"ReportJob","jid":"%024x","created_at":%d}`,
 		queueName(workload), strings.Repeat("x", f.argumentBytes), id, f.started.Unix())
+}
+
+// enqueued is a job that enters its queue now.
+func (f *sidekiqFleet) enqueued(workload, id int) string {
+	return strings.TrimSuffix(f.job(workload, id), "}") + fmt.Sprintf(`,"enqueued_at":%.6f}`, float64(time.Now().UnixMicro())/1e6)
 }

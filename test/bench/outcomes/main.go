@@ -1,6 +1,6 @@
-// Outcomes turns the results of `make bench-outcomes` into a chart, and prints
-// the tables for docs/benchmarks.md. The benchmark itself is this package's
-// tests with the tag bench.
+// Outcomes turns the results of `make bench-outcomes bench-cluster` into a chart,
+// and prints the tables for docs/benchmarks.md. The first benchmark is in
+// internal/sim, and the second is this package's tests with the tag bench.
 package main
 
 import (
@@ -22,6 +22,26 @@ func main() {
 }
 
 func report(dir, chart string) error {
+	simulated, err := readRecords[result](filepath.Join(dir, simulatedFile))
+	if err != nil {
+		return err
+	}
+	brokers := comparisons(simulated)
+	if err := os.WriteFile(chart, []byte(drawChart(brokers)), 0o644); err != nil {
+		return err
+	}
+	fmt.Println(simulatedTable(brokers))
+	fmt.Println(interruptions(brokers))
+
+	runs, err := readRecords[run](filepath.Join(dir, clusterFile))
+	if err != nil {
+		return err
+	}
+	replays, err := readRecords[result](filepath.Join(dir, replayedFile))
+	if err != nil {
+		return err
+	}
+	fmt.Println(clusterTable(runs, replays))
 
 	wakes, err := readRecords[wake](filepath.Join(dir, wakesFile))
 	if err != nil {
