@@ -34,6 +34,7 @@ type cost struct {
 	waitingShare, waitingMedian, otherTail float64
 	// emptyTail is the machine's own part in the 99th percentile.
 	emptyTail float64
+	load      float64
 }
 
 // A site is a broker with a queue for each workload. The first workloads have four pods each.
@@ -219,6 +220,7 @@ func (s *site) underBusyhold(t *testing.T, flags ...string) cost {
 		c.emptyTail = percentileMs(empty.take(), 99)
 	}
 	c.memory, c.mapped = peakMiB(t, b.Process), statusMiB(t, b.Process, "RssFile:")
+	c.load = testbed.LoadAverage(t)
 	return c
 }
 

@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -87,6 +86,7 @@ func (r *costReport) addCost(scenario string, c cost, versus string, other cost)
 	add("round trips a second", c.roundTrips, other.roundTrips)
 	add("broker's CPU (% of a core)", 100*c.brokerCPU, 100*other.brokerCPU)
 	add("push to wake, median (ms)", c.wakeMedian, other.wakeMedian)
+	add("load average", c.load, 0)
 }
 
 func threeDigits(x float64) float64 {
@@ -116,10 +116,7 @@ func (r *costReport) save(t *testing.T, path string) {
 			return slices.ContainsFunc(r.Figures, func(f costFigure) bool { return f.Scenario == old.Scenario })
 		})...)
 	}
-	load, err := os.ReadFile("/proc/loadavg")
-	must(t, err)
-	r.LoadAverage, err = strconv.ParseFloat(strings.Fields(string(load))[1], 64)
-	must(t, err)
+	r.LoadAverage = testbed.LoadAverage(t)
 	text, err := json.MarshalIndent(r, "", "  ")
 	must(t, err)
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))

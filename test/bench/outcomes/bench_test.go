@@ -13,8 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -45,16 +43,6 @@ func save[T run | wake](t *testing.T, name string, records []T, outdated func(T)
 	}
 	must(t, os.MkdirAll(*resultsDir, 0o755))
 	must(t, os.WriteFile(path, lines.Bytes(), 0o644))
-}
-
-// loadAverage is that of the last five minutes.
-func loadAverage(t *testing.T) float64 {
-	t.Helper()
-	text, err := os.ReadFile("/proc/loadavg")
-	must(t, err)
-	load, err := strconv.ParseFloat(strings.Fields(string(text))[1], 64)
-	must(t, err)
-	return load
 }
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {

@@ -18,7 +18,7 @@ const (
 // The panels share their axes: waits in seconds, and costs as a multiple of busyhold's.
 const (
 	longestWait         = 180
-	leastCost, mostCost = 0.5, 40
+	leastCost, mostCost = 0.5, 60
 )
 
 // The chart brings its own background, so that it reads the same on light and dark pages.
@@ -112,7 +112,7 @@ func (p panel) at(wait, cost float64) point {
 
 func (p panel) axes(labelCosts bool) {
 	p.box(p.at(maxWait, mostCost), p.at(longestWait, leastCost), shade)
-	for _, cost := range []float64{leastCost, 1, 2, 5, 10, 20} {
+	for _, cost := range []float64{leastCost, 1, 2, 5, 10, 20, 50} {
 		left := p.at(0, cost)
 		p.line(rule, 1, left, p.at(longestWait, cost))
 		if labelCosts {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/test/cluster"
+	"github.com/busyhold/busyhold/test/testbed"
 )
 
 const (
@@ -104,7 +105,7 @@ func race(t *testing.T, workload string, lanes []*lane) (runs []run) {
 	}
 	for _, l := range lanes {
 		r := l.outcome(start)
-		r.Workload, r.LoadAverage = workload, loadAverage(t)
+		r.Workload, r.LoadAverage = workload, testbed.LoadAverage(t)
 		t.Logf("%+v", r)
 		if l.working() {
 			t.Errorf("%s still has jobs or pods %s after the traffic ended", l.scaler, drainLimit)

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/busyhold/busyhold/test/cluster"
+	"github.com/busyhold/busyhold/test/testbed"
 )
 
 const (
@@ -87,7 +88,7 @@ func wakeAll(t *testing.T, seed uint64) []wake {
 	for _, s := range sleepers {
 		s.AwaitReplicas(1)
 		took := s.History().Replicas[1].At.Sub(s.pushed)
-		wakes = append(wakes, wake{Broker: s.broker, Seed: seed, Contender: s.name, Seconds: seconds(took), LoadAverage: loadAverage(t)})
+		wakes = append(wakes, wake{Broker: s.broker, Seed: seed, Contender: s.name, Seconds: seconds(took), LoadAverage: testbed.LoadAverage(t)})
 	}
 	return wakes
 }
