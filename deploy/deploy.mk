@@ -72,7 +72,7 @@ E2E = env CLUSTER_IMAGE=$(CLUSTER_IMAGE) bin/e2e.test -test.v -test.timeout 20m 
 e2e: $(if $(CLUSTER_KUBECONFIG),,cluster-image) ## Run the scenarios (or RUN=regexp) on a real cluster with KEDA; needs root
 	$(STATIC) go -C test test -c -vet=off -tags e2e -o ../bin/e2e.test ./e2e
 ifdef CLUSTER_KUBECONFIG
-	test/tools.sh helm grpcurl
+	test/tools.sh helm grpcurl promtool
 	PATH=$(TOOLS):$$PATH $(E2E)
 else
 	HPA_SYNC_PERIOD=2s test/cluster/cluster.sh with $(CLUSTER_ARCHIVE) $(E2E)

@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/busyhold/busyhold/internal/engine"
+	"github.com/busyhold/busyhold/internal/status"
 )
 
 // routes serves readiness without looking at any broker: one broker's outage
@@ -19,12 +21,19 @@ func routes(e *engine.Engine, metrics http.Handler) http.Handler {
 	mux.HandleFunc("GET /readyz", ok)
 	mux.Handle("GET /metrics", oneAtATime(metrics.ServeHTTP))
 	mux.Handle("GET /status", oneAtATime(func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		report := e.Report(engine.Filter{Namespace: query.Get("namespace"), Name: query.Get("name"), Detail: true})
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(report) // it fails only if the caller has gone
+		_ = json.NewEncoder(w).Encode(e.Report(filterOf(r))) // it fails only if the caller has gone
+	}))
+	mux.Handle("GET /history", oneAtATime(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = status.WriteHistories(w, time.Now(), e.Histories(filterOf(r)))
 	}))
 	return mux
+}
+
+func filterOf(r *http.Request) engine.Filter {
+	query := r.URL.Query()
+	return engine.Filter{Namespace: query.Get("namespace"), Name: query.Get("name"), Detail: true}
 }
 
 // oneAtATime makes requests take turns. A page about every trigger takes more

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,10 +10,8 @@ import (
 )
 
 type explainFlags struct {
-	kubectlFlags
-	server string
-	output format
-	watch  bool
+	scalerFlags
+	watch bool
 }
 
 func newExplainCommand() *cobra.Command {
@@ -34,13 +30,8 @@ changes nothing.`,
 			return f.run(cmd, strings.Join(args, ""))
 		},
 	}
-	flags := cmd.Flags()
-	f.register(flags, "the namespace (default: the context's; with --server, all)")
-	flags.StringVar(&f.server, "server", "", "ask the busyhold at this `URL` instead of a cluster")
-	flags.BoolVarP(&f.watch, "watch", "w", false, "keep it up to date, with recent history")
-	flags.VarP(&f.output, "output", "o", "text or json")
-	cmd.MarkFlagsMutuallyExclusive("server", "kubeconfig")
-	cmd.MarkFlagsMutuallyExclusive("server", "context")
+	f.register(cmd)
+	cmd.Flags().BoolVarP(&f.watch, "watch", "w", false, "keep it up to date, with recent history")
 	return cmd
 }
 
@@ -75,21 +66,12 @@ func (f *explainFlags) run(cmd *cobra.Command, name string) error {
 }
 
 func (f *explainFlags) fetcher(filter remote.Filter) (explain.FetchFunc, error) {
-	if f.server != "" {
-		server, err := remote.NewServer(f.server)
-		if err != nil {
-			return nil, fmt.Errorf("--server: %w", err)
-		}
+	server, cluster, err := f.reach(&filter)
+	switch {
+	case err != nil:
+		return nil, err
+	case server != nil:
 		return explain.FromServer(server, filter), nil
-	}
-	config, namespace, err := f.load("ask busyhold directly with --server")
-	if err != nil {
-		return nil, err
-	}
-	filter.Namespace = cmp.Or(filter.Namespace, namespace)
-	cluster, err := remote.NewCluster(config)
-	if err != nil {
-		return nil, err
 	}
 	return explain.FromCluster(cluster, filter), nil
 }

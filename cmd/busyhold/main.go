@@ -65,6 +65,7 @@ func newRootCommand() *cobra.Command {
 		newDrainCommand(),
 		newExplainCommand(),
 		newProbeCommand(),
+		newReportCommand(),
 		newUnmarkCommand(),
 		newVersionCommand(),
 	)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+
+	"github.com/busyhold/busyhold/internal/history"
 )
 
 // ErrLimit is wrapped by every refusal.
@@ -18,6 +20,9 @@ const (
 	MaxBrokers       = 2000
 	MaxMetadataBytes = 32 * mib
 	MaxPatternBytes  = 64 * mib
+	// MaxForgottenHistories are kept of workloads that KEDA has stopped asking about. They are not
+	// charged, so that they never keep a trigger out: their 2 MiB are in what [New] sets aside.
+	MaxForgottenHistories = 1000
 )
 
 const kib, mib = 1 << 10, 1 << 20
@@ -32,6 +37,8 @@ const (
 	rowCost      = 256
 	podWatchCost = 72 * kib
 	podCost      = 2 * kib
+	// A workload has one history, but each of its triggers is charged for it.
+	historyCost = history.MaxBytes
 	// Metadata is kept both as it was sent and as it was parsed.
 	metadataCopies = 2
 )
@@ -50,7 +57,7 @@ type Usage struct {
 }
 
 func (u Usage) bytes() int64 {
-	return int64(u.Triggers*triggerCost + u.Streams*streamCost + u.Brokers*brokerCost +
+	return int64(u.Triggers*(triggerCost+historyCost) + u.Streams*streamCost + u.Brokers*brokerCost +
 		u.NamedQueues*queueCost + u.Rows*rowCost + u.PodWatches*podWatchCost + u.Pods*podCost +
 		u.MetadataBytes*metadataCopies + u.PatternBytes + u.OtherBytes)
 }

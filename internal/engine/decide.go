@@ -56,6 +56,7 @@ func (w *workload) decide(now time.Time) {
 		if state.Err == nil && len(w.pods()) == len(state.Pods) {
 			w.removals.update(w.pods())
 		}
+		w.remember(&state, now)
 	})
 	if err != nil {
 		w.plans = [groups]decided{}

@@ -77,6 +77,7 @@ type Engine struct {
 
 	mu        sync.Mutex // taken before any workload's
 	workloads map[workloadKey]*workload
+	pasts     pasts
 	closed    bool
 }
 
@@ -96,7 +97,10 @@ func (r Request) workload() workloadKey { return workloadKey{r.Namespace, r.Name
 // New returns a running engine, which must be closed.
 func New(o Options) *Engine {
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Engine{Options: o, stop: stop, budget: budget.New(o.MemoryLimit), catcher: panics.NewCatcher(o.Log), workloads: map[workloadKey]*workload{}}
+	e := &Engine{
+		Options: o, stop: stop, budget: budget.New(o.MemoryLimit), catcher: panics.NewCatcher(o.Log),
+		workloads: map[workloadKey]*workload{}, pasts: pasts{},
+	}
 	e.refusedObservers.Interval = time.Minute
 	e.hub = watch.NewHub(o.Open, o.PollInterval, e.budget, o.Log)
 	e.tidying.Go(func() {
@@ -155,6 +159,7 @@ func (e *Engine) track(r Request) (*tracked, error) {
 			return nil, err
 		}
 		e.workloads[key] = w
+		delete(e.pasts, key)
 	}
 	t.askedAt = time.Now()
 	t.connect()
@@ -198,9 +203,11 @@ func (e *Engine) tidy(done func(*tracked) bool) {
 		if len(w.triggers) == 0 {
 			w.close()
 			delete(e.workloads, key)
+			e.pasts.keep(key, w.past)
 		}
 		w.mu.Unlock()
 	}
+	e.pasts.expire(time.Now())
 }
 
 type triggerID [sha256.Size]byte

@@ -16,13 +16,17 @@ type Filter struct {
 	Detail bool
 }
 
+func (f Filter) matches(key workloadKey) bool {
+	return cmp.Or(f.Namespace, key.namespace) == key.namespace && cmp.Or(f.Name, key.name) == key.name
+}
+
 // Report describes the triggers and their brokers. It asks no broker, and
 // does not count as asking about a trigger.
 func (e *Engine) Report(f Filter) status.Report {
 	e.mu.Lock()
 	var workloads []*workload
 	for key, w := range e.workloads {
-		if cmp.Or(f.Namespace, key.namespace) == key.namespace && cmp.Or(f.Name, key.name) == key.name {
+		if f.matches(key) {
 			workloads = append(workloads, w)
 		}
 	}
@@ -76,6 +80,7 @@ func (w *workload) report(detail bool) []status.Trigger {
 			reports[len(reports)-1].Index = index
 		}
 	}
+	w.reportPast(reports, detail)
 	return reports
 }
 
@@ -91,6 +96,7 @@ func (t *tracked) report() status.Trigger {
 		Waiting: d.Waiting, Due: d.Due, Running: d.Running, RemovedBusy: w.removals.count,
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
+	r.OldestJobSeconds, r.LongestJobSeconds = d.OldestJob.Seconds(), t.settings.LongestJob.Seconds()
 	for _, warning := range d.Warnings {
 		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Reason), Message: warning.Message})
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -24,6 +25,7 @@ type workload struct {
 	keeper   *guard.Keeper
 	object   *kube.ScaledObject // as last seen, or nil
 	removals removals
+	past     *past
 
 	decidedAt     time.Time
 	plans         [groups]decided
@@ -34,7 +36,7 @@ type workload struct {
 }
 
 func (e *Engine) newWorkload(key workloadKey) *workload {
-	w := &workload{workloadKey: key, engine: e}
+	w := &workload{workloadKey: key, engine: e, past: cmp.Or(e.pasts[key], new(past))}
 	if e.Cluster != nil {
 		w.cluster, w.marker, w.keeper = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker(), e.Guard.NewKeeper()
 	}

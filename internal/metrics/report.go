@@ -21,6 +21,7 @@ type reportCollector struct {
 	info, up, readingAge, active, jobs             *prometheus.Desc
 	wanted, kept, fallback, holding, failedDefence *prometheus.Desc
 	oldestWait, maxWait, warning                   *prometheus.Desc
+	history                                        historyMetrics
 	brokerUp, reads, readErrors, readDuration      *prometheus.Desc
 }
 
@@ -56,6 +57,8 @@ func newReportCollector(report func() status.Report) *reportCollector {
 	c.warning = describe("busyhold_trigger_warning", "1 for each way in which longestJob or maxWait is not being met. Absent otherwise.",
 		trigger, "reason")
 
+	c.history = newHistoryMetrics(describe, workload, trigger)
+
 	c.brokerUp = describe("busyhold_broker_up", "1 if the last read succeeded, with each of the credentials in use.", broker)
 	c.reads = describe("busyhold_broker_reads_total", "Reads of the broker, failed ones included.", broker)
 	c.readErrors = describe("busyhold_broker_read_errors_total", "Reads of the broker that failed.", broker)
@@ -81,6 +84,7 @@ func (c *reportCollector) Collect(out chan<- prometheus.Metric) {
 		if first.Replicas != nil {
 			workload.gauge(c.replicas, float64(*first.Replicas))
 		}
+		c.history.collectWorkload(workload, first)
 		for _, t := range triggers {
 			c.collectTrigger(workload.with(strconv.Itoa(t.Index)), t, report.Now)
 		}
@@ -115,6 +119,7 @@ func (c *reportCollector) collectTrigger(s series, t status.Trigger, now time.Ti
 	s.with("waiting").gauge(c.jobs, float64(t.Waiting))
 	s.with("due").gauge(c.jobs, float64(t.Due))
 	s.with("running").gauge(c.jobs, float64(t.Running))
+	c.history.collectTrigger(s, t)
 	s.gauge(c.oldestWait, t.OldestWaitSeconds)
 	if t.MaxWaitSeconds > 0 {
 		s.gauge(c.maxWait, t.MaxWaitSeconds)

@@ -41,6 +41,10 @@ type Answer struct {
 
 	// OldestWait is how long the longest-waiting job has waited.
 	OldestWait time.Duration
+	// Late means that a job has waited for longer than its queue's maxWait.
+	Late bool
+	// OldestJob is how long the longest-running job is known to have run, on a pod that is leaving too.
+	OldestJob time.Duration
 	// Warnings say which promise is not being kept, and why.
 	Warnings []Warning
 
@@ -99,7 +103,7 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 		Waiting: w.waiting, Due: w.due, Running: w.running, Unreported: k.unreported,
 		Needed:   from.demand.pods,
 		settings: r.settings, staying: s.staying, where: k.silence.where,
-		OldestWait: from.backlog.oldestWait, Warnings: warnings(r, from),
+		OldestWait: from.backlog.oldestWait, Late: from.backlog.isLate(r), OldestJob: w.oldestJob(r), Warnings: warnings(r, from),
 		limited: from.backlog.limited, fullPods: from.demand.fullPods, hoarded: w.hoarded, orphaned: w.orphaned,
 		wait: from.demand.wait, podStart: from.demand.startup.takes,
 	}

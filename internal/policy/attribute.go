@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -186,6 +187,19 @@ func (w *work) countHeld(r reading) {
 		w.hoarded = 0
 	}
 	w.hoarded = min(w.hoarded, max(0, w.running-1))
+}
+
+// oldestJob counts jobs from other queues only on a worker that is known to be ours.
+func (w *work) oldestJob(r reading) (age time.Duration) {
+	for i, o := range w.owners {
+		for _, job := range r.snapshot.Workers[i].Jobs {
+			isOurs := o.isPod() || (o == unmatched && job.Selected)
+			if isOurs && !job.Started.IsZero() {
+				age = max(age, min(r.now.Sub(job.Started), r.now.Sub(job.Renewed)))
+			}
+		}
+	}
+	return age
 }
 
 func jobsOf(w *scalers.Worker) (all, selected int) {

@@ -82,6 +82,13 @@ func (b *backlog) add(f flow, q *scalers.Queue, w *work, now time.Time) {
 	}
 }
 
+func (b *backlog) isLate(r reading) bool {
+	limit := r.settings.MaxWait
+	return limit.IsSet() && slices.ContainsFunc(b.flows, func(f flow) bool {
+		return f.waiting > 0 && r.now.Sub(f.oldest) > limit.For(f.queue)
+	})
+}
+
 // occupancy is how much of the workers a queue's jobs take up.
 type occupancy struct {
 	jobs float64

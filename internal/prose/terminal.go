@@ -41,6 +41,15 @@ func Cells(text string) int {
 	return n
 }
 
+// Bar draws a value as one step of a sparkline whose height is top. The lowest bar is for zero alone.
+func Bar(value, top float64) rune {
+	bars := []rune("▁▂▃▄▅▆▇█")
+	if value <= 0 {
+		return bars[0]
+	}
+	return bars[1+int(min(1, value/top)*float64(len(bars)-2))]
+}
+
 // Wrap makes text printable, and breaks it into lines that fit the room: first
 // on the first line, and rest on the others. A longer word is left whole.
 func Wrap(text string, first, rest int) []string {

@@ -126,6 +126,16 @@ type Trigger struct {
 	MaxWaitSeconds    float64   `json:"maxWaitSeconds,omitempty"`
 	Warnings          []Warning `json:"warnings,omitempty"`
 
+	// OldestJobSeconds is how long the longest-running job has run, and LongestJobSeconds the trigger's longestJob.
+	OldestJobSeconds  float64 `json:"oldestJobSeconds,omitempty"`
+	LongestJobSeconds float64 `json:"longestJobSeconds,omitempty"`
+	// LongestJobSeenSeconds is the longest in the week that this replica remembers of the workload.
+	LongestJobSeenSeconds float64 `json:"longestJobSeenSeconds,omitempty"`
+	// FinishSeconds is the workload's [Setup.FinishSeconds].
+	FinishSeconds float64 `json:"finishSeconds,omitempty"`
+	// Totals are the workload's figures since this replica first saw it. They are for the metrics alone.
+	Totals *Figures `json:"-"`
+
 	Queues  []Queue  `json:"queues,omitempty"`
 	Pods    []Pod    `json:"pods,omitempty"`
 	Workers []Worker `json:"workers,omitempty"`

@@ -19,11 +19,14 @@ import (
 
 var metricName = regexp.MustCompile(`\b(busyhold|process|go)_[a-z_]*[a-z]\b`)
 
+// needPods are served only for a workload that has pods. TestReportAndDashboardAgreeWithWhatRan, in e2e, queries them.
+var needPods = []string{"busyhold_workload_trial_pod_seconds_total", "busyhold_workload_time_to_finish_seconds", "busyhold_trigger_oldest_job_seconds"}
+
 func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	t.Parallel()
 	scrape := scrapeAWorkingScaler(t)
 	promtool(t, scrape, "check", "metrics")
-	served := metricName.FindAllString(scrape, -1)
+	served := append(metricName.FindAllString(scrape, -1), needPods...)
 
 	const manual = "docs/monitoring.md"
 	named := map[string][]string{}
@@ -53,7 +56,7 @@ func scrapeAWorkingScaler(t *testing.T) string {
 	// A job that has waited too long brings out the metrics about waiting.
 	redis := testbed.StartRedis(t)
 	redis.Do(t, "lpush", "queue:default", "{}")
-	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": redis.URL(), "maxWait": "1s"}
+	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": redis.URL(), "maxWait": "1s", "longestJob": "1m"}
 	busyhold := testbed.StartBusyhold(t, "--kubeconfig", sleepingWorkload(t, metadata))
 	trigger := busyhold.Trigger(t, metadata)
 	trigger.Ref.Name = "worker"

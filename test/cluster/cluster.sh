@@ -259,7 +259,7 @@ finish() {
 
 case ${1:-} in
 install | up | load | run | down | with) [ "$(id -u)" = 0 ] || fail "a kubelet needs root" ;;&
-install) "$here/../tools.sh" helm grpcurl && "$here/install.sh" "$tools" ;;
+install) "$here/../tools.sh" helm grpcurl promtool && "$here/install.sh" "$tools" ;;
 up) claim; boot ;;
 load) load "$2" ;;
 run) inside "${@:2}" ;;

@@ -56,7 +56,7 @@ type Cluster interface {
 func FromCluster(cluster Cluster, f remote.Filter) FetchFunc {
 	return func(ctx context.Context) (Facts, error) {
 		objects, err := cluster.Objects(ctx, f)
-		addresses := addressesOf(objects)
+		addresses := remote.Addresses(objects)
 		switch {
 		case errors.Is(err, manifest.ErrForbidden):
 			addresses = []string{""}
@@ -91,15 +91,6 @@ func FromCluster(cluster Cluster, f remote.Filter) FetchFunc {
 		}
 		return facts, nil
 	}
-}
-
-func addressesOf(objects []remote.Object) []string {
-	var addresses []string
-	for _, o := range objects {
-		addresses = append(addresses, o.Addresses...)
-	}
-	slices.Sort(addresses)
-	return slices.Compact(addresses)
 }
 
 // noBusyholdTrigger says why nothing that the filter matches leads to a busyhold.

@@ -51,8 +51,6 @@ func (p *page) sparkline(label string, samples []*status.Sample, value func(*sta
 			peak = max(peak, value(s))
 		}
 	}
-	// The lowest bar is for zero alone.
-	bars := []rune("▁▂▃▄▅▆▇█")
 	var line strings.Builder
 	for _, s := range samples {
 		switch {
@@ -60,10 +58,8 @@ func (p *page) sparkline(label string, samples []*status.Sample, value func(*sta
 			line.WriteRune(' ')
 		case s.Unavailable:
 			line.WriteRune('?')
-		case value(s) <= 0:
-			line.WriteRune(bars[0])
 		default:
-			line.WriteRune(bars[1+int(float64(value(s))/float64(peak)*float64(len(bars)-2))])
+			line.WriteRune(prose.Bar(float64(value(s)), float64(peak)))
 		}
 	}
 	legend := fmt.Sprintf("peak %d", peak)

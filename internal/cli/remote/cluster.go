@@ -54,41 +54,58 @@ func (c *Cluster) Namespace(name string) *manifest.Cluster {
 // or from every busyhold in the cluster if that is empty. If some cannot be
 // reached, it returns the others' along with the error.
 func (c *Cluster) Reports(ctx context.Context, scalerAddress string, f Filter) ([]status.Report, error) {
+	return askReplicas(ctx, c, scalerAddress, func(r replica) (status.Report, error) {
+		report, err := askReplica(ctx, c, r, statusPage, f)
+		for i := range report.Triggers {
+			report.Triggers[i].Replica = r.String()
+		}
+		return report, err
+	})
+}
+
+// Histories returns what each of the same replicas remembers.
+func (c *Cluster) Histories(ctx context.Context, scalerAddress string, f Filter) ([]status.Histories, error) {
+	return askReplicas(ctx, c, scalerAddress, func(r replica) (status.Histories, error) { return askReplica(ctx, c, r, historyPage, f) })
+}
+
+func askReplicas[T any](ctx context.Context, c *Cluster, scalerAddress string, ask func(replica) (T, error)) ([]T, error) {
 	replicas, err := c.replicas(ctx, scalerAddress)
 	if err != nil {
 		return nil, err
 	}
-	reports, errs := make([]status.Report, len(replicas)), make([]error, len(replicas))
+	replies, errs := make([]T, len(replicas)), make([]error, len(replicas))
 	var group errgroup.Group
 	group.SetLimit(parallelReplicas)
 	for i, r := range replicas {
 		group.Go(func() error {
-			reports[i], errs[i] = c.ask(ctx, r, f)
+			replies[i], errs[i] = ask(r)
 			return nil
 		})
 	}
 	_ = group.Wait() // each replica's error is in errs
 
-	reports = slices.DeleteFunc(reports, func(r status.Report) bool { return r.Now.IsZero() })
+	var answered []T
+	for i, reply := range replies {
+		if errs[i] == nil {
+			answered = append(answered, reply)
+		}
+	}
 	errs = slices.CompactFunc(errs, func(a, b error) bool { return a != nil && b != nil && a.Error() == b.Error() })
-	return reports, errors.Join(errs...)
+	return answered, errors.Join(errs...)
 }
 
-func (c *Cluster) ask(ctx context.Context, r replica, f Filter) (status.Report, error) {
+func askReplica[T any](ctx context.Context, c *Cluster, r replica, p page[T], f Filter) (reply T, err error) {
 	if r.phase != "" && r.phase != corev1.PodRunning {
-		return status.Report{}, fmt.Errorf("replica %s is %s; see kubectl -n %s describe pod %s", r, r.phase, r.namespace, r.name)
+		return reply, fmt.Errorf("replica %s is %s; see kubectl -n %s describe pod %s", r, r.phase, r.namespace, r.name)
 	}
-	proxy := c.server.JoinPath("api/v1/namespaces", r.namespace, "pods", r.name+":"+strconv.Itoa(r.port), "proxy/status")
-	report, err := fetch(ctx, c.transport, *proxy, f)
+	proxy := c.server.JoinPath("api/v1/namespaces", r.namespace, "pods", r.name+":"+strconv.Itoa(r.port), "proxy")
+	reply, err = p.fetch(ctx, c.transport, *proxy, f)
 	switch {
 	case apierrors.IsForbidden(err):
-		return report, fmt.Errorf("you may not reach busyhold's pods; you need get on pods/proxy in namespace %s", r.namespace)
-	case err != nil:
-		return report, fmt.Errorf("replica %s: %w; check that it runs, and that no NetworkPolicy or firewall keeps the API server from its port %d",
+		return reply, fmt.Errorf("you may not reach busyhold's pods; you need get on pods/proxy in namespace %s", r.namespace)
+	case err != nil && !errors.Is(err, errTooOld):
+		return reply, fmt.Errorf("replica %s: %w; check that it runs, and that no NetworkPolicy or firewall keeps the API server from its port %d",
 			r, err, r.port)
 	}
-	for i := range report.Triggers {
-		report.Triggers[i].Replica = r.String()
-	}
-	return report, nil
+	return reply, err
 }

@@ -25,13 +25,17 @@ const (
 	maxReply = 64 << 20
 )
 
-var errNotStatus = errors.New("the reply is not busyhold's status")
+var (
+	errNotStatus  = errors.New("the reply is not busyhold's status")
+	errNoSuchPage = errors.New("HTTP 404 Not Found")
+	errTooOld     = errors.New("the busyhold that is running is older than this command, and keeps no history; upgrade it")
+)
 
 // A Filter narrows a report. An empty field matches everything.
 type Filter struct{ Namespace, Name string }
 
 // A Server is one busyhold, reached directly.
-type Server struct{ status url.URL }
+type Server struct{ root url.URL }
 
 // NewServer takes the address of --http-listen, with or without http:// and /status.
 func NewServer(address string) (*Server, error) {
@@ -44,35 +48,61 @@ func NewServer(address string) (*Server, error) {
 		// The address is not repeated, since it may hold a password.
 		return nil, errors.New("not an HTTP address such as http://127.0.0.1:8080")
 	}
-	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/status") + "/status"
-	return &Server{status: *u}, nil
+	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/status")
+	return &Server{root: *u}, nil
 }
 
 // Report returns what the server knows.
 func (s *Server) Report(ctx context.Context, f Filter) (status.Report, error) {
-	report, err := fetch(ctx, http.DefaultTransport, s.status, f)
-	if err != nil {
-		return report, fmt.Errorf("asking %s: %w; check that busyhold runs, and that this is its HTTP port (8080), not the one for gRPC",
-			s.status.Host, err)
-	}
-	return report, nil
+	return askServer(ctx, s, statusPage, f)
 }
 
-func fetch(ctx context.Context, transport http.RoundTripper, from url.URL, f Filter) (status.Report, error) {
+// Histories returns what the server remembers.
+func (s *Server) Histories(ctx context.Context, f Filter) (status.Histories, error) {
+	return askServer(ctx, s, historyPage, f)
+}
+
+func askServer[T any](ctx context.Context, s *Server, p page[T], f Filter) (T, error) {
+	reply, err := p.fetch(ctx, http.DefaultTransport, s.root, f)
+	if err != nil && !errors.Is(err, errTooOld) {
+		return reply, fmt.Errorf("asking %s: %w; check that busyhold runs, and that this is its HTTP port (8080), not the one for gRPC",
+			s.root.Host, err)
+	}
+	return reply, err
+}
+
+// A page is a route of busyhold's HTTP port.
+type page[T any] struct {
+	path string
+	// now is the time in a reply, which tells it from any other JSON.
+	now func(T) time.Time
+}
+
+var (
+	statusPage  = page[status.Report]{"status", func(r status.Report) time.Time { return r.Now }}
+	historyPage = page[status.Histories]{"history", func(h status.Histories) time.Time { return h.Now }}
+)
+
+func (p page[T]) fetch(ctx context.Context, transport http.RoundTripper, root url.URL, f Filter) (reply T, err error) {
+	from := root.JoinPath(p.path)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	from.RawQuery = url.Values{"namespace": {f.Namespace}, "name": {f.Name}}.Encode()
 	body, err := get(ctx, transport, from.String())
-	if errors.Is(err, context.DeadlineExceeded) {
-		return status.Report{}, fmt.Errorf("no answer within %s", timeout)
-	} else if err != nil {
-		return status.Report{}, err
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return reply, fmt.Errorf("no answer within %s", timeout)
+	case errors.Is(err, errNoSuchPage) && p.path != statusPage.path:
+		if _, err := statusPage.fetch(ctx, transport, root, f); err != nil {
+			return reply, err
+		}
+		return reply, errTooOld
+	case err != nil:
+		return reply, err
+	case json.Unmarshal(body, &reply) != nil || p.now(reply).IsZero():
+		return reply, errNotStatus
 	}
-	var report status.Report
-	if json.Unmarshal(body, &report) != nil || report.Now.IsZero() {
-		return status.Report{}, errNotStatus
-	}
-	return report, nil
+	return reply, nil
 }
 
 func get(ctx context.Context, transport http.RoundTripper, address string) ([]byte, error) {
@@ -102,6 +132,9 @@ func get(ctx context.Context, transport http.RoundTripper, address string) ([]by
 	var refusal metav1.Status
 	if json.Unmarshal(body, &refusal) == nil && refusal.Kind == "Status" {
 		return nil, &apierrors.StatusError{ErrStatus: refusal}
+	}
+	if response.StatusCode == http.StatusNotFound {
+		return nil, errNoSuchPage
 	}
 	return nil, fmt.Errorf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 }

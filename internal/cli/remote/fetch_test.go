@@ -82,9 +82,25 @@ func (hungTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestHungServerIsGivenUpOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		_, err := fetch(t.Context(), hungTransport{}, url.URL{Scheme: "http", Host: "127.0.0.1"}, Filter{})
+		_, err := statusPage.fetch(t.Context(), hungTransport{}, url.URL{Scheme: "http", Host: "127.0.0.1"}, Filter{})
 		if wantError(t, err, "no answer within 10s"); time.Since(start) != timeout {
 			t.Errorf("it took %s", time.Since(start))
 		}
 	})
+}
+
+func TestAServerWithNoHistoryIsCalledOlder(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/status", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"now": "2026-03-03T09:00:00Z"}`)) })
+	for handler, want := range map[*http.ServeMux]string{mux: "upgrade it", http.NewServeMux(): "HTTP 404 Not Found; check that busyhold runs"} {
+		web := httptest.NewServer(handler)
+		defer web.Close()
+		server, err := NewServer(web.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := server.Histories(t.Context(), Filter{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 }

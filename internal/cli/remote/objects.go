@@ -33,6 +33,16 @@ type Object struct {
 	NotReady string
 }
 
+// Addresses returns each scalerAddress of the objects once.
+func Addresses(objects []Object) []string {
+	var addresses []string
+	for _, o := range objects {
+		addresses = append(addresses, o.Addresses...)
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
 // ScalingRules are one direction of the HPA's behavior.
 type ScalingRules struct {
 	// Window is the stabilization window.

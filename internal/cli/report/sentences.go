@@ -1,0 +1,191 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+const minuteLayout = "2 Jan 15:04"
+
+func (w *Workload) headline() string {
+	name := status.WorkloadName(w.Namespace, w.Name)
+	covered := span(w.CoveredSeconds)
+	if w.Pods == nil {
+		return fmt.Sprintf("%s was watched for %s.", name, covered)
+	}
+	return fmt.Sprintf("%s ran %s in %s, and %s.", name, podTime(w.Pods.PodHours), span(w.Pods.SeenSeconds), verdict(w.Jobs))
+}
+
+func verdict(jobs Jobs) string {
+	switch {
+	case jobs.Interrupted == 1:
+		return "1 job was interrupted"
+	case jobs.Interrupted > 1:
+		return fmt.Sprintf("%d jobs were interrupted", jobs.Interrupted)
+	case jobs.Unknown > 0:
+		return "no job is known to have been interrupted"
+	}
+	return "no job was seen to be interrupted"
+}
+
+// period says what the figures cover, and how that differs from what was asked for.
+func (w *Workload) period(now time.Time, since time.Duration) string {
+	text := fmt.Sprintf("%s to %s UTC.", w.From.Format(minuteLayout), w.To.Format(minuteLayout))
+	if missing := w.length() - seconds(w.CoveredSeconds); missing > 0 {
+		text += fmt.Sprintf(" The figures leave out %s of it, when busyhold was not watching or could not read the broker.", prose.Span(missing))
+	}
+	if len(w.Gaps) > 0 {
+		longest := slices.MaxFunc(w.Gaps, func(a, b Stretch) int { return cmp.Compare(a.length(), b.length()) })
+		text += fmt.Sprintf(" The longest gap is %s from %s.", prose.Span(longest.length()), longest.From.Format(minuteLayout))
+	}
+	if ago := now.Sub(w.To); ago > time.Minute {
+		text += fmt.Sprintf(" Nothing is known of the %s since.", prose.Span(ago))
+	}
+	switch age := now.Sub(w.From); {
+	case since == 0:
+	case age < since-time.Minute:
+		text += fmt.Sprintf(" Of the %s asked for, nothing earlier is remembered.", prose.Span(since))
+	case age > since+time.Minute:
+		text += fmt.Sprintf(" That is more than the %s asked for, since older figures are kept in longer steps.", prose.Span(since))
+	}
+	return text
+}
+
+func (w *Workload) pods() string {
+	p := w.Pods
+	switch {
+	case p == nil:
+		return "Not known, and nor are interruptions, because busyhold has not seen this workload's pods. That takes a ScaledObject, and access to Kubernetes."
+	case p.PodHours == 0:
+		return "None ran."
+	}
+	text := fmt.Sprintf("%s, %s of them busy. Pods numbered %s on average, and %d at most.",
+		podTime(p.PodHours), percent(p.BusyShare), figure(p.Mean), p.Most)
+	if unseen := w.CoveredSeconds - p.SeenSeconds; unseen > 0 {
+		text += fmt.Sprintf(" The pods could not be seen for another %s.", span(unseen))
+	}
+	return text
+}
+
+func (e *Estimate) sentence() string {
+	text := fmt.Sprintf("In %s of only observing, busyhold would have asked for %s where %s ran", span(e.Seconds), podTime(e.AskedPodHours), podTime(e.RanPodHours))
+	switch change := e.AskedPodHours/e.RanPodHours - 1; {
+	case e.RanPodHours == 0, change == 0:
+	case change < 0:
+		text += ", which is " + percent(-change) + " less"
+	default:
+		text += ", which is " + percent(change) + " more"
+	}
+	return text + ". This is an estimate: it leaves out cooldowns and the time that pods take to stop, and with other pods the jobs would have run at other times."
+}
+
+func (w *Workload) waits() string {
+	waits := w.Waits
+	text := "No job was seen to wait for a second or more."
+	if waits.LongestSeconds > 0 {
+		text = fmt.Sprintf("The longest was %s.", span(waits.LongestSeconds))
+	}
+	limit := "maxWait"
+	switch {
+	case w.MaxWaitVaries:
+		limit = "its queue's maxWait"
+	case w.MaxWaitSeconds > 0:
+		limit = fmt.Sprintf("maxWait (%s)", span(w.MaxWaitSeconds))
+	}
+	switch {
+	case waits.WithMaxWaitSeconds == 0:
+		return text + " No maxWait was set."
+	case waits.LateSeconds == 0:
+		text += fmt.Sprintf(" No job was seen to wait beyond %s", limit)
+	default:
+		text += fmt.Sprintf(" Some job was waiting beyond %s for %s, or %s of the time",
+			limit, span(waits.LateSeconds), percent(ratio(waits.LateSeconds, waits.WithMaxWaitSeconds)))
+	}
+	if waits.WithMaxWaitSeconds < w.CoveredSeconds {
+		text += fmt.Sprintf(", in the %s for which one was set", span(waits.WithMaxWaitSeconds))
+	}
+	return text + "."
+}
+
+func (w *Workload) longestJob() string {
+	seen := float64(w.Jobs.LongestSeconds)
+	if seen == 0 {
+		return "None was seen to run for a second or more."
+	}
+	against := func(limit float64) string {
+		if seen > limit {
+			return "over"
+		}
+		return "within"
+	}
+	text := fmt.Sprintf("About %s, and longestJob is not set.", span(seen))
+	if w.LongestJobSeconds > 0 {
+		text = fmt.Sprintf("About %s, which is %s longestJob (%s).", span(seen), against(w.LongestJobSeconds), span(w.LongestJobSeconds))
+	}
+	switch {
+	case !w.PodsSeen:
+		return text
+	case w.FinishSeconds < w.GraceSeconds:
+		return text + fmt.Sprintf(" It is %s the %s that a stopping worker gives it, in a grace period of %s.",
+			against(w.FinishSeconds), span(w.FinishSeconds), span(w.GraceSeconds))
+	}
+	return text + fmt.Sprintf(" It is %s the grace period (%s).", against(w.GraceSeconds), span(w.GraceSeconds))
+}
+
+func (j Jobs) interruptions() string {
+	var causes []string
+	for _, cause := range status.StopCauses() {
+		if n := j.InterruptedByCause[cause]; n > 0 {
+			causes = append(causes, fmt.Sprintf("%d by %s", n, cause))
+		}
+	}
+	text := "None."
+	if j.Interrupted > 0 {
+		text = fmt.Sprintf("%s: %s.", count(j.Interrupted, "job"), prose.And(causes))
+	}
+	if j.Finished > 0 {
+		text += fmt.Sprintf(" %s finished on pods that were stopping.", count(j.Finished, "job"))
+	}
+	if j.Unknown > 0 {
+		text += fmt.Sprintf(" The outcome of %s is unknown.", count(j.Unknown, "job"))
+	}
+	return text
+}
+
+func span[N int64 | float64](n N) string {
+	if n == 0 {
+		return "0s"
+	}
+	return prose.Span(seconds(n))
+}
+
+func count(n int64, noun string) string { return prose.Count(int(n), noun) }
+
+func podTime(podHours float64) string { return figure(podHours) + " pod-hours" }
+
+// figure gives three significant digits, or all of a larger number's.
+func figure(f float64) string {
+	if f >= 100 {
+		return fmt.Sprintf("%.0f", f)
+	}
+	return strconv.FormatFloat(f, 'g', 3, 64)
+}
+
+// percent does not round a little to nothing, or nearly all to all.
+func percent(share float64) string {
+	switch whole := math.Round(100 * share); {
+	case whole == 0 && share > 0:
+		return "under 1%"
+	case whole == 100 && share < 1:
+		return "over 99%"
+	default:
+		return fmt.Sprintf("%.0f%%", whole)
+	}
+}

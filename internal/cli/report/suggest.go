@@ -1,0 +1,101 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/podspec"
+	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+// A Suggestion is a setting that the figures call for.
+type Suggestion struct {
+	Setting string `json:"setting"`
+	Value   string `json:"value"`
+	Why     string `json:"why"`
+}
+
+// suggest never lowers a limit, since a week may lack the month's longest job.
+func suggest(w *Workload) []Suggestion {
+	all := []Suggestion{}
+	add := func(setting, value, why string, args ...any) {
+		all = append(all, Suggestion{setting, value, fmt.Sprintf(why, args...)})
+	}
+
+	longestJob := w.fittingLongestJob()
+	if longestJob > seconds(w.LongestJobSeconds) {
+		add("longestJob", setting(longestJob), "a job ran for %s, and this leaves a margin", span(w.Jobs.LongestSeconds))
+	}
+	grace := longestJob
+	if w.HasTimeout {
+		grace += podspec.RequeueTime
+	}
+	if w.PodsSeen && longestJob > 0 && seconds(w.GraceSeconds) < grace {
+		add("terminationGracePeriodSeconds", wholeSeconds(grace), "for a job of %s to finish", prose.Span(longestJob))
+	}
+	if w.PodsSeen && w.HasTimeout && seconds(w.FinishSeconds) < longestJob {
+		add("sidekiq -t", wholeSeconds(longestJob), "for Sidekiq to wait that long")
+	}
+
+	if w.MaxWaitSeconds == 0 && w.Waits.LongestSeconds > 0 {
+		add("maxWait", setting(w.fittingMaxWait()), "if the waits of up to %s were acceptable", span(w.Waits.LongestSeconds))
+	}
+	if most := int64(w.MaxReplicas); most > 0 && w.Waits.MostNeeded > most {
+		add("maxReplicaCount", strconv.FormatInt(w.Waits.MostNeeded, 10), "late jobs called for that many pods, and %d are allowed", most)
+	}
+	if killed := w.Jobs.InterruptedByCause[status.OOMKill]; killed > 0 {
+		add("resources.limits.memory", "more", "running out of memory interrupted %s", count(killed, "job"))
+	}
+	return all
+}
+
+// fittingLongestJob is the present setting, unless a job has outlasted it.
+func (w *Workload) fittingLongestJob() time.Duration {
+	set, seen := seconds(w.LongestJobSeconds), seconds(w.Jobs.LongestSeconds)
+	if seen <= set {
+		return set
+	}
+	return min(roundUp(seen+seen/2), trigger.MaxJobAge)
+}
+
+func (w *Workload) fittingMaxWait() time.Duration {
+	return min(roundUp(seconds(w.Waits.LongestSeconds)), trigger.MaxWindow)
+}
+
+// initCommand returns the command that writes the suggested times into the workload's manifests, if there are any.
+func (w *Workload) initCommand() string {
+	var longestJob, maxWait string
+	for _, s := range w.Suggestions {
+		switch s.Setting {
+		case "longestJob", "terminationGracePeriodSeconds", "sidekiq -t":
+			longestJob = " --longest-job " + setting(w.fittingLongestJob())
+		case "maxWait":
+			maxWait = " --max-wait " + s.Value
+		}
+	}
+	if w.Pods == nil || longestJob+maxWait == "" {
+		return ""
+	}
+	return fmt.Sprintf("busyhold init -n %s %s%s%s", w.Namespace, w.Name, longestJob, maxWait)
+}
+
+// roundUp returns a time that a person would choose.
+func roundUp(d time.Duration) time.Duration {
+	for _, minutes := range []time.Duration{1, 2, 5, 10, 15, 20, 30, 45} {
+		if d <= minutes*time.Minute {
+			return minutes * time.Minute
+		}
+	}
+	return (d + time.Hour - 1).Truncate(time.Hour)
+}
+
+// setting writes a time as a trigger takes it, without the units that are zero: 5m, not 5m0s.
+func setting(d time.Duration) string {
+	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
+}
+
+func wholeSeconds(d time.Duration) string { return fmt.Sprintf("%.0f", d.Seconds()) }

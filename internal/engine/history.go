@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/history"
+	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+// A past is what is remembered of a workload. While the engine has the
+// workload, that one's lock guards it, and afterwards the engine's.
+type past struct {
+	history.History
+	setup status.Setup
+}
+
+// remember adds the decision that has just been made to the workload's history.
+func (w *workload) remember(state *kube.WorkloadState, now time.Time) {
+	var room [4]*tracked
+	triggers := w.scalingTriggers(room[:0])
+	if len(triggers) == 0 {
+		w.past.AddUnknown()
+		return
+	}
+	w.past.noteSettings(triggers, state)
+
+	var s history.Sample
+	for _, t := range triggers {
+		if t.err != nil || t.readingIsOverdue(now) {
+			w.past.AddUnknown()
+			return
+		}
+		t.addTo(&s)
+	}
+	if plan := &w.plans[triggers[0].group]; plan.knowsTarget {
+		s.SeesPods, s.Trial = true, w.past.setup.ObserveOnly
+		s.Pods, s.BusyPods = countPods(plan.pods, triggers[0])
+		s.Asked = min(max(s.Asked, state.Target.MinReplicas), state.Target.MaxReplicas)
+	}
+	w.past.Add(now, s)
+}
+
+// scalingTriggers appends those that scale the ScaledObject, or failing that its observers, or the ScaledJob's.
+func (w *workload) scalingTriggers(triggers []*tracked) []*tracked {
+	for _, g := range [...]group{ofObject, ofJob} {
+		for _, t := range w.triggers {
+			if t.group == g {
+				triggers = append(triggers, t)
+			}
+		}
+		if len(triggers) > 0 {
+			break
+		}
+	}
+	return triggers
+}
+
+func (t *tracked) addTo(s *history.Sample) {
+	a := &t.answer
+	s.Running, s.Waiting = s.Running+a.Running, s.Waiting+a.Waiting
+	s.OldestJob, s.OldestWait = max(s.OldestJob, a.OldestJob), max(s.OldestWait, a.OldestWait)
+	s.HasMaxWait, s.Late = s.HasMaxWait || t.settings.MaxWait.IsSet(), s.Late || a.Late
+	s.Needed, s.Asked = max(s.Needed, a.Needed), max(s.Asked, a.Replicas)
+}
+
+// countPods counts those that take room on a node, as starting and terminating ones do.
+func countPods(pods []policy.PodStatus, t *tracked) (all, busy int) {
+	for _, p := range pods {
+		if p.Pod.Phase != policy.Unscheduled {
+			all++
+			busy += min(1, p.Load.Jobs)
+		}
+	}
+	if busy == 0 {
+		// Jobs that cannot be traced to a pod, as behind a proxy, still run on some.
+		busy = min(all, int(math.Ceil(float64(t.answer.Running)/t.settings.JobsPerPod)))
+	}
+	return all, busy
+}
+
+// noteSettings keeps what the pods' spec said while the workload sleeps.
+func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
+	s := &p.setup
+	s.ObserveOnly, s.LongestJobSeconds, s.MaxWaitSeconds, s.MaxWaitVaries = false, 0, 0, false
+	for _, t := range triggers {
+		wait := t.settings.MaxWait
+		s.LongestJobSeconds = max(s.LongestJobSeconds, t.settings.LongestJob.Seconds())
+		s.MaxWaitSeconds = max(s.MaxWaitSeconds, wait.Default.Seconds())
+		s.MaxWaitVaries = s.MaxWaitVaries || len(wait.ByQueue) > 0 || wait.Default != triggers[0].settings.MaxWait.Default
+	}
+	if state.Err != nil || triggers[0].invalid != nil {
+		return
+	}
+	s.MaxReplicas = state.Target.MaxReplicas
+	s.HasTimeout = jobsystem.Builtin.Lookup(triggers[0].settings.Source).HasShutdownTimeout
+	if grace, finish, seen := timeToFinish(state.Pods, s.HasTimeout); seen {
+		s.PodsSeen, s.GraceSeconds, s.FinishSeconds = true, grace.Seconds(), finish.Seconds()
+	}
+}
+
+// timeToFinish returns the grace period of the staying pod that gives its jobs the least time, and that time.
+func timeToFinish(pods []*kube.Pod, hasTimeout bool) (grace, finish time.Duration, seen bool) {
+	for _, pod := range pods {
+		for _, worker := range pod.Workers {
+			// A timeout that the spec does not show is taken to be the default.
+			worker.IsSidekiq, worker.TimeoutGiven = hasTimeout, true
+			if least := worker.TimeToFinish(); !pod.Terminating() && (!seen || least < finish) {
+				grace, finish, seen = worker.Grace, least, true
+			}
+		}
+	}
+	return grace, finish, seen
+}
+
+// reportPast adds the figures that are the same for all triggers of a workload.
+func (w *workload) reportPast(reports []status.Trigger, detail bool) {
+	totals, longest := new(w.past.Totals()), int64(0)
+	if detail {
+		longest = history.Total(w.past.Periods(time.Now())).LongestJob
+	}
+	for i := range reports {
+		r := &reports[i]
+		r.Totals, r.LongestJobSeenSeconds, r.FinishSeconds = totals, float64(longest), w.past.setup.FinishSeconds
+	}
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/busyhold/busyhold/internal/budget"
+	"github.com/busyhold/busyhold/internal/history"
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func totalOf(t *testing.T, e *Engine, name string) status.Period {
+	t.Helper()
+	histories := slices.Collect(e.Histories(Filter{Name: name}))
+	if len(histories) != 1 {
+		t.Fatalf("%s has %d histories", name, len(histories))
+	}
+	return history.Total(histories[0].Periods)
+}
+
+func TestHistoryMeasuresEachQueueAgainstItsOwnMaxWait(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.snapshot.Queues = []scalers.Queue{
+			{Name: "critical", Waiting: 1, Oldest: time.Now()}, {Name: "default", Waiting: 2, Oldest: time.Now().Add(-time.Minute)},
+		}
+		r := requestTo("a", "worker")
+		r.Metadata["queues"], r.Metadata["maxWait"] = "critical, default", "5m, critical=30s"
+		mustAsk(t, e, r)
+		advance(40 * time.Second)
+		if got := totalOf(t, e, "worker"); got.Covered != 40 || got.WithMaxWait != 40 || got.Late != 10 || got.LongestWait != 100 || got.WaitingJobs != 120 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestLongestJobSeenOutlastsTheJobAndIsNoRunOfShortOnes(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		now := time.Now()
+		a.snapshot = scalers.Snapshot{Queues: []scalers.Queue{{Name: "default", Running: 2}}, Workers: []scalers.Worker{{ID: "1", Jobs: []scalers.Job{
+			{Count: 1, Selected: true, Started: now.Add(-time.Minute)},
+			{Count: 1, Selected: true, Started: now.Add(-time.Hour), Renewed: now},
+			{Count: 1, Started: now.Add(-time.Hour)}, // of another queue, on a worker that may be another workload's
+		}}}}
+		mustAsk(t, e, requestTo("a", "worker"))
+		advance(10 * time.Second)
+		a.change(func() { a.snapshot = scalers.Snapshot{} })
+		advance(10 * time.Second)
+		if got := e.Report(Filter{Detail: true}).Triggers[0]; got.LongestJobSeenSeconds != 70 || got.OldestJobSeconds != 0 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestHistoryLeavesOutAnOutageOfTheBroker(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.setWaiting(1)
+		mustAsk(t, e, requestTo("a", "worker"))
+		advance(10 * time.Second)
+		a.change(func() { a.err = errors.New("connection refused") })
+		advance(5 * time.Second)
+		a.change(func() { a.err = nil })
+		advance(30 * time.Second)
+		if got := totalOf(t, e, "worker"); got.To-got.From < 44 || got.Covered < 30 || got.Covered > 40 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestHistoryOutlivesItsTriggerForAWeek(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.setWaiting(1)
+		mustAsk(t, e, requestTo("a", "worker"))
+		advance(time.Hour)
+		first := totalOf(t, e, "worker").Covered
+		if len(e.Report(Filter{}).Triggers) > 0 || first < 60 || first > 65 {
+			t.Fatalf("%d s are covered of a trigger that is kept for a minute", first)
+		}
+		mustAsk(t, e, requestTo("a", "worker"))
+		advance(20 * time.Second)
+		if got := totalOf(t, e, "worker").Covered; got != first+20 {
+			t.Errorf("%d s are covered, want %d", got, first+20)
+		}
+		advance(history.Retention + time.Hour)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if len(e.pasts) > 0 {
+			t.Error("it is kept for ever")
+		}
+	})
+}
+
+func TestOnlyTheLatestForgottenHistoriesAreKept(t *testing.T) {
+	all, start := pasts{}, time.Now()
+	for i := range budget.MaxForgottenHistories + 1 {
+		p := new(past)
+		p.Add(start, history.Sample{})
+		p.Add(start.Add(time.Duration(1+min(i, 1))*time.Second), history.Sample{})
+		all.keep(workloadKey{name: strconv.Itoa(i)}, p)
+	}
+	if len(all) != budget.MaxForgottenHistories || all[workloadKey{name: "0"}] != nil {
+		t.Errorf("%d are kept", len(all))
+	}
+}
+
+func TestAPastFitsWhatTheBudgetChargesForIt(t *testing.T) {
+	if size := unsafe.Sizeof(past{}) + history.ArchiveBytes; size > history.MaxBytes {
+		t.Errorf("it takes %d bytes", size)
+	}
+}

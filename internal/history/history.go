@@ -1,0 +1,121 @@
+// Package history remembers a week of a workload's pods, jobs and waits in a
+// fixed amount of memory, more coarsely the older they are. It does no I/O and
+// reads no clock.
+package history
+
+import (
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+const (
+	// Retention is how long a period is kept after its end.
+	Retention = 7 * 24 * time.Hour
+	// MaxBytes is the most memory that a [History] takes, with room for its workload's settings.
+	MaxBytes = 1792
+
+	// step is the length of the newest periods, in seconds.
+	step = 5
+	// maxSilence is how many seconds a sample holds for. After a longer silence, the time since is not covered.
+	maxSilence = 15
+)
+
+// A Sample is a workload at one moment.
+type Sample struct {
+	Running, Waiting      int
+	OldestJob, OldestWait time.Duration
+	// Late means that a job has waited for longer than its maxWait.
+	HasMaxWait, Late bool
+	// Needed is the pods that the jobs call for.
+	Needed int
+
+	// SeesPods says whether the rest is known.
+	SeesPods       bool
+	Pods, BusyPods int
+	// Asked is the pods that busyhold would have asked for in a Trial.
+	Trial bool
+	Asked int
+}
+
+// A History is the past of one workload. Its zero value is empty and ready for
+// use, by one goroutine at a time.
+type History struct {
+	closed archive
+	// open is the newest period, which is still growing.
+	open status.Period
+	// seenAt is the Unix second of the last sample, or 0 if the workload has been unknown since.
+	seenAt int64
+	totals status.Figures
+}
+
+// Add takes a sample to stand for the time since the last one.
+func (h *History) Add(now time.Time, s Sample) {
+	second, from := now.Unix(), h.seenAt
+	if from == 0 || second-from > maxSilence {
+		from = second
+	}
+	h.seenAt = second
+	// A clock that was set back must not cover the same time again.
+	from = max(from, h.open.To)
+	h.record(from, max(from, second), s.over(max(0, second-from)))
+}
+
+// AddUnknown says that the workload's counts are not known, which leaves a gap.
+func (h *History) AddUnknown() { h.seenAt = 0 }
+
+// AddStopped counts jobs on pods that stopped, in a gap too.
+func (h *History) AddStopped(now time.Time, o status.StoppedJobs) {
+	at := h.open.To
+	if h.seenAt == 0 || now.Unix()-at > maxSilence {
+		at = max(at, now.Unix())
+	}
+	h.record(at, at, status.Figures{StoppedJobs: o})
+}
+
+func (h *History) record(from, to int64, f status.Figures) {
+	followsGap, isFull := from > h.open.To, h.open.To-h.open.From >= step
+	if followsGap || (isFull && to > from) {
+		if h.open.To != 0 {
+			h.closed.append(h.open)
+		}
+		h.open = status.Period{From: from}
+	}
+	h.open.To = to
+	add(&h.open.Figures, &f)
+	add(&h.totals, &f)
+}
+
+func (s Sample) over(seconds int64) status.Figures {
+	f := status.Figures{Covered: seconds, RunningJobs: int64(s.Running) * seconds, WaitingJobs: int64(s.Waiting) * seconds}
+	f.LongestJob, f.LongestWait = int64(s.OldestJob.Seconds()), int64(s.OldestWait.Seconds())
+	if s.HasMaxWait {
+		f.WithMaxWait = seconds
+	}
+	if s.Late {
+		f.Late, f.MostNeeded = seconds, int64(s.Needed)
+	}
+	if !s.SeesPods {
+		return f
+	}
+	f.PodsSeen, f.Pods, f.BusyPods, f.MostPods = seconds, int64(s.Pods)*seconds, int64(s.BusyPods)*seconds, int64(s.Pods)
+	if s.Trial {
+		f.Trial, f.TrialPods, f.AskedPods = seconds, f.Pods, int64(s.Asked)*seconds
+	}
+	return f
+}
+
+// Periods returns those that have ended within [Retention], oldest first.
+func (h *History) Periods(now time.Time) []status.Period {
+	var periods []status.Period
+	for _, p := range h.closed.all() {
+		periods = append(periods, p)
+	}
+	return Since(append(periods, h.open), now.Add(-Retention))
+}
+
+// Totals returns the figures of all time, which never fall.
+func (h *History) Totals() status.Figures { return h.totals }
+
+// End returns when the newest period ends.
+func (h *History) End() time.Time { return time.Unix(h.open.To, 0) }

@@ -1,0 +1,61 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/busyhold/busyhold/internal/status"
+)
+
+// historyMetrics are the figures of busyhold report, for periods longer than it remembers.
+type historyMetrics struct {
+	covered, pods, trialPods, maxWait *prometheus.Desc
+	oldestJob, longestJob, finish     *prometheus.Desc
+}
+
+func newHistoryMetrics(describe func(name, help string, labels []string, more ...string) *prometheus.Desc, workload, trigger []string) historyMetrics {
+	return historyMetrics{
+		covered: describe("busyhold_workload_covered_seconds_total", "Time for which the workload's jobs could be counted.", workload),
+		pods: describe("busyhold_workload_pod_seconds_total", "Time that pods have spent on a node, busy with a job or idle.",
+			workload, "state"),
+		trialPods: describe("busyhold_workload_trial_pod_seconds_total", "Under observeOnly, the pod time that ran, and the estimate of what busyhold would have asked for.",
+			workload, "pods"),
+		maxWait: describe("busyhold_workload_max_wait_seconds_total", "Time in which maxWait was met, or was missed by some waiting job.",
+			workload, "state"),
+		finish:     describe("busyhold_workload_time_to_finish_seconds", "The part of the grace period that the pods' spec gives a job.", workload),
+		oldestJob:  describe("busyhold_trigger_oldest_job_seconds", "Time for which the longest-running job has run. Absent while none is seen.", trigger),
+		longestJob: describe("busyhold_trigger_longest_job_seconds", "The trigger's longestJob. Absent without one.", trigger),
+	}
+}
+
+// collectWorkload leaves out what has never been known, since 0 would mislead.
+func (m historyMetrics) collectWorkload(s series, t status.Trigger) {
+	f := t.Totals
+	if f == nil {
+		return
+	}
+	s.counter(m.covered, float64(f.Covered))
+	if f.PodsSeen > 0 {
+		s.with("busy").counter(m.pods, float64(f.BusyPods))
+		s.with("idle").counter(m.pods, float64(f.Pods-f.BusyPods))
+	}
+	if f.Trial > 0 {
+		s.with("ran").counter(m.trialPods, float64(f.TrialPods))
+		s.with("estimate").counter(m.trialPods, float64(f.AskedPods))
+	}
+	if f.WithMaxWait > 0 {
+		s.with("met").counter(m.maxWait, float64(f.WithMaxWait-f.Late))
+		s.with("missed").counter(m.maxWait, float64(f.Late))
+	}
+	if t.FinishSeconds > 0 {
+		s.gauge(m.finish, t.FinishSeconds)
+	}
+}
+
+func (m historyMetrics) collectTrigger(s series, t status.Trigger) {
+	if t.OldestJobSeconds > 0 {
+		s.gauge(m.oldestJob, t.OldestJobSeconds)
+	}
+	if t.LongestJobSeconds > 0 {
+		s.gauge(m.longestJob, t.LongestJobSeconds)
+	}
+}

@@ -1,0 +1,61 @@
+package brokers
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/cli/report"
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+func TestReportGivesTheLongestJobAndWaitOfRealWorkers(t *testing.T) {
+	t.Parallel()
+	app := testbed.NewSidekiq(t, 6)
+	app.StartWorker(testbed.WorkerOptions{})
+	busyhold := testbed.StartBusyhold(t)
+	trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"longestJob": "5s", "maxWait": "5s"})
+	trigger.Stream()
+	run := func(flags ...string) ([]byte, error) {
+		return testbed.Command(t, append([]string{"report", "--server", busyhold.HTTP, trigger.Ref.Name}, flags...)...).CombinedOutput()
+	}
+	figures := func() (report.Workload, error) {
+		var r report.Report
+		out, err := run("--since", "1d", "-o", "json")
+		if err != nil || json.Unmarshal(out, &r) != nil {
+			return report.Workload{}, fmt.Errorf("it printed %s", out)
+		}
+		return r.Workloads[0], nil
+	}
+
+	began := time.Now()
+	long, behind := app.Push(testbed.JobOptions{}), app.Push(testbed.JobOptions{Takes: time.Millisecond})
+	testbed.Eventually(t, testbed.Patience, "a long job and a late one", func() error {
+		w, err := figures()
+		if err == nil && (w.Jobs.LongestSeconds < 12 || w.Waits.LateSeconds < 5) {
+			return fmt.Errorf("it has %+v and %+v", w.Jobs, w.Waits)
+		}
+		return err
+	})
+	long.Finish()
+	behind.AwaitStart()
+	took := time.Since(began)
+	trigger.Await(testbed.Value(0))
+
+	w, err := figures()
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The worker's last report shows the job for up to a heartbeat after its end.
+	if over := time.Duration(w.Jobs.LongestSeconds)*time.Second - took; over < -5*time.Second || over > 2*app.Heartbeat() {
+		t.Errorf("the longest job is given as %d s, and took %s", w.Jobs.LongestSeconds, took)
+	}
+	if waited := int64(took.Seconds()); w.Waits.LongestSeconds < waited-5 || w.Waits.LongestSeconds > waited+2 || w.Waits.LateSeconds > waited-3 {
+		t.Errorf("the waits are %+v, and the job waited for %s", w.Waits, took)
+	}
+	if page, err := run(); err != nil || !strings.Contains(string(page), "Suggested      longestJob: ") {
+		t.Errorf("%v:\n%s", err, page)
+	}
+}
