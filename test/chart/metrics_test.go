@@ -1,16 +1,10 @@
 package chart
 
 import (
-	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -57,54 +51,9 @@ func scrapeAWorkingScaler(t *testing.T) string {
 	redis := testbed.StartRedis(t)
 	redis.Do(t, "lpush", "queue:default", "{}")
 	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": redis.URL(), "maxWait": "1s", "longestJob": "1m"}
-	busyhold := testbed.StartBusyhold(t, "--kubeconfig", sleepingWorkload(t, metadata))
+	busyhold := testbed.StartBusyhold(t, "--kubeconfig", testbed.SleepingWorkload(t, metadata))
 	trigger := busyhold.Trigger(t, metadata)
 	trigger.Ref.Name = "worker"
-	trigger.Stays(2*time.Second, testbed.AtLeast(1))
-
-	response, err := http.Get("http://" + busyhold.HTTP + "/metrics")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(body)
-}
-
-// sleepingWorkload returns the kubeconfig of a stand-in for Kubernetes, without
-// which some metrics are not served. It has one Deployment, with no pods, and
-// denies the right to keep it awake.
-func sleepingWorkload(t *testing.T, m testbed.Metadata) string {
-	t.Helper()
-	const meta = `"metadata": {"namespace": "default", "name": "worker"}`
-	items := map[string]string{
-		"deployments": `{` + meta + `, "spec": {"replicas": 0, "selector": {"matchLabels": {"app": "worker"}}}}`,
-		"scaledobjects": fmt.Sprintf(`{%s, "spec": {"scaleTargetRef": {"name": "worker"}, "triggers": [
-			{"type": "external", "metadata": {"scalerAddress": %q, "source": %q, "url": %q}}]}}`, meta, m["scalerAddress"], m["source"], m["url"]),
-	}
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.Method == http.MethodPost: // a review of busyhold's rights
-			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprint(w, `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "status": {"allowed": false}}`)
-		case r.FormValue("sendInitialEvents") != "":
-			http.Error(w, "list instead", http.StatusBadRequest)
-		case r.FormValue("watch") != "":
-			<-r.Context().Done()
-		default:
-			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "ThingList", "items": [%s]}`, items[path.Base(r.URL.Path)])
-		}
-	}))
-	t.Cleanup(api.Close)
-
-	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	text := strings.ReplaceAll(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "URL"}}]}`, "URL", api.URL)
-	if err := os.WriteFile(kubeconfig, []byte("---\n"+text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return kubeconfig
+	trigger.Stays(3*time.Second, testbed.AtLeast(1))
+	return busyhold.Page(t, "/metrics")
 }

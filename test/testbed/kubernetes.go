@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -16,11 +17,13 @@ import (
 // denies the right to keep it awake.
 func SleepingWorkload(tb testing.TB, m Metadata) string {
 	tb.Helper()
+	metadata, err := json.Marshal(m)
+	must(tb, err)
 	const meta = `"metadata": {"namespace": "default", "name": "worker"}`
 	items := map[string]string{
 		"deployments": `{` + meta + `, "spec": {"replicas": 0, "selector": {"matchLabels": {"app": "worker"}}}}`,
 		"scaledobjects": fmt.Sprintf(`{%s, "spec": {"scaleTargetRef": {"name": "worker"}, "triggers": [
-			{"type": "external", "metadata": {"scalerAddress": %q, "source": %q, "url": %q}}]}}`, meta, m["scalerAddress"], m["source"], m["url"]),
+			{"type": "external", "metadata": %s}]}}`, meta, metadata),
 	}
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
