@@ -42,7 +42,7 @@ func TestReportGivesTheLongestJobAndWaitOfRealWorkers(t *testing.T) {
 	long.Finish()
 	behind.AwaitStart()
 	took := time.Since(began)
-	trigger.Await(testbed.Value(0))
+	trigger.Await(testbed.Idle)
 
 	w, err := figures()
 	if err != nil {
