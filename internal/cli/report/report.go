@@ -201,7 +201,7 @@ func stretch(from, to int64) Stretch {
 
 func hours(seconds int64) float64 { return float64(seconds) / time.Hour.Seconds() }
 
-func ratio(part, whole int64) float64 {
+func ratio[N int64 | float64](part, whole N) float64 {
 	if whole == 0 {
 		return 0
 	}

@@ -137,7 +137,7 @@ func TestNamespaceIsSummedUpFirstAndNamesStayText(t *testing.T) {
 		Namespace: "billing", Name: "a\x1b[2J", Periods: []status.Period{hourOf(1, func(f *status.Figures) { f.LongestJob = 9 })},
 	})
 	r := reportOf(t, 0, replica)
-	requireWords(t, r, `2 workloads ran 8 pod-hours in all, 2 of them busy, and no job is known to have been interrupted. billing/a\x1b[2J ran`)
+	requireWords(t, r, `2 workloads used 8 pod-hours in all, 25% of them busy, and no job is known to have been interrupted. billing/a\x1b[2J used`)
 	for line := range strings.SplitSeq(textOf(t, r), "\n") {
 		if strings.Contains(line, "\x1b") || prose.Cells(line) > width {
 			t.Errorf("%q", line)

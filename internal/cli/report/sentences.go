@@ -1,10 +1,8 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -12,7 +10,11 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
-const minuteLayout = "2 Jan 15:04"
+const (
+	minuteLayout = "2 Jan 15:04"
+	// negligible is about what an edit to the trigger leaves uncovered.
+	negligible = 5 * time.Second
+)
 
 func (w *Workload) headline() string {
 	name := status.WorkloadName(w.Namespace, w.Name)
@@ -20,7 +22,7 @@ func (w *Workload) headline() string {
 	if w.Pods == nil {
 		return fmt.Sprintf("%s was watched for %s.", name, covered)
 	}
-	return fmt.Sprintf("%s ran %s in %s, and %s.", name, podTime(w.Pods.PodHours), span(w.Pods.SeenSeconds), verdict(w.Jobs))
+	return fmt.Sprintf("%s used %s in %s, and %s.", name, podTime(w.Pods.PodHours), span(w.Pods.SeenSeconds), verdict(w.Jobs))
 }
 
 func verdict(jobs Jobs) string {
@@ -38,11 +40,10 @@ func verdict(jobs Jobs) string {
 // period says what the figures cover, and how that differs from what was asked for.
 func (w *Workload) period(now time.Time, since time.Duration) string {
 	text := fmt.Sprintf("%s to %s UTC.", w.From.Format(minuteLayout), w.To.Format(minuteLayout))
-	if missing := w.length() - seconds(w.CoveredSeconds); missing > 0 {
+	if missing := w.length() - seconds(w.CoveredSeconds); missing > negligible {
 		text += fmt.Sprintf(" The figures leave out %s of it, when busyhold was not watching or could not read the broker.", prose.Span(missing))
 	}
-	if len(w.Gaps) > 0 {
-		longest := slices.MaxFunc(w.Gaps, func(a, b Stretch) int { return cmp.Compare(a.length(), b.length()) })
+	if longest := w.longestGap(); longest.length() >= time.Minute {
 		text += fmt.Sprintf(" The longest gap is %s from %s.", prose.Span(longest.length()), longest.From.Format(minuteLayout))
 	}
 	if ago := now.Sub(w.To); ago > time.Minute {
@@ -58,6 +59,15 @@ func (w *Workload) period(now time.Time, since time.Duration) string {
 	return text
 }
 
+func (w *Workload) longestGap() (longest Stretch) {
+	for _, gap := range w.Gaps {
+		if gap.length() > longest.length() {
+			longest = gap
+		}
+	}
+	return longest
+}
+
 func (w *Workload) pods() string {
 	p := w.Pods
 	switch {
@@ -66,16 +76,17 @@ func (w *Workload) pods() string {
 	case p.PodHours == 0:
 		return "None ran."
 	}
-	text := fmt.Sprintf("%s, %s of them busy. Pods numbered %s on average, and %d at most.",
-		podTime(p.PodHours), percent(p.BusyShare), figure(p.Mean), p.Most)
-	if unseen := w.CoveredSeconds - p.SeenSeconds; unseen > 0 {
+	text := fmt.Sprintf("%s on average and %d at most. They were busy for %s of their time.", figure(p.Mean), p.Most, percent(p.BusyShare))
+	if unseen := w.CoveredSeconds - p.SeenSeconds; seconds(unseen) > negligible {
 		text += fmt.Sprintf(" The pods could not be seen for another %s.", span(unseen))
 	}
 	return text
 }
 
 func (e *Estimate) sentence() string {
-	text := fmt.Sprintf("In %s of only observing, busyhold would have asked for %s where %s ran", span(e.Seconds), podTime(e.AskedPodHours), podTime(e.RanPodHours))
+	size, unit := podUnit(max(e.AskedPodHours, e.RanPodHours))
+	text := fmt.Sprintf("busyhold only observed for %s, in which %s %s ran. It would have asked for %s",
+		span(e.Seconds), figure(e.RanPodHours/size), unit, figure(e.AskedPodHours/size))
 	switch change := e.AskedPodHours/e.RanPodHours - 1; {
 	case e.RanPodHours == 0, change == 0:
 	case change < 0:
@@ -83,7 +94,7 @@ func (e *Estimate) sentence() string {
 	default:
 		text += ", which is " + percent(change) + " more"
 	}
-	return text + ". This is an estimate: it leaves out cooldowns and the time that pods take to stop, and with other pods the jobs would have run at other times."
+	return text + ". This is an estimate, with the same limits and cooldowns. It leaves out the time that pods take to stop, and with other pods the jobs would have run at other times."
 }
 
 func (w *Workload) waits() string {
@@ -139,11 +150,16 @@ func (w *Workload) longestJob() string {
 	return text + fmt.Sprintf(" It is %s the grace period (%s).", against(w.GraceSeconds), span(w.GraceSeconds))
 }
 
+var causeNames = map[status.StopCause]string{
+	status.ScaleIn: "scale-in", status.Rollout: "a deploy", status.Eviction: "eviction",
+	status.Deletion: "a pod's deletion", status.Crash: "a crash", status.OOMKill: "running out of memory",
+}
+
 func (j Jobs) interruptions() string {
 	var causes []string
 	for _, cause := range status.StopCauses() {
 		if n := j.InterruptedByCause[cause]; n > 0 {
-			causes = append(causes, fmt.Sprintf("%d by %s", n, cause))
+			causes = append(causes, fmt.Sprintf("%d by %s", n, causeNames[cause]))
 		}
 	}
 	text := "None."
@@ -168,14 +184,28 @@ func span[N int64 | float64](n N) string {
 
 func count(n int64, noun string) string { return prose.Count(int(n), noun) }
 
-func podTime(podHours float64) string { return figure(podHours) + " pod-hours" }
+func podTime(podHours float64) string {
+	size, unit := podUnit(podHours)
+	return figure(podHours/size) + " " + unit
+}
 
-// figure gives three significant digits, or all of a larger number's.
-func figure(f float64) string {
-	if f >= 100 {
-		return fmt.Sprintf("%.0f", f)
+// podUnit returns the unit that suits an amount, and its size in hours.
+func podUnit(podHours float64) (size float64, name string) {
+	if podHours > 0 && podHours < 2 {
+		return time.Minute.Hours(), "pod-minutes"
 	}
-	return strconv.FormatFloat(f, 'g', 3, 64)
+	return 1, "pod-hours"
+}
+
+// figure gives two significant digits, or all of a larger number's.
+func figure(f float64) string {
+	switch {
+	case f >= 10:
+		return fmt.Sprintf("%.0f", f)
+	case f > 0 && f < 0.01:
+		return "under 0.01"
+	}
+	return strconv.FormatFloat(f, 'g', 2, 64)
 }
 
 // percent does not round a little to nothing, or nearly all to all.

@@ -66,7 +66,7 @@ func (w *Workload) fittingMaxWait() time.Duration {
 	return min(roundUp(seconds(w.Waits.LongestSeconds)), trigger.MaxWindow)
 }
 
-// initCommand returns the command that writes the suggested times into the workload's manifests, if there are any.
+// initCommand returns the command that writes the suggested times into the workload's manifests, and ends a trial.
 func (w *Workload) initCommand() string {
 	var longestJob, maxWait string
 	for _, s := range w.Suggestions {
@@ -77,7 +77,7 @@ func (w *Workload) initCommand() string {
 			maxWait = " --max-wait " + s.Value
 		}
 	}
-	if w.Pods == nil || longestJob+maxWait == "" {
+	if nothingToDo := longestJob+maxWait == "" && !w.ObserveOnly; nothingToDo || w.Pods == nil {
 		return ""
 	}
 	return fmt.Sprintf("busyhold init -n %s %s%s%s", w.Namespace, w.Name, longestJob, maxWait)

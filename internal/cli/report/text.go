@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/prose"
 )
@@ -47,7 +48,7 @@ func (r *Report) overview() string {
 	default:
 		all = fmt.Sprintf("Of %s, the %d whose pods were seen", all, seen)
 	}
-	return fmt.Sprintf("%s ran %s in all, %s of them busy, and %s.", all, podTime(podHours), figure(busyHours), verdict(jobs))
+	return fmt.Sprintf("%s used %s in all, %s of them busy, and %s.", all, podTime(podHours), percent(ratio(busyHours, podHours)), verdict(jobs))
 }
 
 type page struct{ strings.Builder }
@@ -68,7 +69,11 @@ func (p *page) workload(r *Report, w *Workload) {
 	p.blankLine()
 	p.WriteString(strings.Join(w.plots(), "\n") + "\n")
 	p.blankLine()
+	p.suggestions(w)
+	p.blankLine()
+}
 
+func (p *page) suggestions(w *Workload) {
 	label := "Suggested"
 	if len(w.Suggestions) == 0 {
 		p.field(label, "No change.")
@@ -77,10 +82,16 @@ func (p *page) workload(r *Report, w *Workload) {
 		p.field(label, fmt.Sprintf("%s: %s (%s)", s.Setting, s.Value, s.Why))
 		label = " "
 	}
-	if command := w.initCommand(); command != "" {
-		fmt.Fprintf(p, "%-*s%s\n", labelWidth, "To set them", prose.Printable(command))
+	if seconds(w.CoveredSeconds) < 24*time.Hour {
+		p.field(" ", "This rests on less than a day, which may lack the longest jobs.")
 	}
-	p.blankLine()
+	if command := w.initCommand(); command != "" {
+		label = "To set them"
+		if w.ObserveOnly {
+			label = "To move over"
+		}
+		fmt.Fprintf(p, "%-*s%s\n", labelWidth, label, prose.Printable(command))
+	}
 }
 
 // field wraps text to the right of a label, or with none across the page.
