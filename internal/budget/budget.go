@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-
-	"github.com/busyhold/busyhold/internal/history"
 )
 
 // ErrLimit is wrapped by every refusal.
@@ -20,10 +18,18 @@ const (
 	MaxBrokers       = 2000
 	MaxMetadataBytes = 32 * mib
 	MaxPatternBytes  = 64 * mib
-	// MaxForgottenHistories are kept of workloads that KEDA has stopped asking about. They are not
-	// charged, so that they never keep a trigger out: their 2 MiB are in what [New] sets aside.
+)
+
+// These histories are not charged, so that they never keep a trigger out. Their 2 MiB are in what [New] sets aside.
+const (
+	// MaxFineHistories go to the workloads that come first. The rest get coarse ones.
+	MaxFineHistories = 100
+	// MaxForgottenHistories are kept of workloads that KEDA has stopped asking about.
 	MaxForgottenHistories = 1000
 )
+
+// HistoryCost is that of a coarse history. A workload has one, but each of its triggers is charged for it.
+const HistoryCost = 1536
 
 const kib, mib = 1 << 10, 1 << 20
 
@@ -37,8 +43,6 @@ const (
 	rowCost      = 256
 	podWatchCost = 72 * kib
 	podCost      = 2 * kib
-	// A workload has one history, but each of its triggers is charged for it.
-	historyCost = history.MaxBytes
 	// Metadata is kept both as it was sent and as it was parsed.
 	metadataCopies = 2
 )
@@ -57,7 +61,7 @@ type Usage struct {
 }
 
 func (u Usage) bytes() int64 {
-	return int64(u.Triggers*(triggerCost+historyCost) + u.Streams*streamCost + u.Brokers*brokerCost +
+	return int64(u.Triggers*(triggerCost+HistoryCost) + u.Streams*streamCost + u.Brokers*brokerCost +
 		u.NamedQueues*queueCost + u.Rows*rowCost + u.PodWatches*podWatchCost + u.Pods*podCost +
 		u.MetadataBytes*metadataCopies + u.PatternBytes + u.OtherBytes)
 }

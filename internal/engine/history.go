@@ -39,9 +39,21 @@ func (w *workload) remember(state *kube.WorkloadState, now time.Time) {
 	if plan := &w.plans[triggers[0].group]; plan.knowsTarget {
 		s.SeesPods, s.Trial = true, w.past.setup.ObserveOnly
 		s.Pods, s.BusyPods = countPods(plan.pods, triggers[0])
-		s.Asked = min(max(s.Asked, state.Target.MinReplicas), state.Target.MaxReplicas)
+	}
+	if s.Trial {
+		s.Asked = w.estimate(triggers, state.Object, now)
 	}
 	w.past.Add(now, s)
+}
+
+// estimate returns the replicas that the ScaledObject would have if these were its only triggers.
+func (w *workload) estimate(observers []*tracked, o *kube.ScaledObject, now time.Time) int {
+	wanted, active := 0, false
+	for _, t := range observers {
+		wanted, active = max(wanted, t.answer.Replicas), active || t.answer.Active
+	}
+	rules := history.Rules{Min: o.MinReplicas, Max: o.MaxReplicas, CanSleep: o.CanSleep, Window: o.ScaleInWindow, Cooldown: o.Cooldown}
+	return w.estimator.Replicas(now, wanted, active, rules)
 }
 
 // scalingTriggers appends those that scale the ScaledObject, or failing that its observers, or the ScaledJob's.
@@ -64,7 +76,7 @@ func (t *tracked) addTo(s *history.Sample) {
 	s.Running, s.Waiting = s.Running+a.Running, s.Waiting+a.Waiting
 	s.OldestJob, s.OldestWait = max(s.OldestJob, a.OldestJob), max(s.OldestWait, a.OldestWait)
 	s.HasMaxWait, s.Late = s.HasMaxWait || t.settings.MaxWait.IsSet(), s.Late || a.Late
-	s.Needed, s.Asked = max(s.Needed, a.Needed), max(s.Asked, a.Replicas)
+	s.Needed = max(s.Needed, a.Needed)
 }
 
 // countPods counts those that take room on a node, as starting and terminating ones do.
@@ -118,12 +130,12 @@ func timeToFinish(pods []*kube.Pod, hasTimeout bool) (grace, finish time.Duratio
 
 // reportPast adds the figures that are the same for all triggers of a workload.
 func (w *workload) reportPast(reports []status.Trigger, detail bool) {
-	totals, longest := new(w.past.Totals()), int64(0)
+	totals, longest := new(w.past.Totals()), time.Duration(0)
 	if detail {
-		longest = history.Total(w.past.Periods(time.Now())).LongestJob
+		longest = w.past.LongestJob(time.Now())
 	}
 	for i := range reports {
 		r := &reports[i]
-		r.Totals, r.LongestJobSeenSeconds, r.FinishSeconds = totals, float64(longest), w.past.setup.FinishSeconds
+		r.Totals, r.LongestJobSeenSeconds, r.FinishSeconds = totals, longest.Seconds(), w.past.setup.FinishSeconds
 	}
 }

@@ -97,7 +97,7 @@ func TestHistoryOutlivesItsTriggerForAWeek(t *testing.T) {
 func TestOnlyTheLatestForgottenHistoriesAreKept(t *testing.T) {
 	all, start := pasts{}, time.Now()
 	for i := range budget.MaxForgottenHistories + 1 {
-		p := new(past)
+		p := &past{History: history.New(history.Coarse)}
 		p.Add(start, history.Sample{})
 		p.Add(start.Add(time.Duration(1+min(i, 1))*time.Second), history.Sample{})
 		all.keep(workloadKey{name: strconv.Itoa(i)}, p)
@@ -108,7 +108,7 @@ func TestOnlyTheLatestForgottenHistoriesAreKept(t *testing.T) {
 }
 
 func TestAPastFitsWhatTheBudgetChargesForIt(t *testing.T) {
-	if size := unsafe.Sizeof(past{}) + history.ArchiveBytes; size > history.MaxBytes {
+	if size := int(unsafe.Sizeof(past{})) + int(history.Coarse); size > budget.HistoryCost {
 		t.Errorf("it takes %d bytes", size)
 	}
 }

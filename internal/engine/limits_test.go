@@ -144,8 +144,8 @@ func TestLargeReadingsLeaveRoomForFewerTriggers(t *testing.T) {
 	})
 }
 
-func TestTenThousandTriggersWithStreamsFitIn416MiB(t *testing.T) {
-	b := budget.New(416 << 20)
+func TestTenThousandTriggersWithStreamsFitIn400MiB(t *testing.T) {
+	b := budget.New(400 << 20)
 	for i := range 10_000 {
 		usage := budget.Usage{Triggers: 1, Streams: 1, NamedQueues: 1, Rows: 1, MetadataBytes: 120, OtherBytes: 120}
 		if _, err := b.Reserve(strconv.Itoa(i), usage); err != nil {

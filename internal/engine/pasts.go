@@ -16,6 +16,17 @@ import (
 // reconnects, and a report needs what each of them saw. The engine's lock guards them.
 type pasts map[workloadKey]*past
 
+// pastFor returns what is remembered of a workload that has come back, or else an empty past.
+func (e *Engine) pastFor(key workloadKey) *past {
+	if p := e.pasts[key]; p != nil {
+		return p
+	}
+	if len(e.workloads)+len(e.pasts) < budget.MaxFineHistories {
+		return &past{History: history.New(history.Fine)}
+	}
+	return &past{History: history.New(history.Coarse)}
+}
+
 // keep makes room by dropping the past that ended first.
 func (all pasts) keep(key workloadKey, p *past) {
 	if p.Totals().Covered == 0 {
@@ -66,5 +77,5 @@ func (e *Engine) historyOf(key workloadKey) status.History {
 	if p == nil {
 		return status.History{}
 	}
-	return status.History{Namespace: key.namespace, Name: key.name, Setup: p.setup, Periods: p.Periods(time.Now())}
+	return status.History{Namespace: key.namespace, Name: key.name, Setup: p.setup, Periods: slices.Collect(p.Periods(time.Now()))}
 }

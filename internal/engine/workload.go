@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/history"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 )
@@ -26,6 +26,8 @@ type workload struct {
 	object   *kube.ScaledObject // as last seen, or nil
 	removals removals
 	past     *past
+	// estimator follows the observers' answers.
+	estimator history.Estimator
 
 	decidedAt     time.Time
 	plans         [groups]decided
@@ -36,7 +38,7 @@ type workload struct {
 }
 
 func (e *Engine) newWorkload(key workloadKey) *workload {
-	w := &workload{workloadKey: key, engine: e, past: cmp.Or(e.pasts[key], new(past))}
+	w := &workload{workloadKey: key, engine: e, past: e.pastFor(key)}
 	if e.Cluster != nil {
 		w.cluster, w.marker, w.keeper = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker(), e.Guard.NewKeeper()
 	}

@@ -8,15 +8,11 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
-const (
-	// ArchiveBytes is the part of [MaxBytes] that holds some 30 periods of a busy workload.
-	ArchiveBytes = 1280
-	// gapWeight makes a join across a gap a last resort, since it forgets where the gap was.
-	gapWeight = 8
-)
+// gapWeight makes a join across a gap a last resort, since it forgets where the gap was.
+const gapWeight = 8
 
 // An archive holds closed periods, oldest first. Each is stored as a row, in a
-// fifth of the size of the struct.
+// fifth of the size of the struct. It never grows beyond its capacity.
 type archive []byte
 
 // A place is where a period is in an archive.
@@ -24,13 +20,10 @@ type place struct{ start, end int }
 
 // append adds the newest period, and joins older ones to make room for it.
 func (a *archive) append(p status.Period) {
-	if *a == nil {
-		*a = make(archive, 0, ArchiveBytes)
-	}
 	a.dropUntil(p.To - int64(Retention.Seconds()))
 	var room [maxRowBytes]byte
 	row := encode(room[:0], p)
-	for len(*a)+len(row) > ArchiveBytes {
+	for len(*a)+len(row) > cap(*a) {
 		a.coarsen(p.To)
 	}
 	*a = append(*a, row...)

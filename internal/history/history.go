@@ -4,6 +4,7 @@
 package history
 
 import (
+	"iter"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/status"
@@ -12,13 +13,21 @@ import (
 const (
 	// Retention is how long a period is kept after its end.
 	Retention = 7 * 24 * time.Hour
-	// MaxBytes is the most memory that a [History] takes, with room for its workload's settings.
-	MaxBytes = 1792
 
 	// step is the length of the newest periods, in seconds.
 	step = 5
 	// maxSilence is how many seconds a sample holds for. After a longer silence, the time since is not covered.
 	maxSilence = 15
+)
+
+// A Size is the bytes in which a history keeps its periods.
+type Size int
+
+const (
+	// Coarse holds some 25 periods of a busy workload: enough for totals, and the shape of the last day.
+	Coarse Size = 1 << 10
+	// Fine holds some 160, so that a plot of a week shows each day's peak.
+	Fine Size = 6 << 10
 )
 
 // A Sample is a workload at one moment.
@@ -38,8 +47,7 @@ type Sample struct {
 	Asked int
 }
 
-// A History is the past of one workload. Its zero value is empty and ready for
-// use, by one goroutine at a time.
+// A History is the past of one workload, for use by one goroutine at a time.
 type History struct {
 	closed archive
 	// open is the newest period, which is still growing.
@@ -48,6 +56,9 @@ type History struct {
 	seenAt int64
 	totals status.Figures
 }
+
+// New returns an empty history, which takes all the memory that it ever will.
+func New(size Size) History { return History{closed: make(archive, 0, size)} }
 
 // Add takes a sample to stand for the time since the last one.
 func (h *History) Add(now time.Time, s Sample) {
@@ -65,12 +76,14 @@ func (h *History) Add(now time.Time, s Sample) {
 func (h *History) AddUnknown() { h.seenAt = 0 }
 
 // AddStopped counts jobs on pods that stopped, in a gap too.
-func (h *History) AddStopped(now time.Time, o status.StoppedJobs) {
+func (h *History) AddStopped(now time.Time, outcome status.Outcome, cause status.StopCause, jobs int) {
 	at := h.open.To
 	if h.seenAt == 0 || now.Unix()-at > maxSilence {
 		at = max(at, now.Unix())
 	}
-	h.record(at, at, status.Figures{StoppedJobs: o})
+	var f status.Figures
+	*f.Counter(outcome, cause) = int64(jobs)
+	h.record(at, at, f)
 }
 
 func (h *History) record(from, to int64, f status.Figures) {
@@ -106,12 +119,27 @@ func (s Sample) over(seconds int64) status.Figures {
 }
 
 // Periods returns those that have ended within [Retention], oldest first.
-func (h *History) Periods(now time.Time) []status.Period {
-	var periods []status.Period
-	for _, p := range h.closed.all() {
-		periods = append(periods, p)
+func (h *History) Periods(now time.Time) iter.Seq[status.Period] {
+	expired := now.Add(-Retention).Unix()
+	return func(yield func(status.Period) bool) {
+		for _, p := range h.closed.all() {
+			if p.To > expired && !yield(p) {
+				return
+			}
+		}
+		if h.open.To > expired {
+			yield(h.open)
+		}
 	}
-	return Since(append(periods, h.open), now.Add(-Retention))
+}
+
+// LongestJob returns the longest of the jobs in [History.Periods].
+func (h *History) LongestJob(now time.Time) time.Duration {
+	var seconds int64
+	for p := range h.Periods(now) {
+		seconds = max(seconds, p.LongestJob)
+	}
+	return time.Duration(seconds) * time.Second
 }
 
 // Totals returns the figures of all time, which never fall.

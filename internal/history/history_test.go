@@ -1,12 +1,12 @@
 package history
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"reflect"
-	"runtime"
+	"slices"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -29,10 +29,12 @@ func watch(h *History, from, to, every time.Duration, s Sample) {
 	}
 }
 
-func totalAt(h *History, at time.Duration) status.Period { return Total(h.Periods(start.Add(at))) }
+func totalAt(h *History, at time.Duration) status.Period {
+	return Total(slices.Collect(h.Periods(start.Add(at))))
+}
 
 func TestFiguresAreSamplesTimesSeconds(t *testing.T) {
-	var h History
+	h := New(Coarse)
 	watch(&h, 0, time.Minute, 500*time.Millisecond, Sample{Running: 3, Waiting: 7, OldestJob: 42 * time.Second, SeesPods: true, Pods: 4, BusyPods: 1})
 	watch(&h, 61*time.Second, 90*time.Second, time.Second, Sample{
 		OldestWait: 80 * time.Second, HasMaxWait: true, Late: true, Needed: 9, SeesPods: true, Pods: 2, Trial: true, Asked: 5,
@@ -54,7 +56,7 @@ func TestTimeWithoutCountsIsNotCovered(t *testing.T) {
 		"an outage of the broker": func(h *History) time.Duration { h.AddUnknown(); return 4 * time.Second },
 		"a silence":               func(*History) time.Duration { return time.Hour },
 	} {
-		var h History
+		h := New(Coarse)
 		watch(&h, 0, time.Minute, time.Second, busy)
 		gap := interrupt(&h)
 		watch(&h, time.Minute+gap, 2*time.Minute+gap, time.Second, busy)
@@ -65,7 +67,7 @@ func TestTimeWithoutCountsIsNotCovered(t *testing.T) {
 }
 
 func TestAClockThatIsSetBackCoversNoTimeTwice(t *testing.T) {
-	var h History
+	h := New(Coarse)
 	watch(&h, 0, time.Minute, time.Second, busy)
 	watch(&h, 20*time.Second, 90*time.Second, time.Second, busy)
 	if got := totalAt(&h, time.Hour); got.Covered != 90 {
@@ -74,44 +76,51 @@ func TestAClockThatIsSetBackCoversNoTimeTwice(t *testing.T) {
 }
 
 func TestJobsThatAreInterruptedInAGapStillCount(t *testing.T) {
-	var h History
+	h := New(Coarse)
 	watch(&h, 0, time.Minute, time.Second, busy)
 	h.AddUnknown()
-	h.AddStopped(start.Add(time.Hour), status.StoppedJobs{ByEviction: 2})
-	got := Total(Since(h.Periods(start.Add(time.Hour)), start.Add(30*time.Minute)))
+	h.AddStopped(start.Add(time.Hour), status.Interrupted, status.Eviction, 2)
+	got := Total(Since(slices.Collect(h.Periods(start.Add(time.Hour))), start.Add(30*time.Minute)))
 	if got.ByEviction != 2 || got.Covered != 0 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestAWeekIsKeptMoreCoarselyTheOlderItIs(t *testing.T) {
-	var h History
-	watch(&h, 0, 9*day, 15*time.Second, busy)
-	now := start.Add(9 * day)
-	periods := h.Periods(now)
-
-	if kept := now.Sub(time.Unix(periods[0].From, 0)); kept < Retention || kept > Retention+day {
-		t.Errorf("%s is kept", kept)
-	}
-	for age, coarsest := range map[time.Duration]time.Duration{time.Hour: time.Hour, day: 8 * time.Hour, 6 * day: day} {
-		p := Since(periods, now.Add(-age))[0]
-		if length := time.Duration(p.To-p.From) * time.Second; length > coarsest {
-			t.Errorf("%s ago, a period lasts %s", age, length)
+	for size, coarsestByAge := range map[Size]map[time.Duration]time.Duration{
+		Coarse: {time.Hour: 90 * time.Minute, day: 10 * time.Hour, 6 * day: 36 * time.Hour},
+		Fine:   {time.Hour: 10 * time.Minute, day: 90 * time.Minute, 6 * day: 5 * time.Hour},
+	} {
+		h := New(size)
+		now := start.Add(9 * day)
+		for at := start.Unix(); at < now.Unix(); at += 120 {
+			h.record(at, at+120, busy.over(120))
 		}
-	}
-	if got, want := h.Totals().Covered, int64((9 * day).Seconds()); got != want {
-		t.Errorf("the totals cover %d s, want %d", got, want)
-	}
-	if left := h.Periods(now.Add(Retention)); len(left) > 0 {
-		t.Errorf("a week later, %d periods are left", len(left))
+		periods := slices.Collect(h.Periods(now))
+
+		if kept := now.Sub(time.Unix(periods[0].From, 0)); kept < Retention || kept > Retention+coarsestByAge[6*day] {
+			t.Errorf("%d bytes keep %s", size, kept)
+		}
+		for age, coarsest := range coarsestByAge {
+			p := Since(periods, now.Add(-age))[0]
+			if length := time.Duration(p.To-p.From) * time.Second; length > coarsest {
+				t.Errorf("in %d bytes, the period of %s ago lasts %s", size, age, length)
+			}
+		}
+		if got, want := h.Totals().Covered, int64((9 * day).Seconds()); got != want {
+			t.Errorf("the totals cover %d s, want %d", got, want)
+		}
+		if longest := h.LongestJob(now.Add(Retention)); longest > 0 {
+			t.Errorf("a week later, a job of %s is remembered", longest)
+		}
 	}
 }
 
 func TestALongGapKeepsItsPlace(t *testing.T) {
-	var h History
+	h := New(Coarse)
 	watch(&h, 0, day, 15*time.Second, busy)
 	watch(&h, day+3*time.Hour, 3*day, 15*time.Second, busy)
-	for _, p := range h.Periods(start.Add(3 * day)) {
+	for _, p := range slices.Collect(h.Periods(start.Add(3 * day))) {
 		if p.Covered != p.To-p.From {
 			t.Errorf("a period of %d s covers %d", p.To-p.From, p.Covered)
 		}
@@ -122,7 +131,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 	for seed := range uint64(10) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		large := func() int { return r.IntN(1 << r.IntN(31)) }
-		var h History
+		h := New(Coarse)
 		now := start
 		for range 3000 {
 			now = now.Add(time.Duration(r.IntN(20_000)) * time.Millisecond)
@@ -130,12 +139,12 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 			case 0:
 				h.AddUnknown()
 			case 1:
-				h.AddStopped(now, status.StoppedJobs{Finished: int64(large()), ByRollout: 1})
+				h.AddStopped(now, status.Outcomes()[r.IntN(3)], status.Rollout, large())
 			default:
 				h.Add(now, Sample{Running: large(), Waiting: large(), OldestJob: time.Duration(large()) * time.Second, SeesPods: true, Pods: large()})
 			}
 		}
-		periods := h.Periods(now)
+		periods := slices.Collect(h.Periods(now))
 		if diff := cmp.Diff(h.Totals(), Total(periods).Figures); diff != "" {
 			t.Errorf("seed %d: %s", seed, diff)
 		}
@@ -144,7 +153,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 				t.Fatalf("seed %d: period %d is %+v", seed, i, p)
 			}
 		}
-		if size := int(unsafe.Sizeof(h)) + cap(h.closed); size > MaxBytes {
+		if size := Size(cap(h.closed)); size != Coarse {
 			t.Errorf("seed %d: it takes %d bytes", seed, size)
 		}
 	}
@@ -162,33 +171,21 @@ func TestEveryFieldOfAPeriodIsStored(t *testing.T) {
 	}
 }
 
-// BenchmarkAWeek reports the heap that a busy workload's history keeps after a week, and the time for each sample.
-func BenchmarkAWeek(b *testing.B) {
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
-	var week History
-	watch(&week, 0, Retention, 15*time.Second, busy)
-
-	copies := make([]*History, 1000)
-	before := heap()
-	for i := range copies {
-		copies[i] = new(History)
-		for _, p := range week.Periods(start.Add(Retention)) {
-			copies[i].closed.append(p)
+// BenchmarkSampleAfterAWeek also reports how many periods a full history holds.
+func BenchmarkSampleAfterAWeek(b *testing.B) {
+	for _, size := range []Size{Coarse, Fine} {
+		for name, sample := range map[string]Sample{"busy": busy, "asleep": {SeesPods: true}} {
+			b.Run(fmt.Sprintf("%s in %d bytes", name, size), func(b *testing.B) {
+				h := New(size)
+				watch(&h, 0, Retention, 15*time.Second, sample)
+				now := start.Add(Retention)
+				b.ReportAllocs()
+				for b.Loop() {
+					now = now.Add(time.Second)
+					h.Add(now, sample)
+				}
+				b.ReportMetric(float64(len(slices.Collect(h.Periods(now)))), "periods")
+			})
 		}
 	}
-	each := (heap() - before) / float64(len(copies))
-	runtime.KeepAlive(copies)
-
-	now := start.Add(Retention)
-	for b.Loop() {
-		now = now.Add(500 * time.Millisecond)
-		week.Add(now, busy)
-	}
-	b.ReportMetric(each, "heap-bytes/workload")
-	b.ReportMetric(float64(len(week.Periods(now))), "periods")
 }

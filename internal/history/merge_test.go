@@ -2,6 +2,7 @@ package history
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,7 +24,10 @@ func (r replica) watches(at time.Duration) bool {
 // mergeOf runs replicas side by side, and returns the total of their merged histories and the true one.
 func mergeOf(end time.Duration, interrupted func(at time.Duration) bool, replicas ...replica) (got, truth status.Figures) {
 	const every = 10 * time.Second
-	histories := make([]History, len(replicas))
+	var histories []History
+	for range replicas {
+		histories = append(histories, New(Coarse))
+	}
 	for at := time.Duration(0); at <= end; at += every {
 		var covered, counted bool
 		happens := interrupted(at)
@@ -35,7 +39,7 @@ func mergeOf(end time.Duration, interrupted func(at time.Duration) bool, replica
 			histories[i].Add(start.Add(at), busy)
 			covered = covered || r.watches(at-every)
 			if happens {
-				histories[i].AddStopped(start.Add(at), status.StoppedJobs{ByScaleIn: 1})
+				histories[i].AddStopped(start.Add(at), status.Interrupted, status.ScaleIn, 1)
 				counted = true
 			}
 		}
@@ -49,7 +53,7 @@ func mergeOf(end time.Duration, interrupted func(at time.Duration) bool, replica
 	}
 	var periods [][]status.Period
 	for i := range histories {
-		periods = append(periods, histories[i].Periods(start.Add(end)))
+		periods = append(periods, slices.Collect(histories[i].Periods(start.Add(end))))
 	}
 	return Total(Merge(periods)).Figures, truth
 }

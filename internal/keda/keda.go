@@ -73,6 +73,12 @@ func (o *Object) Cooldown() time.Duration {
 	return time.Duration(ptr.Deref(o.Spec.CooldownPeriod, 300)) * time.Second
 }
 
+// ScaleInWindow is how long fewer replicas have to be wanted before the HPA removes any.
+func (o *Object) ScaleInWindow() time.Duration {
+	rules := ptr.Deref(o.Spec.Advanced.HPA.Behavior, Behavior{}).ScaleDown
+	return time.Duration(ptr.Deref(rules.WindowSeconds, 300)) * time.Second
+}
+
 // HPAName names the HPA that KEDA makes for the object.
 func (o *Object) HPAName() string {
 	return cmp.Or(o.Status.HPAName, o.Spec.Advanced.HPA.Name, "keda-hpa-"+o.Name)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,7 +21,9 @@ type ScaledObject struct {
 	// CanSleep means that KEDA takes it below MinReplicas, or to zero, while no trigger is active.
 	CanSleep                 bool
 	MinReplicas, MaxReplicas int
-	Awake                    marks.Awake
+	// ScaleInWindow is the HPA's stabilization window, and Cooldown KEDA's.
+	ScaleInWindow, Cooldown time.Duration
+	Awake                   marks.Awake
 
 	target targetRef
 	// dormant means paused or being deleted: KEDA will not ask about it.
@@ -44,6 +47,7 @@ func trimScaledObject(full *keda.Object) *ScaledObject {
 		Triggers:    ourTriggers(full.Spec.Triggers),
 		CanSleep:    full.CanSleep(),
 		MinReplicas: full.Spec.MinReplicaCount, MaxReplicas: full.MaxReplicas(),
+		ScaleInWindow: full.ScaleInWindow(), Cooldown: full.Cooldown(),
 		Awake:   marks.AwakeOf(full.Annotations),
 		target:  targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
 		dormant: full.Paused() || full.DeletionTimestamp != nil,

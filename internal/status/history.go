@@ -86,7 +86,8 @@ type Figures struct {
 	BusyPods int64 `json:"busyPodSeconds,omitempty"`
 
 	// Trial is the part of PodsSeen under observeOnly. In it TrialPods ran, and
-	// busyhold would have asked for AskedPods, within the ScaledObject's bounds.
+	// busyhold would have asked for AskedPods, given the ScaledObject's bounds,
+	// stabilization window and cooldown.
 	Trial     int64 `json:"trialSeconds,omitempty"`
 	TrialPods int64 `json:"trialPodSeconds,omitempty"`
 	AskedPods int64 `json:"askedPodSeconds,omitempty"`

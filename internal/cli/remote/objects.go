@@ -87,8 +87,8 @@ func summarize(full *keda.Object) Object {
 	o := Object{
 		Name: full.Name,
 		Min:  full.Spec.MinReplicaCount, Max: full.MaxReplicas(), Idle: full.IdleReplicas(), Cooldown: full.Cooldown(),
-		Up:     scalingRules(behavior.ScaleUp, 0, full.Says("paused-scale-out")),
-		Down:   scalingRules(behavior.ScaleDown, 300, full.Says("paused-scale-in")),
+		Up:     scalingRules(behavior.ScaleUp, time.Duration(ptr.Deref(behavior.ScaleUp.WindowSeconds, 0))*time.Second, full.Says("paused-scale-out")),
+		Down:   scalingRules(behavior.ScaleDown, full.ScaleInWindow(), full.Says("paused-scale-in")),
 		Paused: full.Paused(), NotReady: trigger.Redact(notReady.Message),
 	}
 	for _, t := range full.Spec.Triggers {
@@ -101,9 +101,9 @@ func summarize(full *keda.Object) Object {
 	return o
 }
 
-func scalingRules(r keda.Rules, defaultWindow int32, paused bool) ScalingRules {
+func scalingRules(r keda.Rules, window time.Duration, paused bool) ScalingRules {
 	return ScalingRules{
-		Window:      time.Duration(ptr.Deref(r.WindowSeconds, defaultWindow)) * time.Second,
+		Window:      window,
 		HasPolicies: len(r.Policies) > 0, Disabled: r.SelectPolicy == "Disabled", Paused: paused,
 	}
 }
