@@ -1,9 +1,9 @@
-# Celery on RabbitMQ. The application needs the settings in celeryconfig.py.
-# The RabbitMQ user needs the monitoring tag, for busyhold to tell which pod holds a task.
+# Celery on RabbitMQ, scaled from 0 to 20 pods. For Redis, change only the URL: redis://:change-me@redis:6379/0
+# The RabbitMQ user needs the monitoring tag. docs/celery.md has the least rights for a user of busyhold's own.
 apiVersion: v1
 kind: Secret
 metadata:
-  name: rabbitmq
+  name: broker
 stringData:
   url: amqp://shop:change-me@rabbitmq.rabbitmq:5672/shop
 ---
@@ -18,15 +18,16 @@ spec:
     metadata:
       labels: {app: worker}
     spec:
-      terminationGracePeriodSeconds: 600 # on SIGTERM, Celery finishes the tasks in hand
+      terminationGracePeriodSeconds: 605 # longestJob, and 5 s for Celery to exit
       containers:
         - name: worker
           image: registry.example.com/shop:1.0
-          command: [celery, --app, shop, worker, --queues, celery, --concurrency, "4"]
+          # A low prefetch leaves waiting tasks in the queue, where new pods can take them.
+          command: [celery, --app, shop, worker, --concurrency, "4", --prefetch-multiplier, "1"]
           env:
-            - name: BROKER_URL
+            - name: CELERY_BROKER_URL # Celery reads this by itself
               valueFrom:
-                secretKeyRef: {name: rabbitmq, key: url}
+                secretKeyRef: {name: broker, key: url}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -36,18 +37,22 @@ spec:
   scaleTargetRef:
     name: worker
   maxReplicaCount: 20
-  cooldownPeriod: 60
+  cooldownPeriod: 15
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
+        # With maxWait the value is already the pods that are needed, so the HPA should follow it at once.
+        scaleUp:
+          policies: [{type: Pods, value: 20, periodSeconds: 15}]
         scaleDown:
-          stabilizationWindowSeconds: 60
+          stabilizationWindowSeconds: 0
   triggers:
     - type: external-push
       metadata:
         scalerAddress: busyhold.keda:9090
-        source: rabbitmq
-        urlFromEnv: BROKER_URL # the management API is taken to be on port 15672 of the same host
+        source: celery
+        urlFromEnv: CELERY_BROKER_URL # RabbitMQ's management API is taken to be on port 15672 of the same host
         queues: celery
         jobsPerPod: "4" # Celery's --concurrency
-        missingQueue: wake # Celery declares the queue when it first starts
+        longestJob: 10m
+        maxWait: 2m

@@ -3,6 +3,7 @@ package brokers
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,19 +100,23 @@ func TestTLSThroughSentinelWithTheLeastRights(t *testing.T) {
 	tlsCheckMistakes(t, b, base, id, "rediss://"+addr, "redis://"+addr, "rediss://"+sentinel.Addr)
 }
 
+// tlsRabbitConfig makes a listener of RabbitMQ's demand a client certificate.
+func tlsRabbitConfig(files volume, listener string) []string {
+	return []string{
+		listener + ".cacertfile = " + files.path("ca.crt"),
+		listener + ".certfile = " + files.path("tls.crt"),
+		listener + ".keyfile = " + files.path("tls.key"),
+		listener + ".verify = verify_peer",
+		listener + ".fail_if_no_peer_cert = true",
+	}
+}
+
 func TestTLSToRabbitMQ(t *testing.T) {
 	t.Parallel()
 	id := tlsNewIdentity(t)
 	files, amqps, managementPort := mountVolume(t, id.files()), testbed.Loopback(testbed.FreePort(t)), testbed.FreePort(t)
 	config := []string{"listeners.ssl.1 = " + amqps, "management.ssl.ip = 127.0.0.1", fmt.Sprint("management.ssl.port = ", managementPort)}
-	for _, listener := range []string{"ssl_options", "management.ssl"} {
-		config = append(config,
-			listener+".cacertfile = "+files.path("ca.crt"),
-			listener+".certfile = "+files.path("tls.crt"),
-			listener+".keyfile = "+files.path("tls.key"),
-			listener+".verify = verify_peer",
-			listener+".fail_if_no_peer_cert = true")
-	}
+	config = slices.Concat(config, tlsRabbitConfig(files, "ssl_options"), tlsRabbitConfig(files, "management.ssl"))
 	rabbit, management := testbed.StartRabbitMQ(t, "4.2", config...), testbed.Loopback(managementPort)
 	vhost := rabbit.NewVhost(t)
 	vhost.Declare("jobs", "quorum")

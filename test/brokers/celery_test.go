@@ -1,0 +1,217 @@
+package brokers
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+const (
+	// celerySettles is the promise: inactive within this long of the last task's end.
+	celerySettles = 25 * time.Second
+	// celeryDoubt is longer than any doubt lasts, so that after it only a task can keep a trigger active.
+	celeryDoubt = 15 * time.Second
+)
+
+// The least rights, as docs/celery.md gives them. Every test runs with these.
+const celeryRedisUser = "user scaler on >hunter2 %R~celery* %R~unacked* %R~_kombu.binding.* &*.celeryev/worker.* " +
+	"+select +llen +exists +zscan +hmget +smembers +watch +multi +exec +subscribe +ping"
+
+var celeryRabbitRights = testbed.JSON{"configure": `^busyhold\.`, "write": `^busyhold\.`, "read": `^(busyhold\..*|celeryev)$`}
+
+// A celerySite is an application, and a busyhold that has the least rights on its broker.
+type celerySite struct {
+	*testbed.Celery
+	busyhold *testbed.Busyhold
+	login    testbed.Metadata
+	t        *testing.T
+}
+
+func celeryOnRedis(t *testing.T, version string, config ...string) celerySite {
+	redis := testbed.StartRedis(t, append(config, celeryRedisUser)...)
+	return celerySite{testbed.NewCeleryOnRedis(t, version, redis), testbed.StartBusyhold(t, "--log-level=debug"), asScaler, t}
+}
+
+func celeryOnRabbitMQ(t *testing.T, version string, v *testbed.Vhost) celerySite {
+	v.Broker.API(t, http.MethodPut, celeryRabbitRights, "permissions", v.Name, v.User)
+	login := testbed.Metadata{"username": v.User, "password": v.Password}
+	return celerySite{testbed.NewCeleryOnRabbitMQ(t, version, v), testbed.StartBusyhold(t, "--log-level=debug"), login, t}
+}
+
+// onBothBrokers runs test side by side on Redis and on the RabbitMQ that is as old as that Celery.
+func onBothBrokers(t *testing.T, version string, test func(*testing.T, celerySite)) {
+	t.Parallel()
+	t.Run("redis", func(t *testing.T) {
+		t.Parallel()
+		test(t, celeryOnRedis(t, version))
+	})
+	t.Run("rabbitmq", func(t *testing.T) {
+		t.Parallel()
+		rabbit := testbed.SharedRabbitMQ(t, map[string]string{"5.2": "3.10", "5.6": "4.2"}[version])
+		test(t, celeryOnRabbitMQ(t, version, rabbit.NewVhost(t)))
+	})
+}
+
+func (s celerySite) trigger(metadata ...testbed.Metadata) *testbed.Trigger {
+	return s.busyhold.Trigger(s.t, append([]testbed.Metadata{s.Metadata(), s.login}, metadata...)...)
+}
+
+// status returns what busyhold says of the site's first trigger.
+func (s celerySite) status() status.Trigger {
+	s.t.Helper()
+	var report status.Report
+	if err := json.Unmarshal([]byte(s.busyhold.Page(s.t, "/status")), &report); err != nil {
+		s.t.Fatal(err)
+	}
+	return report.Triggers[0]
+}
+
+// awaitAdvice waits until `busyhold explain` has these words.
+func (s celerySite) awaitAdvice(words string) {
+	s.t.Helper()
+	testbed.Eventually(s.t, testbed.Patience, fmt.Sprintf("explain to say %q", words), func() error {
+		if text := s.explain(); !strings.Contains(text, words) {
+			return errors.New(text)
+		}
+		return nil
+	})
+}
+
+// explain returns the output of `busyhold explain`, on one line.
+func (s celerySite) explain() string {
+	s.t.Helper()
+	output, err := testbed.Command(s.t, "explain", "--server", "http://"+s.busyhold.HTTP).CombinedOutput()
+	if err != nil {
+		s.t.Fatalf("explain: %v: %s", err, output)
+	}
+	return strings.Join(strings.Fields(string(output)), " ")
+}
+
+func TestCeleryTaskKeepsTheWorkloadActiveFromPushToFinish(t *testing.T) {
+	t.Parallel()
+	for _, version := range testbed.CeleryVersions {
+		for _, pool := range []string{"prefork", "threads", "solo"} {
+			t.Run(version+"/"+pool, func(t *testing.T) {
+				onBothBrokers(t, version, func(t *testing.T, app celerySite) {
+					// On RabbitMQ, neither the queue nor the exchange of the heartbeats exists yet.
+					trigger := app.trigger()
+					trigger.Await(testbed.Idle)
+					stream, pushed := trigger.Stream(), time.Now()
+					task := app.Push(testbed.TaskOptions{})
+					stream.AwaitWake(pushed)
+
+					stop := trigger.Keep(testbed.Active)
+					app.StartWorker(testbed.CeleryWorkerOptions{Pool: pool})
+					task.AwaitStart()
+					trigger.Stays(celeryDoubt, testbed.Active)
+					stop()
+
+					task.Finish()
+					trigger.AwaitWithin(celerySettles, testbed.Idle)
+					trigger.Stays(2*time.Second, testbed.Idle)
+				})
+			})
+		}
+	}
+}
+
+func TestCeleryTaskThatAnIdleWorkerTookAtOnceIsSeenAndTraced(t *testing.T) {
+	onBothBrokers(t, "5.6", func(t *testing.T, app celerySite) {
+		worker := app.StartWorker(testbed.CeleryWorkerOptions{})
+		trigger := app.trigger()
+		trigger.Await(testbed.Idle)
+
+		app.Push(testbed.TaskOptions{}).AwaitStart()
+		if app.Vhost != nil {
+			// RabbitMQ shows nothing of it, so it takes the next heartbeat.
+			trigger.AwaitWithin(5*time.Second, testbed.Active)
+		}
+		trigger.Stays(celeryDoubt, testbed.Active)
+
+		if workers := app.status().Workers; len(workers) != 1 || workers[0].Name != worker.Host || workers[0].Jobs != 1 {
+			t.Errorf("the workers are %+v, want %s with one task", workers, worker.Host)
+		}
+	})
+}
+
+func TestCeleryTasksOfEveryPriorityWait(t *testing.T) {
+	onBothBrokers(t, "5.6", func(_ *testing.T, app celerySite) {
+		app.Settings["task_queue_max_priority"] = 9
+		for priority := range 10 {
+			app.Push(testbed.TaskOptions{Priority: priority})
+		}
+		app.Push(testbed.TaskOptions{Queue: "celery-mail", Priority: 3})
+		trigger := app.trigger()
+		trigger.Await(testbed.Value(10))
+
+		if app.Redis != nil {
+			// Celery's manual gives these options for ten priorities in place of four.
+			app.Settings["broker_transport_options"] = testbed.JSON{"priority_steps": []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, "sep": ":"}
+			app.Push(testbed.TaskOptions{Priority: 1})
+			app.Push(testbed.TaskOptions{Priority: 8})
+			trigger.Await(testbed.Value(12))
+		}
+	})
+}
+
+// Celery does not date its messages.
+func TestCeleryWaitIsTimedFromWhenTheBacklogWasSeen(t *testing.T) {
+	onBothBrokers(t, "5.6", func(t *testing.T, app celerySite) {
+		trigger := app.trigger(testbed.Metadata{"maxWait": "10m"})
+		trigger.Await(testbed.Idle)
+		pushed := time.Now()
+		for range 20 {
+			app.Push(testbed.TaskOptions{})
+		}
+
+		testbed.Eventually(t, testbed.Patience, "the oldest task to have waited 10 s", func() error {
+			trigger.Read()
+			oldest, most := app.status().OldestWaitSeconds, time.Since(pushed).Seconds()+1
+			if oldest > most {
+				t.Fatalf("it has waited %.1f s, but was sent less than %.1f s ago", oldest, most)
+			}
+			if oldest < 10 {
+				return fmt.Errorf("it has waited %.1f s", oldest)
+			}
+			return nil
+		})
+		// There is time to start one pod and measure.
+		trigger.Stays(0, testbed.Value(1))
+	})
+}
+
+func TestCeleryArgumentsAreNeverShown(t *testing.T) {
+	onBothBrokers(t, "5.6", func(t *testing.T, app celerySite) {
+		const secret = "card-4111111111111111"
+		trigger := app.trigger(plainSum, testbed.Metadata{"queues": "celery, celery-unserved", "maxWait": "1s"})
+		trigger.Await(testbed.Idle)
+		// With task events, arguments pass through the same exchange as the heartbeats.
+		app.StartWorker(testbed.CeleryWorkerOptions{Args: []string{"--task-events"}})
+		app.Push(testbed.TaskOptions{Argument: secret}).AwaitStart()
+		app.Push(testbed.TaskOptions{Argument: secret, Countdown: time.Hour})
+		app.Push(testbed.TaskOptions{Argument: secret, Queue: "celery-unserved", Serializer: "pickle"})
+		testbed.Eventually(t, testbed.Patience, "one task to wait and one to run", func() error {
+			trigger.Read()
+			if s := app.status(); s.Waiting != 1 || s.Running != 1 {
+				return errors.New(s.Summary)
+			}
+			return nil
+		})
+
+		for name, text := range map[string]string{
+			"the log": app.busyhold.Output(), "explain": app.explain(),
+			"/status": app.busyhold.Page(t, "/status"), "/metrics": app.busyhold.Page(t, "/metrics"),
+		} {
+			if strings.Contains(text, secret) {
+				t.Errorf("%s shows an argument:\n%s", name, text)
+			}
+		}
+	})
+}
