@@ -35,7 +35,7 @@ record-release: compat ## Record this tree as the release that later changes mus
 	go -C test test -count=1 ./compat -record
 
 faults: ## Break brokers, workers and networks under running jobs, in the slow ways too
-	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8}
+	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-5.6
 	go -C test test -tags faults -count=1 -parallel $(PARALLEL) -timeout 20m -run JobsOutlive ./brokers
 
 lint: ## Check format, vet and lint the Go and the proto

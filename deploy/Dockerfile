@@ -3,7 +3,7 @@ FROM scratch
 ARG TARGETARCH
 ARG VERSION
 LABEL org.opencontainers.image.title="busyhold" \
-      org.opencontainers.image.description="A KEDA external scaler for Sidekiq and RabbitMQ that spares busy workers" \
+      org.opencontainers.image.description="A KEDA external scaler for Sidekiq, Celery and RabbitMQ that spares busy workers" \
       org.opencontainers.image.version="${VERSION}"
 COPY ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY linux-${TARGETARCH}/busyhold /busyhold

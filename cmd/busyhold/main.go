@@ -1,5 +1,5 @@
-// Busyhold is a KEDA external scaler for Sidekiq and RabbitMQ that does not
-// scale away a worker in the middle of a job.
+// Busyhold is a KEDA external scaler for Sidekiq, Celery and RabbitMQ that
+// does not scale away a worker in the middle of a job.
 package main
 
 import (
@@ -52,7 +52,7 @@ type exitError struct {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "busyhold",
-		Short:         "A KEDA scaler for Sidekiq and RabbitMQ that keeps busy workers",
+		Short:         "A KEDA scaler for Sidekiq, Celery and RabbitMQ that keeps busy workers",
 		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -17,8 +17,8 @@ type work struct {
 	inQueues int
 	// upcoming is the part of due that needs no slot yet, and orphaned are jobs that a dead worker left behind.
 	upcoming, orphaned int
-	// held jobs are with workers that may not have started them, and presumed ones may be running on silent workers.
-	held, presumed int
+	// held jobs are with workers that may not have started them.
+	held int
 	// hoarded is the part of running that consumers have prefetched while others have nothing to do.
 	hoarded int
 	// listeners are the workers that take new jobs. They have so many slots, and hold so many jobs from any queue.
@@ -92,9 +92,6 @@ func attribute(r reading, last *work) work {
 			w.orphaned += q.Orphaned
 			w.held += q.Held
 		}
-	}
-	for _, silent := range snapshot.SilentWorkers {
-		w.presumed += silent.Jobs
 	}
 
 	w.owners = matchWorkers(snapshot.Workers, t.Pods)

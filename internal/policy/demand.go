@@ -30,10 +30,6 @@ type demand struct {
 func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) demand {
 	s := r.settings
 	queued, running := float64(b.helpable+w.due-w.upcoming), float64(w.running-w.hoarded)
-	if queued > 0 {
-		// Silence alone adds no pod, but jobs that wait behind a silent worker need one.
-		running += float64(w.presumed)
-	}
 	d := demand{value: queued + running, reason: Demand}
 	if w.hoarded > 0 {
 		d.reason = Prefetched

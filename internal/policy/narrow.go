@@ -46,13 +46,14 @@ func narrow(r reading, last *narrowing) narrowing {
 	if slices.ContainsFunc(own.Queues, hasWaiting) {
 		n.waitingSince = cmp.Or(last.waitingSince, r.now)
 	}
-	for i := range own.Workers {
-		n.relateToQueues(&own.Workers[i])
-	}
 	for i := range own.SilentWorkers {
 		n.relateSilentToQueues(&own.SilentWorkers[i])
 	}
-	n.shareOut(n.countWorkers(last, r.now), last)
+	presumed := n.presumeJobs()
+	for i := range own.Workers {
+		n.relateToQueues(&own.Workers[i])
+	}
+	n.shareOut(n.countWorkers(presumed, last, r.now), last)
 	return n
 }
 
@@ -115,7 +116,27 @@ type workerTotals struct {
 	full, idle          int
 }
 
-func (n *narrowing) countWorkers(last *narrowing, now time.Time) (totals workerTotals) {
+// presumeJobs counts the workers that cannot report while they run a job as full.
+// Silence alone adds no pod, but the jobs that wait behind it need one.
+func (n *narrowing) presumeJobs() (totals workerTotals) {
+	if n.waitingSince.IsZero() {
+		return totals
+	}
+	for _, w := range n.snapshot.SilentWorkers {
+		totals.running += w.Jobs
+		totals.full += min(1, w.Jobs)
+	}
+	for i := range n.snapshot.Workers {
+		if w := &n.snapshot.Workers[i]; w.Listening && w.Unsure && len(w.Jobs) == 0 {
+			totals.running++
+			totals.full++
+		}
+	}
+	return totals
+}
+
+// countWorkers adds what the workers report to the totals.
+func (n *narrowing) countWorkers(totals workerTotals, last *narrowing, now time.Time) workerTotals {
 	for i := range n.snapshot.Workers {
 		w := &n.snapshot.Workers[i]
 		if w.SignedOff {

@@ -100,6 +100,29 @@ func TestJobsThatWaitBehindSilentWorkersGetPods(t *testing.T) {
 	}
 }
 
+func TestMaxWaitDoesNotTakeSilentWorkersForPodsThatAreStarting(t *testing.T) {
+	r, pods := newRig(trigger.Settings{JobsPerPod: 1, MaxWait: trigger.WaitLimit{Default: time.Minute}}), deployment("a b")
+	r.read(brokerwide(1, reporter("a", 0)), pods)
+	r.read(brokerwide(1, reporter("a", 0), reporter("b", 0)), pods)
+	snap := brokerwide(1)
+	snap.Brokerwide.OpenAt = r.now
+	snap.SilentWorkers = []scalers.SilentWorker{{ID: "a:1", Host: "a", Since: epoch}, {ID: "b:1", Host: "b", Since: epoch}}
+	expect(t, "replicas", r.readFor(time.Minute, snap, pods).Replicas, 3)
+}
+
+func TestAWorkerThatReportsOnlyBetweenJobsIsMeasured(t *testing.T) {
+	r := newRig(trigger.Settings{JobsPerPod: 1, MaxWait: trigger.WaitLimit{Default: time.Hour}})
+	var d decision
+	for second := range 60 {
+		between := reporter("a", 0)
+		between.Begun, between.Unsure = 2*second, true
+		d = r.read(brokerwide(1000-2*second, between), deployment("a"))
+	}
+	if got := d.wait.jobSeconds; got < 0.45 || got > 0.55 {
+		t.Errorf("a job takes 0.5 s, and was measured at %.2f s", got)
+	}
+}
+
 func TestAWorkerThatSignedOffKeepsItsPodAndAddsNone(t *testing.T) {
 	stopping := reporter("a", 50)
 	stopping.Listening, stopping.SignedOff = false, true

@@ -14,6 +14,9 @@ import (
 	"github.com/busyhold/busyhold/scalers/rabbitmq"
 )
 
+// consumerShows is how long RabbitMQ's statistics may take to list a new consumer.
+const consumerShows = 15 * time.Second
+
 var errNoAMQP = errors.New("the heartbeats of Celery's workers come over AMQP, so url must start with amqp:// or amqps://")
 
 // OnRabbitMQ returns a source for the Celery of one virtual host. cfg needs an
@@ -81,9 +84,11 @@ func (b *rabbitBroker) interpret(messages *scalers.Snapshot, query scalers.Query
 		r.Queues = append(r.Queues, counts)
 		r.add(state.activity)
 	}
-	if hasConsumer {
+	switch {
+	case hasConsumer:
 		r.consumedAt = r.takenAt
-	} else if messages.Untraced == "" {
+	case messages.Untraced == "" && now.Sub(r.consumedAt) > consumerShows:
+		// Whoever took the tasks has gone, or they were purged.
 		r.consumedAt = time.Time{}
 	}
 	return r

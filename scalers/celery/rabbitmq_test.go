@@ -37,6 +37,17 @@ func TestAConsumerMayTakeATaskWithNoSign(t *testing.T) {
 	expect(t, "the counters show deliveries", got, activity{takenAt: now, openAt: now, consumedAt: now})
 }
 
+func TestATakeCountsBeforeItsConsumerIsListed(t *testing.T) {
+	b := &rabbitBroker{history: queueHistory{}}
+	consumedAt := func(waiting int, now time.Time) time.Time {
+		return b.interpret(&scalers.Snapshot{Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}}, scalers.Query{}, now).consumedAt
+	}
+	taken := epoch.Add(time.Second)
+	expect(t, "while it waits", consumedAt(1, epoch), time.Time{})
+	expect(t, "once it has left the queue", consumedAt(0, taken), taken)
+	expect(t, "if no consumer ever shows", consumedAt(0, taken.Add(consumerShows+time.Second)), time.Time{})
+}
+
 func TestTheManagementAPIAloneIsRefused(t *testing.T) {
 	source := OnRabbitMQ(rabbitmq.Config{ManagementURL: "http://127.0.0.1:1"})
 	_, err := source.Read(t.Context(), []scalers.Query{{Queues: []string{"celery"}}})

@@ -55,7 +55,15 @@ func TestCelerySoloWorkerThatFallsSilentIsNotIdle(t *testing.T) {
 		trigger.Stays(celeryDoubt, testbed.Active)
 		app.awaitAdvice("solo")
 
+		// A task that waits behind it gets a pod.
+		var last *testbed.Job
+		for range 5 { // RabbitMQ sends it four, although it does not read them yet
+			last = app.Push(testbed.TaskOptions{Takes: time.Millisecond})
+		}
+		trigger.Await(testbed.AtLeast(2))
+
 		task.Finish()
+		last.Finish()
 		trigger.AwaitWithin(celerySettles, testbed.Idle)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/test/cluster"
 	"github.com/busyhold/busyhold/test/testbed"
 )
@@ -23,7 +24,7 @@ func TestDefaultCeleryWorkerGoesFromZeroAndBackWithoutLosingALongTask(t *testing
 	forEach(t, func(t *testing.T, worker cluster.Worker) {
 		ns := cluster.NewNamespace(t)
 		w := ns.Deploy(cluster.Spec{Worker: worker, Name: "celery", Grace: grace})
-		w.Autoscale(cluster.Scaling{Max: pods, Metadata: cluster.Metadata{"queues": ""}})
+		w.Autoscale(cluster.Scaling{Max: pods, Metadata: cluster.Metadata{"queues": "", "protectNodes": "true"}})
 
 		all := push(w, tasks)
 		running := awaitAttempts(ns, w, pods)
@@ -34,6 +35,8 @@ func TestDefaultCeleryWorkerGoesFromZeroAndBackWithoutLosingALongTask(t *testing
 		w.Release(slices.DeleteFunc(slices.Clone(all), func(task string) bool { return task == long[0].Job })...)
 		awaitOnly(t, ns, w, long...)
 		requireMarkedIdle(t, w, running[:pods-1]...)
+		awaitMarks(ns, w, long[0].Pod)
+		w.AwaitStatus("one task on the pod that is left", func(s status.Trigger) bool { return s.Running == 1 && s.Mode == "idle-first" })
 
 		w.Release(long[0].Job)
 		w.AwaitFinished(all...)

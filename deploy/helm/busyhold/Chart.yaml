@@ -1,6 +1,6 @@
 apiVersion: v2
 name: busyhold
-description: A KEDA external scaler for Sidekiq and RabbitMQ that does not scale away a worker in the middle of a job
+description: A KEDA external scaler for Sidekiq, Celery and RabbitMQ that does not scale away a worker in the middle of a job
 type: application
 version: 0.1.0
 # The Makefile reads the project's version from here.
