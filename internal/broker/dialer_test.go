@@ -169,8 +169,8 @@ func TestRefusedRedisLoginNamesTheKeyToSet(t *testing.T) {
 	server := miniredis.RunT(t)
 	server.RequireAuth("hunter2")
 	for want, password := range map[string]string{
-		"no password arrived; KEDA drops passwordFromEnv": "",
-		"the password starts or ends with a space":        "hunter2 ",
+		"no password arrived; KEDA never passes on a TriggerAuthentication": "",
+		"the password starts or ends with a space":                          "hunter2 ",
 	} {
 		s := open(t, "", "source=sidekiq", "url=redis://"+server.Addr(), "password="+password)
 		if got := failure(t, s); !strings.HasPrefix(got, want) {

@@ -18,7 +18,7 @@ const Celery trigger.SystemName = "celery"
 var celerySystem = System{
 	System: trigger.System{
 		Name: Celery, Title: "Celery", Transports: []*trigger.Transport{redis.Transport, rabbit.Transport},
-		JobsPerPod: 1, DefaultQueue: "celery", ReadKeys: checkCeleryKeys,
+		JobsPerPod: 1, DefaultQueue: "celery", ReadKeys: readCeleryKeys,
 	},
 	ReportDelay: 3 * time.Second,
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {
@@ -34,8 +34,8 @@ var celerySystem = System{
 	},
 }
 
-// checkCeleryKeys refuses early what the source would refuse at its first reading.
-func checkCeleryKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query) {
+// readCeleryKeys also refuses early what the source would refuse at its first reading.
+func readCeleryKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query) {
 	switch a := c.Address.(type) {
 	case rabbit.Address:
 		if a.AMQPURL == "" {
@@ -45,9 +45,15 @@ func checkCeleryKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query)
 		if q.Pattern != nil {
 			f.Fail("queuePattern", "does not work for Celery on Redis, which keeps no list of queues; name them in queues")
 		}
-		// Redis cannot tell a misspelt queue from an empty one.
-		if slices.ContainsFunc(q.Queues, func(name string) bool { return strings.Contains(name, "*") }) {
-			f.Fail("queues", "takes no wildcards; name each queue")
+		choosesVerification := f.Has("brokerCA") || f.Has("brokerInsecure")
+		if a.TLS && !choosesVerification {
+			c.Insecure = skipsVerification(f.URLs("url")[0])
 		}
 	}
+	refuseSlips(f, q.Queues, "name each queue")
+}
+
+// skipsVerification reports whether the URL tells Celery to take any certificate.
+func skipsVerification(u trigger.URL) bool {
+	return slices.Contains([]string{"none", "cert_none"}, strings.ToLower(u.Option("ssl_cert_reqs")))
 }

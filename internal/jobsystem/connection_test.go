@@ -18,11 +18,16 @@ import (
 
 func TestRedisURLs(t *testing.T) {
 	for raw, want := range map[string]struct{ label, username, password string }{
-		"rediss://Redis.Shop:6380/3":       {"rediss://redis.shop:6380/3", "", ""},
-		"redis://:pw@[::1]":                {"redis://[::1]:6379/0", "", "pw"},
-		"redis://pw@my_redis/":             {"redis://my_redis:6379/0", "", "pw"},
-		"redis://app:p%2Fw+@x:y@redis/1":   {"redis://redis:6379/1", "app", "p/w+@x:y"},
-		"redis://redis?db=4&pool_size=10;": {"redis://redis:6379/4", "", ""},
+		"rediss://Redis.Shop:6380/3":        {"rediss://redis.shop:6380/3", "", ""},
+		"redis://:pw@[::1]":                 {"redis://[::1]:6379/0", "", "pw"},
+		"redis://pw@my_redis/":              {"redis://my_redis:6379/0", "", "pw"},
+		"redis://app:p%2Fw+@x:y@redis/1":    {"redis://redis:6379/1", "app", "p/w+@x:y"},
+		"redis://redis?password=p%26w":      {"redis://redis:6379/0", "", "p&w"},
+		"redis://r?username=app&password=x": {"redis://r:6379/0", "app", "x"},
+		"redis://:a;b,c=d@r?password=x":     {"redis://r:6379/0", "", "a;b,c=d"},
+		"redis+sentinel://:pw@a,b:1/main/2": {"redis://a:26379,b:1/2?master=main", "", "pw"},
+		"rediss+sentinel://a/main":          {"rediss://a:26379/0?master=main", "", ""},
+		"redis://redis?db=4&pool_size=10;":  {"redis://redis:6379/4", "", ""},
 	} {
 		c := mustParse(t, onSidekiq(metadata{"url": raw})).Connection
 		if c.String() != want.label || c.Username != want.username || c.Password.Reveal() != want.password {
@@ -35,6 +40,12 @@ func TestRabbitMQURLs(t *testing.T) {
 	for _, tc := range []struct{ url, managementURL, amqp, management, vhost string }{
 		{"amqps://rabbit/shop?heartbeat=30", "", "amqps://rabbit:5671", "https://rabbit:15671", "shop"},
 		{"pyamqp://guest@rabbit//", "", "amqp://rabbit:5672", "http://rabbit:15672", "/"},
+		{"librabbitmq://rabbit", "", "amqp://rabbit:5672", "http://rabbit:15672", "/"},
+		{"amqp://a//;amqp://b//", "", "amqp://a:5672", "http://a:15672", "/"},
+		{"pyamqp://u:pw@a/shop; pyamqp://u:pw@b/shop;", "", "amqp://a:5672", "http://a:15672", "shop"},
+		{"amqp://u:p;w@a,amqp://u:p;w@b/%2F", "", "amqp://a:5672", "http://a:15672", "/"},
+		{"amqp://rabbit/%2f/messages", "", "amqp://rabbit:5672", "http://rabbit:15672", "/"},
+		{"amqp://rabbit//shop/eu", "", "amqp://rabbit:5672", "http://rabbit:15672", "/shop/eu"},
 		{"amqp://[::1]:1/a%2Fb+c", "", "amqp://[::1]:1", "http://[::1]:15672", "a/b+c"},
 		{"amqp://u:pw@rabbit", "https://u:pw@ops/rabbit/api/", "amqp://rabbit:5672", "https://ops:443/rabbit", "/"},
 		{"http://rabbit:15672/#/queues", "", "", "http://rabbit:15672", "/"},
@@ -46,6 +57,40 @@ func TestRabbitMQURLs(t *testing.T) {
 		c := mustParse(t, onRabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
 		if c.Address != (rabbit.Address{AMQPURL: tc.amqp, ManagementURL: tc.management}) || c.Vhost != tc.vhost {
 			t.Errorf("%s gave %+v, vhost %q; want %+v", tc.url, c.Address, c.Vhost, tc)
+		}
+	}
+}
+
+func TestCelerysRedisURLs(t *testing.T) {
+	ca := certstest.NewCA(t).Cert
+	for _, tc := range []struct {
+		keys            metadata
+		label, password string
+		insecure        bool
+	}{
+		{metadata{"url": "sentinel://:pw@b/3;sentinel://:pw@a:1/3", "sentinelMaster": "m"}, "redis://a:1,b:26379/3?master=m", "pw", false},
+		{metadata{"url": "sentinel://:pw@a/3;sentinel://b;", "sentinelMaster": "m"}, "redis://a:26379,b:26379/3?master=m", "pw", false},
+		{metadata{"url": "sentinel://a", "sentinelMaster": "m", "brokerCA": ca}, "rediss://a:26379/0?master=m", "", false},
+		{metadata{"url": "rediss://r/1?ssl_cert_reqs=required"}, "rediss://r:6379/1", "", false},
+		{metadata{"url": "rediss://r/1?ssl_cert_reqs=CERT_NONE"}, "rediss://r:6379/1", "", true},
+		{metadata{"url": "rediss://r?ssl_cert_reqs=none", "brokerCA": ca}, "rediss://r:6379/0", "", false},
+		{metadata{"url": "rediss://r?ssl_cert_reqs=none", "brokerInsecure": "false"}, "rediss://r:6379/0", "", false},
+		{metadata{"url": "rediss://r?ssl_cert_reqs=none", "source": "sidekiq"}, "rediss://r:6379/0", "", false},
+	} {
+		c := mustParse(t, with(metadata{"source": "celery"}, tc.keys)).Connection
+		if c.String() != tc.label || c.Password.Reveal() != tc.password || c.Insecure != tc.insecure {
+			t.Errorf("%s gave %v, password %q, insecure %t", tc.keys["url"], c, c.Password.Reveal(), c.Insecure)
+		}
+	}
+}
+
+func TestOddButRealQueueNamesAreKept(t *testing.T) {
+	for _, m := range []metadata{
+		onSidekiq(metadata{"queues": "shard:1"}), onSidekiq(metadata{"queues": "{default}"}), onSidekiq(metadata{"queues": "a|b"}),
+		onRabbit(metadata{"queues": "a;b c"}), onRabbit(metadata{"queues": "Shop$Orders"}),
+	} {
+		if got := mustParse(t, m).Query.Queues; len(got) != 1 || got[0] != m["queues"] {
+			t.Errorf("%s gave %q", m["queues"], got)
 		}
 	}
 }
@@ -72,6 +117,9 @@ func TestConnectionsAreEqualOnlyIfAddressAndCredentialsAre(t *testing.T) {
 		},
 		{
 			onSidekiq(metadata{"url": "redis://a,b", "sentinelMaster": "main"}),
+			onSidekiq(metadata{"url": "redis://a:26379, redis://b:26379", "sentinelMaster": "main"}),
+			onSidekiq(metadata{"url": "sentinel://a;sentinel://b/0", "sentinelMaster": "main"}),
+			onSidekiq(metadata{"url": "redis+sentinel://a,b/main"}),
 			onSidekiq(metadata{"url": "", "addresses": "b:26379, a:26379, b", "sentinelMaster": "main"}),
 		},
 		{onRabbit(nil), onRabbit(metadata{"url": "amqp://guest:guest@rabbit:5672/%2f", "managementUrl": "http://rabbit:15672/"})},

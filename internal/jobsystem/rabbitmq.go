@@ -55,7 +55,7 @@ func readRabbitMQKeys(f *trigger.Fields, _ *trigger.Connection, q *scalers.Query
 		f.OneOf("queueName", "queuePattern")
 		q.Pattern = f.Pattern("queueName", "(?i)", "")
 	case hasQueueName:
-		q.Queues = []string{f.Name("queueName")}
+		q.Queues = []string{f.CheckQueue("queueName", f.Text("queueName"))}
 	case useRegex:
 		f.Fail("useRegex", "applies only to queueName; use queuePattern")
 	}

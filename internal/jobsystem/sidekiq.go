@@ -1,9 +1,9 @@
 package jobsystem
 
 import (
+	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -40,17 +40,10 @@ var sidekiqKeys = []trigger.Key{
 
 func readSidekiqKeys(f *trigger.Fields, c *trigger.Connection, q *scalers.Query) {
 	c.KeyPrefix = redisNamespace(c.KeyPrefix)
-	// Redis cannot tell a misspelt queue from an empty one, so the likely slips are refused.
-	for _, name := range q.Queues {
-		switch {
-		case strings.HasPrefix(name, "queue:"):
-			f.Fail("queues", "takes the names of queues, not their Redis keys; leave out queue:")
-		case strings.Contains(name, "*"):
-			f.Fail("queues", "takes no wildcards; use queuePattern")
-		case strings.ContainsFunc(name, unicode.IsSpace):
-			f.Fail("queues", "has a space inside a name; separate names with commas, and use queuePattern for one that really has a space")
-		}
+	if slices.ContainsFunc(q.Queues, func(name string) bool { return strings.HasPrefix(name, "queue:") }) {
+		f.Fail("queues", "takes the names of queues, not their Redis keys; leave out queue:")
 	}
+	refuseSlips(f, q.Queues, "use queuePattern")
 	if f.OneOf("queues", "listName") == "listName" {
 		q.Queues = []string{readListName(f, c)}
 	}
@@ -62,7 +55,7 @@ func redisNamespace(keyPrefix string) string { return strings.TrimSuffix(keyPref
 
 // readListName returns the queue in PREFIX:queue:NAME, and makes any prefix the connection's.
 func readListName(f *trigger.Fields, c *trigger.Connection) string {
-	prefix, queue, _ := strings.Cut(":"+f.Name("listName"), ":queue:")
+	prefix, queue, _ := strings.Cut(":"+f.CheckQueue("listName", f.Text("listName")), ":queue:")
 	prefix = strings.TrimPrefix(prefix, ":")
 	switch {
 	case queue == "":

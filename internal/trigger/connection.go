@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -105,8 +106,14 @@ func (f *Fields) inlineConnection(system System) Connection {
 	return Connection{}
 }
 
+// connectionString is how Azure and .NET give a Redis: host:6380,password=x,ssl=True.
+var connectionString = regexp.MustCompile(`^[\w.:, -]+, *\w+=|^\w+://[\w.:,-]+,\w+=[^@]*$`)
+
 // chooseTransport returns nil if the address suits none of them.
 func (f *Fields) chooseTransport(transports []*Transport, addressKey string) (chosen *Transport) {
+	if connectionString.MatchString(f.Text(addressKey)) {
+		f.Fail(addressKey, "is a connection string, with options after commas; give url as redis://:PASSWORD@HOST:PORT, or rediss:// for ssl=True")
+	}
 	scheme, _, isURL := strings.Cut(strings.ToLower(f.Text(addressKey)), "://")
 	for _, t := range transports {
 		if isURL && slices.Contains(slices.Concat(t.Schemes, t.SchemeAliases), scheme) {

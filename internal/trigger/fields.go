@@ -28,10 +28,13 @@ type dialect struct {
 	missing string
 }
 
+// LostOnTheWay says why a value that the user has set may not reach busyhold.
+const LostOnTheWay = "KEDA never passes on a TriggerAuthentication, and drops a FromEnv key whose variable is unset or empty in the worker's container"
+
 var (
 	inTrigger = dialect{
 		suffix:  EnvSuffix,
-		missing: "has no value (KEDA drops a FromEnv key whose variable is unset or empty in the worker's container, and never passes on a TriggerAuthentication)",
+		missing: "has no value (" + LostOnTheWay + ")",
 	}
 	inConfig = dialect{suffix: FileSuffix, connectionOnly: true, missing: "is missing"}
 )
@@ -44,6 +47,13 @@ func (p *Parser) find(d dialect, typed string) (Key, bool) {
 	}
 	k := p.key(strings.TrimSuffix(typed, d.suffix))
 	return k, k.Connection
+}
+
+func (p *Parser) unknownKey(d dialect, typed string) error {
+	if k := p.key(strings.TrimSuffix(typed, d.suffix)); k.Name != "" && !k.Refused() && !d.connectionOnly {
+		return &Error{Key: typed, Problem: fmt.Sprintf("only the keys that lead to the broker have a %s form; write the value in %s", d.suffix, k.Name)}
+	}
+	return UnknownKey(typed, p.knownKeys(d))
 }
 
 func (p *Parser) knownKeys(d dialect) (names []string) {
@@ -82,7 +92,7 @@ func (p *Parser) read(d dialect, metadata map[string]string) *Fields {
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
 		k, ok := p.find(d, typed)
 		if !ok {
-			f.err = UnknownKey(typed, p.knownKeys(d))
+			f.err = p.unknownKey(d, typed)
 			break
 		}
 		f.add(k, typed, metadata[typed])

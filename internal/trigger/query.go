@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,8 +47,25 @@ func (f *Fields) queues() []string {
 		f.Fail("queues", "must be names separated by commas, not a list in YAML or JSON")
 	}
 	for _, name := range names {
-		f.CheckName("queues", name)
+		f.CheckQueue("queues", name)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+var (
+	// unfilled matches what a shell, the kubelet or a template was meant to replace.
+	unfilled = regexp.MustCompile(`\$[{(]|^\$[A-Z_]+$|\{\{|^<(no value|nil)>$`)
+	quoted   = regexp.MustCompile(`^["'“‘]|["'”’]$`)
+)
+
+// CheckQueue is [Fields.CheckName], and also refuses what is plainly not the name that was meant.
+func (f *Fields) CheckQueue(key, name string) string {
+	switch {
+	case unfilled.MatchString(name):
+		f.Fail(key, "holds a variable or a template that nothing has filled in; write the names out")
+	case quoted.MatchString(name):
+		f.Fail(key, "has quotes as part of a name; leave them out")
+	}
+	return f.CheckName(key, name)
 }

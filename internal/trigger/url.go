@@ -21,9 +21,32 @@ type URL struct {
 	Path, Query string
 }
 
+// Option returns a value of the query. Most options tune the worker's own client, so a fault in them is not ours.
+func (u URL) Option(name string) string {
+	options, _ := url.ParseQuery(u.Query)
+	return options.Get(name)
+}
+
 // URL reads a key's value, and is zero if that has no scheme.
-func (f *Fields) URL(name string) URL {
-	scheme, rest, ok := strings.Cut(f.Text(name), "://")
+func (f *Fields) URL(name string) URL { return f.parseURL(name, f.Text(name)) }
+
+// nextURL looks for a scheme too, since a password or a list of hosts may hold the separators.
+var nextURL = regexp.MustCompile(`(?i)[;,\s]+((?:redis|sentinel|amqp|pyamqp|librabbitmq|http)[a-z+-]*://)`)
+
+// URLs reads one URL, or several that lead to one broker, as Celery joins them with semicolons.
+func (f *Fields) URLs(name string) (urls []URL) {
+	text, start := f.Text(name), 0
+	for _, match := range nextURL.FindAllStringSubmatchIndex(text, -1) {
+		urls, start = append(urls, f.parseURL(name, text[start:match[0]])), match[2]
+	}
+	if len(urls) > 0 {
+		text = strings.TrimRight(text, ";,")
+	}
+	return append(urls, f.parseURL(name, text[start:]))
+}
+
+func (f *Fields) parseURL(name, text string) URL {
+	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok {
 		return URL{}
 	}
@@ -63,6 +86,9 @@ var hostname = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,253}$`)
 func (f *Fields) HostPort(name, text, defaultPort string) string {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
+		if strings.HasPrefix(text, "[") != strings.HasSuffix(text, "]") {
+			f.Fail(name, "has a bracket without its pair; write an IPv6 address as [ADDRESS]:PORT")
+		}
 		host = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 	}
 	host = strings.ToLower(host)

@@ -134,7 +134,7 @@ func (t *Trigger) addQueues(queues, patterns []string) {
 
 func (t *Trigger) addQueue(name string) {
 	// The key queues would split or refuse such a name.
-	if strings.Contains(name, ",") || t.Source == jobsystem.Sidekiq && strings.ContainsAny(name, " *") {
+	if strings.Contains(name, ",") || t.Source != jobsystem.RabbitMQ && strings.ContainsAny(name, " *;") {
 		t.extend("queuePattern", "|", regexp.QuoteMeta(name))
 		return
 	}

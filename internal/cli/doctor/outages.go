@@ -85,7 +85,9 @@ func (e *exam) checkOtherTriggers() {
 		}
 	}
 	hpaScalesIn := e.MaxReplicas() > max(1, e.Spec.MinReplicaCount)
-	keepsPods := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && !t.settings.ObserveOnly && t.settings.ScaleIn != trigger.LeastBusy })
+	keepsPods := e.anyTrigger(func(t *queueTrigger) bool {
+		return t.ours && !t.settings.ObserveOnly && t.settings.ScaleIn != trigger.LeastBusy
+	})
 	if len(others) == 0 || !keepsPods || !hpaScalesIn {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -13,7 +14,7 @@ import (
 
 // Transport is how a trigger names a RabbitMQ.
 var Transport = &trigger.Transport{
-	Name: "RabbitMQ", Schemes: []string{"amqp", "amqps", "http", "https"}, SchemeAliases: []string{"pyamqp"},
+	Name: "RabbitMQ", Schemes: []string{"amqp", "amqps", "http", "https"}, SchemeAliases: celerySchemes,
 	DefaultVhost: "/", StandInURL: "amqps://user:password@broker",
 	Read: readConnection, ErrWrongPassword: ErrWrongPassword, ErrNoAnswer: ErrNoAnswer,
 	Keys: []trigger.Key{
@@ -65,11 +66,17 @@ func (a Address) TLSSchemes(hostPort string) (key, plain, secure string) {
 }
 
 // Advice implements [trigger.Address].
-func (a Address) Advice(err error, _ trigger.Connection, hasWorked bool) string {
+func (a Address) Advice(err error, c trigger.Connection, hasWorked bool) string {
 	cause, _ := errors.AsType[*net.OpError](err)
 	_, unknownHost := errors.AsType[*net.DNSError](err)
 	dialFailed := errors.Is(err, ErrUnreachable) && cause != nil && cause.Op == "dial"
+	loginRefused := errors.Is(err, ErrWrongPassword) || errors.Is(err, errOnlyLocalhost)
+	noSuchVhost := errors.Is(err, errNoVhost) || errors.Is(err, errNoAccess)
 	switch {
+	case loginRefused && c.Username == guest && c.Password == trigger.NewSecret(guest):
+		return "the login is the default, guest; if you gave another, " + trigger.LostOnTheWay
+	case noSuchVhost && strings.LastIndex(c.Vhost, "/") > 0:
+		return "all of the URL's path is taken for the vhost; if only its first part is, set vhost to that"
 	case hasWorked, unknownHost, !dialFailed:
 		return ""
 	case a.AMQPURL == "":
@@ -80,15 +87,40 @@ func (a Address) Advice(err error, _ trigger.Connection, hasWorked bool) string 
 
 // urlSchemes holds what each scheme implies. For AMQP, that includes where the management API usually is.
 var urlSchemes = map[string]struct{ name, port, managementScheme, managementPort string }{
-	"http":   {name: "http", port: "80"},
-	"https":  {name: "https", port: "443"},
-	"amqp":   {name: "amqp", port: "5672", managementScheme: "http", managementPort: "15672"},
-	"pyamqp": {name: "amqp", port: "5672", managementScheme: "http", managementPort: "15672"}, // Celery's
-	"amqps":  {name: "amqps", port: "5671", managementScheme: "https", managementPort: "15671"},
+	"http":  {name: "http", port: "80"},
+	"https": {name: "https", port: "443"},
+	"amqp":  {name: "amqp", port: "5672", managementScheme: "http", managementPort: "15672"},
+	"amqps": {name: "amqps", port: "5671", managementScheme: "https", managementPort: "15671"},
+}
+
+// celerySchemes are amqp, with the name of the client that Celery should use.
+var celerySchemes = []string{"pyamqp", "librabbitmq"}
+
+// readURL returns the first of several. They are nodes of one cluster, and each answers for all.
+func readURL(f *trigger.Fields, addressKey string) trigger.URL {
+	urls := f.URLs(addressKey)
+	first := urls[0]
+	for _, next := range urls[1:] {
+		if vhostIn(f, addressKey, next) != vhostIn(f, addressKey, first) {
+			f.Fail(addressKey, "has several URLs with different vhosts; give the one that the workers use")
+		}
+	}
+	if slices.Contains(celerySchemes, first.Scheme) {
+		first.Scheme = "amqp"
+	}
+	// Symfony puts the name of an exchange after the vhost. Only after %2f is it plain that this is no part of the vhost.
+	if strings.HasPrefix(strings.ToLower(first.Path), "/%2f/") && strings.HasPrefix(first.Scheme, "amqp") {
+		first.Path = "/%2f"
+	}
+	return first
+}
+
+func vhostIn(f *trigger.Fields, key string, u trigger.URL) string {
+	return cmp.Or(f.Unescape(key, strings.TrimPrefix(u.Path, "/")), "/")
 }
 
 func readConnection(f *trigger.Fields, c *trigger.Connection, addressKey string) {
-	u := f.URL(addressKey)
+	u := readURL(f, addressKey)
 	readLogin(f, c, u)
 
 	var a Address
@@ -112,8 +144,10 @@ func readConnection(f *trigger.Fields, c *trigger.Connection, addressKey string)
 	c.Vhost = cmp.Or(f.Vhost("vhost", f.Text("vhost")), f.Vhost(addressKey, f.Unescape(addressKey, vhost)))
 }
 
+// guest is what AMQP clients assume for either part of a login.
+const guest = "guest"
+
 func readLogin(f *trigger.Fields, c *trigger.Connection, u trigger.URL) {
-	const guest = "guest" // what AMQP clients assume for either part
 	c.Username = cmp.Or(f.Text("username"), u.Username, guest)
 	password := cmp.Or(f.Text("password"), u.Password)
 	if password == "" && c.Username != guest {

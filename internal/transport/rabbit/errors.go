@@ -30,7 +30,12 @@ var (
 
 const checkProxy = "check for a proxy that caches replies, rewrites paths or decodes %2F"
 
-var errBadRequest = fmt.Errorf("%w but status 400", ErrNoAnswer)
+var (
+	errBadRequest    = fmt.Errorf("%w but status 400", ErrNoAnswer)
+	errNoVhost       = errors.New("does not exist")
+	errNoAccess      = errors.New("the RabbitMQ user has no access")
+	errOnlyLocalhost = errors.New("the RabbitMQ user may only log in from localhost; create another for busyhold")
+)
 
 // networkError explains why a request got no complete reply.
 func networkError(ctx context.Context, err error) error {
@@ -70,9 +75,9 @@ func loginError(body, vhost string) error {
 	case strings.Contains(body, "Not management user"):
 		return errors.New(`the RabbitMQ user lacks the "management" tag; give it "monitoring", which also shows the busy pods`)
 	case strings.Contains(body, "access virtual host"):
-		return fmt.Errorf(`the RabbitMQ user has no access to vhost %q; permissions of "^$" there are enough`, vhost)
+		return fmt.Errorf(`%w to vhost %q; permissions of "^$" there are enough`, errNoAccess, vhost)
 	case strings.Contains(body, "only log in via localhost"):
-		return errors.New("the RabbitMQ user may only log in from localhost; create another for busyhold")
+		return errOnlyLocalhost
 	}
 	return ErrWrongPassword
 }
