@@ -13,6 +13,8 @@ type Snapshot struct {
 	Queues []Queue
 	// MaybeDue counts the jobs that are due, and whose queue could not be read.
 	MaybeDue int
+	// Suspect says why the query's choice of queues is likely a mistake, or is empty.
+	Suspect string
 	// Wake asks for one worker although no job waits.
 	Wake bool
 

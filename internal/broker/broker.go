@@ -48,7 +48,7 @@ func (s *source) clean(snapshot *scalers.Snapshot) {
 		s.dialer.hasWorked.Store(true)
 	}
 	snapshot.Err = s.rewrite(snapshot.Err)
-	snapshot.Untraced = s.redact(snapshot.Untraced)
+	snapshot.Untraced, snapshot.Suspect = s.redact(snapshot.Untraced), s.redact(snapshot.Suspect)
 	// The source may share this slice among snapshots, and keep it.
 	snapshot.FailedDefences = slices.Clone(snapshot.FailedDefences)
 	for i, defence := range snapshot.FailedDefences {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
 
 	"github.com/busyhold/busyhold/internal/certs/certstest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
@@ -209,5 +210,46 @@ func TestSilenceIsNotBlamedOnTLSOnceAReadingHasWorked(t *testing.T) {
 	s.inner = careless{err: io.EOF}
 	if got := failure(t, s); got != "EOF" {
 		t.Errorf("an outage gave %q", got)
+	}
+}
+
+func TestASentinelAndARedisAreToldApart(t *testing.T) {
+	sentinel, err := server.NewServer("127.0.0.1:0") // knows no command
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(sentinel.Close)
+	for _, source := range []string{"source=sidekiq", "source=celery"} {
+		for _, database := range []string{"/0", "/1"} {
+			got := failure(t, open(t, "", source, "url=redis://"+sentinel.Addr().String()+database))
+			if !strings.HasPrefix(got, "this looks like a Sentinel; set sentinelMaster") {
+				t.Errorf("%s on %s gave %q", source, database, got)
+			}
+		}
+		got := failure(t, open(t, "", source, "url=redis://"+miniredis.RunT(t).Addr(), "sentinelMaster=main"))
+		if !strings.HasPrefix(got, "this is not a Sentinel") {
+			t.Errorf("%s gave %q", source, got)
+		}
+	}
+}
+
+func TestARefusedDefaultLoginNamesTheTriggerAuthentication(t *testing.T) {
+	addr := serveHTTP(t, nil)
+	for login, want := range map[string]bool{"": true, "app:secret@": false} {
+		got := failure(t, open(t, "", "source=rabbitmq", "url=http://"+login+addr))
+		if strings.Contains(got, "TriggerAuthentication") != want {
+			t.Errorf("the login %q gave %q", login, got)
+		}
+	}
+}
+
+func TestAPathThatIsMoreThanAVhostIsCalledThat(t *testing.T) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"reason":"User not authorised to access virtual host"}`, http.StatusUnauthorized)
+	}))
+	t.Cleanup(api.Close)
+	got := failure(t, open(t, "", "source=rabbitmq", "url=amqp://"+api.Listener.Addr().String()+"/shop/messages", "managementUrl="+api.URL))
+	if !strings.HasPrefix(got, "all of the URL's path is taken for the vhost") {
+		t.Errorf("got %q", got)
 	}
 }

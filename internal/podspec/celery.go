@@ -32,9 +32,11 @@ type CeleryOptions struct {
 // An AbruptStop is a reason why SIGTERM ends running tasks, and its cure.
 type AbruptStop struct{ Cause, Fix string }
 
+var celeryPrograms = []string{"celery"}
+
 var celeryCommandLine = commandLine{
 	system:   Celery,
-	programs: []string{"celery"},
+	programs: celeryPrograms,
 	isWorker: func(args []string) bool { return celerySubcommand(args) == "worker" },
 	read:     readCelery,
 }

@@ -84,13 +84,19 @@ func (c call) argsOf(programs ...string) (args []string, found bool) {
 			continue
 		}
 		// In `sidekiq -q sidekiq` the second is a value.
-		isValue := i > 1 && takesValue(c.words[i-1]) && slices.ContainsFunc(c.words[:i], isProgram)
+		followsProgram := slices.ContainsFunc(c.words[:i], isProgram) || slices.ContainsFunc(c.words[:i], isWorkerProgram)
+		isValue := followsProgram && takesValue(c.words[i-1])
 		if !isValue {
 			return c.words[i+1:], true
 		}
 	}
 	return nil, false
 }
+
+// workerPrograms start the job systems that busyhold knows.
+var workerPrograms = slices.Concat(sidekiqPrograms, celeryPrograms)
+
+func isWorkerProgram(word string) bool { return slices.Contains(workerPrograms, programName(word)) }
 
 // flagsOf returns a launcher's own flags, which end where the next program is named.
 func (c call) flagsOf(launcher string) (flags []string, found bool) {
@@ -114,9 +120,9 @@ func programName(word string) string {
 	return path.Base(word)
 }
 
-// takesValue is true of a flag that the next word may belong to. After python -m comes a program.
+// takesValue is true of a flag that the next word may belong to. After python -m and su -c comes a program.
 func takesValue(word string) bool {
-	return isFlag(word) && word != "-m" && !strings.Contains(word, "=")
+	return isFlag(word) && word != "-m" && word != "-c" && !strings.Contains(word, "=")
 }
 
 func isFlag(word string) bool { return strings.HasPrefix(word, "-") && word != "--" }

@@ -24,12 +24,11 @@ func otherSystem(c call) string {
 		return ""
 	}
 	for i, word := range c.words {
-		program := programName(word)
-		if slices.ContainsFunc(commandLines, func(l commandLine) bool { return slices.Contains(l.programs, program) }) {
+		if isWorkerProgram(word) {
 			return ""
 		}
 		isValue := i > 0 && takesValue(c.words[i-1])
-		if name := otherSystems[program]; name != "" && !isValue {
+		if name := otherSystems[programName(word)]; name != "" && !isValue {
 			return name
 		}
 	}

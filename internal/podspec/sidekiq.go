@@ -14,9 +14,11 @@ const Sidekiq trigger.SystemName = "sidekiq"
 
 const defaultSidekiqTimeout = 25 * time.Second
 
+var sidekiqPrograms = []string{"sidekiq", "sidekiqswarm"}
+
 var sidekiqCommandLine = commandLine{
 	system:   Sidekiq,
-	programs: []string{"sidekiq", "sidekiqswarm"},
+	programs: sidekiqPrograms,
 	isWorker: func([]string) bool { return true },
 	read:     readSidekiq,
 }

@@ -25,6 +25,7 @@ const (
 	WaitTooLong     WarningReason = "WaitTooLong"
 	WorkerSilent    WarningReason = "WorkerSilent"
 	WorkersUntraced WarningReason = "WorkersUntraced"
+	SuspectQueue    WarningReason = "SuspectQueue"
 )
 
 func warnings(r reading, a *assessment) (all []Warning) {
@@ -39,6 +40,9 @@ func warnings(r reading, a *assessment) (all []Warning) {
 	}
 	if a.demand.late != "" {
 		all = append(all, Warning{WaitTooLong, "maxWait cannot be met: " + prose.Sentence(a.demand.late)})
+	}
+	if r.snapshot.Suspect != "" {
+		all = append(all, Warning{SuspectQueue, prose.Sentence(r.snapshot.Suspect)})
 	}
 	if r.snapshot.Brokerwide != nil {
 		all = append(all, brokerwideWarnings(r.snapshot, &a.risk.silence)...)

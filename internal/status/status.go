@@ -152,13 +152,21 @@ type Trigger struct {
 
 // A Warning says that longestJob or maxWait is not being met, and why.
 type Warning struct {
-	// Reason is [GraceTooShort], JobOverran, WaitTooLong, WorkerSilent or WorkersUntraced.
+	// Reason is [GraceTooShort], JobOverran, WaitTooLong, [WorkerSilent], [WorkersUntraced] or [SuspectQueue].
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
 
 // GraceTooShort is the reason of a warning that the pods do not give a job longestJob to finish.
 const GraceTooShort = "GraceTooShort"
+
+// The reasons of warnings that a pod's worker is not heard, that jobs cannot be
+// traced to pods, and that the trigger's choice of queues is likely a mistake.
+const (
+	WorkerSilent    = "WorkerSilent"
+	WorkersUntraced = "WorkersUntraced"
+	SuspectQueue    = "SuspectQueue"
+)
 
 // A FailedDefence is a safeguard that has stopped working, and is being retried.
 type FailedDefence struct {

@@ -46,6 +46,7 @@ type queue struct {
 
 	wantedAt       time.Time // a query selected it
 	seenAt         time.Time // it was known to exist
+	deletedAt      time.Time // it went missing after that
 	readAt         time.Time // counts or err were learned
 	takenAt        time.Time // its counts changed as they would if a message was taken
 	activityAt     time.Time // there was a sign of work, or a reason to have missed one
@@ -85,6 +86,9 @@ func (q *queue) empty() bool { return q.err == nil && q.unacked == 0 && !q.unsur
 func (q *queue) noteActivity(at time.Time) { q.activityAt = later(q.activityAt, at) }
 
 func (q *queue) fail(err error, at time.Time) {
+	if errors.Is(err, errMissing) && q.exists() && !q.seenAt.IsZero() {
+		q.deletedAt = at
+	}
 	q.err, q.readAt = err, later(q.readAt, at)
 	q.counts, q.probedReady = counts{}, 0
 	q.backlog = backlog{taken: q.backlog.taken}

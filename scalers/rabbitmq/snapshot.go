@@ -19,7 +19,7 @@ func (s *source) snapshot(query scalers.Query, sel *selection, now time.Time) sc
 	if err := s.queryError(query, sel); err != nil {
 		return scalers.Snapshot{Err: err}
 	}
-	snap := scalers.Snapshot{Recovering: now.Sub(s.recoveredAt) < reconnectTime}
+	snap := scalers.Snapshot{Recovering: now.Sub(s.recoveredAt) < reconnectTime, Suspect: s.suspect(query, sel, now)}
 	state := queryState{reading: s.tracer.reading, selection: sel, queues: s.catalog.queues, empty: true}
 	for _, q := range sel.queues {
 		if !q.exists() {
@@ -117,6 +117,9 @@ func (s *source) queueError(q *queue, query scalers.Query) error {
 	mustExist := named && query.Missing == scalers.MissingIsError
 	switch {
 	case errors.Is(err, errMissing) && mustExist:
+		if meant := s.inAnotherCase(q); meant != "" {
+			return errors.New(s.misspelt(q, meant))
+		}
 		return fmt.Errorf("queue %q does not exist in vhost %q; if the workers declare it, set missingQueue to wake", q.name, s.vhost)
 	case errors.Is(err, errMissing):
 		return nil

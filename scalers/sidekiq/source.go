@@ -39,6 +39,7 @@ type source struct {
 	roster     roster
 	orphans    orphans
 	matcher    *matcher
+	speller    speller
 	timed      []*timedSet
 	queues     map[string]*queue
 	queuesSize int // in bytes
@@ -138,6 +139,9 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 		return nil, err
 	}
 	if err := s.readOrphans(ctx, idx.superFetchers); err != nil {
+		return nil, err
+	}
+	if err := s.readSpellings(ctx, idx); err != nil {
 		return nil, err
 	}
 	s.followBacklogs(queues, idx)

@@ -1,10 +1,12 @@
 package doctor
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -50,13 +52,13 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 			Fix:         fmt.Sprintf("Delete %s %s, and add what it scales on to this ScaledObject's triggers.", kind, name),
 		})
 	}
-	others, _ := all[keda.Object](ctx, e, manifest.ScaledObjectKind, "other ScaledObjects on the target")
+	others, _ := allOf[keda.Object](ctx, e, manifest.ScaledObjectKind, "other ScaledObjects on the target", e.sharesTarget(ctx))
 	for _, other := range others {
 		if other.Name != e.Name && other.Spec.ScaleTargetRef.Is(target) {
 			reportSecond(manifest.ScaledObjectKind.Kind, other.Name)
 		}
 	}
-	hpas, _ := all[autoscaler](ctx, e, manifest.HPAKind, "the HPA's state, and other HPAs on the target")
+	hpas, _ := allOf[autoscaler](ctx, e, manifest.HPAKind, "the HPA's state, and other HPAs on the target", e.sharesTarget(ctx))
 	for _, hpa := range hpas {
 		switch {
 		case !hpa.Spec.ScaleTargetRef.Is(target):
@@ -66,6 +68,23 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 		case hpa.owner() == "":
 			reportSecond(manifest.HPAKind.Kind, hpa.Name)
 		}
+	}
+}
+
+// sharesTarget tells whether the target's name means the same workload to another
+// object. In files it may not, since each environment has a namesake of its own.
+func (e *exam) sharesTarget(ctx context.Context) func(*manifest.Object) bool {
+	ref := e.Spec.ScaleTargetRef
+	targetOf := func(o *manifest.Object) *manifest.Object {
+		target, _ := e.store.Get(ctx, ref.GroupVersionKind(), ref.Name, o) // loadPod reports a failure
+		return target
+	}
+	return func(other *manifest.Object) bool {
+		// The search is slow in large manifests, so only those that mention the name pay for it.
+		if other.Origin() == "" || !bytes.Contains(other.JSON, []byte(strconv.Quote(ref.Name))) {
+			return true
+		}
+		return targetOf(other) == targetOf(e.object)
 	}
 }
 

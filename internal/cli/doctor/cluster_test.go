@@ -154,6 +154,18 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 		{scenario{"a failed defence", nil, "defence-failed", "queue-watch does not work: too many clients"}, status.Trigger{FailedDefences: []status.FailedDefence{{Name: "queue-watch", Cause: "too many clients"}}}},
 		{scenario{"no keeping awake", nil, "no-keep-awake", "no access"}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"no need to keep awake", with(inSpec("minReplicaCount: 1")), "", ""}, status.Trigger{NoKeepAwake: "no access"}},
+		{scenario{"jobs that outlast the grace period", nil, "short-grace-period", "run for 4m, and the pods give one only 25s"}, status.Trigger{LongestJobSeenSeconds: 240, FinishSeconds: 25}},
+		{scenario{"jobs within it", nil, "", ""}, status.Trigger{LongestJobSeenSeconds: 20, FinishSeconds: 25}},
+		{
+			scenario{"long jobs under protectAfter", with(inMetadata("protectAfter: 20s"), inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "starts young"},
+			status.Trigger{LongestJobSeenSeconds: 70, FinishSeconds: 65},
+		},
+		{scenario{"a suspect queue", nil, "suspect-queue", "auto-delete"}, status.Trigger{Warnings: []status.Warning{{Reason: string(policy.SuspectQueue), Message: "It is auto-delete."}}}},
+		{scenario{"a silent worker", nil, "silent-worker", "No worker"}, status.Trigger{Warnings: []status.Warning{{Reason: string(policy.WorkerSilent), Message: "No worker is heard."}}}},
+		{scenario{"a trial", with(observing), "", ""}, status.Trigger{
+			HoldingSince: ago(40), KeptPods: 9, NoKeepAwake: "no access", Pods: []status.Pod{{Slots: 50}}, Warnings: []status.Warning{{Reason: string(policy.WaitTooLong)}},
+		}},
+		{scenario{"a trial that fails", with(observing), "trigger-failing unchecked", "The scaling is not affected"}, status.Trigger{Error: "connection refused"}},
 		{scenario{"a broker that is down", nil, "trigger-failing unchecked", "connection refused"}, status.Trigger{Error: "connection refused"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

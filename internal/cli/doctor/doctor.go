@@ -77,7 +77,7 @@ type exam struct {
 	store  manifest.Store
 	object *manifest.Object
 	*keda.Object
-	// triggers are those that scale on Sidekiq or RabbitMQ.
+	// triggers are those that scale on a job system which busyhold knows.
 	triggers []*queueTrigger
 	// pod is nil if the target could not be read.
 	pod *manifest.Pod
@@ -86,7 +86,7 @@ type exam struct {
 	unchecked []Unchecked
 }
 
-// run reports false if the object scales on neither Sidekiq nor RabbitMQ.
+// run reports false if the object scales on no such job system.
 func (e *exam) run(ctx context.Context) bool {
 	var err error
 	if e.Object, err = manifest.Decode[keda.Object](e.object); err != nil {
@@ -109,8 +109,10 @@ func (e *exam) run(ctx context.Context) bool {
 
 	for _, t := range e.triggers {
 		e.checkTrigger(ctx, t)
-		e.checkLongestJob(t)
-		e.checkMaxWait(t)
+		if t.scales() {
+			e.checkLongestJob(t)
+			e.checkMaxWait(t)
+		}
 	}
 	e.suggestTriggers(ctx)
 	if e.pod != nil {
@@ -211,11 +213,17 @@ func (e *exam) skip(what string, reason error) {
 // all returns the objects of a kind in the examined object's namespace. If some
 // cannot be read, it records purpose as not checked.
 func all[T any](ctx context.Context, e *exam, kind schema.GroupVersionKind, purpose string) (values []*T, complete bool) {
+	return allOf[T](ctx, e, kind, purpose, func(*manifest.Object) bool { return true })
+}
+
+// allOf is [all] for the objects that matter.
+func allOf[T any](ctx context.Context, e *exam, kind schema.GroupVersionKind, purpose string, matters func(*manifest.Object) bool) (values []*T, complete bool) {
 	objects, err := e.store.List(ctx, kind, e.object)
 	if err != nil {
 		e.skip(purpose, err)
 		return nil, false
 	}
+	objects = slices.DeleteFunc(slices.Clone(objects), func(o *manifest.Object) bool { return !matters(o) })
 	for _, o := range objects {
 		if value, err := manifest.Decode[T](o); err != nil {
 			e.skip(purpose, err)

@@ -86,7 +86,7 @@ func (e *exam) checkOtherTriggers() {
 	}
 	hpaScalesIn := e.MaxReplicas() > max(1, e.Spec.MinReplicaCount)
 	keepsPods := e.anyTrigger(func(t *queueTrigger) bool {
-		return t.ours && !t.settings.ObserveOnly && t.settings.ScaleIn != trigger.LeastBusy
+		return t.scales() && t.settings.ScaleIn != trigger.LeastBusy
 	})
 	if len(others) == 0 || !keepsPods || !hpaScalesIn {
 		return

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/prose"
 )
 
-// checkQueueNames is for RabbitMQ, where a name may hold a space. A Sidekiq trigger refuses one.
+// checkQueueNames is for RabbitMQ, where a name may hold a space. The other sources refuse one.
 func (e *exam) checkQueueNames(t *queueTrigger) {
 	i := slices.IndexFunc(t.settings.Query.Queues, func(name string) bool { return strings.Contains(name, " ") })
 	if i < 0 || t.source != jobsystem.RabbitMQ || t.value("queueName") != "" {
@@ -24,26 +25,80 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 	})
 }
 
-// checkWorkerQueues compares sidekiq -q with the triggers, unless one of them is invalid.
+var weighted = regexp.MustCompile(`^(.+)[:=]\d{1,3}$`)
+
+// checkWeights only warns, since a queue may really be called shard:1.
+func (e *exam) checkWeights(t *queueTrigger) {
+	if t.source != jobsystem.Sidekiq || t.value("listName") != "" {
+		return
+	}
+	var suspects, names []string
+	for _, queue := range t.settings.Query.Queues {
+		match := weighted.FindStringSubmatch(queue)
+		if match == nil || e.workerServes(queue) {
+			continue
+		}
+		if slices.Contains(names, match[1]) {
+			return // one queue does not have two weights
+		}
+		suspects, names = append(suspects, queue), append(names, match[1])
+	}
+	if len(suspects) == 0 {
+		return
+	}
+	e.add(Finding{
+		ID: suspectQueue, Severity: Warning,
+		Problem:     fmt.Sprintf("%s: queues has %s, and a weight is taken for part of the name.", t.label, prose.And(suspects)),
+		Consequence: "Unless Sidekiq has queues of those very names, their jobs are not counted.",
+		Fix:         fmt.Sprintf("Leave the weights out: %s.", strings.Join(names, ", ")),
+	})
+}
+
+func (e *exam) workerServes(queue string) bool {
+	return e.pod != nil && slices.ContainsFunc(e.workers(), func(w podspec.Worker) bool { return slices.Contains(w.Queues, queue) })
+}
+
+// checkWorkerQueues compares sidekiq -q or celery -Q with the triggers, unless one of them is invalid.
 func (e *exam) checkWorkerQueues(w podspec.Worker) {
-	onSidekiq := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Sidekiq })
-	if !onSidekiq || w.System != podspec.Sidekiq || e.anyTrigger(func(t *queueTrigger) bool { return t.invalid != nil }) {
+	i := slices.IndexFunc(e.triggers, func(t *queueTrigger) bool { return t.ours && t.source == w.System })
+	if i < 0 || e.anyTrigger(func(t *queueTrigger) bool { return t.invalid != nil }) {
 		return
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(w.Queues), func(queue string) bool {
-		return e.anyTrigger(func(t *queueTrigger) bool { return t.readsSidekiq(queue) })
+		return e.anyTrigger(func(t *queueTrigger) bool { return t.source == w.System && t.reads(queue) })
 	})
 	if len(unlisted) == 0 {
 		return
 	}
-	e.add(Finding{
+	f := Finding{
 		ID: unlistedQueue, Severity: Warning,
 		Problem:     fmt.Sprintf("Container %s takes jobs from %s, which no trigger selects.", w.Name, prose.And(unlisted)),
-		Consequence: "Those jobs neither wake the workload nor add pods, and a pod that has just taken one can be removed.",
-		Fix:         "List each -q of Sidekiq in the trigger's queues.",
-	})
+		Consequence: e.triggers[i].effect("Those jobs neither wake the workload nor add pods, and a pod that has just taken one can be removed."),
+		Fix:         "List each of the worker's queues in the trigger's queues.",
+	}
+	for _, queue := range unlisted {
+		if typed := e.inAnotherCase(queue); typed != "" {
+			f.Fix += fmt.Sprintf(" Letter case counts: write %s for %s.", queue, typed)
+		}
+	}
+	e.add(f)
 }
 
-func (t *queueTrigger) readsSidekiq(queue string) bool {
-	return t.source == jobsystem.Sidekiq && (t.settings.Query.Selects(queue) || strings.HasSuffix(":"+t.value("listName"), ":queue:"+queue))
+// inAnotherCase returns the name under which a trigger nearly has the queue, or "".
+func (e *exam) inAnotherCase(queue string) string {
+	for _, t := range e.triggers {
+		for _, typed := range t.settings.Query.Queues {
+			if strings.EqualFold(typed, queue) {
+				return typed
+			}
+		}
+	}
+	return ""
+}
+
+// reads knows the keys of KEDA's triggers too.
+func (t *queueTrigger) reads(queue string) bool {
+	list := t.value("listName")
+	isKEDAs := list == queue || t.value("queueName") == queue || strings.HasSuffix(":"+list, ":queue:"+queue)
+	return isKEDAs || t.settings.Query.Selects(queue)
 }

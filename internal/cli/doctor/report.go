@@ -79,6 +79,7 @@ func ParseSeverity(text string) (Severity, error) {
 type ID string
 
 var (
+	abruptStop         = newID("abrupt-stop")
 	autoAck            = newID("auto-ack")
 	blockingBudget     = newID("blocking-budget")
 	cachedMetrics      = newID("cached-metrics")
@@ -87,6 +88,7 @@ var (
 	drainTimeout       = newID("drain-timeout")
 	fallbackScalesDown = newID("fallback-scales-down")
 	fallbackWakes      = newID("fallback-wakes")
+	fixedName          = newID("fixed-name")
 	hpaUnknown         = newID("hpa-unknown")
 	ignoredAuth        = newID("ignored-auth")
 	invalidManifest    = newID("invalid-manifest")
@@ -112,14 +114,17 @@ var (
 	shellWrapper       = newID("shell-wrapper")
 	shortCooldown      = newID("short-cooldown")
 	sidekiqTimeout     = newID("sidekiq-timeout")
+	silentWorker       = newID("silent-worker")
 	spaceInQueue       = newID("space-in-queue")
 	steadyTraffic      = newID("steady-traffic")
 	suspectAddress     = newID("suspect-address")
+	suspectQueue       = newID("suspect-queue")
 	triggerFailing     = newID("trigger-failing")
 	unlistedQueue      = newID("unlisted-queue")
 	unprotectedJobs    = newID("unprotected-jobs")
 	unusedGrace        = newID("unused-grace")
 	valueMetric        = newID("value-metric")
+	wrongSource        = newID("wrong-source")
 )
 
 // ids holds every ID that newID has made.

@@ -67,22 +67,27 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 		if !found {
 			continue
 		}
-		e.checkDefences(t.label, s)
+		if t.scales() {
+			e.checkDefences(t.label, s)
+		}
 		if s.Error != "" {
 			e.add(Finding{
 				ID: triggerFailing, Severity: Error,
 				Problem:     fmt.Sprintf("%s gets an error from busyhold: %s", t.label, prose.Sentence(trigger.Redact(s.Error))),
-				Consequence: "While that lasts, the workload does not wake, scale in, or scale out on this trigger.",
+				Consequence: t.effect("While that lasts, the workload does not wake, scale in, or scale out on this trigger."),
 				Fix:         "Check that the broker is up, and the trigger's address, credentials and queues.",
 			})
 			e.skip(purpose, errors.New(t.label+" is failing"))
 			continue
 		}
-		e.checkWarnings(t.label, s)
-		e.checkSteadyTraffic(s)
-		e.checkNoWorker(t.label, s)
-		e.checkSlots(t.label, s)
+		e.checkWarnings(t, s)
+		e.checkJobsSeen(t, s)
+		e.checkNoWorker(t, s)
 		e.checkConsumers(t.label, s)
+		if t.scales() {
+			e.checkSteadyTraffic(s)
+			e.checkSlots(t.label, s)
+		}
 	}
 }
 
@@ -105,15 +110,21 @@ func (e *exam) owns(t status.Trigger) bool {
 }
 
 // checkWarnings passes on what only the running scaler can see. The manifests show a short grace period.
-func (e *exam) checkWarnings(label string, s triggerStatus) {
+func (e *exam) checkWarnings(t *queueTrigger, s triggerStatus) {
 	for _, w := range s.Warnings {
-		if w.Reason != status.GraceTooShort {
-			e.add(Finding{
-				ID: targetMissed, Severity: Warning, Problem: label + ": " + w.Message,
-				Consequence: "Jobs or pods stay for longer than the trigger allows for.",
-				Fix:         "busyhold explain shows the jobs and pods behind this.",
-			})
+		f := Finding{Severity: Warning, Problem: t.label + ": " + w.Message, Fix: "busyhold explain shows the jobs and pods behind this."}
+		switch w.Reason {
+		case status.SuspectQueue:
+			f.ID, f.Consequence, f.Fix = suspectQueue, t.effect("The workload does not follow its jobs."), "Correct the trigger's queues, or missingQueue."
+		case status.WorkerSilent, status.WorkersUntraced:
+			f.ID, f.Consequence = silentWorker, t.effect("Pods that may be idle are kept.")
+		default:
+			if w.Reason == status.GraceTooShort || t.observes() {
+				continue
+			}
+			f.ID, f.Consequence = targetMissed, "Jobs or pods stay for longer than the trigger allows for."
 		}
+		e.add(f)
 	}
 }
 
@@ -123,7 +134,7 @@ func (e *exam) checkSteadyTraffic(s triggerStatus) {
 		return
 	}
 	fix := "Set longestJob, and give the pods a grace period that covers it. If that cannot be, set protectAfter " +
-		"to a time that the grace period does cover, so that shorter jobs do not keep their pods."
+		"so that young jobs do not keep their pods, and accept that a long one can be interrupted while it is young."
 	if s.Fallback != "" {
 		fix = fmt.Sprintf("First let idle-first work (%s). Then: %s", strings.TrimSuffix(s.Fallback, "."), fix)
 	}
@@ -136,14 +147,14 @@ func (e *exam) checkSteadyTraffic(s triggerStatus) {
 	})
 }
 
-func (e *exam) checkNoWorker(label string, s triggerStatus) {
+func (e *exam) checkNoWorker(t *queueTrigger, s triggerStatus) {
 	if s.Reason != status.NoWorker {
 		return
 	}
 	e.add(Finding{
 		ID: noWorker, Severity: Warning,
-		Problem:     fmt.Sprintf("%s: a running pod has had no worker on %s for two minutes or more.", label, s.Broker),
-		Consequence: "The pod may be busy on another broker, so busyhold keeps it, and the workload cannot scale to zero.",
+		Problem:     fmt.Sprintf("%s: a running pod has had no worker on %s for two minutes or more.", t.label, s.Broker),
+		Consequence: t.effect("The pod may be busy on another broker, so busyhold keeps it, and the workload cannot scale to zero."),
 		Fix: "If the workers have moved to another broker, KEDA may still send the old URL: edit the ScaledObject or restart keda-operator, so that it reads the variable again. " +
 			"Otherwise see the pod's log for why its worker does not connect. protectUntil limits how long the pod is kept.",
 	})

@@ -9,7 +9,7 @@ import (
 )
 
 func (e *exam) checkBehavior() {
-	if e.Spec.Advanced.HPA.Behavior != nil || e.MaxReplicas() <= 1 {
+	if e.Spec.Advanced.HPA.Behavior != nil || e.MaxReplicas() <= max(1, e.Spec.MinReplicaCount) {
 		return
 	}
 	e.add(Finding{
@@ -70,7 +70,9 @@ func (e *exam) checkCooldown() {
 	}
 	var window time.Duration
 	for _, t := range e.triggers {
-		window = max(window, jobsystem.Builtin.Lookup(t.source).ReportDelay)
+		if !t.observes() {
+			window = max(window, jobsystem.Builtin.Lookup(t.source).ReportDelay)
+		}
 	}
 	if e.Cooldown() >= window {
 		return
@@ -81,8 +83,4 @@ func (e *exam) checkCooldown() {
 		Consequence: "Going to zero removes every pod in one step, and nothing is left to absorb one reading that missed a job.",
 		Fix:         "Set cooldownPeriod to 30 or more.",
 	})
-}
-
-func (e *exam) usesBusyhold() bool {
-	return e.anyTrigger(func(t *queueTrigger) bool { return t.ours })
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -23,7 +22,7 @@ func (e *exam) suggestTriggers(ctx context.Context) {
 		return // what a malformed trigger means cannot be known
 	}
 	for _, next := range convert.Convert(ctx, e.workload(), convert.Options{HideSecrets: true}) {
-		besideOurs := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == next.Source })
+		besideOurs := e.anyTrigger(func(t *queueTrigger) bool { return t.scales() && t.source == next.Source })
 		onlyRates := len(next.Replaces) == 0
 		if len(next.From) == 0 || onlyRates && besideOurs {
 			continue
@@ -34,7 +33,7 @@ func (e *exam) suggestTriggers(ctx context.Context) {
 			Consequence: "KEDA does not know which pods are busy, so scale-in removes workers in the middle of their jobs.",
 		}
 		switch {
-		case next.Existing != nil && jobsystem.Builtin.Observes(e.Spec.Triggers[*next.Existing].Metadata()):
+		case e.isTrial():
 			f.Severity, f.Fix = Note, "When the trial is over, switch to busyhold with `busyhold init`."
 		case next.Existing != nil:
 			f.Fix = fmt.Sprintf("Leave the queues to triggers[%d]. `busyhold init` prints that change.", *next.Existing)

@@ -45,6 +45,26 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 	}
 }
 
+// checkJobsSeen holds the longest job that the scaler has seen against the time that the pods give one.
+func (e *exam) checkJobsSeen(t *queueTrigger, s triggerStatus) {
+	longest := time.Duration(max(s.LongestJobSeenSeconds, s.OldestJobSeconds)) * time.Second
+	finish := time.Duration(s.FinishSeconds) * time.Second
+	isReported := slices.ContainsFunc(e.findings, func(f Finding) bool { return f.ID == shortGracePeriod })
+	if finish == 0 || longest <= finish || isReported {
+		return
+	}
+	f := Finding{
+		ID: shortGracePeriod, Severity: Warning,
+		Problem:     fmt.Sprintf("A job has been seen to run for %s, and the pods give one only %s to finish.", prose.Span(longest), prose.Span(finish)),
+		Consequence: "A deploy or an eviction interrupts such a job.",
+		Fix:         "Run `busyhold init` with a --longest-job above that, which sets the grace period too.",
+	}
+	if t.scales() && t.settings.ProtectAfter > 0 {
+		f.Consequence += " " + startsYoung
+	}
+	e.add(f)
+}
+
 // checkMaxWait looks at what KEDA and the HPA add to the time that a new pod takes.
 func (e *exam) checkMaxWait(t *queueTrigger) {
 	if !t.settings.MaxWait.IsSet() {

@@ -71,7 +71,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 	if e.pod != nil {
 		shown = e.checkEnv(ctx, t)
 	}
-	if t.MetricType == "Value" && !e.isJob() && !convert.IsRate(t.Trigger) {
+	if t.MetricType == "Value" && !e.isJob() && !convert.IsRate(t.Trigger) && !t.observes() {
 		e.add(Finding{
 			ID: valueMetric, Severity: Error,
 			Problem:     t.label + " has metricType: Value.",
@@ -83,8 +83,13 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 		return
 	}
 	e.checkValid(t, shown)
+	e.checkSource(t)
 	e.checkQueueNames(t)
+	e.checkWeights(t)
 	e.checkAuthentication(ctx, t)
+	if t.observes() {
+		return
+	}
 	e.checkExpectedJobLength(t)
 	if t.UseCachedMetrics {
 		e.add(Finding{
@@ -94,12 +99,14 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 			Fix:         "Remove useCachedMetrics. busyhold answers from memory, so it saves the broker nothing.",
 		})
 	}
-	if t.source == jobsystem.Sidekiq && e.pod != nil {
-		threads := 0
+	if e.pod != nil {
+		slots := 0
 		for _, w := range e.workers() {
-			threads += w.Concurrency
+			if w.System == t.source {
+				slots += w.Concurrency
+			}
 		}
-		e.checkJobsPerPod(t.label, t.settings.JobsPerPod, threads)
+		e.checkJobsPerPod(t.label, t.settings.JobsPerPod, slots)
 	}
 }
 

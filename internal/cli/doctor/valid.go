@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 const (
@@ -82,8 +84,8 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 		t.settings, t.invalid = convert.ParseUnresolved(t.source, t.metadata, shown)
 		fix = "Correct that key, or the value that the manifests give its variable."
 	}
-	if t.invalid != nil {
-		e.reportInvalid(t, t.invalid.Error(), givesNoValue, fix)
+	if t.invalid != nil && !t.failsOnlyAsABoolean() {
+		e.reportInvalid(t, t.invalid.Error(), t.effect(givesNoValue), fix)
 	}
 	address := t.value("scalerAddress")
 	if problem := addressProblem(address); problem != "" {
@@ -106,6 +108,12 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 	if t.Type == "external-push" && e.isJob() {
 		e.reportInvalid(t, "a ScaledJob cannot use external-push", givesNoValue, "Use type: external.")
 	}
+}
+
+// failsOnlyAsABoolean is true if the fault is in a word that YAML has turned into true or false, such as off.
+func (t *queueTrigger) failsOnlyAsABoolean() bool {
+	fault, ok := errors.AsType[*trigger.Error](t.invalid)
+	return ok && slices.Contains([]string{"true", "false"}, string(t.RawMetadata[fault.Key]))
 }
 
 func isLoopback(host string) bool {

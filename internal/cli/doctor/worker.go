@@ -12,6 +12,8 @@ import (
 // shortGrace is a grace period that many jobs would outlast.
 const shortGrace = time.Minute
 
+const startsYoung = "Every long job starts young, and keeps no pod until it reaches protectAfter. Scale-in can then interrupt it."
+
 // workers also records each sidekiq -t that cannot be read.
 func (e *exam) workers() []podspec.Worker {
 	var assumed trigger.SystemName
@@ -43,6 +45,9 @@ func (e *exam) checkWorker() {
 		e.checkLeastBusy(w)
 		e.checkProtectAfter(w)
 		e.checkWorkerQueues(w)
+		if w.System == podspec.Celery {
+			e.checkCelery(w)
+		}
 		if w.System == podspec.Sidekiq && !w.TimeoutUnknown {
 			e.checkSidekiqTimeout(w)
 		}
@@ -67,7 +72,7 @@ func (e *exam) checkShell(w podspec.Worker) {
 }
 
 func (e *exam) checkLeastBusy(w podspec.Worker) {
-	leastBusy := e.anyTrigger(func(t *queueTrigger) bool { return t.settings.ScaleIn == trigger.LeastBusy })
+	leastBusy := e.anyTrigger(func(t *queueTrigger) bool { return t.scales() && t.settings.ScaleIn == trigger.LeastBusy })
 	if !leastBusy || e.isJob() || w.TimeToFinish() > shortGrace {
 		return
 	}
@@ -83,15 +88,19 @@ func (e *exam) checkLeastBusy(w podspec.Worker) {
 // the grace period to protect it.
 func (e *exam) checkProtectAfter(w podspec.Worker) {
 	for _, t := range e.triggers {
-		keepsPods := t.settings.ScaleIn != trigger.LeastBusy && !e.isJob()
-		if after := t.settings.ProtectAfter; keepsPods && after > w.TimeToFinish() {
-			e.add(Finding{
-				ID: unprotectedJobs, Severity: Warning,
-				Problem:     fmt.Sprintf("%s: protectAfter is %s, and container %s gives a job only %s to finish.", t.label, secs(after), w.Name, secs(w.TimeToFinish())),
-				Consequence: "A job younger than protectAfter does not keep its pod, so scale-in interrupts one that needs longer.",
-				Fix:         fmt.Sprintf("Lower protectAfter to %s, or raise %s.", secs(w.TimeToFinish()), timeSettings(w)),
-			})
+		after, finish := t.settings.ProtectAfter, w.TimeToFinish()
+		keepsPods := t.scales() && t.settings.ScaleIn != trigger.LeastBusy && !e.isJob()
+		// With longestJob the user has said how long is enough, and checkLongestJob holds the pods to that.
+		isShort := finish <= shortGrace && t.settings.LongestJob == 0
+		if !keepsPods || after == 0 || after <= finish && !isShort {
+			continue
 		}
+		e.add(Finding{
+			ID: unprotectedJobs, Severity: Warning,
+			Problem:     fmt.Sprintf("%s: protectAfter is %s, and container %s gives a job only %s to finish.", t.label, secs(after), w.Name, secs(finish)),
+			Consequence: startsYoung,
+			Fix:         fmt.Sprintf("Remove protectAfter, or raise %s above your longest job, and set longestJob.", timeSettings(w)),
+		})
 	}
 }
 

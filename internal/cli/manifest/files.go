@@ -143,6 +143,7 @@ func (f *Files) add(o Object, implied schema.GroupVersionKind) error {
 				return err
 			}
 		}
+	case hasKEDAGroup && kind.Kind == "KedaController": // installs KEDA on OpenShift
 	case hasKEDAGroup && !hasKEDAKind:
 		return fmt.Errorf("kind is %q, and KEDA has only %s", kind.Kind, prose.And(kedaKinds))
 	case hasKEDAKind && !hasKEDAGroup:

@@ -1,0 +1,49 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/podspec"
+)
+
+// checkCelery looks for what hides a worker's tasks, or cuts them short.
+func (e *exam) checkCelery(w podspec.Worker) {
+	e.checkAbruptStop(w)
+	if !e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Celery }) || e.isJob() {
+		return
+	}
+	hidden := func(id ID, severity Severity, problem, consequence, fix string) {
+		if e.isTrial() {
+			severity, consequence = Note, "The trial cannot see its tasks well. After the switch: "+consequence
+		}
+		e.add(Finding{ID: id, Severity: severity, Problem: fmt.Sprintf("Container %s %s.", w.Name, problem), Consequence: consequence, Fix: fix})
+	}
+	if w.Celery.WithoutHeartbeat {
+		hidden(silentWorker, Warning, "runs Celery with --without-heartbeat",
+			"Only heartbeats show running tasks, so every pod counts as busy, and the workload does not scale in.",
+			"Remove the flag. --without-gossip and --without-mingle may stay.")
+	}
+	if w.Celery.Pool == "solo" {
+		hidden(silentWorker, Note, "uses the solo pool, which sends no heartbeat during a task",
+			"A silent pod is kept, but its task cannot be counted or timed.",
+			"Use --pool threads -c 1, or prefork.")
+	}
+	if w.Celery.FixedName != "" {
+		hidden(fixedName, Warning, fmt.Sprintf("gives every pod's worker the same name, %q", w.Celery.FixedName),
+			"Tasks cannot be traced to pods, so idle pods are kept with the busy ones.",
+			"End the name in @%h.")
+	}
+}
+
+func (e *exam) checkAbruptStop(w podspec.Worker) {
+	if w.Celery.Abrupt == nil {
+		return
+	}
+	e.add(Finding{
+		ID: abruptStop, Severity: Warning,
+		Problem:     fmt.Sprintf("In container %s, %s.", w.Name, w.Celery.Abrupt.Cause),
+		Consequence: "A deploy or an eviction ends running tasks at once, whatever the grace period. Unless they ack late, they are lost.",
+		Fix:         "To let them finish, " + w.Celery.Abrupt.Fix + ".",
+	})
+}

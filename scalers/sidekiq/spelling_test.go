@@ -1,0 +1,40 @@
+package sidekiq
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/busyhold/busyhold/scalers"
+)
+
+func TestMisspeltQueuesAreNoSilentZero(t *testing.T) {
+	for _, typed := range []string{"mailers", "MAILERS", "Mailers:2", "Mailers=2", ":Mailers", "Mailers|default"} {
+		r := newRig(t)
+		r.push("Mailers", 1)
+		snapshots, err := r.source.Read(t.Context(), []scalers.Query{queues(typed), queues(typed, "default"), queues(typed, "Mailers")})
+		r.must(err)
+		const want = `but has "Mailers"`
+		if err := snapshots[0].Err; err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s alone gave %v", typed, err)
+		}
+		if snap := snapshots[1]; snap.Err != nil || !strings.Contains(snap.Suspect, want) {
+			t.Errorf("%s beside another queue gave %+v", typed, snap)
+		}
+		if snap := snapshots[2]; snap.Err != nil || snap.Suspect != "" {
+			t.Errorf("%s beside the right name gave %+v", typed, snap)
+		}
+	}
+}
+
+func TestAQueueThatOnlyLooksMisspeltIsCountedFromItsFirstJob(t *testing.T) {
+	r, q := newRig(t), queues("shard:1")
+	r.push("shard", 1)
+	_, err := r.source.Read(t.Context(), []scalers.Query{q})
+	r.must(err)
+	r.push("shard:1", 2)
+	r.expect(q, counts{waiting: 2})
+	r.take("shard:1", 2)
+	if snap := r.read(q); snap.Suspect != "" {
+		t.Errorf("still suspect: %s", snap.Suspect)
+	}
+}
