@@ -137,7 +137,7 @@ func TestTroubleConnectingNamesTheKeyToSet(t *testing.T) {
 		{reached, []string{"url=http://" + plain}},
 		{"the password starts or ends with a space", []string{"url=http://" + plain, "password=hunter2 "}},
 	} {
-		if got := failure(t, open(t, "", append(tc.keys, "source=rabbitmq")...)); !strings.HasPrefix(got, tc.want) {
+		if got := failure(t, open(t, "", append([]string{"source=rabbitmq", "password=wrong"}, tc.keys...)...)); !strings.HasPrefix(got, tc.want) {
 			t.Errorf("got %q, want %q", got, tc.want)
 		}
 	}

@@ -74,7 +74,7 @@ var commonKeys = []Key{
 	{Name: "brokerKey", Connection: true, Holds: PEM, Doc: "The private key (PEM, not encrypted) of `brokerCert`."},
 	{Name: "brokerInsecure", Connection: true, Default: "false", Doc: "Use TLS without verifying the broker's certificate."},
 	{Name: "timeout", Connection: true, Default: "5s", Doc: "How long one reading of the broker may take. As in KEDA, a bare number is milliseconds."},
-	{Name: "queues", Section: QueueKeys, Doc: "Names, separated by commas or line breaks. A space inside a name is part of it on RabbitMQ, and is refused for Sidekiq."},
+	{Name: "queues", Section: QueueKeys, Doc: "Names, separated by commas or line breaks. A space or semicolon inside a name is part of it for `rabbitmq`, and is otherwise refused."},
 	{Name: "queuePattern", Section: QueueKeys, Holds: FreeText, Doc: "A [regular expression](https://pkg.go.dev/regexp/syntax) that selects further queues. It must match the whole name: `mail_.*`, not `mail_*`."},
 	{Name: "excludePattern", Section: QueueKeys, Holds: FreeText, Doc: "Takes queues out of those that the pattern selected. It must match the whole name too."},
 	{Name: "jobsPerPod", Section: ScalingKeys, Doc: "The jobs that one pod should account for, which may be a fraction. Each [job system](#job-systems) has its own default."},

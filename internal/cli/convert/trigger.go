@@ -2,6 +2,7 @@ package convert
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -91,8 +92,18 @@ func (t *Trigger) validate() {
 	}
 	var err error
 	if t.Settings, err = ParseUnresolved(t.Source, t.Keys, nil); err != nil {
-		t.block("busyhold would refuse the trigger: %v.", err)
+		t.block("busyhold would refuse the trigger: %v.%s", err, flagHint(err))
 	}
+}
+
+// flags are those of init that set a key.
+var flags = map[string]string{"longestJob": "--longest-job", "maxWait": "--max-wait", "jobsPerPod": "--jobs-per-pod"}
+
+func flagHint(err error) string {
+	if fault, ok := errors.AsType[*trigger.Error](err); ok && flags[fault.Key] != "" {
+		return " init sets that with " + flags[fault.Key] + "."
+	}
+	return ""
 }
 
 // lacks returns the queues that the trigger does not select.

@@ -24,8 +24,8 @@ func (p *plan) startTrial() error {
 	}
 	p.writeTriggers()
 	p.writeVariables()
-	if p.scaling.Spec.Fallback != nil {
-		p.note("Its fallback can start while busyhold is down, as for any trigger that fails.")
+	if len(specs) > 0 && p.scaling.CanSleep() {
+		p.note("If busyhold itself is down for longer than cooldownPeriod, KEDA can scale this workload to zero; see docs/moving-over.md.")
 	}
 	p.note("This is a trial: busyhold only watches. See its findings with busyhold report, and switch over by running init without --observe-only.")
 	return nil

@@ -13,7 +13,7 @@ spec:
   triggers:
     - type: redis
       metadata:
-        address: redis:6379
+        address: redis.billing:6379
         listName: queue:default
         listLength: "10"
 ---
@@ -32,4 +32,4 @@ spec:
       containers:
         - name: worker
           image: billing
-          command: [bundle, exec, sidekiq, -t, "600"]
+          command: [bundle, exec, sidekiq, -q, default, -c, "10", -t, "600"]
