@@ -119,7 +119,7 @@ func timeToFinish(pods []*kube.Pod, hasTimeout bool) (grace, finish time.Duratio
 	for _, pod := range pods {
 		for _, worker := range pod.Workers {
 			// A timeout that the spec does not show is taken to be the default.
-			worker.IsSidekiq, worker.TimeoutGiven = hasTimeout, true
+			worker.TimeoutGiven = hasTimeout
 			if least := worker.TimeToFinish(); !pod.Terminating() && (!seen || least < finish) {
 				grace, finish, seen = worker.Grace, least, true
 			}
