@@ -170,6 +170,8 @@ type Job struct {
 	Selected bool
 	// Queue and Class name its queue and its kind, where the broker shows them. Both are short.
 	Queue, Class string
+	// Presumed means that no report shows it: it left its queue while this worker had room.
+	Presumed bool
 	// Started is when it began by our clock, or zero if unknown.
 	Started time.Time
 	// Earliest is set where Started is only when the job was first seen. The job

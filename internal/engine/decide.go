@@ -57,6 +57,7 @@ func (w *workload) decide(now time.Time) {
 			w.removals.update(w.pods())
 		}
 		w.remember(&state, now)
+		w.followPods(&state, now)
 	})
 	if err != nil {
 		w.plans = [groups]decided{}

@@ -16,6 +16,9 @@ import (
 type past struct {
 	history.History
 	setup status.Setup
+	// stopped are the latest entries of the record, oldest first.
+	stopped    []status.StoppedJob
+	maxStopped int
 }
 
 // remember adds the decision that has just been made to the workload's history.
@@ -58,7 +61,7 @@ func (w *workload) estimate(observers []*tracked, o *kube.ScaledObject, now time
 
 // scalingTriggers appends those that scale the ScaledObject, or failing that its observers, or the ScaledJob's.
 func (w *workload) scalingTriggers(triggers []*tracked) []*tracked {
-	for _, g := range [...]group{ofObject, ofJob} {
+	for _, g := range [...]group{ofObject, observing, ofJob} {
 		for _, t := range w.triggers {
 			if t.group == g {
 				triggers = append(triggers, t)
@@ -97,8 +100,9 @@ func countPods(pods []policy.PodStatus, t *tracked) (all, busy int) {
 // noteSettings keeps what the pods' spec said while the workload sleeps.
 func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
 	s := &p.setup
-	s.ObserveOnly, s.LongestJobSeconds, s.MaxWaitSeconds, s.MaxWaitVaries = false, 0, 0, false
+	s.LongestJobSeconds, s.MaxWaitSeconds, s.MaxWaitVaries = 0, 0, false
 	for _, t := range triggers {
+		s.ObserveOnly = t.observes
 		wait := t.settings.MaxWait
 		s.LongestJobSeconds = max(s.LongestJobSeconds, t.settings.LongestJob.Seconds())
 		s.MaxWaitSeconds = max(s.MaxWaitSeconds, wait.Default.Seconds())

@@ -22,9 +22,9 @@ func (e *Engine) pastFor(key workloadKey) *past {
 		return p
 	}
 	if len(e.workloads)+len(e.pasts) < budget.MaxFineHistories {
-		return &past{History: history.New(history.Fine)}
+		return &past{History: history.New(history.Fine), maxStopped: 32}
 	}
-	return &past{History: history.New(history.Coarse)}
+	return &past{History: history.New(history.Coarse), maxStopped: 4}
 }
 
 // keep makes room by dropping the past that ended first.
@@ -77,5 +77,8 @@ func (e *Engine) historyOf(key workloadKey) status.History {
 	if p == nil {
 		return status.History{}
 	}
-	return status.History{Namespace: key.namespace, Name: key.name, Setup: p.setup, Periods: slices.Collect(p.Periods(time.Now()))}
+	return status.History{
+		Namespace: key.namespace, Name: key.name, Setup: p.setup,
+		Periods: slices.Collect(p.Periods(time.Now())), Stopped: slices.Clone(p.stopped),
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/busyhold/busyhold/internal/history"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/record"
 )
 
 // A workload is the triggers of one namespace and name. They are decided
@@ -25,6 +26,7 @@ type workload struct {
 	keeper   *guard.Keeper
 	object   *kube.ScaledObject // as last seen, or nil
 	removals removals
+	record   record.Record
 	past     *past
 	// estimator follows the observers' answers.
 	estimator history.Estimator

@@ -20,7 +20,8 @@ var celerySystem = System{
 		Name: Celery, Title: "Celery", Transports: []*trigger.Transport{redis.Transport, rabbit.Transport},
 		JobsPerPod: 1, DefaultQueue: "celery", ReadKeys: readCeleryKeys,
 	},
-	ReportDelay: 3 * time.Second,
+	WaitsForJobs: true,
+	ReportDelay:  3 * time.Second,
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {
 		if _, ok := c.Address.(rabbit.Address); ok {
 			return celery.OnRabbitMQ(rabbitMQConfig(c, d))

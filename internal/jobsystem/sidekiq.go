@@ -19,6 +19,7 @@ var sidekiqSystem = System{
 		Name: Sidekiq, Title: "Sidekiq", Transports: []*trigger.Transport{redis.Transport},
 		JobsPerPod: 5, DefaultQueue: "default", Keys: sidekiqKeys, ReadKeys: readSidekiqKeys,
 	},
+	WaitsForJobs:       true,
 	HasShutdownTimeout: true,
 	ReportDelay:        10 * time.Second,
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {

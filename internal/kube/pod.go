@@ -11,6 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/record"
 )
 
 // maxHostname is where the kubelet cuts a pod's hostname.
@@ -21,6 +22,7 @@ type Pod struct {
 	metav1.ObjectMeta
 	Marks   marks.Annotations
 	Workers []podspec.Worker
+	Life    record.Life
 
 	state                policy.Pod
 	finished             bool
@@ -48,6 +50,7 @@ func trimPod(full *corev1.Pod) *Pod {
 		// KEDA, too, takes the first container for the worker.
 		p.Workers = podspec.Workers(&full.Spec, &full.Spec.Containers[0], podspec.Sidekiq)
 	}
+	p.Life = lifeOf(full, p.Workers)
 	for _, c := range full.Status.ContainerStatuses {
 		p.state.Restarts += int(c.RestartCount)
 		// The count grows only once the container runs again.

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,15 @@ type scale struct {
 	wanted, existing int
 	rollout          bool
 	selector         string
+	template         digest
+}
+
+// A digest stands in for a JSON value of which it matters only whether it has changed.
+type digest uint64
+
+func (d *digest) UnmarshalJSON(text []byte) error {
+	*d = digest(crc32.ChecksumIEEE(text))
+	return nil
 }
 
 // appsObject is the part that Deployments and StatefulSets have in common.
@@ -35,6 +45,7 @@ type appsObject struct {
 	Spec     struct {
 		Replicas int32                 `json:"replicas"`
 		Selector *metav1.LabelSelector `json:"selector"`
+		Template digest                `json:"template"`
 	} `json:"spec"`
 	Status struct {
 		Replicas        int32 `json:"replicas"`
@@ -46,7 +57,7 @@ func trimScale(full *appsObject) *scale {
 	s := &scale{
 		ObjectMeta: identity(full.Metadata),
 		wanted:     int(full.Spec.Replicas), existing: int(full.Status.Replicas),
-		rollout: full.Status.UpdatedReplicas < full.Status.Replicas,
+		rollout: full.Status.UpdatedReplicas < full.Status.Replicas, template: full.Spec.Template,
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(full.Spec.Selector); err == nil {
 		s.selector = selector.String()

@@ -23,6 +23,7 @@ type Workload struct {
 	scale    *scaleReader
 	selector string
 	pods     *feed[*Pod] // nil until the target first has pods
+	endings  endings
 	// replicaSets are those whose owner had to be asked for, by UID.
 	replicaSets map[types.UID]*ownerLookup
 }
@@ -34,6 +35,8 @@ type WorkloadState struct {
 	// Target is that of Object, and Pods are in the order of its Pods.
 	Target policy.Target
 	Pods   []*Pod
+	// Template changes whenever the target's pod template does.
+	Template uint64
 	// Err says why Target is unknown.
 	Err error
 }
@@ -103,7 +106,7 @@ func (w *Workload) read(v *WorkloadState) error {
 	if v.Pods, err = w.readPods(scale); err != nil {
 		return err
 	}
-	v.Target = describe(w.target, scale, v.Pods)
+	v.Target, v.Template = describe(w.target, scale, v.Pods), uint64(scale.template)
 	v.Target.MinReplicas, v.Target.MaxReplicas = object.MinReplicas, object.MaxReplicas
 	return nil
 }
@@ -120,7 +123,7 @@ func (w *Workload) readPods(s *scale) ([]*Pod, error) {
 		if s.wanted == 0 && s.existing == 0 {
 			return nil, nil
 		}
-		w.pods = startFeed(w.cluster, corev1.SchemeGroupVersion.WithResource("pods"), w.namespace, s.selector, trimPod)
+		w.pods = startFeed(w.cluster, corev1.SchemeGroupVersion.WithResource("pods"), w.namespace, s.selector, w.endings.trim)
 	}
 	if err := w.pods.err(); err != nil {
 		return nil, err

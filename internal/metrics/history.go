@@ -10,6 +10,7 @@ import (
 type historyMetrics struct {
 	covered, pods, trialPods, maxWait *prometheus.Desc
 	oldestJob, longestJob, finish     *prometheus.Desc
+	interrupted, stopped              *prometheus.Desc
 }
 
 func newHistoryMetrics(describe func(name, help string, labels []string, more ...string) *prometheus.Desc, workload, trigger []string) historyMetrics {
@@ -21,6 +22,9 @@ func newHistoryMetrics(describe func(name, help string, labels []string, more ..
 			workload, "pods"),
 		maxWait: describe("busyhold_workload_max_wait_seconds_total", "Time in which maxWait was met, or was missed by some waiting job.",
 			workload, "state"),
+		interrupted: describe("busyhold_jobs_interrupted_total", "Jobs whose worker stopped before they ended.", workload, "cause"),
+		stopped: describe("busyhold_jobs_on_stopped_pods_total", "Jobs on pods that stopped, by what became of them.",
+			workload, "outcome"),
 		finish:     describe("busyhold_workload_time_to_finish_seconds", "The part of the grace period that the pods' spec gives a job.", workload),
 		oldestJob:  describe("busyhold_trigger_oldest_job_seconds", "Time for which the longest-running job has run. Absent while none is seen.", trigger),
 		longestJob: describe("busyhold_trigger_longest_job_seconds", "The trigger's longestJob. Absent without one.", trigger),
@@ -38,6 +42,10 @@ func (m historyMetrics) collectWorkload(s series, t status.Trigger) {
 		s.with("busy").counter(m.pods, float64(f.BusyPods))
 		s.with("idle").counter(m.pods, float64(f.Pods-f.BusyPods))
 	}
+	// An alert needs these at 0 before the first job, but a workload that has never had a pod can do without.
+	if f.MostPods > 0 {
+		m.collectStopped(s, f.StoppedJobs)
+	}
 	if f.Trial > 0 {
 		s.with("ran").counter(m.trialPods, float64(f.TrialPods))
 		s.with("estimate").counter(m.trialPods, float64(f.AskedPods))
@@ -49,6 +57,18 @@ func (m historyMetrics) collectWorkload(s series, t status.Trigger) {
 	if t.FinishSeconds > 0 {
 		s.gauge(m.finish, t.FinishSeconds)
 	}
+}
+
+func (m historyMetrics) collectStopped(s series, jobs status.StoppedJobs) {
+	var interrupted int64
+	for _, cause := range status.StopCauses() {
+		n := *jobs.Counter(status.Interrupted, cause)
+		s.with(string(cause)).counter(m.interrupted, float64(n))
+		interrupted += n
+	}
+	s.with(string(status.Interrupted)).counter(m.stopped, float64(interrupted))
+	s.with(string(status.Finished)).counter(m.stopped, float64(jobs.Finished))
+	s.with(string(status.Unknown)).counter(m.stopped, float64(jobs.Unknown))
 }
 
 func (m historyMetrics) collectTrigger(s series, t status.Trigger) {

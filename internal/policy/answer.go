@@ -56,7 +56,7 @@ type Answer struct {
 	where                       string
 	limited                     string
 	fullPods, hoarded, orphaned int
-	held                        int
+	held, elsewhere             int
 	wait                        waitPlan
 	podStart                    time.Duration
 }
@@ -99,7 +99,7 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 	w, k := &from.work, &from.risk
 	a := Answer{
 		Value: from.demand.value, Reason: from.demand.reason,
-		Snapshot: r.snapshot, held: w.held,
+		Snapshot: r.snapshot, held: w.held, elsewhere: w.reported.elsewhere,
 		Waiting: w.waiting, Due: w.due, Running: w.running, Unreported: k.unreported,
 		Needed:   from.demand.pods,
 		settings: r.settings, staying: s.staying, where: k.silence.where,

@@ -3,6 +3,8 @@ package policy
 import (
 	"cmp"
 	"slices"
+
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // A risk is what scaling in could interrupt, as far as one trigger can tell.
@@ -31,6 +33,8 @@ type risk struct {
 type PodStatus struct {
 	Pod  *Pod
 	Load Load
+	// Workers are those that report from it, to any trigger.
+	Workers []*scalers.Worker
 	// Kept means that some trigger's value leaves room for this pod.
 	Kept bool
 }
@@ -149,7 +153,22 @@ func mergePods(in *Input, triggers []assessment) []PodStatus {
 			p.Load.merge(Load{State: Unsure, Doubt: Doubt{Cause: TriggerUnread}})
 		}
 	}
+	for j := range triggers {
+		if triggers[j].settings != nil {
+			addWorkers(pods, triggers[j].own.snapshot.Workers, triggers[j].work.owners)
+		}
+	}
 	return pods
+}
+
+// addWorkers lists a worker once, however many triggers see it.
+func addWorkers(pods []PodStatus, workers []scalers.Worker, owners []owner) {
+	for i, o := range owners {
+		isSame := func(w *scalers.Worker) bool { return w.ID == workers[i].ID }
+		if o.isPod() && !slices.ContainsFunc(pods[o].Workers, isSame) {
+			pods[o].Workers = append(pods[o].Workers, &workers[i])
+		}
+	}
 }
 
 // someUnread reports whether a trigger cannot vouch for the pods that another would let go.

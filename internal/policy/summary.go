@@ -22,6 +22,9 @@ func (a Answer) cause() string {
 	s := a.settings
 	switch a.Reason {
 	case NoWork:
+		if a.elsewhere > 0 {
+			return "no job is waiting or due, and only pods that are stopping or are not its own run any"
+		}
 		return "no job is waiting, due or running"
 	case BelowActivation:
 		return fmt.Sprintf("%s, which is not above activationJobs (%s)", a.jobs(), number(s.ActivationJobs))

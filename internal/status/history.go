@@ -44,6 +44,8 @@ type History struct {
 	Setup Setup `json:"setup"`
 	// Periods are in order, and do not overlap. Older ones are longer.
 	Periods []Period `json:"periods"`
+	// Stopped are the latest jobs on pods that stopped, oldest first. Periods count them all.
+	Stopped []StoppedJob `json:"stopped,omitempty"`
 }
 
 // A Setup is the settings against which a workload's figures are read. Of

@@ -1,34 +1,12 @@
 package status
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
 
-// A Record says what became of the jobs on a workload's pods that stopped.
-type Record struct {
-	// Since is when this replica of busyhold began to follow the pods.
-	Since time.Time `json:"since"`
-	// Totals count every job since then. Those that would be 0 are left out.
-	Totals []JobTotal `json:"totals,omitempty"`
-	// Jobs are the latest entries, oldest first. When there are too many, those
-	// of finished jobs go first.
-	Jobs []StoppedJob `json:"jobs,omitempty"`
-}
-
-// Count returns how many jobs had an outcome, whatever the cause.
-func (r *Record) Count(outcome Outcome) (jobs int) {
-	for _, total := range r.Totals {
-		if total.Outcome == outcome {
-			jobs += total.Jobs
-		}
-	}
-	return jobs
-}
-
-// A JobTotal counts the jobs with one outcome and cause.
-type JobTotal struct {
-	Outcome Outcome   `json:"outcome"`
-	Cause   StopCause `json:"cause"`
-	Jobs    int       `json:"jobs"`
-}
+	"github.com/busyhold/busyhold/internal/prose"
+)
 
 // A StoppedJob is a job whose pod was told to stop, or whose container died.
 type StoppedJob struct {
@@ -49,6 +27,25 @@ type StoppedJob struct {
 	Evidence string `json:"evidence"`
 }
 
+// InWords names the job: `1 job (class "Export", queue "low", 2m old) on pod worker-0`.
+func (j StoppedJob) InWords() string {
+	var known []string
+	if j.Class != "" {
+		known = append(known, fmt.Sprintf("class %q", j.Class))
+	}
+	if j.Queue != "" {
+		known = append(known, fmt.Sprintf("queue %q", j.Queue))
+	}
+	if j.AgeSeconds > 0 {
+		known = append(known, prose.Span(time.Duration(j.AgeSeconds)*time.Second)+" old")
+	}
+	words := prose.Count(j.Count, "job")
+	if len(known) > 0 {
+		words += " (" + strings.Join(known, ", ") + ")"
+	}
+	return words + " on pod " + j.Pod
+}
+
 // An Outcome is what became of a job.
 type Outcome string
 
@@ -61,8 +58,8 @@ const (
 	Unknown     Outcome = "unknown"
 )
 
-// Outcomes lists every outcome.
-func Outcomes() []Outcome { return []Outcome{Finished, Interrupted, Unknown} }
+// Outcomes lists every outcome, from the best to the worst.
+func Outcomes() []Outcome { return []Outcome{Finished, Unknown, Interrupted} }
 
 // A StopCause is why a worker stopped.
 type StopCause string
@@ -81,3 +78,11 @@ const (
 func StopCauses() []StopCause {
 	return []StopCause{ScaleIn, Rollout, Eviction, Deletion, Crash, OOMKill}
 }
+
+var causesInWords = map[StopCause]string{
+	ScaleIn: "scale-in", Rollout: "a deploy", Eviction: "eviction",
+	Deletion: "a pod's deletion", Crash: "a crash", OOMKill: "running out of memory",
+}
+
+// InWords names the cause as it would follow "by".
+func (c StopCause) InWords() string { return causesInWords[c] }

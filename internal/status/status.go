@@ -146,8 +146,6 @@ type Trigger struct {
 	// RemovedBusy counts the workload's pods that were removed while busy,
 	// by anyone. It is the same for all triggers of a workload.
 	RemovedBusy int `json:"removedBusy"`
-	// Record is the same for all triggers of a workload too, and is absent unless busyhold has seen its pods.
-	Record *Record `json:"record,omitempty"`
 }
 
 // A Warning says that longestJob or maxWait is not being met, and why.

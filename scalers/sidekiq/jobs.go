@@ -9,9 +9,11 @@ import (
 
 // A job is one running job, or several of which the same is known.
 type job struct {
-	queue   string // empty if unknown
-	count   int
-	started time.Time // zero if unknown
+	queue    string // empty if unknown
+	class    string // empty if unknown
+	presumed bool
+	count    int
+	started  time.Time // zero if unknown
 	// renewed is set where started is only the earliest that the jobs can have
 	// begun, and is the latest.
 	renewed time.Time
@@ -86,7 +88,9 @@ func (l *jobLists) forQuery(m member, state *queryState, counts []scalers.Queue,
 		*list = slices.Grow(*list, len(l.jobs))
 		for _, j := range l.jobs {
 			_, ok := queueOf(j)
-			*list = append(*list, scalers.Job{Count: j.count, Selected: ok, Started: j.started, Renewed: j.renewed})
+			*list = append(*list, scalers.Job{
+				Count: j.count, Selected: ok, Queue: j.queue, Class: j.class, Presumed: j.presumed, Started: j.started, Renewed: j.renewed,
+			})
 		}
 	}
 	return *list, nil

@@ -26,7 +26,7 @@ const (
 	// These are in a snapshot.
 	queueSize  = 136
 	workerSize = 144
-	jobSize    = 96
+	jobSize    = 128
 )
 
 var (

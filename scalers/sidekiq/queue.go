@@ -147,7 +147,7 @@ func (q *queue) creditTo(listeners []*process, now time.Time) {
 	for _, p := range listeners {
 		if n := min(q.unclaimed, p.concurrency-p.load()); n > 0 && p.fetching() {
 			q.unclaimed -= n
-			p.taken = append(p.taken, job{queue: q.name, count: n, started: now})
+			p.taken = append(p.taken, job{queue: q.name, count: n, started: now, presumed: true})
 		}
 	}
 }

@@ -180,7 +180,7 @@ func (s *source) setWork(p *process, entries []string, room *int) {
 		j, length := p.parseJob(entry)
 		received += length
 		// Past the limit, the rest are counted by `busy`.
-		size := jobSize + len(j.queue)
+		size := jobSize + len(j.queue) + len(j.class)
 		if *room < 2*size {
 			break
 		}
@@ -203,13 +203,14 @@ func (s *source) setWork(p *process, entries []string, room *int) {
 // parseJob reads an entry of the work hash, and returns how long it was in Redis too.
 func (p *process) parseJob(entry string) (j job, length int) {
 	var doc struct {
-		Queue  string      `json:"queue"`
-		RunAt  json.Number `json:"run_at"`
-		Length uint32      `json:"summarized_length"`
+		Queue   string      `json:"queue"`
+		RunAt   json.Number `json:"run_at"`
+		Payload string      `json:"payload"`
+		Length  uint32      `json:"summarized_length"`
 	}
 	// A malformed entry is still a thread at work, on an unknown queue.
 	_ = json.Unmarshal([]byte(entry), &doc)
-	j = job{queue: doc.Queue, count: 1}
+	j = job{queue: doc.Queue, class: classOf(doc.Payload), count: 1}
 
 	// Both times are by the worker's clock, so its error cancels out.
 	runAt, err := doc.RunAt.Float64()
@@ -217,4 +218,19 @@ func (p *process) parseJob(entry string) (j job, length int) {
 		j.started = p.beatAt.Add(-time.Duration(age * float64(time.Second)))
 	}
 	return j, cmp.Or(int(doc.Length), len(entry))
+}
+
+// classOf takes nothing from a job but its class, or the one that Active Job has wrapped.
+func classOf(payload string) string {
+	const longest = 128
+	var doc struct {
+		Class   string `json:"class"`
+		Wrapped string `json:"wrapped"`
+	}
+	// The class is only for the record, so a job whose payload is missing or odd has none.
+	_ = json.Unmarshal([]byte(payload), &doc)
+	if class := cmp.Or(doc.Wrapped, doc.Class); len(class) <= longest {
+		return class
+	}
+	return ""
 }

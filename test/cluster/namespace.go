@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
@@ -77,6 +78,19 @@ func (n *Namespace) Apply(manifests string) {
 	n.tb.Helper()
 	_, err := n.api.run(manifests, "kubectl", "apply", "--namespace", n.Name, "--server-side", "--validate=strict", "--filename=-")
 	must(n.tb, err)
+}
+
+// ApplyAsUser is a plain `kubectl apply`, which may change what others have written.
+func (n *Namespace) ApplyAsUser(manifests string) {
+	n.tb.Helper()
+	_, err := n.api.run(manifests, "kubectl", "apply", "--validate=strict", "--filename=-")
+	must(n.tb, err)
+}
+
+// Evict removes a pod as draining its node would.
+func (n *Namespace) Evict(pod string) {
+	n.tb.Helper()
+	must(n.tb, n.api.core.Pods(n.Name).EvictV1(n.tb.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod}}))
 }
 
 // An object is a manifest, or part of one, of a kind that has no Go type here.

@@ -118,6 +118,17 @@ func (r *Release) ForwardGRPC() string {
 	return r.Forward(pods[0], 9090)
 }
 
+// ForwardHTTP returns an address on loopback for each replica's HTTP port.
+func (r *Release) ForwardHTTP() (addresses []string) {
+	r.tb.Helper()
+	pods, err := r.readyPods()
+	must(r.tb, err)
+	for _, pod := range pods {
+		addresses = append(addresses, r.Forward(pod, 8080))
+	}
+	return addresses
+}
+
 func (r *Release) readyPods() ([]string, error) {
 	list, err := r.api.core.Pods(r.Name).List(context.Background(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=busyhold"})
 	if err != nil {

@@ -22,6 +22,8 @@ type Scaling struct {
 	Release *Release
 	// KEDA uses KEDA's own redis or rabbitmq trigger instead of busyhold.
 	KEDA bool
+	// Observer, unless nil, adds a busyhold trigger with observeOnly beside that, and is laid over its metadata.
+	Observer Metadata
 	// Metadata is laid over the trigger's. An empty value removes a key.
 	Metadata Metadata
 	// Authentication names a TriggerAuthentication.
@@ -48,6 +50,12 @@ func (w *Workload) ApplyScaling(s Scaling) {
 	behavior := cmp.Or(s.Behavior, &autoscalingv2.HorizontalPodAutoscalerBehavior{
 		ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(0))},
 	})
+	triggers := []object{w.trigger(s)}
+	if s.Observer != nil {
+		metadata := Metadata{"observeOnly": "true"}
+		maps.Copy(metadata, s.Observer)
+		triggers = append(triggers, w.trigger(Scaling{Release: s.Release, Metadata: metadata}))
+	}
 	w.ns.applyObject(object{
 		"apiVersion": "keda.sh/v1alpha1",
 		"kind":       "ScaledObject",
@@ -59,10 +67,13 @@ func (w *Workload) ApplyScaling(s Scaling) {
 			"pollingInterval": cmp.Or(s.Polling, 2*time.Second).Seconds(),
 			"cooldownPeriod":  cmp.Or(s.Cooldown, ShortCooldown).Seconds(),
 			"advanced":        object{"horizontalPodAutoscalerConfig": object{"behavior": behavior}},
-			"triggers":        []object{w.trigger(s)},
+			"triggers":        triggers,
 		},
 	})
 }
+
+// ScaledBy names the busyhold of a trigger that [Workload.Autoscale] did not write.
+func (w *Workload) ScaledBy(r *Release) { w.scaler = r }
 
 func (w *Workload) trigger(s Scaling) object {
 	w.tb.Helper()

@@ -41,6 +41,14 @@ type Series struct {
 	Value  float64
 }
 
+// QueryLately returns the last value that each series of an expression has had, as the right end of its graph would show.
+func (p *Prometheus) QueryLately(expression string) ([]Series, error) {
+	if series, err := p.Query(expression); err != nil || len(series) > 0 {
+		return series, err
+	}
+	return p.Query("last_over_time((" + expression + ")[15m:2s])")
+}
+
 // Query evaluates an expression at the present time.
 func (p *Prometheus) Query(expression string) ([]Series, error) {
 	response, err := http.PostForm("http://"+p.address+"/api/v1/query", url.Values{"query": {expression}})

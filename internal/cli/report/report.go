@@ -86,6 +86,8 @@ type Jobs struct {
 	Unknown            int64                      `json:"unknown"`
 	Interrupted        int64                      `json:"interrupted"`
 	InterruptedByCause map[status.StopCause]int64 `json:"interruptedByCause"`
+	// Latest are the entries that the replicas still have, oldest first.
+	Latest []status.StoppedJob `json:"latest,omitempty"`
 }
 
 // New works out the report of the last stretch of time, or with 0 of all that is remembered.
@@ -97,6 +99,7 @@ func New(facts Facts, since time.Duration) (Report, error) {
 		ended := time.Unix(history.Total(h.Periods).To, 0)
 		if since > 0 {
 			h.Periods = history.Since(h.Periods, r.Now.Add(-since))
+			h.Stopped = slices.DeleteFunc(h.Stopped, func(j status.StoppedJob) bool { return r.Now.Sub(j.At) > since })
 		}
 		if len(h.Periods) == 0 {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the history of %s ended %s ago, so give a longer --since",
@@ -146,9 +149,24 @@ func merge(histories []status.History) status.History {
 		if older := merged.Setup; !h.Setup.PodsSeen {
 			h.Setup.PodsSeen, h.Setup.GraceSeconds, h.Setup.FinishSeconds = older.PodsSeen, older.GraceSeconds, older.FinishSeconds
 		}
+		h.Stopped = mergeStopped(merged.Stopped, h.Stopped)
 		merged, periods = h, append(periods, h.Periods)
 	}
 	merged.Periods = history.Merge(periods)
+	return merged
+}
+
+// mergeStopped leaves out the entries of a pod that the first replica has recorded at about the same time.
+func mergeStopped(first, second []status.StoppedJob) []status.StoppedJob {
+	const sameMoment = 5 * time.Second
+	merged := slices.Clone(first)
+	for _, job := range second {
+		isSame := func(j status.StoppedJob) bool { return j.Pod == job.Pod && j.At.Sub(job.At).Abs() < sameMoment }
+		if !slices.ContainsFunc(first, isSame) {
+			merged = append(merged, job)
+		}
+	}
+	slices.SortStableFunc(merged, func(a, b status.StoppedJob) int { return a.At.Compare(b.At) })
 	return merged
 }
 
@@ -160,6 +178,7 @@ func summarize(h status.History) Workload {
 		Waits: Waits{LongestSeconds: total.LongestWait, WithMaxWaitSeconds: total.WithMaxWait, LateSeconds: total.Late, MostNeeded: total.MostNeeded},
 		Jobs:  jobsOf(total.Figures),
 	}
+	w.Jobs.Latest = h.Stopped
 	if total.PodsSeen > 0 {
 		w.Pods = &Pods{
 			SeenSeconds: total.PodsSeen, PodHours: hours(total.Pods), BusyShare: ratio(total.BusyPods, total.Pods),

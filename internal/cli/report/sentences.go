@@ -150,16 +150,11 @@ func (w *Workload) longestJob() string {
 	return text + fmt.Sprintf(" It is %s the grace period (%s).", against(w.GraceSeconds), span(w.GraceSeconds))
 }
 
-var causeNames = map[status.StopCause]string{
-	status.ScaleIn: "scale-in", status.Rollout: "a deploy", status.Eviction: "eviction",
-	status.Deletion: "a pod's deletion", status.Crash: "a crash", status.OOMKill: "running out of memory",
-}
-
 func (j Jobs) interruptions() string {
 	var causes []string
 	for _, cause := range status.StopCauses() {
 		if n := j.InterruptedByCause[cause]; n > 0 {
-			causes = append(causes, fmt.Sprintf("%d by %s", n, causeNames[cause]))
+			causes = append(causes, fmt.Sprintf("%d by %s", n, cause.InWords()))
 		}
 	}
 	text := "None."

@@ -3,10 +3,12 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status"
 )
 
 // The page has no colour and a fixed width, so that it can be pasted into a message.
@@ -65,12 +67,21 @@ func (p *page) workload(r *Report, w *Workload) {
 	p.field("Longest job", w.longestJob())
 	if w.Pods != nil {
 		p.field("Interrupted", w.Jobs.interruptions())
+		p.latestInterruptions(w.Jobs.Latest)
 	}
 	p.blankLine()
 	p.WriteString(strings.Join(w.plots(), "\n") + "\n")
 	p.blankLine()
 	p.suggestions(w)
 	p.blankLine()
+}
+
+func (p *page) latestInterruptions(jobs []status.StoppedJob) {
+	const shown = 3
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j status.StoppedJob) bool { return j.Outcome != status.Interrupted })
+	for _, j := range jobs[max(0, len(jobs)-shown):] {
+		p.field(" ", fmt.Sprintf("%s UTC: %s, by %s.", j.At.UTC().Format("2 Jan 15:04"), j.InWords(), j.Cause.InWords()))
+	}
 }
 
 func (p *page) suggestions(w *Workload) {

@@ -42,20 +42,18 @@ tests:
         eval_time: 50m
         exp_samples: [{labels: '{alertname="BusyholdAtLimit"}', value: 1}]
 
-  - name: a busy pod's removal is told for a while, but not a restart of busyhold, nor under least-busy
+  - name: an interrupted job is told for a while, but not a restart of busyhold, nor a busy pod that finished its jobs
     interval: 1m
     input_series:
       - *running
-      - {series: 'busyhold_pods_removed_busy_total{workload="lost", pod="a"}', values: 0x5 1x60}
-      - {series: 'busyhold_pods_removed_busy_total{workload="lost", pod="b"}', values: 0x5 1x60}
-      - {series: 'busyhold_trigger_info{workload="lost", mode="idle-first"}', values: 1x60}
-      - {series: 'busyhold_pods_removed_busy_total{workload="restarted"}', values: 3x5 0x60}
+      - {series: 'busyhold_jobs_interrupted_total{workload="lost", cause="rollout", pod="a"}', values: 0x5 1x60}
+      - {series: 'busyhold_jobs_interrupted_total{workload="lost", cause="rollout", pod="b"}', values: 0x5 1x60}
+      - {series: 'busyhold_jobs_interrupted_total{workload="restarted", cause="crash"}', values: 3x5 0x60}
       - {series: 'busyhold_pods_removed_busy_total{workload="draining"}', values: 0+1x60}
-      - {series: 'busyhold_trigger_info{workload="draining", mode="least-busy"}', values: 1x7 stale _x4 1x60}
     promql_expr_test:
       - expr: *firing
         eval_time: 10m
-        exp_samples: [{labels: '{alertname="BusyholdPodRemovedWhileBusy", workload="lost"}', value: 1}]
+        exp_samples: [{labels: '{alertname="BusyholdPodRemovedWhileBusy", cause="rollout", workload="lost"}', value: 1}]
       - {expr: *firing, eval_time: 30m, exp_samples: []}
 
   - name: a workload is short only beyond the HPA's tolerance, and for long

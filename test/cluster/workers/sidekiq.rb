@@ -13,6 +13,7 @@ class Job
 
     record.call("started")
     ledger.call("BLPOP", "#{key}:#{name}", seconds)
+    "x" * 2**30 if name == "hog" # more than a pod with a memory limit has
     record.call("finished")
   ensure
     ledger&.close

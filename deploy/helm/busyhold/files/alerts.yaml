@@ -41,15 +41,12 @@ groups:
           description: KEDA's log names the limit. Spread the workloads over several releases.
 
       - alert: BusyholdPodRemovedWhileBusy
-        # least-busy removes busy pods by design.
-        expr: |
-          max by (workload_namespace, workload) (increase(busyhold_pods_removed_busy_total[15m])) > 0
-          unless on (workload_namespace, workload) last_over_time(busyhold_trigger_info{mode="least-busy"}[15m])
+        expr: max by (workload_namespace, workload, cause) (increase(busyhold_jobs_interrupted_total[15m])) > 0
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} lost a pod in the middle of a job.'
-          description: Rollouts and evictions count too. The job was interrupted unless the grace period covered it.
+          summary: 'A job of {{ $labels.workload_namespace }}/{{ $labels.workload }} was interrupted ({{ $labels.cause }}).'
+          description: 'To see which: busyhold report -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
 
       - alert: BusyholdWaitTooLong
         # busyhold compares each queue with its own maxWait.

@@ -1,0 +1,207 @@
+package record
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+var (
+	sidekiq  = Shutdown{Finishes: true, Timeout: 25 * time.Second}
+	celery   = Shutdown{Finishes: true}
+	consumer = Shutdown{}
+)
+
+// A rig is a workload whose first pod, a, is the one that things happen to.
+type rig struct {
+	record  Record
+	in      Input
+	a       *Pod
+	deleted map[string]Life
+	entries []status.StoppedJob
+}
+
+func newRig(shutdown Shutdown, jobs ...string) *rig {
+	r := &rig{in: Input{Now: time.Unix(1_000_000, 0), Replicas: 2, Pods: make([]Pod, 0, 3)}, deleted: map[string]Life{}}
+	r.in.LastSeen = func(uid string) (Life, bool) { life, known := r.deleted[uid]; return life, known }
+	r.addPod("a")
+	r.addPod("b")
+	r.a = &r.in.Pods[0]
+	r.a.Shutdown = shutdown
+	r.report("first", jobs...)
+	r.wait(5)
+	return r
+}
+
+func (r *rig) addPod(name string) {
+	r.in.Pods = append(r.in.Pods, Pod{Name: name, UID: name, Life: Life{Running: true}})
+}
+
+// report has a worker on a show one job of each class.
+func (r *rig) report(id string, classes ...string) *scalers.Worker {
+	w := &scalers.Worker{ID: id}
+	for _, class := range classes {
+		w.Jobs = append(w.Jobs, scalers.Job{Count: 1, Queue: "low", Class: class, Started: time.Unix(1_000_000, 0)})
+	}
+	r.a.Workers = []*scalers.Worker{w}
+	return w
+}
+
+func (r *rig) wait(seconds int) {
+	for range 2 * seconds {
+		r.entries = append(r.entries, r.record.Update(r.in)...)
+		r.in.Now = r.in.Now.Add(time.Second / 2)
+	}
+}
+
+func (r *rig) scaleIn() { r.in.Replicas, r.a.StopAt = 1, r.in.Now }
+
+func (r *rig) delete() { r.a.StopAt = r.in.Now; r.addPod("replacement") }
+
+// exit removes a between two updates, as the kubelet does.
+func (r *rig) exit(code int) {
+	r.a.Running, r.a.Exit = false, Exit{At: r.in.Now, Code: code}
+	r.deleted["a"] = r.a.Life
+	r.vanish()
+}
+
+func (r *rig) vanish() {
+	r.in.Pods = r.in.Pods[1:]
+	r.wait(20)
+}
+
+func (r *rig) crash(exit Exit) {
+	exit.At = r.in.Now
+	r.a.Exit = exit
+	r.wait(20)
+}
+
+func TestOutcomesAndCauses(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		shutdown Shutdown
+		jobs     []string
+		happens  func(*rig)
+		want     []string
+	}{
+		{"an idle pod goes", sidekiq, nil, func(r *rig) { r.scaleIn(); r.wait(2); r.exit(0) }, nil},
+		{"jobs end on a pod that stays", sidekiq, []string{"A"}, func(r *rig) { r.report("first"); r.wait(30) }, nil},
+		{"a job ends just before the pod is told to stop", sidekiq, []string{"A"}, func(r *rig) {
+			r.report("first")
+			r.wait(3)
+			r.scaleIn()
+			r.exit(killed)
+		}, nil},
+		{"Sidekiq exits before its timeout", sidekiq, []string{"A"}, func(r *rig) { r.scaleIn(); r.wait(20); r.exit(0) },
+			[]string{"1 A finished scale-in"}},
+		{"Sidekiq finishes one job and gives up on another", sidekiq, []string{"A", "B"}, func(r *rig) {
+			r.in.Template, r.a.StopAt = 1, r.in.Now
+			r.wait(18)
+			r.report("first", "B")
+			r.wait(7)
+			r.exit(0)
+		}, []string{"1 A finished rollout", "1 B interrupted rollout"}},
+		{"Sidekiq reports once more after giving up", sidekiq, []string{"A"}, func(r *rig) {
+			r.delete()
+			r.wait(25)
+			r.report("first")
+			r.wait(3)
+			r.exit(0)
+		}, []string{"1 A interrupted deletion"}},
+		{"Sidekiq outlasts the default timeout", Shutdown{Finishes: true, Timeout: 25 * time.Second, TimeoutMayBeLater: true}, []string{"A"},
+			func(r *rig) { r.scaleIn(); r.wait(60); r.exit(0) }, []string{"1 A unknown scale-in"}},
+		{"SIGTERM never reaches Sidekiq", sidekiq, []string{"A", "B"}, func(r *rig) {
+			r.scaleIn()
+			r.wait(40)
+			r.report("first", "B")
+			r.wait(20)
+			r.exit(killed)
+		}, []string{"1 A finished scale-in", "1 B interrupted scale-in"}},
+		{"Celery finishes without a word", celery, []string{"A"}, func(r *rig) {
+			r.in.Replicas, r.a.StopAt = 0, r.in.Now
+			r.report("first", "A").SignedOff = true
+			r.wait(100)
+			r.exit(0)
+		}, []string{"1 A finished scale-in"}},
+		{"Celery is killed with two tasks unaccounted for", celery, []string{"A", "B"}, func(r *rig) {
+			r.delete()
+			r.a.Evicted = true
+			r.report("first", "A", "B").SignedOff = true
+			r.wait(30)
+			r.exit(killed)
+		}, []string{"1 A interrupted eviction", "1 B unknown eviction"}},
+		{"a consumer of the user's own exits cleanly", consumer, []string{"A"}, func(r *rig) { r.scaleIn(); r.exit(0) },
+			[]string{"1 A unknown scale-in"}},
+		{"a consumer dies of SIGTERM", consumer, []string{"A"}, func(r *rig) { r.scaleIn(); r.exit(terminated) },
+			[]string{"1 A interrupted scale-in"}},
+		{"a consumer ends by SIGTERM after a wait", consumer, []string{"A"}, func(r *rig) { r.scaleIn(); r.wait(9); r.exit(terminated) },
+			[]string{"1 A unknown scale-in"}},
+		{"prefetched messages are no jobs", Shutdown{Slots: 1}, []string{"A", "B", "C"}, func(r *rig) { r.crash(Exit{Code: 1}) },
+			[]string{"1 A interrupted crash"}},
+		{"the broker shows a death before Kubernetes does", consumer, []string{"A"}, func(r *rig) {
+			r.scaleIn()
+			r.wait(30)
+			diedAt := r.in.Now
+			r.report("first")
+			r.wait(4)
+			r.deleted["a"] = Life{StopAt: r.a.StopAt, Exit: Exit{At: diedAt, Code: killed}}
+			r.vanish()
+		}, []string{"1 A interrupted scale-in"}},
+		{"the broker still lists a worker that ran out of memory", sidekiq, []string{"A"}, func(r *rig) {
+			r.crash(Exit{Code: killed, OOMKilled: true})
+			r.crash(Exit{Code: 1})
+			r.delete()
+			r.exit(killed)
+		}, []string{"1 A interrupted oom-kill"}},
+		{"the restarted worker is followed too", sidekiq, []string{"A"}, func(r *rig) {
+			r.crash(Exit{Code: 1})
+			r.report("second", "B")
+			r.wait(1)
+			r.crash(Exit{Code: 1})
+		}, []string{"1 A interrupted crash", "1 B interrupted crash"}},
+		{"the broker is down", sidekiq, []string{"A"}, func(r *rig) { r.a.Workers = nil; r.wait(60); r.crash(Exit{Code: killed}) },
+			[]string{"1 A unknown crash"}},
+		{"a job is only presumed", sidekiq, nil, func(r *rig) {
+			r.report("first", "A").Jobs[0].Presumed = true
+			r.wait(1)
+			r.crash(Exit{Code: killed})
+		}, []string{"1 A unknown crash"}},
+		{"a silent worker is killed", celery, nil, func(r *rig) { r.a.MayHoldJob = true; r.wait(1); r.crash(Exit{Code: killed}) },
+			[]string{"1  unknown crash"}},
+		{"the pod is deleted by force", sidekiq, []string{"A"}, func(r *rig) { r.addPod("replacement"); r.vanish() },
+			[]string{"1 A unknown deletion"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := newRig(c.shutdown, c.jobs...)
+			c.happens(r)
+			var got []string
+			for _, e := range r.entries {
+				got = append(got, fmt.Sprint(e.Count, " ", e.Class, " ", e.Outcome, " ", e.Cause))
+			}
+			if !slices.Equal(got, c.want) {
+				t.Errorf("recorded %q, want %q\n%+v", got, c.want, r.entries)
+			}
+		})
+	}
+}
+
+func TestEntryNamesTheJob(t *testing.T) {
+	r := newRig(sidekiq, "Export")
+	r.crash(Exit{Code: 1})
+	const want = `1 job (class "Export", queue "low", 5s old) on pod a`
+	if len(r.entries) != 1 || r.entries[0].InWords() != want {
+		t.Errorf("recorded %+v, want %s", r.entries, want)
+	}
+}
+
+func TestExitFromBeforeThePodWasFoundIsNotRecorded(t *testing.T) {
+	r := newRig(sidekiq, "A")
+	r.a.Exit, r.record = Exit{At: r.in.Now.Add(-time.Hour), Code: 1}, Record{}
+	if r.wait(20); len(r.entries) > 0 {
+		t.Errorf("recorded %+v", r.entries)
+	}
+}
