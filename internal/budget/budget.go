@@ -20,7 +20,7 @@ const (
 	MaxPatternBytes  = 64 * mib
 )
 
-// These histories are not charged, so that they never keep a trigger out. Their 2 MiB are in what [New] sets aside.
+// These histories are not charged, so that they never keep a trigger out. Their 4 MiB are in what [New] sets aside.
 const (
 	// MaxFineHistories go to the workloads that come first. The rest get coarse ones.
 	MaxFineHistories = 100
@@ -28,8 +28,11 @@ const (
 	MaxForgottenHistories = 1000
 )
 
-// HistoryCost is that of a coarse history. A workload has one, but each of its triggers is charged for it.
-const HistoryCost = 1536
+// The entries of the record of jobs that are kept beside a fine history, and beside a coarse one.
+const FineEntries, CoarseEntries = 32, 4
+
+// HistoryCost is that of a coarse history and its entries. A workload has one, but each of its triggers is charged for it.
+const HistoryCost = 2304
 
 const kib, mib = 1 << 10, 1 << 20
 

@@ -108,7 +108,21 @@ func TestOnlyTheLatestForgottenHistoriesAreKept(t *testing.T) {
 }
 
 func TestAPastFitsWhatTheBudgetChargesForIt(t *testing.T) {
-	if size := int(unsafe.Sizeof(past{})) + int(history.Coarse); size > budget.HistoryCost {
+	entries := budget.CoarseEntries * int(unsafe.Sizeof(status.StoppedJob{}))
+	if size := int(unsafe.Sizeof(past{})) + int(history.Coarse) + entries; size > budget.HistoryCost {
 		t.Errorf("it takes %d bytes", size)
+	}
+}
+
+func TestInterruptionsOutlastOtherEntries(t *testing.T) {
+	p := &past{History: history.New(history.Coarse), maxStopped: 2}
+	for i, outcome := range []status.Outcome{status.Interrupted, status.Finished, status.Finished, status.Unknown} {
+		p.addStopped(time.Now(), status.StoppedJob{Pod: strconv.Itoa(i), Count: 1, Outcome: outcome, Cause: status.Rollout})
+	}
+	if len(p.stopped) != 2 || p.stopped[0].Pod != "0" || p.stopped[1].Pod != "3" {
+		t.Errorf("it keeps %+v", p.stopped)
+	}
+	if got, want := p.Totals().StoppedJobs, (status.StoppedJobs{Finished: 2, Unknown: 1, ByRollout: 1}); got != want {
+		t.Errorf("it counts %+v, want %+v", got, want)
 	}
 }

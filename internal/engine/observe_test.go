@@ -55,7 +55,7 @@ func TestObserverAnswersZeroAtOnceAndSaysWhatItWouldHave(t *testing.T) {
 		says       string
 	}{
 		"jobs wait":           {says: "is only observed, and busyhold would ask for 3 replicas: 30 jobs wait"},
-		"the broker is down":  {broker: func(b *stubBroker) { b.err = errors.New("refused") }, says: "cannot tell what it would ask for: refused"},
+		"the broker is down":  {broker: func(b *stubBroker) { b.err = errors.New("refused") }, says: "cannot tell what it would ask for: redis://a:6379/0: refused"},
 		"the broker hangs":    {broker: func(b *stubBroker) { b.hung = true }, says: "cannot tell"},
 		"the source panics":   {broker: func(b *stubBroker) { b.misbehave = func() []scalers.Snapshot { panic("bug") } }, says: "cannot tell"},
 		"a key is misspelled": {key: "queus", value: "a", says: "queus: unknown key"},

@@ -22,9 +22,9 @@ func (e *Engine) pastFor(key workloadKey) *past {
 		return p
 	}
 	if len(e.workloads)+len(e.pasts) < budget.MaxFineHistories {
-		return &past{History: history.New(history.Fine), maxStopped: 32}
+		return &past{History: history.New(history.Fine), maxStopped: budget.FineEntries}
 	}
-	return &past{History: history.New(history.Coarse), maxStopped: 4}
+	return &past{History: history.New(history.Coarse), maxStopped: budget.CoarseEntries}
 }
 
 // keep makes room by dropping the past that ended first.

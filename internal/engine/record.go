@@ -73,12 +73,17 @@ func (w *workload) announceInterruption(job status.StoppedJob, object *kube.Scal
 	w.engine.Guard.Record(object, guard.Event{Reason: "JobInterrupted", Message: message, Warning: true})
 }
 
-// addStopped counts the job, and keeps its entry in place of the oldest that matters least.
+// addStopped counts the job, and keeps its entry.
 func (p *past) addStopped(now time.Time, job status.StoppedJob) {
 	p.AddStopped(now, job.Outcome, job.Cause, job.Count)
-	if p.stopped = append(p.stopped, job); len(p.stopped) <= p.maxStopped {
-		return
+	if len(p.stopped) == p.maxStopped {
+		p.dropEntry()
 	}
+	p.stopped = append(p.stopped, job)
+}
+
+// dropEntry drops the oldest of those with the best outcome.
+func (p *past) dropEntry() {
 	matters := func(j status.StoppedJob) int { return slices.Index(status.Outcomes(), j.Outcome) }
 	least := slices.MinFunc(p.stopped, func(a, b status.StoppedJob) int { return cmp.Compare(matters(a), matters(b)) })
 	i := slices.Index(p.stopped, least)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestWhatKEDAIsTold(t *testing.T) {
+	const runsElsewhere = "wants 0 replicas: no job is waiting or due, and only pods that are stopping or are not its own run any."
 	abc := deployment("a b c")
 	oneBusy := snapshot(0, busy("a"), worker("b"), worker("c"))
 	running := func(n int, snap scalers.Snapshot) scalers.Snapshot {
@@ -95,10 +96,10 @@ func TestWhatKEDAIsTold(t *testing.T) {
 			snap: recovering(snapshot(0)), target: noKubernetes, reason: NoWork, summary: asleep,
 		},
 		"work on a terminating pod counts for nothing": {
-			snap: snapshot(0, unsure(busy("a")), worker("b"), worker("c")), target: abc.without("a"), reason: NoWork, summary: asleep,
+			snap: snapshot(0, unsure(busy("a")), worker("b"), worker("c")), target: abc.without("a"), reason: NoWork, summary: runsElsewhere,
 		},
 		"work on pods that are scaled to zero wakes nothing": {
-			snap: oneBusy, target: abc.with(func(t *Target) { t.Replicas = 0 }), reason: NoWork, summary: asleep,
+			snap: oneBusy, target: abc.with(func(t *Target) { t.Replicas = 0 }), reason: NoWork, summary: runsElsewhere,
 		},
 		"a job reported on a terminating pod may have passed to a new one": {
 			snap: snapshot(0, busy("a"), worker("b")), target: abc.without("a"),
@@ -109,7 +110,7 @@ func TestWhatKEDAIsTold(t *testing.T) {
 			value: 10, reason: AwaitingReports, summary: "wants 2 replicas: " + unreported,
 		},
 		"another workload's jobs count for nothing": {
-			snap: snapshot(0, worker("a"), unsure(busy("other"))), target: deployment("a"), reason: NoWork, summary: asleep,
+			snap: snapshot(0, worker("a"), unsure(busy("other"))), target: deployment("a"), reason: NoWork, summary: runsElsewhere,
 		},
 		"another workload's late report does not cancel our job": {
 			settings: trigger.Settings{JobsPerPod: 1}, snap: running(1, snapshot(0, busy("a"), busy("other"))), target: deployment("a"),

@@ -154,3 +154,17 @@ func FuzzSummaryKeepsAJobsQueueAndStart(f *testing.F) {
 		}
 	})
 }
+
+func TestClassOfAJob(t *testing.T) {
+	for payload, want := range map[string]string{
+		`{"args":[{"class":"Secret"}],"class":"Export"}`:                        "Export",
+		`{"class":"Sidekiq::ActiveJob::Wrapper","wrapped":"Invoice","args":[]}`: "Invoice",
+		`{"class":"` + strings.Repeat("x", 200) + `"}`:                          "",
+		`{"class":7}`: "",
+		``:            "",
+	} {
+		if got := classOf(payload); got != want {
+			t.Errorf("the class of %s is %q, want %q", payload, got, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package brokers
 import (
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/busyhold/busyhold/test/testbed"
 )
