@@ -31,8 +31,8 @@ const (
 // The entries of the record of jobs that are kept beside a fine history, and beside a coarse one.
 const FineEntries, CoarseEntries = 32, 4
 
-// HistoryCost is that of a coarse history and its entries. A workload has one, but each of its triggers is charged for it.
-const HistoryCost = 2304
+// HistoryCost is that of a coarse history. A workload has one, but each of its triggers is charged for it.
+const HistoryCost = 1600
 
 const kib, mib = 1 << 10, 1 << 20
 
@@ -46,6 +46,7 @@ const (
 	rowCost      = 256
 	podWatchCost = 72 * kib
 	podCost      = 2 * kib
+	entryCost    = 384
 	// Metadata is kept both as it was sent and as it was parsed.
 	metadataCopies = 2
 )
@@ -59,13 +60,15 @@ type Usage struct {
 	// NamedQueues are in triggers' metadata. Rows are the queues and workers in their readings.
 	NamedQueues, Rows int
 	// A workload that is awake has a watch on Kubernetes for its pods.
-	PodWatches, Pods                        int
+	PodWatches, Pods int
+	// Entries are those of its record of jobs.
+	Entries                                 int
 	MetadataBytes, PatternBytes, OtherBytes int
 }
 
 func (u Usage) bytes() int64 {
 	return int64(u.Triggers*(triggerCost+HistoryCost) + u.Streams*streamCost + u.Brokers*brokerCost +
-		u.NamedQueues*queueCost + u.Rows*rowCost + u.PodWatches*podWatchCost + u.Pods*podCost +
+		u.NamedQueues*queueCost + u.Rows*rowCost + u.PodWatches*podWatchCost + u.Pods*podCost + u.Entries*entryCost +
 		u.MetadataBytes*metadataCopies + u.PatternBytes + u.OtherBytes)
 }
 

@@ -108,8 +108,7 @@ func TestOnlyTheLatestForgottenHistoriesAreKept(t *testing.T) {
 }
 
 func TestAPastFitsWhatTheBudgetChargesForIt(t *testing.T) {
-	entries := budget.CoarseEntries * int(unsafe.Sizeof(status.StoppedJob{}))
-	if size := int(unsafe.Sizeof(past{})) + int(history.Coarse) + entries; size > budget.HistoryCost {
+	if size := int(unsafe.Sizeof(past{})) + int(history.Coarse); size > budget.HistoryCost {
 		t.Errorf("it takes %d bytes", size)
 	}
 }

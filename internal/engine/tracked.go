@@ -107,8 +107,9 @@ func (t *tracked) receive(from trigger.Connection, r watch.Reading) {
 // chargeForReading tells the budget how large the trigger's reading and its workload have become.
 func (t *tracked) chargeForReading(pods int) {
 	usage := budget.Usage{Rows: len(t.reading.Queues) + len(t.reading.Workers), Pods: pods}
-	if t.slot == 0 && pods > 0 {
-		usage.PodWatches = 1 // the workload's triggers share it
+	// The workload's triggers share these.
+	if t.slot == 0 {
+		usage.PodWatches, usage.Entries = min(1, pods), len(t.workload.past.stopped)
 	}
 	t.chargeFor(usage)
 }
