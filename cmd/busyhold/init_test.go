@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,6 +47,65 @@ func TestInitGoesFromKEDAThroughATrialToASafeSetup(t *testing.T) {
 	}
 	if _, diff := initTo(t, "--diff -f "+safe+times); diff != "" {
 		t.Errorf("a second run changes:\n%s", diff)
+	}
+}
+
+// serveNamespace is an API server for the namespace shop, and returns its kubeconfig. Any other list is empty.
+func serveNamespace(t *testing.T, replies map[string]string) string {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			t.Errorf("got %s %s", r.Method, r.URL)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, resource, _ := strings.Cut(r.URL.Path, "/namespaces/shop/")
+		if strings.Contains(resource, "/") && replies[resource] == "" {
+			w.WriteHeader(http.StatusNotFound)
+		} else if strings.Contains(resource, "/") {
+			fmt.Fprint(w, replies[resource])
+		} else {
+			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "List", "items": [%s]}`, replies[resource])
+		}
+	}))
+	t.Cleanup(server.Close)
+	file := filepath.Join(t.TempDir(), "kubeconfig")
+	const config = "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}"
+	if err := os.WriteFile(file, fmt.Appendf(nil, config, server.URL), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func TestInitReadsAWorkloadInACluster(t *testing.T) {
+	const password, encoded = "hunter2", "aHVudGVyMg=="
+	kubeconfig := serveNamespace(t, map[string]string{
+		"deployments/worker": `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "worker", "namespace": "shop", "uid": "1"},
+			"spec": {"replicas": 7, "template": {"spec": {"containers": [{"name": "app", "command": ["celery", "worker", "-c4"],
+				"env": [{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "redis", "key": "password"}}}]}]}}}, "status": {"replicas": 7}}`,
+		"scaledobjects": `{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": "scaling", "namespace": "shop", "uid": "2"},
+			"spec": {"scaleTargetRef": {"name": "worker"}, "triggers": [
+				{"type": "redis", "authenticationRef": {"name": "redis"}, "metadata": {"address": "redis.shop:6379", "listName": "celery"}}]}}`,
+		"triggerauthentications/redis": `{"apiVersion": "keda.sh/v1alpha1", "kind": "TriggerAuthentication", "metadata": {"name": "redis"},
+			"spec": {"secretTargetRef": [{"parameter": "password", "name": "redis", "key": "password"}]}}`,
+		"secrets/redis": `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "redis"}, "data": {"password": "` + encoded + `"}}`,
+	})
+	for args, tc := range map[string]struct{ has, lacks []string }{
+		"worker --observe-only": {[]string{"type: redis", "passwordFromEnv: PASSWORD", "observeOnly"}, []string{"kind: Deployment"}},
+		"scaling --longest-job 5m": {
+			[]string{"source: celery", `jobsPerPod: "4"`, "terminationGracePeriodSeconds: 300"}, []string{"type: redis", "replicas:", "uid:", "status:"},
+		},
+	} {
+		out, status := execute(t, "init -n shop --kubeconfig "+kubeconfig+" "+args)
+		for _, text := range tc.has {
+			if status != 0 || !strings.Contains(out, text) {
+				t.Errorf("%s: status %d, want %q in:\n%s", args, status, text, out)
+			}
+		}
+		for _, text := range append(tc.lacks, password, encoded) {
+			if strings.Contains(out, text) {
+				t.Errorf("%s prints %q:\n%s", args, text, out)
+			}
+		}
 	}
 }
 

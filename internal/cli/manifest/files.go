@@ -29,6 +29,8 @@ const (
 	maxScaledObjects = 5000
 )
 
+var appsKinds = []string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ControllerRevision"}
+
 // Files are Kubernetes objects read from files.
 type Files struct {
 	byKind    map[schema.GroupKind][]*Object
@@ -129,7 +131,7 @@ func (f *Files) add(o Object, implied schema.GroupVersionKind) error {
 		err = json.Unmarshal(o.JSON, &head)
 	}
 	kind := schema.FromAPIVersionAndKind(keda.Scalar(head.APIVersion), keda.Scalar(head.Kind))
-	if kind.Kind == "" {
+	if kind.Kind == "" && implied.Kind != "" {
 		kind = implied
 	}
 	itemKind, isList := strings.CutSuffix(kind.Kind, "List")
@@ -148,6 +150,8 @@ func (f *Files) add(o Object, implied schema.GroupVersionKind) error {
 		return fmt.Errorf("kind is %q, and KEDA has only %s", kind.Kind, prose.And(kedaKinds))
 	case hasKEDAKind && !hasKEDAGroup:
 		return fmt.Errorf("this %s needs apiVersion: %s", kind.Kind, keda.GroupVersion)
+	case kind.Group == DeploymentKind.Group && !slices.Contains(appsKinds, kind.Kind):
+		return fmt.Errorf("kind is %q, and %s has only %s", kind.Kind, kind.GroupVersion(), prose.And(appsKinds))
 	case kind.Kind == "" || kind.Version == "": // not a Kubernetes object
 	case err != nil && hasKEDAGroup:
 		return errors.New("metadata must be a mapping")

@@ -47,3 +47,12 @@ func TestASlipInPastingIsNamedWithItsLine(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAMisspeltWorkloadIsNotPassedOver(t *testing.T) {
+	for _, text := range []string{"{apiVersion: apps/v1, kind: deployment}", "{apiVersion: apps/v1}"} {
+		_, err := ReadFiles([]string{"-"}, strings.NewReader(text), "")
+		if err == nil || !strings.Contains(err.Error(), "apps/v1 has only Deployment") {
+			t.Errorf("%s gave %v", text, err)
+		}
+	}
+}

@@ -130,6 +130,9 @@ func (s *subject) load() error {
 	} else if s.missing != nil {
 		return s.missing
 	}
+	if s.workload.Name == "" {
+		return errors.New("it has no metadata.name")
+	}
 	shape, err := manifest.Decode[workloadShape](s.workload)
 	if err != nil {
 		return err
