@@ -59,12 +59,13 @@ func serveNamespace(t *testing.T, replies map[string]string) string {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_, resource, _ := strings.Cut(r.URL.Path, "/namespaces/shop/")
-		if strings.Contains(resource, "/") && replies[resource] == "" {
-			w.WriteHeader(http.StatusNotFound)
-		} else if strings.Contains(resource, "/") {
-			fmt.Fprint(w, replies[resource])
-		} else {
+		switch isList := !strings.Contains(resource, "/"); {
+		case isList:
 			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "List", "items": [%s]}`, replies[resource])
+		case replies[resource] == "":
+			w.WriteHeader(http.StatusNotFound)
+		default:
+			fmt.Fprint(w, replies[resource])
 		}
 	}))
 	t.Cleanup(server.Close)

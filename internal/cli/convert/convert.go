@@ -28,11 +28,12 @@ type Workload struct {
 
 // Options are what the user has said. Each may be empty.
 type Options struct {
-	// These four stand in for what the manifests do not show.
-	Source      trigger.SystemName
-	URLVariable string
-	Queues      []string
-	JobsPerPod  string
+	// These stand in for what the manifests do not show.
+	Source         trigger.SystemName
+	URLVariable    string
+	SentinelMaster string
+	Queues         []string
+	JobsPerPod     string
 
 	ScalerAddress, LongestJob, MaxWait string
 	// Observe asks for a trial, which adds a variable only if none of the worker's will do.
@@ -128,6 +129,9 @@ func (c *converter) takeOver(t *Trigger, g *group) {
 
 func (c *converter) applyOptions(t *Trigger) {
 	t.set("scalerAddress", cmp.Or(c.ScalerAddress, t.get("scalerAddress"), UsualAddress))
+	if c.SentinelMaster != "" {
+		t.set("sentinelMaster", c.SentinelMaster)
+	}
 	if c.LongestJob != "" {
 		t.set("longestJob", c.LongestJob)
 	}

@@ -162,6 +162,7 @@ func TestRabbitMQTriggersKeepTheirMeaning(t *testing.T) {
 
 func TestWhatCannotBeCarriedOverIsNamed(t *testing.T) {
 	const onRedis = `{type: redis, authenticationRef: {name: auth}, metadata: {address: "r.shop:1", listName: "queue:a"}}`
+	const onSentinels = "command: [celery, worker, -Q, a, -c2], env: [{name: CELERY_BROKER_URL, value: 'sentinel://a;sentinel://b'}]"
 	const inVault = "hashiCorpVault: {secrets: [{parameter: password, key: k}]}"
 	check(t, []conversion{
 		{name: "a vault", triggers: onRedis, auth: inVault, says: "password is in a vault"},
@@ -177,6 +178,11 @@ func TestWhatCannotBeCarriedOverIsNamed(t *testing.T) {
 		},
 		{name: "no address", triggers: `{type: rabbitmq, metadata: {queueName: a}}`, says: "gives no address"},
 		{name: "Celery over HTTP", container: celery, triggers: `{type: rabbitmq, metadata: {host: "http://r.shop/", queueName: a}}`, says: "heartbeats come over AMQP"},
+		{name: "Celery's Sentinels", container: onSentinels, says: "--sentinel-master"},
+		{
+			name: "Celery's Sentinels, with their master named", container: onSentinels, opts: Options{SentinelMaster: "main"},
+			want: `{source: celery, urlFromEnv: CELERY_BROKER_URL, sentinelMaster: main, queues: a, jobsPerPod: "2"}`,
+		},
 		{name: "no trigger and no URL", container: sidekiq, says: "which broker the worker uses"},
 		{name: "no trigger and no queues", container: sidekiq + ", env: [{name: REDIS_URL, value: 'redis://r'}]", says: "--queues"},
 	})

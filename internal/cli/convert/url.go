@@ -107,7 +107,11 @@ func (c *converter) fromWorker(ctx context.Context, source trigger.SystemName) *
 		t.note("The broker is taken from %s. If the application chooses another, name its variable with --url-from-env.", variable)
 	}
 	t.set("url"+fromEnv, variable)
-	if source == jobsystem.RabbitMQ || strings.Contains(c.see(ctx, value{variable: variable}), "amqp") {
+	scheme, _, _ := strings.Cut(strings.ToLower(c.see(ctx, value{variable: variable})), "://")
+	if scheme == "sentinel" && c.SentinelMaster == "" {
+		t.block("%s leads to Sentinels, and the manifests do not show their master_name. Give it with init --sentinel-master.", variable)
+	}
+	if source == jobsystem.RabbitMQ || strings.Contains(scheme, "amqp") {
 		t.noteRabbitMQsNeeds(&connection{})
 	}
 	return t

@@ -138,13 +138,13 @@ func TestWhereverKEDAFoundItsSettingsOneTriggerReachesTheSameBroker(t *testing.T
 		s.put("url", own, inVariable)
 		s.metadata = s.metadata[:len(s.metadata)-1]
 
-		var triggers string
+		var triggers strings.Builder
 		for _, queue := range []string{"a", "b"} {
-			triggers += fmt.Sprintf("    # Queue %s.\n    - {type: %s, authenticationRef: {name: broker}, metadata: {%s, %s}}\n",
+			fmt.Fprintf(&triggers, "    # Queue %s.\n    - {type: %s, authenticationRef: {name: broker}, metadata: {%s, %s}}\n",
 				queue, worker.kedaType, fmt.Sprintf(worker.queueIn, queue), strings.Join(s.metadata, ", "))
 		}
 		list := func(items []string) string { return strings.Join(items, ", ") }
-		before := fmt.Sprintf(generatedManifests, list(s.stash), list(s.auth), worker.command, list(s.env), triggers)
+		before := fmt.Sprintf(generatedManifests, list(s.stash), list(s.auth), worker.command, list(s.env), triggers.String())
 
 		want, err := jobsystem.Builtin.Parse(map[string]string{"source": string(worker.source), "url": url, "queues": "a, b"})
 		if err != nil {

@@ -27,7 +27,7 @@ type Options struct {
 
 // describesOneWorker reports whether any option could not be true of several.
 func (o Options) describesOneWorker() bool {
-	return string(o.Source)+o.URLVariable+o.JobsPerPod != "" || len(o.Queues) > 0
+	return string(o.Source)+o.URLVariable+o.SentinelMaster+o.JobsPerPod != "" || len(o.Queues) > 0
 }
 
 // A Result is what to print.
@@ -56,7 +56,7 @@ func Run(ctx context.Context, store manifest.Store, opts Options) (Result, error
 		return Result{}, err
 	}
 	if len(subjects) > 1 && opts.Name == "" && opts.describesOneWorker() {
-		return Result{}, errors.New("--source, --url-from-env, --queues and --jobs-per-pod describe one worker, and the manifests hold several workloads; give its NAME")
+		return Result{}, errors.New("--source, --url-from-env, --sentinel-master, --queues and --jobs-per-pod describe one worker, and the manifests hold several workloads; give its NAME")
 	}
 	var result Result
 	var refusals, leftAlone []error
@@ -88,7 +88,10 @@ func (r *Result) add(p *plan) {
 	}
 	r.Objects = append(r.Objects, p.scaledOut)
 	for _, text := range p.notes {
-		r.Notes = append(r.Notes, Note{p.String(), text})
+		// Each environment's folder may have a workload of this name.
+		if note := (Note{p.String(), text}); !slices.Contains(r.Notes, note) {
+			r.Notes = append(r.Notes, note)
+		}
 	}
 }
 
