@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -125,7 +126,14 @@ type TargetRef struct {
 
 // GroupVersionKind is that of a Deployment unless the reference says otherwise.
 func (r TargetRef) GroupVersionKind() schema.GroupVersionKind {
-	return schema.FromAPIVersionAndKind(cmp.Or(r.APIVersion, "apps/v1"), cmp.Or(r.Kind, "Deployment"))
+	kind := cmp.Or(r.Kind, "Deployment")
+	// KEDA takes these in any letter case.
+	for _, usual := range []string{"Deployment", "StatefulSet"} {
+		if strings.EqualFold(kind, usual) {
+			kind = usual
+		}
+	}
+	return schema.FromAPIVersionAndKind(cmp.Or(r.APIVersion, "apps/v1"), kind)
 }
 
 // Is reports whether two references mean the same target.

@@ -15,7 +15,7 @@ func (e *exam) checkCelery(w podspec.Worker) {
 	}
 	hidden := func(id ID, severity Severity, problem, consequence, fix string) {
 		if e.isTrial() {
-			severity, consequence = Note, "The trial cannot see its tasks well. After the switch: "+consequence
+			severity, consequence = Note, consequence+" Until the switch, that only blurs the trial's report."
 		}
 		e.add(Finding{ID: id, Severity: severity, Problem: fmt.Sprintf("Container %s %s.", w.Name, problem), Consequence: consequence, Fix: fix})
 	}

@@ -80,6 +80,7 @@ func TestTriggers(t *testing.T) {
 		{"threads near jobsPerPod", with(runs("[sidekiq, -c10]")), "", ""},
 		{"jobs that may outlast consumer_timeout", with(onRabbitMQ, inMetadata("protectUntil: 2h")), "consumer-timeout", "jobs of 2h"},
 		{"a target that is elsewhere", with(replace("  name: worker\n  advanced", "  name: other\n  advanced")), "unchecked", "Deployment other is not among"},
+		{"a target's kind in lower case", with(replace("  name: worker\n  advanced", "  name: worker\n    kind: deployment\n  advanced")), "", "nothing to fix"},
 		{"no target", with(replace("  scaleTargetRef:\n    name: worker\n", "")), "missing-target", ""},
 		{"a malformed target", with(runs("[sidekiq, -t, 25]")), "invalid-manifest", "Deployment billing/worker is malformed"},
 		{"a malformed ScaledObject", with(inSpec("cooldownPeriod: '30'")), "invalid-manifest", "cooldownPeriod"},
