@@ -61,6 +61,8 @@ type Brokerwide struct {
 	OpenAt time.Time
 	// UnheardAt, if set, is when a worker that has never reported last took one.
 	UnheardAt time.Time
+	// Incomplete means that the source has not listened for long enough to have heard every worker.
+	Incomplete bool
 	// SilenceAdvice says what makes a pod's worker go unheard, and what to change.
 	SilenceAdvice string
 }

@@ -15,8 +15,8 @@ import (
 const (
 	// pairGap is how soon after KEDA's GetMetrics an IsActive is part of the same poll.
 	pairGap = 20 * time.Millisecond
-	// A new watch on Kubernetes is waited for this long, looking this often.
-	kubePatience, kubePoll = 6 * time.Second, 20 * time.Millisecond
+	// A new watch on Kubernetes, or a first heartbeat, is waited for this long, looking this often.
+	pendingPatience, pendingPoll = 6 * time.Second, 20 * time.Millisecond
 	// KEDA ignores a push that comes too early, and does real work for each
 	// one. So a push is repeated soon at first, and then rarely.
 	firstRepeat, lastRepeat = time.Second, 30 * time.Second
@@ -52,11 +52,11 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 			if !r.FollowsUp {
 				t.refreshedAt.Store(new(time.Now()))
 			}
-		case errors.Is(err, kube.ErrPending) && time.Since(start) < kubePatience:
+		case isPending(err) && time.Since(start) < pendingPatience:
 			select {
 			case <-ctx.Done():
 				return Answer{}, ctx.Err()
-			case <-time.After(kubePoll):
+			case <-time.After(pendingPoll):
 			}
 			refreshed = false // the reading has aged meanwhile
 		default:

@@ -78,7 +78,6 @@ func (w *workload) staysAsleep(now time.Time) bool {
 	if now.Sub(w.decidedAt) >= asleepEvery || len(w.pods()) > 0 {
 		return false
 	}
-	hasJobs := func(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned+q.Held > 0 }
 	for _, t := range w.triggers {
 		r := &t.reading
 		if t.answer.Reason != policy.NoWork || r.Err != nil || r.Wake {
@@ -222,20 +221,41 @@ func (t *tracked) inputState(state *kube.WorkloadState, now time.Time) policy.Tr
 	return policy.Read
 }
 
-var errUnread = errors.New("the broker has not been read yet")
+var (
+	errUnread  = errors.New("the broker has not been read yet")
+	errUnheard = errors.New("the workers have not had time to send a heartbeat yet")
+)
 
 // isStarting reports whether the broker or Kubernetes has yet to give its first answer.
 func isStarting(err error) bool {
-	return errors.Is(err, errUnread) || errors.Is(err, kube.ErrPending)
+	return errors.Is(err, errUnread) || isPending(err)
 }
+
+// isPending reports whether an answer is only seconds away, and worth waiting for.
+func isPending(err error) bool { return errors.Is(err, kube.ErrPending) || errors.Is(err, errUnheard) }
 
 // failure returns why the trigger has no answer.
 func (t *tracked) failure(state *kube.WorkloadState) error {
 	if t.refused == nil && t.reading.At.IsZero() {
 		return errUnread
 	}
-	return cmp.Or(t.refused, t.reading.Err, t.blockedBy(state))
+	if err := cmp.Or(t.refused, t.reading.Err, t.blockedBy(state)); err != nil {
+		return err
+	}
+	// With no pods to look at, only its heartbeat shows that a worker exists.
+	if state.Err != nil && t.mayHideWorkers() {
+		return errUnheard
+	}
+	return nil
 }
+
+// mayHideWorkers reports whether the reading shows nothing at all, and is too early to be believed.
+func (t *tracked) mayHideWorkers() bool {
+	r := &t.reading
+	return r.Brokerwide != nil && r.Brokerwide.Incomplete && len(r.Workers) == 0 && !slices.ContainsFunc(r.Queues, hasJobs)
+}
+
+func hasJobs(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned+q.Held > 0 }
 
 // blockedBy returns why what Kubernetes has said so far is not enough to decide on.
 func (t *tracked) blockedBy(state *kube.WorkloadState) error {

@@ -77,7 +77,7 @@ var sections = []struct{ title, intro string }{
 	trigger.BrokerKeys:  {"Broker", "A trigger gives `source`, and either `url` or `connection`. [Connections](connections.md) has the forms of URL, TLS and the config file."},
 	trigger.QueueKeys:   {"Queues", "A trigger needs `queues` or `queuePattern`, unless its [job system](#job-systems) has a default queue."},
 	trigger.ScalingKeys: {"Scaling", "[Choosing the settings](settings.md) explains these."},
-	trigger.KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](settings.md#moving-over-from-kedas-triggers) means changing `type` and adding `scalerAddress` and `source`."},
+	trigger.KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](settings.md#moving-over-by-hand) means changing `type` and adding `scalerAddress` and `source`."},
 	trigger.LinkKeys:    {"KEDA's link to busyhold", "KEDA reads these itself, and busyhold ignores them. None of them applies to the broker."},
 }
 

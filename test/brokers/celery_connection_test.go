@@ -104,6 +104,8 @@ func TestCeleryIsNotIdleWithoutTheRightToListen(t *testing.T) {
 			// These are the rights that source: rabbitmq needs.
 			app.login["username"] = app.Vhost.AddUser("monitoring")
 		}
+		// Until some worker has run, RabbitMQ has no exchange to be refused.
+		app.StartWorker(testbed.CeleryWorkerOptions{Args: []string{"--queues", "other"}})
 		trigger := app.trigger()
 		trigger.Await(testbed.Fails(codes.Unavailable, "heartbeats"))
 

@@ -141,6 +141,14 @@ func TestCeleryTaskThatAnIdleWorkerTookAtOnceIsSeenAndTraced(t *testing.T) {
 	})
 }
 
+func TestCeleryTaskThatBeganBeforeBusyholdIsInItsFirstAnswer(t *testing.T) {
+	onBothBrokers(t, "5.6", func(_ *testing.T, app celerySite) {
+		app.StartWorker(testbed.CeleryWorkerOptions{})
+		app.Push(testbed.TaskOptions{}).AwaitStart()
+		app.trigger().Stays(celeryDoubt, testbed.Active)
+	})
+}
+
 func TestCeleryTasksOfEveryPriorityWait(t *testing.T) {
 	onBothBrokers(t, "5.6", func(_ *testing.T, app celerySite) {
 		app.Settings["task_queue_max_priority"] = 9

@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -82,7 +83,8 @@ func TestSidekiqKeyPrefixFindsARedisNamespace(t *testing.T) {
 	app.Namespace = "shop"
 	startOneJobOfEachKind(app)
 
-	busyhold.Trigger(t, app.Metadata(), plainSum, testbed.Metadata{"keyPrefix": "shop", "lookahead": "2h"}).Stays(0, testbed.Value(3))
+	busyhold.Trigger(t, app.Metadata(), plainSum, testbed.Metadata{"keyPrefix": "shop", "lookahead": "2h"}).Stays(0, oneOfEachKind)
+	requireOneDue(t, busyhold)
 	busyhold.Trigger(t, app.Metadata()).Stays(0, testbed.Idle)
 }
 
@@ -93,7 +95,7 @@ func TestSidekiqDatabasesOfOneRedisAreKeptApart(t *testing.T) {
 	startOneJobOfEachKind(app)
 
 	for database, want := range map[string]testbed.Condition{
-		"/5":  testbed.Value(3),
+		"/5":  oneOfEachKind,
 		"/6":  testbed.Idle,
 		"":    testbed.Idle,
 		"/99": testbed.Fails(codes.Unavailable, "DB index"),
@@ -101,6 +103,7 @@ func TestSidekiqDatabasesOfOneRedisAreKeptApart(t *testing.T) {
 		metadata := testbed.Metadata{"url": app.Redis.URL() + database, "lookahead": "2h"}
 		busyhold.Trigger(t, app.Metadata(), plainSum, metadata).Stays(0, want)
 	}
+	requireOneDue(t, busyhold)
 }
 
 func TestSidekiqNeedsOnlyTheseRightsOfRedis(t *testing.T) {
@@ -110,9 +113,11 @@ func TestSidekiqNeedsOnlyTheseRightsOfRedis(t *testing.T) {
 	startOneJobOfEachKind(app)
 	app.Redis.Do(t, "acl", "log", "reset")
 
-	testbed.StartBusyhold(t).Trigger(t, app.Metadata(), plainSum, testbed.Metadata{
+	busyhold := testbed.StartBusyhold(t)
+	busyhold.Trigger(t, app.Metadata(), plainSum, testbed.Metadata{
 		"url": app.Redis.URL() + "/1", "username": "scaler", "password": "hunter2", "queuePattern": ".*", "lookahead": "2h",
-	}).Stays(3*time.Second, testbed.Value(3))
+	}).Stays(3*time.Second, oneOfEachKind)
+	requireOneDue(t, busyhold)
 
 	refusals, err := app.Redis.Client.ACLLog(t.Context(), 10).Result()
 	if err != nil {
@@ -122,6 +127,18 @@ func TestSidekiqNeedsOnlyTheseRightsOfRedis(t *testing.T) {
 		t.Errorf("Redis refused %s %q", refusal.Reason, refusal.Object)
 	}
 }
+
+// oneOfEachKind leaves out the job whose time has not come, which takes no slot.
+var oneOfEachKind = testbed.Value(2)
+
+func requireOneDue(t *testing.T, busyhold *testbed.Busyhold) {
+	t.Helper()
+	if metrics := busyhold.Page(t, "/metrics"); len(oneDue.FindAllString(metrics, -1)) != 1 {
+		t.Errorf("not exactly one trigger counts the scheduled job:\n%s", metrics)
+	}
+}
+
+var oneDue = regexp.MustCompile(`(?m)^busyhold_trigger_jobs\{state="due".*\} 1$`)
 
 // startOneJobOfEachKind leaves one job running, one waiting, and one due in an hour.
 func startOneJobOfEachKind(app *testbed.Sidekiq) {

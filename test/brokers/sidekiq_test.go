@@ -149,7 +149,7 @@ func TestSidekiqRetryCountsOnceItIsWithinTheLookahead(t *testing.T) {
 			metadata testbed.Metadata
 			want     testbed.Condition
 		}{
-			{testbed.Metadata{"queues": "mail", "lookahead": "2h"}, testbed.Value(1)},
+			{testbed.Metadata{"queues": "mail", "lookahead": "2h"}, testbed.Active},
 			{testbed.Metadata{"queues": "mail"}, testbed.Idle},
 			{testbed.Metadata{"queues": "default", "lookahead": "2h"}, testbed.Idle},
 		} {

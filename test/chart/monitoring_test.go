@@ -93,7 +93,7 @@ func TestDashboardReachesGrafanaWithValidQueries(t *testing.T) {
 		t.Fatal("no ConfigMap has the sidecar's label and a dashboard")
 	}
 
-	grafana := strings.NewReplacer("$__rate_interval", "1m", "$__range", "1h")
+	grafana := strings.NewReplacer("$__rate_interval", "1m", "$__range", "1h", "$__interval_ms", "30000", "$__interval", "30s")
 	var rules strings.Builder
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {

@@ -85,9 +85,9 @@ func (w *Workload) initCommand() string {
 
 // roundUp returns a time that a person would choose.
 func roundUp(d time.Duration) time.Duration {
-	for _, minutes := range []time.Duration{1, 2, 5, 10, 15, 20, 30, 45} {
-		if d <= minutes*time.Minute {
-			return minutes * time.Minute
+	for _, minutes := range []int{1, 2, 5, 10, 15, 20, 30, 45} {
+		if round := time.Duration(minutes) * time.Minute; d <= round {
+			return round
 		}
 	}
 	return (d + time.Hour - 1).Truncate(time.Hour)

@@ -53,7 +53,7 @@ tests:
     promql_expr_test:
       - expr: *firing
         eval_time: 10m
-        exp_samples: [{labels: '{alertname="BusyholdPodRemovedWhileBusy", cause="rollout", workload="lost"}', value: 1}]
+        exp_samples: [{labels: '{alertname="BusyholdPodRemovedWhileBusy", workload="lost"}', value: 1}]
       - {expr: *firing, eval_time: 30m, exp_samples: []}
 
   - name: a workload is short only beyond the HPA's tolerance, and for long
