@@ -9,7 +9,7 @@ import (
 )
 
 // A trigger with observeOnly is an observer. It is read and decided like any
-// other, in a group of its own, and nothing that it decides leaves busyhold.
+// other, in a group of its own, but it always answers 0 and writes no marks.
 
 func (r Request) observes() bool { return jobsystem.Builtin.Observes(r.Metadata) }
 

@@ -39,11 +39,9 @@ func (w *workload) followPods(state *kube.WorkloadState, now time.Time) {
 		p.Shutdown = triggers[0].shutdownOf(pod, p.Workers)
 	}
 
-	isAsked := slices.ContainsFunc(triggers, func(t *tracked) bool { return now.Sub(t.askedAt) < askedWithin })
 	for _, job := range w.record.Update(in) {
 		w.past.addStopped(now, job)
-		// Every replica that follows the workload sees the same, and one event is enough.
-		if job.Outcome == status.Interrupted && isAsked {
+		if job.Outcome == status.Interrupted {
 			w.announceInterruption(job, state.Object)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 //
 // When KEDA moves to another replica, both watch for some minutes. A period does
 // not say which of its seconds it covers, so whatever two may share counts once.
-// Where both are coarse the result can be too low, but it is never too high.
+// That takes the load within a period to be even, so where periods are long the result is approximate.
 func Merge(replicas [][]status.Period) []status.Period {
 	replicas = slices.DeleteFunc(slices.Clone(replicas), func(periods []status.Period) bool { return len(periods) == 0 })
 	slices.SortStableFunc(replicas, func(a, b []status.Period) int { return cmp.Compare(a[0].From, b[0].From) })

@@ -23,17 +23,24 @@ func lifeOf(pod *corev1.Pod, workers []podspec.Worker) (life record.Life) {
 	life.Evicted = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
 	})
+	var running []string
+	var exited string
 	for _, c := range pod.Status.ContainerStatuses {
 		if !slices.ContainsFunc(workers, func(w podspec.Worker) bool { return w.Name == c.Name }) {
 			continue
 		}
-		life.Running = life.Running || c.State.Running != nil
+		if c.State.Running != nil {
+			running = append(running, c.Name)
+		}
 		for _, end := range [...]*corev1.ContainerStateTerminated{c.LastTerminationState.Terminated, c.State.Terminated} {
 			if end != nil && end.FinishedAt.After(life.Exit.At) {
+				exited = c.Name
 				life.Exit = record.Exit{At: end.FinishedAt.Time, Code: int(end.ExitCode), OOMKilled: end.Reason == "OOMKilled"}
 			}
 		}
 	}
+	life.Running = len(running) > 0
+	life.Exit.Alone = slices.ContainsFunc(running, func(name string) bool { return name != exited })
 	return life
 }
 

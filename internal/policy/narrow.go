@@ -69,9 +69,12 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 	}
 	index, lacksPods := indexPods(t.Pods), t.lacksPods()
 	for i := range workers {
-		if index.find(&workers[i]).isPod() {
+		switch o := index.find(&workers[i]); {
+		case o.isPod() && workers[i].SignedOff && workers[i].ReportedAt.Before(t.Pods[o].Created):
+			// It was on an earlier pod of that name, as in a StatefulSet.
+		case o.isPod():
 			s.Workers = append(s.Workers, workers[i])
-		} else if lacksPods && len(workers[i].Jobs) > 0 {
+		case lacksPods && len(workers[i].Jobs) > 0:
 			// It may be on one of the pods that cannot be found.
 			s.Unsure = s.Unsure || mayBeFromQueues(workers[i].Jobs[0], s.Brokerwide)
 		}

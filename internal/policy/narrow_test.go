@@ -152,3 +152,12 @@ func TestAQueueThatWorkersLeaveAloneAddsNoPods(t *testing.T) {
 	snap.Queues[0].Held = 4
 	expect(t, "replicas under a worker's own rate limit", newRig(trigger.Settings{}).readFor(idleLasts+time.Second, snap, deployment("a")).Replicas, 20)
 }
+
+func TestWorkerThatSignedOffIsNotOnALaterPodOfTheSameName(t *testing.T) {
+	gone := reporter("a", 2)
+	gone.SignedOff, gone.Listening = true, false
+	for created, want := range map[time.Duration]int{-time.Hour: 1, time.Second: 0} {
+		target := deployment("a").with(func(t *Target) { t.Pods[0].Created = epoch.Add(created) })
+		expect(t, "workers", len(newRig(trigger.Settings{}).read(brokerwide(0, gone), target).Snapshot.Workers), want)
+	}
+}

@@ -10,6 +10,8 @@ import (
 const (
 	// causeAfter lets the target's change arrive, which comes by another watch than the pod's.
 	causeAfter = time.Second
+	// rolloutLingers allows for a rollout to look finished a moment before its last pod is seen to stop.
+	rolloutLingers = 5 * time.Second
 	// exitArrivesWithin is how long Kubernetes may take to show an exit. Until then a job that has
 	// left its worker's report may have done so because the worker died.
 	exitArrivesWithin = 10 * time.Second
@@ -17,10 +19,9 @@ const (
 
 // A follower remembers one pod.
 type follower struct {
-	pod      Pod
-	gone     bool
-	foundAt  time.Time
-	template uint64 // the target's at that time
+	pod     Pod
+	gone    bool
+	foundAt time.Time
 
 	stopSeenAt time.Time
 	cause      status.StopCause
@@ -78,6 +79,9 @@ func (f *follower) needsCause(now time.Time) bool {
 // settle returns the jobs whose outcome is now known, and forgets them.
 func (f *follower) settle(now time.Time) []status.StoppedJob {
 	switch {
+	case f.hasExited() && f.pod.Exit.Alone:
+		f.settledExit = f.pod.Exit.At
+		return f.settleOneOfSeveral()
 	case f.hasExited():
 		f.settledExit = f.pod.Exit.At
 		return f.settleAll(f.pod.Exit.At, f.judgeExit())
@@ -104,6 +108,14 @@ func (f *follower) settleAll(end time.Time, v verdict) []status.StoppedJob {
 		entries = append(entries, f.entry(j.job, end, j.verdict))
 	}
 	return entries
+}
+
+// settleOneOfSeveral leaves the jobs as they are: a worker reports its pod, but not its container.
+func (f *follower) settleOneOfSeveral() []status.StoppedJob {
+	if len(f.jobs.last.jobs)+len(f.jobs.ended) == 0 {
+		return nil
+	}
+	return []status.StoppedJob{f.entry(job{count: 1}, f.pod.Exit.At, verdict{status.Unknown, "one of the pod's workers exited, and may have held it"})}
 }
 
 // finished records jobs that left their worker's report. Those of a pod that stays are no news.

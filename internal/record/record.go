@@ -54,6 +54,8 @@ type Exit struct {
 	At        time.Time
 	Code      int
 	OOMKilled bool
+	// Alone means that another container of the pod runs a worker too, and still does.
+	Alone bool
 }
 
 // A Shutdown is what a worker does about its jobs once its pod is told to stop.
@@ -70,11 +72,19 @@ type Shutdown struct {
 
 // A Record follows the pods of one workload. Its zero value is ready to use.
 type Record struct {
-	pods []*follower
+	pods     []*follower
+	template uint64
+	// rolloutAt is the last sign of a rollout.
+	rolloutAt time.Time
 }
 
 // Update returns the jobs whose outcome has become known since the last call.
 func (r *Record) Update(in Input) (jobs []status.StoppedJob) {
+	if in.Rollout || (len(r.pods) > 0 && in.Template != r.template) {
+		r.rolloutAt = in.Now
+	}
+	r.template = in.Template
+
 	for _, f := range r.pods {
 		f.gone = true
 	}
@@ -105,7 +115,7 @@ func (r *Record) followerOf(pod *Pod, position int, in *Input) *follower {
 	if i := slices.IndexFunc(r.pods, func(f *follower) bool { return f.pod.UID == pod.UID }); i >= 0 {
 		return r.pods[i]
 	}
-	f := &follower{foundAt: in.Now, template: in.Template, settledExit: pod.Exit.At}
+	f := &follower{foundAt: in.Now, settledExit: pod.Exit.At}
 	r.pods = slices.Insert(r.pods, min(position, len(r.pods)), f)
 	return f
 }
@@ -117,7 +127,7 @@ func (r *Record) causeOfStop(f *follower, in *Input) status.StopCause {
 		return status.Eviction
 	case in.Replicas == 0:
 		return status.ScaleIn
-	case in.Rollout || f.template != in.Template:
+	case f.stopSeenAt.Sub(r.rolloutAt) < rolloutLingers:
 		return status.Rollout
 	case r.podsJustBefore(f.stopSeenAt) > in.Replicas:
 		return status.ScaleIn

@@ -163,6 +163,21 @@ func TestOutcomesAndCauses(t *testing.T) {
 			r.wait(1)
 			r.crash(Exit{Code: 1})
 		}, []string{"1 A interrupted crash", "1 B interrupted crash"}},
+		{"one of two worker containers dies", sidekiq, []string{"A"}, func(r *rig) {
+			r.crash(Exit{Code: 1, Alone: true})
+			r.delete()
+			r.exit(killed)
+		}, []string{"1  unknown crash", "1 A interrupted deletion"}},
+		{"scale-in long after a rollout", sidekiq, []string{"A"}, func(r *rig) { r.in.Template = 1; r.wait(60); r.scaleIn(); r.exit(0) },
+			[]string{"1 A finished scale-in"}},
+		{"the broker forgets a worker that signed off", celery, []string{"A"}, func(r *rig) {
+			r.scaleIn()
+			r.report("first", "A").SignedOff = true
+			r.wait(5)
+			r.a.Workers = nil
+			r.wait(60)
+			r.exit(killed)
+		}, []string{"1 A interrupted scale-in"}},
 		{"the broker is down", sidekiq, []string{"A"}, func(r *rig) { r.a.Workers = nil; r.wait(60); r.crash(Exit{Code: killed}) },
 			[]string{"1 A unknown crash"}},
 		{"a job is only presumed", sidekiq, nil, func(r *rig) {

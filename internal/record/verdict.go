@@ -68,9 +68,6 @@ type judgedJob struct {
 
 // weigh gives each job the verdict, as far as the last report can bear it.
 func (f *follower) weigh(last report, end time.Time, v verdict) (judged []judgedJob) {
-	if v.outcome == status.Interrupted && end.Sub(last.at) > reportLasts {
-		v = verdict{status.Unknown, v.evidence + ", long after its last report"}
-	}
 	slots, anyInterrupted := f.pod.Shutdown.Slots, false
 	for _, j := range last.jobs {
 		if f.pod.Shutdown.Slots > 0 {
@@ -83,6 +80,8 @@ func (f *follower) weigh(last report, end time.Time, v verdict) (judged []judged
 			judged = append(judged, judgedJob{j, v})
 		case j.presumed:
 			judged = append(judged, judgedJob{j, verdict{status.Unknown, v.evidence + ", and may have held it"}})
+		case !j.signedOff && end.Sub(last.at) > reportLasts:
+			judged = append(judged, judgedJob{j, verdict{status.Unknown, v.evidence + ", long after its last report"}})
 		case j.signedOff && end.Sub(f.pod.StopAt) > 2*rounding:
 			judged = append(judged, splitSignedOff(j, v, anyInterrupted)...)
 			anyInterrupted = true

@@ -25,7 +25,7 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 			err = s.addWorkers(snap, state, lists, budget, now)
 		}
 		if err == nil {
-			err = s.speller.check(snap, state.query)
+			s.speller.check(snap, state.query)
 		}
 		if err != nil {
 			*snap = scalers.Snapshot{Err: err}

@@ -54,21 +54,14 @@ func (s *source) readSpellings(ctx context.Context, idx index) error {
 	return nil
 }
 
-// check notes a misspelt queue in the snapshot. If there is no other kind, it fails, since the zero would be false.
-func (sp speller) check(snap *scalers.Snapshot, query scalers.Query) error {
-	misspelt := 0
+// check notes a misspelt queue in the snapshot. That is no error, since the name may only await its first job.
+func (sp speller) check(snap *scalers.Snapshot, query scalers.Query) {
 	for _, q := range snap.Queues {
 		if isUsed := q.Waiting+q.Due+q.Running > 0; isUsed {
 			delete(sp.meant, q.Name)
 		}
 		if meant := sp.meant[q.Name]; meant != "" && !query.Selects(meant) {
 			snap.Suspect = fmt.Sprintf("Sidekiq has no queue %q, but has %q; write the name exactly so, with no weight", q.Name, meant)
-			misspelt++
 		}
 	}
-	hasWorkers := len(snap.Workers) > 0
-	if misspelt > 0 && misspelt == len(snap.Queues) && !hasWorkers {
-		return errors.New(snap.Suspect)
-	}
-	return nil
 }

@@ -14,8 +14,8 @@ func TestMisspeltQueuesAreNoSilentZero(t *testing.T) {
 		snapshots, err := r.source.Read(t.Context(), []scalers.Query{queues(typed), queues(typed, "default"), queues(typed, "Mailers")})
 		r.must(err)
 		const want = `but has "Mailers"`
-		if err := snapshots[0].Err; err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s alone gave %v", typed, err)
+		if snap := snapshots[0]; snap.Err != nil || !strings.Contains(snap.Suspect, want) {
+			t.Errorf("%s alone gave %+v", typed, snap)
 		}
 		if snap := snapshots[1]; snap.Err != nil || !strings.Contains(snap.Suspect, want) {
 			t.Errorf("%s beside another queue gave %+v", typed, snap)

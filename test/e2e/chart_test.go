@@ -121,7 +121,8 @@ func TestUpgradeFromTheReleasedChartStartsKeepingAwake(t *testing.T) {
 
 			release.InstallChart(cluster.Chart, append(flags, values)...)
 			awaitKeptAwake(ns, w, true)
-			awaitDoctor(t, ns)
+			// What is left is about the scenario's own grace period.
+			awaitDoctor(t, ns, "short-grace-period")
 			finishAndSleep(t, w, job)
 		})
 	}

@@ -43,7 +43,13 @@ func TestLongestJobScalesInUnderSteadyTrafficAndSurvivesADeploy(t *testing.T) {
 		long := occupy(w, 2)
 		stop := trickle(t, w)
 		w.Autoscale(cluster.Scaling{Metadata: cluster.Metadata{"longestJob": "9m", "maxWait": "2m"}})
-		w.AwaitReplicas(1)
+		// Any pod may go, and one that has a long job stays terminating until that ends.
+		ns.Await("one pod to be left", func() error {
+			if history := w.History(); history.Current() != 1 || len(history.Live()) != 1 {
+				return fmt.Errorf("%d replicas are asked for, and %d pods are not stopping", history.Current(), len(history.Live()))
+			}
+			return nil
+		})
 
 		before := w.History().Pods
 		ns.Kubectl("rollout", "restart", "deployment/"+w.Name)

@@ -38,6 +38,8 @@ func TestMovingOver(t *testing.T) {
 		w.AwaitStatus("the trial to begin", func(s status.Trigger) bool { return s.ObserveOnly && s.Error == "" })
 		lost := occupy(w, 1)
 		requireRecord(t, ns, w, lost, status.Interrupted, status.ScaleIn)
+		// Celery's job is gone. Sidekiq has put its own back, and KEDA would go on interrupting it.
+		w.Release(lost[0].Job)
 		page, err := asAdmin(t, ns, "report", w.Name)
 		t.Log("\n" + page)
 		must(t, err)
@@ -48,8 +50,6 @@ func TestMovingOver(t *testing.T) {
 		}
 		requireDashboardAgrees(t, ns, w, prometheus)
 
-		// Sidekiq has put its job back, and Celery's is gone.
-		w.Release(lost[0].Job)
 		initAndApply("--longest-job", "5m", "--max-wait", "2m")
 		w.AwaitStatus("busyhold to take over", func(s status.Trigger) bool { return !s.ObserveOnly && s.Error == "" })
 		ns.Await("doctor to find nothing", func() error {

@@ -36,8 +36,8 @@ func (p *plan) rereadScaling() error {
 }
 
 func (p *plan) writeLimits() {
-	spec := p.scaledOut.At("spec")
-	if p.hadFixedReplicas() && p.opts.MinReplicas == nil {
+	spec, wasFixed := p.scaledOut.At("spec"), p.hadFixedReplicas()
+	if wasFixed && p.opts.MinReplicas == nil {
 		fewest := 0
 		if slices.ContainsFunc(p.pod.Workers(""), func(w podspec.Worker) bool { return w.Celery.RunsBeat }) {
 			fewest = 1 // or nothing would schedule the tasks
@@ -45,7 +45,7 @@ func (p *plan) writeLimits() {
 		spec.Set("minReplicaCount", fewest)
 		p.note("Its fewest replicas are now %d. A worker that schedules jobs itself, as with sidekiq-cron or celery --beat, needs --min-replicas 1.", fewest)
 	}
-	if p.hadFixedReplicas() && p.opts.MaxReplicas == nil {
+	if wasFixed && p.opts.MaxReplicas == nil {
 		p.note("Its most replicas are the %s that it had. Allow more with --max-replicas.", spec.Get("maxReplicaCount").Text())
 	}
 	if p.opts.MinReplicas != nil {
@@ -82,7 +82,7 @@ func (p *plan) writeBehavior() {
 		p.note("scaleUp's stabilization window of %d s is now 0, since it would add to every wait.", window)
 	}
 
-	onlyOurs := !slices.ContainsFunc(p.scaling.Spec.Triggers, func(t keda.Trigger) bool { return !isOurs(t) })
+	onlyOurs := p.hasOnlyOurTriggers()
 	switch window := old.ScaleDown.WindowSeconds; {
 	case window == nil && onlyOurs:
 		behavior.At("scaleDown").Set("stabilizationWindowSeconds", 0)
@@ -93,13 +93,19 @@ func (p *plan) writeBehavior() {
 	}
 }
 
+func (p *plan) hasOnlyOurTriggers() bool {
+	return !slices.ContainsFunc(p.scaling.Spec.Triggers, func(t keda.Trigger) bool { return !isOurs(t) })
+}
+
 func (p *plan) writeCooldown() {
 	var delay time.Duration
 	for _, t := range p.triggers {
 		delay = max(delay, jobsystem.Builtin.Lookup(t.Source).ReportDelay)
 	}
 	isChosen := p.scaling.Spec.CooldownPeriod != nil
-	if !p.scaling.CanSleep() || isChosen && p.scaling.Cooldown() >= delay {
+	// Another trigger's jobs may have nothing but KEDA's default to protect them.
+	mustStay := isChosen || !p.hasOnlyOurTriggers()
+	if !p.scaling.CanSleep() || mustStay && p.scaling.Cooldown() >= delay {
 		return
 	}
 	p.scaledOut.At("spec").Set("cooldownPeriod", int(max(usualCooldown, delay).Seconds()), "advanced", "triggers")
