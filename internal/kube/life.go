@@ -40,7 +40,7 @@ func lifeOf(pod *corev1.Pod, workers []podspec.Worker) (life record.Life) {
 		}
 	}
 	life.Running = len(running) > 0
-	life.Exit.Alone = slices.ContainsFunc(running, func(name string) bool { return name != exited })
+	life.Exit.Alone = exited != "" && slices.ContainsFunc(running, func(name string) bool { return name != exited })
 	return life
 }
 
