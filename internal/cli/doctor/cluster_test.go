@@ -155,6 +155,10 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 		{scenario{"no keeping awake", nil, "no-keep-awake", "no access"}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"no need to keep awake", with(inSpec("minReplicaCount: 1")), "", ""}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"jobs that outlast the grace period", nil, "short-grace-period", "run for 4m, and the pods give one only 25s"}, status.Trigger{LongestJobSeenSeconds: 240, FinishSeconds: 25}},
+		{
+			scenario{"a grace period that has been raised since", with(inPod("terminationGracePeriodSeconds: 305"), runs("[sidekiq, -t, '300']")), "", ""},
+			status.Trigger{LongestJobSeenSeconds: 240, FinishSeconds: 25},
+		},
 		{scenario{"jobs within it", nil, "", ""}, status.Trigger{LongestJobSeenSeconds: 20, FinishSeconds: 25}},
 		{
 			scenario{"long jobs under protectAfter", with(inMetadata("protectAfter: 20s"), inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "starts young"},

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
 )
 
@@ -45,12 +46,19 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 	}
 }
 
+// specCovers goes by the workload's template. The scaler knows only the last pod that ran, which may be older.
+func (e *exam) specCovers(t *queueTrigger, job time.Duration) bool {
+	hasTimeout := jobsystem.Builtin.Lookup(t.source).HasShutdownTimeout
+	fallsShort := func(w podspec.Worker) bool { return w.Shortfall(job, hasTimeout) != "" }
+	return e.pod != nil && !slices.ContainsFunc(e.pod.Workers(t.source), fallsShort)
+}
+
 // checkJobsSeen holds the longest job that the scaler has seen against the time that the pods give one.
 func (e *exam) checkJobsSeen(t *queueTrigger, s triggerStatus) {
 	longest := time.Duration(max(s.LongestJobSeenSeconds, s.OldestJobSeconds)) * time.Second
 	finish := time.Duration(s.FinishSeconds) * time.Second
 	isReported := slices.ContainsFunc(e.findings, func(f Finding) bool { return f.ID == shortGracePeriod })
-	if finish == 0 || longest <= finish || isReported {
+	if finish == 0 || longest <= finish || isReported || e.specCovers(t, longest) {
 		return
 	}
 	f := Finding{
