@@ -29,7 +29,10 @@ const (
 )
 
 // The entries of the record of jobs that are kept beside a fine history, and beside a coarse one.
-const FineEntries, CoarseEntries = 32, 4
+const (
+	FineEntries   = 32
+	CoarseEntries = 4
+)
 
 // HistoryCost is that of a coarse history. A workload has one, but each of its triggers is charged for it.
 const HistoryCost = 1600

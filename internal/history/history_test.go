@@ -161,7 +161,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 
 func TestEveryFieldOfAPeriodIsStored(t *testing.T) {
 	var p status.Period
-	for i, field := range reflect.VisibleFields(reflect.TypeOf(p)) {
+	for i, field := range reflect.VisibleFields(reflect.TypeFor[status.Period]()) {
 		if !field.Anonymous {
 			reflect.ValueOf(&p).Elem().FieldByIndex(field.Index).SetInt(int64(i + 1))
 		}

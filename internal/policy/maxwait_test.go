@@ -131,7 +131,7 @@ func TestMaxWaitAddsNoPodsThatTheJobsDoNotCallFor(t *testing.T) {
 
 	for name, tc := range map[string]struct {
 		limit   time.Duration
-		seconds time.Duration
+		seconds int
 		snap    scalers.Snapshot
 		target  Target
 		want    int
@@ -142,7 +142,7 @@ func TestMaxWaitAddsNoPodsThatTheJobsDoNotCallFor(t *testing.T) {
 	} {
 		r := newRig(trigger.Settings{MaxWait: trigger.WaitLimit{Default: tc.limit}})
 		r.grace.Covers = true
-		expect(t, name, r.readFor(tc.seconds*time.Second, tc.snap, tc.target).Replicas, tc.want)
+		expect(t, name, r.readFor(time.Duration(tc.seconds)*time.Second, tc.snap, tc.target).Replicas, tc.want)
 	}
 }
 

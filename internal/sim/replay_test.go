@@ -34,14 +34,14 @@ func BenchmarkReplay(b *testing.B) {
 	}
 	var results []result
 	for line := range bytes.Lines(lines) {
-		var real clusterRun
-		if err := json.Unmarshal(line, &real); err != nil {
+		var actual clusterRun
+		if err := json.Unmarshal(line, &actual); err != nil {
 			b.Fatal(err)
 		}
-		r := result{Workload: real.Workload, Broker: real.Broker, setup: recommended}
-		r.Scaler, r.Target = real.Scaler, float64(real.Traffic.Slots)
+		r := result{Workload: actual.Workload, Broker: actual.Broker, setup: recommended}
+		r.Scaler, r.Target = actual.Scaler, float64(actual.Traffic.Slots)
 		for seed := range uint64(seeds) {
-			o := run(real.scenario(r.setup, seed), hooks{})
+			o := run(actual.scenario(r.setup, seed), hooks{})
 			if o.broken != nil {
 				b.Errorf("%+v: %s", r, o.broken)
 			}

@@ -99,7 +99,7 @@ func TestCeleryTaskKeepsTheWorkloadActiveFromPushToFinish(t *testing.T) {
 	for _, version := range testbed.CeleryVersions {
 		for _, pool := range []string{"prefork", "threads", "solo"} {
 			t.Run(version+"/"+pool, func(t *testing.T) {
-				onBothBrokers(t, version, func(t *testing.T, app celerySite) {
+				onBothBrokers(t, version, func(_ *testing.T, app celerySite) {
 					// On RabbitMQ, neither the queue nor the exchange of the heartbeats exists yet.
 					trigger := app.trigger()
 					trigger.Await(testbed.Idle)
