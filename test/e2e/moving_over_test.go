@@ -51,6 +51,14 @@ func TestMovingOver(t *testing.T) {
 		requireDashboardAgrees(t, ns, w, prometheus)
 
 		initAndApply("--longest-job", "5m", "--max-wait", "2m")
+		// The pods of the trial still have the short grace period.
+		ns.Kubectl("rollout", "status", "deployment/"+w.Name, "--timeout="+cluster.Patience.String())
+		ns.Await("those pods to go", func() error {
+			if graces := ns.Kubectl("get", "pods", "-l", "app="+w.Name, "-o", "jsonpath={.items[*].spec.terminationGracePeriodSeconds}"); strings.Contains(graces, "10") {
+				return fmt.Errorf("the grace periods are %s", graces)
+			}
+			return nil
+		})
 		w.AwaitStatus("busyhold to take over", func(s status.Trigger) bool { return !s.ObserveOnly && s.Error == "" })
 		ns.Await("doctor to find nothing", func() error {
 			_, err := asAdmin(t, ns, "doctor", w.Name)
