@@ -37,7 +37,7 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [NAME]",
 		Short: "Find what in a setup can still interrupt a job, and the fix",
-		Long: `Checks the ScaledObjects and ScaledJobs that scale on Sidekiq or RabbitMQ, or only
+		Long: `Checks the ScaledObjects and ScaledJobs that scale on Sidekiq, Celery or RabbitMQ, or only
 the one called NAME, in a live namespace or in manifests. It changes nothing.
 
 The exit status is 0 if it finds nothing as severe as --fail-on, 1 if it does,

@@ -55,7 +55,7 @@ flag that stands in for it.`,
 	flags.StringVar(&f.source, "source", "", "the job `system`, if the worker's command does not show it: sidekiq, celery or rabbitmq")
 	flags.StringVar(&f.URLVariable, "url-from-env", "", "the worker's `variable` that holds the broker's URL")
 	flags.StringVar(&f.SentinelMaster, "sentinel-master", "", "the master's `name`, if that URL leads to Sentinels")
-	flags.StringVar(&f.queues, "queues", "", "the `names` of queues that the manifests do not show, with commas between them")
+	flags.StringVar(&f.queues, "queues", "", "the `names` of queues to add, which the manifests do not show, with commas between them")
 	flags.StringVar(&f.JobsPerPod, "jobs-per-pod", "", "the `number` of jobs that a pod runs at once")
 	flags.Uint16Var(&f.fewest, "min-replicas", 0, "the fewest `pods` (default: as now, or 0 with no autoscaler)")
 	flags.Uint16Var(&f.most, "max-replicas", 0, "the most `pods` (default: as now)")

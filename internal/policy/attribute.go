@@ -189,10 +189,14 @@ func (w *work) countHeld(r reading) {
 // oldestJob counts jobs from other queues only on a worker that is known to be ours.
 func (w *work) oldestJob(r reading) (age time.Duration) {
 	for i, o := range w.owners {
-		for _, job := range r.snapshot.Workers[i].Jobs {
+		worker, seenAt := &r.snapshot.Workers[i], r.now
+		if worker.SignedOff {
+			seenAt = worker.ReportedAt // any of its jobs may have ended since
+		}
+		for _, job := range worker.Jobs {
 			isOurs := o.isPod() || (o == unmatched && job.Selected)
 			if isOurs && !job.Started.IsZero() {
-				age = max(age, min(r.now.Sub(job.Started), r.now.Sub(job.Renewed)))
+				age = max(age, min(seenAt.Sub(job.Started), seenAt.Sub(job.Renewed)))
 			}
 		}
 	}

@@ -32,10 +32,10 @@ func TestMaxWaitAsksForTheFewestPodsThatStartJobsInTime(t *testing.T) {
 		backlog, aSecond, seconds int
 		summary                   string
 	}{
-		"one pod keeps up": {2000, 25, 10, `wants 1 replica: 5 jobs are running and 1775 wait, the oldest for 9s; ` +
-			`at 200ms a job on queue "default", 0 more a second, 5 a pod and 30s to start one, that many start them within 2m.`},
-		"it takes three more": {6000, 25, 10, `wants 4 replicas: 5 jobs are running and 5775 wait, the oldest for 9s; ` +
-			`at 200ms a job on queue "default", 0 more a second, 5 a pod and 30s to start one, that many start them within 2m.`},
+		"one pod keeps up": {2000, 25, 10, `wants 1 replica: 5 jobs are running and 1775 wait, the oldest for 9s. ` +
+			`On queue "default" a job takes 200ms and 0 arrive a second; a pod runs 5 and takes 30s to start, so that many meet maxWait (2m).`},
+		"it takes three more": {6000, 25, 10, `wants 4 replicas: 5 jobs are running and 5775 wait, the oldest for 9s. ` +
+			`On queue "default" a job takes 200ms and 0 arrive a second; a pod runs 5 and takes 30s to start, so that many meet maxWait (2m).`},
 		"no job has finished": {
 			100, 0, 60, "wants 1 replica: 5 jobs are running and 100 wait, the oldest for 59s, and maxWait (2m) leaves time to measure how long they take.",
 		},
@@ -84,7 +84,7 @@ func TestTimeToStartAPodIsLearned(t *testing.T) {
 	r := newRig(trigger.Settings{MaxWait: twoMinutes})
 	target := deployment("a").withPod("a", func(p *Pod) { p.Created = epoch })
 	r.readFor(79*time.Second, snapshot(0), target.withPhase("a", Pending))
-	if d := r.drain(2000, 25, 10, target); !strings.Contains(d.Summary(), "1m20s to start one") {
+	if d := r.drain(2000, 25, 10, target); !strings.Contains(d.Summary(), "takes 1m20s to start") {
 		t.Error(d.Summary())
 	}
 }

@@ -161,3 +161,10 @@ func TestWorkerThatSignedOffIsNotOnALaterPodOfTheSameName(t *testing.T) {
 		expect(t, "workers", len(newRig(trigger.Settings{}).read(brokerwide(0, gone), target).Snapshot.Workers), want)
 	}
 }
+
+func TestJobsOfAWorkerThatSignedOffAreNotKnownToAge(t *testing.T) {
+	stopping := reporter("a", 2)
+	stopping.SignedOff, stopping.Listening, stopping.ReportedAt = true, false, epoch.Add(5*time.Second)
+	d := newRig(trigger.Settings{}).readFor(time.Minute, brokerwide(0, stopping), deployment("a"))
+	expect(t, "the oldest job", d.OldestJob, 5*time.Second)
+}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWhatKEDAIsTold(t *testing.T) {
-	const runsElsewhere = "wants 0 replicas: no job is waiting or due, and only pods that are stopping or are not its own run any."
+	const runsElsewhere = "wants 0 replicas: no job is waiting or due, and those that run are on stopping pods or in another workload."
 	abc := deployment("a b c")
 	oneBusy := snapshot(0, busy("a"), worker("b"), worker("c"))
 	running := func(n int, snap scalers.Snapshot) scalers.Snapshot {

@@ -23,7 +23,7 @@ func (a Answer) cause() string {
 	switch a.Reason {
 	case NoWork:
 		if a.elsewhere > 0 {
-			return "no job is waiting or due, and only pods that are stopping or are not its own run any"
+			return "no job is waiting or due, and those that run are on stopping pods or in another workload"
 		}
 		return "no job is waiting, due or running"
 	case BelowActivation:
@@ -79,8 +79,8 @@ func (a Answer) waitArithmetic() string {
 		return fmt.Sprintf("%s, and too few have finished to tell how long they take, so each gets a slot within %s (%s a pod)",
 			jobs, limit, number(a.settings.JobsPerPod))
 	}
-	return fmt.Sprintf("%s; at %s a job on queue %q, %.3g more a second, %s a pod and %s to start one, that many start them within %s",
-		jobs, prose.Span(time.Duration(w.jobSeconds*float64(time.Second))), w.queue, w.arrivals, number(a.settings.JobsPerPod), prose.Span(a.podStart), limit)
+	return fmt.Sprintf("%s. On queue %q a job takes %s and %.3g arrive a second; a pod runs %s and takes %s to start, so that many meet maxWait (%s)",
+		jobs, w.queue, prose.Span(time.Duration(w.jobSeconds*float64(time.Second))), w.arrivals, number(a.settings.JobsPerPod), prose.Span(a.podStart), limit)
 }
 
 func (a Answer) jobs() string {

@@ -69,6 +69,7 @@ func Convert(ctx context.Context, w Workload, opts Options) []*Trigger {
 		c.addWorkersQueues(t, triggers)
 		c.setJobsPerPod(t)
 		c.applyOptions(t)
+		c.noteUnusedOptions(t)
 		t.validate()
 	}
 	return triggers
@@ -144,6 +145,19 @@ func (c *converter) applyOptions(t *Trigger) {
 		t.set("observeOnly", "")
 	case t.Existing == nil:
 		t.set("observeOnly", "true")
+	}
+}
+
+// noteUnusedOptions covers those that only a new trigger takes: pointing a working one elsewhere would strand its jobs.
+func (c *converter) noteUnusedOptions(t *Trigger) {
+	if t.Existing == nil {
+		return
+	}
+	if c.Source != "" && c.Source != t.Source {
+		t.note("--source is not applied, since busyhold's trigger has source: %s already. Edit the trigger to change that.", t.Source)
+	}
+	if c.URLVariable != "" && c.URLVariable != t.get("urlFromEnv") {
+		t.note("--url-from-env is not applied, since busyhold's trigger has a broker already. Edit the trigger to change that.")
 	}
 }
 

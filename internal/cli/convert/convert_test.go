@@ -200,3 +200,12 @@ func TestOtherJobSystemsAreLeftAlone(t *testing.T) {
 		{name: "Dramatiq", container: "command: [dramatiq, app]", triggers: `{type: rabbitmq, metadata: {host: "amqp://r", queueName: a}}`},
 	})
 }
+
+func TestFlagThatAnExistingTriggerDoesNotTakeIsNamed(t *testing.T) {
+	const existing = `{type: external-push, metadata: {scalerAddress: "b:9090", source: sidekiq, url: "redis://r", jobsPerPod: "5"}}`
+	const unchanged = `{source: sidekiq, url: "redis://r", jobsPerPod: "5"}`
+	check(t, []conversion{
+		{name: "source", triggers: existing, opts: Options{Source: "celery"}, want: unchanged, says: "--source is not applied"},
+		{name: "variable", triggers: existing, opts: Options{URLVariable: "OTHER"}, want: unchanged, says: "--url-from-env is not applied"},
+	})
+}

@@ -50,7 +50,7 @@ func (r Report) summary() string {
 		end = "; " + prose.Count(len(r.Unchecked), "thing") + " not checked."
 	}
 	if len(r.Examined) == 0 {
-		return "Found no ScaledObject or ScaledJob that scales on Sidekiq or RabbitMQ" + end
+		return "Found no ScaledObject or ScaledJob that scales on Sidekiq, Celery or RabbitMQ" + end
 	}
 	examined := "Examined " + prose.Count(len(r.Examined), "workload")
 	if len(r.Findings)+len(r.Unchecked) == 0 {

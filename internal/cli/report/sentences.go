@@ -72,7 +72,7 @@ func (w *Workload) pods() string {
 	p := w.Pods
 	switch {
 	case p == nil:
-		return "Not known, and nor are interruptions, because busyhold has not seen this workload's pods. That takes a ScaledObject, and access to Kubernetes."
+		return "Not known, and nor are interruptions, because busyhold has not seen this workload's pods. That takes a ScaledObject, access to Kubernetes, and a few seconds."
 	case p.PodHours == 0:
 		return "None ran."
 	}

@@ -27,7 +27,11 @@ func suggest(w *Workload) []Suggestion {
 	}
 
 	longestJob := w.fittingLongestJob()
-	if longestJob > seconds(w.LongestJobSeconds) {
+	switch {
+	case longestJob <= seconds(w.LongestJobSeconds):
+	case w.Jobs.Interrupted > 0:
+		add("longestJob", setting(longestJob), "or far more: a job ran for %s, but how long the interrupted ones take is unknown", span(w.Jobs.LongestSeconds))
+	default:
 		add("longestJob", setting(longestJob), "a job ran for %s, and this leaves a margin", span(w.Jobs.LongestSeconds))
 	}
 	grace := longestJob
