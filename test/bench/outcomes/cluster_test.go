@@ -24,7 +24,7 @@ const (
 	// stagger keeps the pods of different races from booting together.
 	stagger = 25 * time.Second
 	// drainLimit is how long pods may remain after the traffic has ended.
-	drainLimit = 4 * time.Minute
+	drainLimit = 7 * time.Minute
 	longGrace  = 5 * time.Minute
 )
 
