@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/budget"
@@ -114,11 +116,7 @@ func (e *Engine) stream(ctx context.Context, r Request, push func() error) error
 		return err
 	}
 	defer release()
-	t, err := e.track(r)
-	if err != nil {
-		return err
-	}
-	woke, err := t.openStream()
+	t, woke, err := e.trackStream(r)
 	if err != nil {
 		return err
 	}
@@ -143,6 +141,22 @@ func (e *Engine) stream(ctx context.Context, r Request, push func() error) error
 		}
 		repeat = time.After(delay)
 	}
+}
+
+// trackStream works on a goroutine of its own. A trigger's first decision needs
+// a deep stack, which each of thousands of streams would otherwise keep.
+func (e *Engine) trackStream(r Request) (t *tracked, woke chan struct{}, err error) {
+	var opening sync.WaitGroup
+	opening.Go(func() {
+		panicked := e.catcher.Catch(func() {
+			if t, err = e.track(r); err == nil {
+				woke, err = t.openStream()
+			}
+		})
+		err = cmp.Or(panicked, err)
+	})
+	opening.Wait()
+	return t, woke, err
 }
 
 func (t *tracked) openStream() (chan struct{}, error) {

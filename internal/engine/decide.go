@@ -70,7 +70,7 @@ func (w *workload) decide(now time.Time) {
 
 // asleepEvery is how often a sleeping workload is decided while nothing happens
 // to it. Most workloads sleep, so this is most of the scaler's work.
-const asleepEvery = 2 * time.Second
+const asleepEvery = 5 * time.Second
 
 // staysAsleep reports whether the workload was lately found to have no pods
 // and no work, and no reading since shows any.

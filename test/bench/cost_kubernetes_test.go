@@ -37,7 +37,7 @@ func TestCostWithKubernetes(t *testing.T) {
 		writes = append(writes, api.writes(t))
 		return read()
 	}
-	s.settle += 10 * time.Second // for the marks and events of the start
+	s.settle += 10*time.Second + kedaPoll // for the marks and events of the start, of which the last wait for a poll
 	const scenario = "1,000 ScaledObjects"
 	report.addCost(scenario, s.underBusyhold(t, "--kubeconfig", api.kubeconfig), "", cost{})
 	if writes[0] == 0 {
@@ -57,7 +57,10 @@ const auditPolicy = `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
-rules: [{level: Metadata, users: [busyhold], verbs: [create, update, patch, delete, deletecollection]}]
+rules:
+  # Asking whether one has a right is a create that stores nothing.
+  - {level: None, resources: [{group: authorization.k8s.io}]}
+  - {level: Metadata, users: [busyhold], verbs: [create, update, patch, delete, deletecollection]}
 `
 
 func startAPIServer(t *testing.T) *apiServer {
