@@ -163,7 +163,7 @@ func (a *apiServer) addWorkload(workload int, awake bool, metadata testbed.Metad
 		}
 	}
 
-	const podSpec = "{containers: [{name: worker, image: worker, args: [bundle, exec, sidekiq]}]}"
+	const podSpec = "{nodeName: node, containers: [{name: worker, image: worker, args: [bundle, exec, sidekiq]}]}"
 	create("/apis/keda.sh/v1alpha1/namespaces/default/scaledobjects", name, fmt.Sprintf(`
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
