@@ -56,8 +56,10 @@ func (w *workload) decide(now time.Time) {
 		if state.Err == nil && len(w.pods()) == len(state.Pods) {
 			w.removals.update(w.pods())
 		}
-		w.remember(&state, now)
-		w.followPods(&state, now)
+		var room [4]*tracked
+		triggers := w.scalingTriggers(room[:0])
+		w.remember(triggers, &state, now)
+		w.followPods(triggers, &state, now)
 	})
 	if err != nil {
 		w.plans = [groups]decided{}

@@ -22,9 +22,7 @@ type past struct {
 }
 
 // remember adds the decision that has just been made to the workload's history.
-func (w *workload) remember(state *kube.WorkloadState, now time.Time) {
-	var room [4]*tracked
-	triggers := w.scalingTriggers(room[:0])
+func (w *workload) remember(triggers []*tracked, state *kube.WorkloadState, now time.Time) {
 	if len(triggers) == 0 {
 		w.past.AddUnknown()
 		return

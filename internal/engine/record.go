@@ -17,9 +17,7 @@ import (
 )
 
 // followPods records what became of the jobs on pods that have stopped.
-func (w *workload) followPods(state *kube.WorkloadState, now time.Time) {
-	var room [4]*tracked
-	triggers := w.scalingTriggers(room[:0])
+func (w *workload) followPods(triggers []*tracked, state *kube.WorkloadState, now time.Time) {
 	if state.Err != nil || len(triggers) == 0 {
 		return
 	}

@@ -8,6 +8,9 @@ import (
 // RequeueTime is what Sidekiq needs to push unfinished jobs back to Redis.
 const RequeueTime = 5 * time.Second
 
+// AutoscalerGrace is the most grace that cluster-autoscaler gives by default.
+const AutoscalerGrace = 10 * time.Minute
+
 // Shortfall says what to change for any job of that length to finish after the
 // pod is told to stop, or is empty if it will. What the spec does not show is not assumed.
 //

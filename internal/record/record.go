@@ -89,7 +89,7 @@ func (r *Record) Update(in Input) (jobs []status.StoppedJob) {
 		f.gone = true
 	}
 	for i := range in.Pods {
-		r.followerOf(&in.Pods[i], i, &in).see(in.Pods[i], in.Now)
+		r.followerOf(&in.Pods[i], i, in.Now).see(in.Pods[i], in.Now)
 	}
 	for _, f := range r.pods {
 		if f.gone {
@@ -108,14 +108,14 @@ func (r *Record) Update(in Input) (jobs []status.StoppedJob) {
 }
 
 // followerOf looks first at the pod's own position, where its follower usually is.
-func (r *Record) followerOf(pod *Pod, position int, in *Input) *follower {
+func (r *Record) followerOf(pod *Pod, position int, now time.Time) *follower {
 	if position < len(r.pods) && r.pods[position].pod.UID == pod.UID {
 		return r.pods[position]
 	}
 	if i := slices.IndexFunc(r.pods, func(f *follower) bool { return f.pod.UID == pod.UID }); i >= 0 {
 		return r.pods[i]
 	}
-	f := &follower{foundAt: in.Now, settledExit: pod.Exit.At}
+	f := &follower{foundAt: now, settledExit: pod.Exit.At}
 	r.pods = slices.Insert(r.pods, min(position, len(r.pods)), f)
 	return f
 }

@@ -24,12 +24,11 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 		if err == nil {
 			err = s.addWorkers(snap, state, lists, budget, now)
 		}
-		if err == nil {
-			s.speller.check(snap, state.query)
-		}
 		if err != nil {
 			*snap = scalers.Snapshot{Err: err}
+			continue
 		}
+		s.speller.check(snap, state.query)
 	}
 	return snapshots
 }

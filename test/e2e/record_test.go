@@ -37,7 +37,7 @@ func TestRecordOfADeploy(t *testing.T) {
 				awaitReported(w, 1)
 
 				ns.Kubectl("rollout", "restart", "deployment/"+w.Name)
-				awaitStopped(ns, w, jobs)
+				awaitSomeStopped(ns, w, jobs)
 				if grace == usualGrace {
 					requireRecord(t, ns, w, jobs, status.Interrupted, status.Rollout)
 					return
@@ -126,12 +126,6 @@ func awaitReported(w *cluster.Workload, n int) {
 		}
 		return jobs == n
 	})
-}
-
-func awaitStopped(ns *cluster.Namespace, w *cluster.Workload, attempts []cluster.Attempt) {
-	for _, attempt := range attempts {
-		awaitSomeStopped(ns, w, []cluster.Attempt{attempt})
-	}
 }
 
 // awaitSomeStopped returns the attempts whose pods have been told to stop, once there are any.

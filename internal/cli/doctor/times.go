@@ -11,11 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/prose"
 )
 
-const (
-	// autoscalerGrace is the most grace that cluster-autoscaler gives by default.
-	autoscalerGrace = 10 * time.Minute
-	hpaSyncPeriod   = 15 * time.Second
-)
+const hpaSyncPeriod = 15 * time.Second
 
 // checkLongestJob looks at everything that can cut short a job of that length.
 func (e *exam) checkLongestJob(t *queueTrigger) {
@@ -36,7 +32,7 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 			}
 		}
 	}
-	if longest > autoscalerGrace && !t.settings.ProtectNodes && !e.isJob() {
+	if longest > podspec.AutoscalerGrace && !t.settings.ProtectNodes && !e.isJob() {
 		e.add(Finding{
 			ID: unprotectedNode, Severity: Warning,
 			Problem:     problem + ", and nothing keeps a busy pod's node.",

@@ -9,6 +9,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
 	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -103,13 +104,10 @@ func (p *plan) writeEnvContainer() {
 	}
 }
 
-// autoscalerGrace is the most grace that cluster-autoscaler gives by default.
-const autoscalerGrace = 10 * time.Minute
-
 func (p *plan) protectNodes() {
 	for _, t := range p.triggers {
-		if t.Settings.LongestJob > autoscalerGrace && t.Offer("protectNodes", "true") {
-			p.note("protectNodes is on, since cluster-autoscaler would cut the grace period to %s.", prose.Span(autoscalerGrace))
+		if t.Settings.LongestJob > podspec.AutoscalerGrace && t.Offer("protectNodes", "true") {
+			p.note("protectNodes is on, since cluster-autoscaler would cut the grace period to %s.", prose.Span(podspec.AutoscalerGrace))
 		}
 	}
 }
