@@ -29,6 +29,29 @@ var sharedRabbitMQ = testbed.Shared(func(tb testing.TB) rabbitMQ {
 	return rabbitMQ{"rabbitmq." + ns.Name, ns.Forward("rabbitmq-0", 5672), ns.Forward("rabbitmq-0", 15672)}
 })
 
+// put creates something through the management API.
+func (r rabbitMQ) put(tb testing.TB, path, body string) {
+	tb.Helper()
+	request, err := http.NewRequestWithContext(tb.Context(), http.MethodPut, "http://guest:guest@"+r.management+"/api/"+path, strings.NewReader(body))
+	must(tb, err)
+	reply, err := http.DefaultClient.Do(request)
+	must(tb, err)
+	must(tb, reply.Body.Close())
+	if reply.StatusCode >= http.StatusMultipleChoices {
+		tb.Fatalf("creating %s: %s", path, reply.Status)
+	}
+}
+
+// AddRabbitMQUser creates a user who may only watch the vhost of the namespace's
+// workloads, and returns the management API's URL with that login.
+func (n *Namespace) AddRabbitMQUser(password string) (url string) {
+	n.tb.Helper()
+	broker, user, vhost := sharedRabbitMQ(n.tb), n.Name, n.Name
+	broker.put(n.tb, "users/"+user, fmt.Sprintf(`{"password": %q, "tags": "monitoring"}`, password))
+	broker.put(n.tb, "permissions/"+vhost+"/"+user, `{"configure": "^$", "write": "^$", "read": "^$"}`)
+	return fmt.Sprintf("http://%s:%s@%s/%s", user, password, net.JoinHostPort(broker.host, "15672"), vhost)
+}
+
 // rabbitQueue is a durable classic queue.
 type rabbitQueue struct {
 	ns      *Namespace
@@ -41,14 +64,7 @@ func (n *Namespace) declareRabbitQueue(name string) *rabbitQueue {
 	n.tb.Helper()
 	broker := sharedRabbitMQ(n.tb)
 	// RabbitMQ gives the user who creates a vhost every right in it.
-	request, err := http.NewRequestWithContext(n.tb.Context(), http.MethodPut, "http://guest:guest@"+broker.management+"/api/vhosts/"+n.Name, nil)
-	must(n.tb, err)
-	reply, err := http.DefaultClient.Do(request)
-	must(n.tb, err)
-	must(n.tb, reply.Body.Close())
-	if reply.StatusCode >= http.StatusMultipleChoices {
-		n.tb.Fatalf("creating the vhost: %s", reply.Status)
-	}
+	broker.put(n.tb, "vhosts/"+n.Name, "")
 
 	connection, err := amqp.Dial("amqp://guest:guest@" + broker.amqp + "/" + n.Name + "?heartbeat=0")
 	must(n.tb, err)

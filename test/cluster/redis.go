@@ -24,17 +24,24 @@ func (n *Namespace) Redis() *Redis {
 	n.tb.Helper()
 	if n.redis == nil {
 		n.Apply(strings.ReplaceAll(redisManifest, "WORKER_IMAGE", workerImage(n.tb)))
-		n.redis = &Redis{ns: n, client: n.dialRedis()}
+		n.redis = &Redis{ns: n, client: n.dialRedis("")}
 	}
 	return n.redis
 }
 
-func (n *Namespace) dialRedis() *redis.Client {
+func (n *Namespace) dialRedis(password string) *redis.Client {
 	n.tb.Helper()
 	// A retry could push a job twice.
-	client := redis.NewClient(&redis.Options{Addr: n.Forward("redis-0", 6379), ReadTimeout: Patience, MaxRetries: -1})
+	client := redis.NewClient(&redis.Options{Addr: n.Forward("redis-0", 6379), Password: password, ReadTimeout: Patience, MaxRetries: -1})
 	n.tb.Cleanup(func() { _ = client.Close() })
 	return client
+}
+
+// RequirePassword makes Redis refuse new connections that lack the password.
+func (r *Redis) RequirePassword(password string) {
+	r.ns.tb.Helper()
+	must(r.ns.tb, r.client.ConfigSet(r.ns.tb.Context(), "requirepass", password).Err())
+	r.client = r.ns.dialRedis(password)
 }
 
 // Stop returns once the pod is gone.
@@ -48,7 +55,7 @@ func (r *Redis) Stop() {
 func (r *Redis) Start() {
 	r.ns.tb.Helper()
 	r.ns.Kubectl("scale", "statefulset/redis", "--replicas=1")
-	r.client = r.ns.dialRedis()
+	r.client = r.ns.dialRedis("")
 }
 
 // sidekiqQueue is a queue in the namespace's Redis.

@@ -54,20 +54,26 @@ func TestDrainHookLetsAJobOutliveItsPodsRemoval(t *testing.T) {
 			job := occupy(w, 1)[0]
 
 			remove(t, ns, job.Pod)
-			ns.Await("the pod to be told to stop", func() error {
-				if w.History().Pod(job.Pod).Stopped.IsZero() {
-					return errors.New("it has not been")
-				}
-				return nil
-			})
-			testbed.Throughout(t, 15*time.Second, "the job to go on", func() error {
-				if interrupted := w.Interrupted(); len(interrupted) > 0 {
-					return fmt.Errorf("interrupted: %+v", interrupted)
-				}
-				return nil
-			})
+			outlivesItsPodsRemoval(t, ns, w, job)
 			// The grace period is an hour, so reaching zero also shows that the hook returns.
 			finishAndSleep(t, w, job)
 		})
 	}
+}
+
+// outlivesItsPodsRemoval watches a job for well over the usual grace period, once its pod is told to stop.
+func outlivesItsPodsRemoval(t *testing.T, ns *cluster.Namespace, w *cluster.Workload, job cluster.Attempt) {
+	t.Helper()
+	ns.Await("the pod to be told to stop", func() error {
+		if w.History().Pod(job.Pod).Stopped.IsZero() {
+			return errors.New("it has not been")
+		}
+		return nil
+	})
+	testbed.Throughout(t, 15*time.Second, "the job to go on", func() error {
+		if interrupted := w.Interrupted(); len(interrupted) > 0 {
+			return fmt.Errorf("interrupted: %+v", interrupted)
+		}
+		return nil
+	})
 }
