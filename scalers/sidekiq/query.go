@@ -50,6 +50,7 @@ func (s *source) selectQueues(queries []scalers.Query, idx index, budget *budget
 // selectNames returns the sorted names of a query's queues, which are good until the next call.
 func (s *source) selectNames(query scalers.Query, budget *budget, now time.Time) ([]string, error) {
 	s.names = append(s.names[:0], query.Queues...)
+	s.names = s.speller.appendUnweighted(s.names, query)
 	if hasPattern(query) {
 		matched, err := s.matcher.match(query, now)
 		if err != nil {

@@ -28,7 +28,7 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 			*snap = scalers.Snapshot{Err: err}
 			continue
 		}
-		s.speller.check(snap, state.query)
+		s.checkSpelling(snap, state)
 	}
 	return snapshots
 }

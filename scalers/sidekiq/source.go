@@ -123,6 +123,9 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err := s.readRoster(ctx, idx.processes); err != nil {
 		return nil, err
 	}
+	if err := s.readSpellings(ctx, queries, idx); err != nil {
+		return nil, err
+	}
 	budget := newBudget(len(queries))
 	states := s.selectQueues(queries, idx, budget)
 	if err := s.readTouches(ctx, states); err != nil {
@@ -139,9 +142,6 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 		return nil, err
 	}
 	if err := s.readOrphans(ctx, idx.superFetchers); err != nil {
-		return nil, err
-	}
-	if err := s.readSpellings(ctx, idx); err != nil {
 		return nil, err
 	}
 	s.followBacklogs(queues, idx)

@@ -26,12 +26,41 @@ func TestMisspeltQueuesAreNoSilentZero(t *testing.T) {
 	}
 }
 
+func TestAWeightIsNoPartOfANameThatSidekiqLacks(t *testing.T) {
+	r := newRig(t)
+	r.push("critical", 1)
+	r.push("default", 2)
+	r.push("shard", 4)
+	r.push("shard:1", 8)
+	r.expect(queues("critical:2", "default=1"), counts{waiting: 3})
+	r.expect(queues("critical:3", "critical"), counts{waiting: 1})
+	r.expect(queues("shard:1"), counts{waiting: 8})
+}
+
+func TestANameThatAWorkerHasServedHasNoWeight(t *testing.T) {
+	r, q := newRig(t), queues("shard:1")
+	r.push("shard", 1)
+	r.expect(q, counts{waiting: 1})
+	worker := r.start("pod", "shard:1")
+	r.settle(q, worker)
+	r.expect(q, counts{})
+
+	_, err := r.redis.SRem("processes", worker)
+	r.must(err)
+	r.redis.Del(worker)
+	for range 10 {
+		r.now = r.now.Add(checkSpellingEvery)
+		r.expect(q, counts{})
+	}
+}
+
 func TestAQueueThatOnlyLooksMisspeltIsCountedFromItsFirstJob(t *testing.T) {
 	r, q := newRig(t), queues("shard:1")
 	r.push("shard", 1)
 	_, err := r.source.Read(t.Context(), []scalers.Query{q})
 	r.must(err)
 	r.push("shard:1", 2)
+	r.expect(q, counts{waiting: 3}) // the reading that learns of it still has both
 	r.expect(q, counts{waiting: 2})
 	r.take("shard:1", 2)
 	if snap := r.read(q); snap.Suspect != "" {

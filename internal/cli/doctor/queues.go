@@ -48,8 +48,8 @@ func (e *exam) checkWeights(t *queueTrigger) {
 	}
 	e.add(Finding{
 		ID: suspectQueue, Severity: Warning,
-		Problem:     fmt.Sprintf("%s: queues has %s, and a weight is taken for part of the name.", t.label, prose.And(suspects)),
-		Consequence: "Unless Sidekiq has queues of those very names, their jobs are not counted.",
+		Problem:     fmt.Sprintf("%s: queues has %s, and weights mean nothing to busyhold.", t.label, prose.And(suspects)),
+		Consequence: "It has to guess which queues are meant from those that Sidekiq has, and can miss a new one for 30s.",
 		Fix:         fmt.Sprintf("Leave the weights out: %s.", strings.Join(names, ", ")),
 	})
 }
