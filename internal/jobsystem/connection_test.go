@@ -55,7 +55,8 @@ func TestRabbitMQURLs(t *testing.T) {
 		{"https://ops/rabbit/", "", "", "https://ops:443/rabbit", "/"},
 	} {
 		c := mustParse(t, onRabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
-		if c.Address != (rabbit.Address{AMQPURL: tc.amqp, ManagementURL: tc.management}) || c.Vhost != tc.vhost {
+		want := rabbit.Address{AMQPURL: tc.amqp, ManagementURL: tc.management, FirstOfSeveral: strings.Count(tc.url, "://") > 1}
+		if c.Address != want || c.Vhost != tc.vhost {
 			t.Errorf("%s gave %+v, vhost %q; want %+v", tc.url, c.Address, c.Vhost, tc)
 		}
 	}

@@ -66,7 +66,9 @@ func (b *rabbitBroker) readQueues(ctx context.Context, queries []scalers.Query) 
 
 // interpret says what the messages mean to Celery: one that is unacknowledged is held, and may not be running.
 func (b *rabbitBroker) interpret(messages *scalers.Snapshot, query scalers.Query, now time.Time) reading {
-	r := reading{Snapshot: scalers.Snapshot{Err: messages.Err, Recovering: messages.Recovering, FailedDefences: slices.Clip(messages.FailedDefences)}}
+	r := reading{Snapshot: scalers.Snapshot{
+		Err: messages.Err, Recovering: messages.Recovering, Suspect: messages.Suspect, FailedDefences: slices.Clip(messages.FailedDefences),
+	}}
 	hasConsumer := slices.ContainsFunc(messages.Workers, func(w scalers.Worker) bool { return w.Listening })
 	for _, q := range messages.Queues {
 		if holdsNoTasks(q.Name) && !slices.Contains(query.Queues, q.Name) {

@@ -54,6 +54,24 @@ func TestCelerysOwnRabbitMQURLsAreAccepted(t *testing.T) {
 	}
 }
 
+func TestCeleryQueueInAnotherLetterCaseIsNamedOnRabbitMQ(t *testing.T) {
+	t.Parallel()
+	app := celeryOnRabbitMQ(t, "5.6", testbed.SharedRabbitMQ(t, "4.2").NewVhost(t))
+	app.Push(testbed.TaskOptions{Queue: "Mail"})
+	app.trigger(testbed.Metadata{"queues": "mail"}).Await(testbed.Idle)
+	awaitAdvice(t, app.busyhold, `but "Mail" does`)
+}
+
+func TestCeleryOnRabbitMQSaysThatOnlyTheFirstNodeIsDialled(t *testing.T) {
+	t.Parallel()
+	app := celeryOnRabbitMQ(t, "5.6", testbed.SharedRabbitMQ(t, "4.2").NewVhost(t))
+	// Until some worker has run, there is no exchange to listen to over AMQP.
+	app.StartWorker(testbed.CeleryWorkerOptions{})
+	url := "amqp://" + testbed.Loopback(testbed.FreePort(t)) + ";amqp://" + app.Vhost.Broker.AMQP
+	trigger := app.trigger(testbed.Metadata{"url": url, "vhost": app.Vhost.Name})
+	trigger.Await(testbed.Fails(codes.Unavailable, "only the first of the nodes", "heartbeats"))
+}
+
 func TestCeleryIsFollowedInAnotherDatabaseUnderAKeyPrefix(t *testing.T) {
 	t.Parallel()
 	app := celeryOnRedis(t, "5.6")

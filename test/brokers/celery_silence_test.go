@@ -54,7 +54,7 @@ func TestCelerySoloWorkerThatFallsSilentIsNotIdle(t *testing.T) {
 		task.AwaitStart()
 		trigger.Await(testbed.Active)
 		trigger.Stays(celeryDoubt, testbed.Active)
-		app.awaitAdvice("solo")
+		awaitAdvice(t, app.busyhold, "solo")
 
 		// A task that waits behind it gets a pod.
 		var last *testbed.Job
@@ -80,7 +80,7 @@ func TestCeleryWorkerWithoutHeartbeatsIsNotIdle(t *testing.T) {
 		app.StartWorker(testbed.CeleryWorkerOptions{Args: []string{"--without-heartbeat"}})
 		task.AwaitStart()
 		trigger.Stays(celeryDoubt, testbed.Active)
-		app.awaitAdvice("--without-heartbeat")
+		awaitAdvice(t, app.busyhold, "--without-heartbeat")
 	})
 }
 
@@ -91,7 +91,7 @@ func TestCeleryWorkersOfOneNameDoNotHideEachOthersTasks(t *testing.T) {
 		trigger.Await(testbed.AtLeast(2))
 
 		stop := trigger.Keep(testbed.Active)
-		app.awaitAdvice("@%h")
+		awaitAdvice(t, app.busyhold, "@%h")
 		// Every other heartbeat of that name now says that it runs nothing.
 		first.Finish()
 		trigger.Stays(celeryDoubt, testbed.Active)

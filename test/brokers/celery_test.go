@@ -74,10 +74,10 @@ func (s celerySite) status() status.Trigger {
 }
 
 // awaitAdvice waits until `busyhold explain` has these words.
-func (s celerySite) awaitAdvice(words string) {
-	s.t.Helper()
-	testbed.Eventually(s.t, testbed.Patience, fmt.Sprintf("explain to say %q", words), func() error {
-		if text := s.explain(); !strings.Contains(text, words) {
+func awaitAdvice(t *testing.T, b *testbed.Busyhold, words string) {
+	t.Helper()
+	testbed.Eventually(t, testbed.Patience, fmt.Sprintf("explain to say %q", words), func() error {
+		if text := explain(t, b); !strings.Contains(text, words) {
 			return errors.New(text)
 		}
 		return nil
@@ -85,11 +85,11 @@ func (s celerySite) awaitAdvice(words string) {
 }
 
 // explain returns the output of `busyhold explain`, on one line.
-func (s celerySite) explain() string {
-	s.t.Helper()
-	output, err := testbed.Command(s.t, "explain", "--server", "http://"+s.busyhold.HTTP).CombinedOutput()
+func explain(t *testing.T, b *testbed.Busyhold) string {
+	t.Helper()
+	output, err := testbed.Command(t, "explain", "--server", "http://"+b.HTTP).CombinedOutput()
 	if err != nil {
-		s.t.Fatalf("explain: %v: %s", err, output)
+		t.Fatalf("explain: %v: %s", err, output)
 	}
 	return strings.Join(strings.Fields(string(output)), " ")
 }
@@ -214,7 +214,7 @@ func TestCeleryArgumentsAreNeverShown(t *testing.T) {
 		})
 
 		for name, text := range map[string]string{
-			"the log": app.busyhold.Output(), "explain": app.explain(),
+			"the log": app.busyhold.Output(), "explain": explain(t, app.busyhold),
 			"/status": app.busyhold.Page(t, "/status"), "/metrics": app.busyhold.Page(t, "/metrics"),
 		} {
 			if strings.Contains(text, secret) {

@@ -63,6 +63,62 @@ func TestRabbitMQMissingQueueIsWhatTheTriggerSays(t *testing.T) {
 	})
 }
 
+func TestRabbitMQWakingOnAnAutoDeleteQueueIsWarnedOf(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+		b := testbed.StartBusyhold(t)
+		trigger := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"missingQueue": "wake"})
+		trigger.Await(testbed.Active)
+		v.Broker.API(t, http.MethodPut, testbed.JSON{"durable": true, "auto_delete": true}, "queues", v.Name, "jobs")
+		worker := v.Consume("jobs", testbed.ConsumerOptions{})
+		trigger.Await(testbed.Idle)
+
+		worker.Cancel()
+		trigger.Await(testbed.Active)
+		awaitAdvice(t, b, "starts and stops the workload for ever")
+	})
+}
+
+func TestRabbitMQQueueInAnotherLetterCaseIsNamed(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+		const named = `but "Jobs" does`
+		v.Declare("Jobs", "classic")
+		testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs).Await(testbed.Fails(codes.Unavailable, named))
+
+		b := testbed.StartBusyhold(t)
+		b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"missingQueue": "empty"}).Await(testbed.Idle)
+		awaitAdvice(t, b, named)
+	})
+}
+
+func TestRabbitMQURLsOfOtherClientsWorkOrNameTheCause(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, own *testbed.Vhost) {
+		const queue = "other-clients" // other tests share the default vhost
+		v := own.Broker.Vhost(t, "/")
+		v.Declare(queue, "classic")
+		v.Purge(queue)
+		v.Publish(queue, 2)
+		b, down := testbed.StartBusyhold(t), testbed.Loopback(testbed.FreePort(t))
+		nodes := strings.NewReplacer("UP", v.URL(v.Broker.AMQP), "DOWN", v.URL(down))
+		api := "http://" + v.Broker.Management
+
+		for _, c := range []struct {
+			url, api string
+			want     testbed.Condition
+		}{
+			{"UP//;DOWN//", api, testbed.Value(2)},
+			{"DOWN//;UP//", api, testbed.Value(2)},
+			{"DOWN;UP", "http://" + down, testbed.Fails(codes.Unavailable, "only the first of the nodes")},
+			{"UP/a;UP/b", api, testbed.Fails(codes.InvalidArgument, "different vhosts")},
+			{"UP/%2f/messages", api, testbed.Value(2)},
+			{"UP/shop/messages", api, testbed.Fails(codes.Unavailable, "all of the URL's path is taken for the vhost")},
+		} {
+			metadata := v.Metadata()
+			delete(metadata, "vhost")
+			b.Trigger(t, metadata, testbed.Metadata{"url": nodes.Replace(c.url), "managementUrl": c.api, "queues": queue}).Await(c.want)
+		}
+	})
+}
+
 func TestRabbitMQStreamIsRefused(t *testing.T) {
 	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
 		v.Declare("events", "stream")

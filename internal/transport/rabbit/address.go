@@ -26,7 +26,11 @@ var Transport = &trigger.Transport{
 
 // An Address is a [trigger.Address] that leads to a RabbitMQ cluster. Its URLs
 // hold neither credentials nor the vhost, and AMQPURL may be empty.
-type Address struct{ ManagementURL, AMQPURL string }
+type Address struct {
+	ManagementURL, AMQPURL string
+	// FirstOfSeveral means that the user listed further nodes, which are not dialled.
+	FirstOfSeveral bool
+}
 
 // Transport implements [trigger.Address].
 func (Address) Transport() *trigger.Transport { return Transport }
@@ -77,12 +81,24 @@ func (a Address) Advice(err error, c trigger.Connection, hasWorked bool) string 
 		return "the login is the default, guest; if you gave another, " + trigger.LostOnTheWay
 	case noSuchVhost && strings.LastIndex(c.Vhost, "/") > 0:
 		return "all of the URL's path is taken for the vhost; if only its first part is, set vhost to that"
+	case a.FirstOfSeveral && a.isListedNodeAway(err):
+		return "only the first of the nodes in url is dialled; if it is down, give one address that leads to any node, such as a Service's, " +
+			"and if it is up, enable its rabbitmq_management plugin"
 	case hasWorked, unknownHost, !dialFailed:
 		return ""
 	case a.AMQPURL == "":
 		return "if RabbitMQ is up, enable its rabbitmq_management plugin, or correct the port in url"
 	}
 	return "if RabbitMQ is up, enable its rabbitmq_management plugin, or set managementUrl to where that listens"
+}
+
+// isListedNodeAway reports whether the node in url could not be reached, rather than a management API on another host.
+func (a Address) isListedNodeAway(err error) bool {
+	if errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNoAnswer) {
+		return len(slices.Compact(a.Hosts())) == 1
+	}
+	_, isNetworkError := errors.AsType[*net.OpError](err)
+	return isNetworkError
 }
 
 // urlSchemes holds what each scheme implies. For AMQP, that includes where the management API usually is.
@@ -123,7 +139,7 @@ func readConnection(f *trigger.Fields, c *trigger.Connection, addressKey string)
 	u := readURL(f, addressKey)
 	readLogin(f, c, u)
 
-	var a Address
+	a := Address{FirstOfSeveral: len(f.URLs(addressKey)) > 1}
 	scheme, vhost := urlSchemes[u.Scheme], strings.TrimPrefix(u.Path, "/")
 	if isHTTP := scheme.managementScheme == ""; isHTTP {
 		if f.Has("managementUrl") {
