@@ -176,10 +176,17 @@ type Trigger struct {
 	UseCachedMetrics bool   `json:"useCachedMetrics"`
 	// RawMetadata lets doctor report a number without quotes, rather than fail on it.
 	RawMetadata       map[string]json.RawMessage `json:"metadata"`
-	AuthenticationRef *struct {
-		Name string `json:"name"`
-		Kind string `json:"kind"`
-	} `json:"authenticationRef"`
+	AuthenticationRef *AuthenticationRef         `json:"authenticationRef"`
+}
+
+// An AuthenticationRef names a TriggerAuthentication, or with Kind a ClusterTriggerAuthentication.
+type AuthenticationRef struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+}
+
+func (r AuthenticationRef) String() string {
+	return cmp.Or(r.Kind, "TriggerAuthentication") + " " + r.Name
 }
 
 // Metadata returns the trigger's keys, each with its [Scalar].

@@ -112,6 +112,30 @@ func TestInitMovesASidekiqWithAPasswordAndAHiddenCommand(t *testing.T) {
 	wakesAndOutlivesADeletion(t, ns, w)
 }
 
+func TestATriggerAuthenticationLeftOnAnEditedTriggerIsNamed(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	ns.Redis().RequirePassword(brokerPassword)
+	authenticate(ns, "password", brokerPassword)
+	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq})
+	w.ApplyScaling(cluster.Scaling{KEDA: true, Authentication: "broker"})
+	ns.Kubectl("patch", "scaledobject/"+w.Name, "--type=json", "--patch", fmt.Sprintf(`[
+		{"op": "replace", "path": "/spec/triggers/0/type", "value": "external-push"},
+		{"op": "add", "path": "/spec/triggers/0/metadata/scalerAddress", "value": %q},
+		{"op": "add", "path": "/spec/triggers/0/metadata/source", "value": "sidekiq"}]`, cluster.SharedRelease(t).Address()))
+
+	for _, command := range []string{"explain", "doctor"} {
+		ns.Await(command+" to name it", func() error {
+			page, err := asAdmin(t, ns, command, w.Name)
+			// doctor's findings make it fail, and are then in the error.
+			if said := strings.Join(strings.Fields(fmt.Sprint(page, err)), " "); !strings.Contains(said, "TriggerAuthentication broker") {
+				return fmt.Errorf("it says: %s", said)
+			}
+			return nil
+		})
+	}
+}
+
 func TestInitHasKEDATakeOverAnHPA(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)

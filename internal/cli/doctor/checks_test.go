@@ -69,7 +69,7 @@ func TestTriggers(t *testing.T) {
 			"sentinelMasterFromEnv: REDIS_URL", "sentinelPasswordFromEnv: REDIS_URL", "databaseIndexFromEnv: REDIS_URL", "brokerInsecureFromEnv: REDIS_URL",
 		)), "", ""},
 		{"another external scaler", with(replace("busyhold.keda", "other"), replace("source: sidekiq", "source: kafka")), "", "Found no ScaledObject"},
-		{"a password in a TriggerAuthentication", auth("{secretTargetRef: [{parameter: password}, {parameter: caCert}]}"), "ignored-auth", "takes password from redis"},
+		{"a password in a TriggerAuthentication", auth("{secretTargetRef: [{parameter: password}, {parameter: caCert}]}"), "ignored-auth", "takes password from TriggerAuthentication redis"},
 		{"a password in a vault", auth("{hashiCorpVault: {secrets: [{parameter: password}]}}"), "ignored-auth", ""},
 		{"a TriggerAuthentication for the link to busyhold", auth("{secretTargetRef: [{parameter: caCert}, {parameter: tlsClientKey}]}"), "", ""},
 		{"a TriggerAuthentication that is elsewhere", auth("")[:1], "unchecked", "TriggerAuthentication redis is not among the manifests"},

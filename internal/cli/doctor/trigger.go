@@ -152,7 +152,7 @@ func (e *exam) checkAuthentication(ctx context.Context, t *queueTrigger) {
 	if len(ignored) > 0 {
 		e.add(Finding{
 			ID: ignoredAuth, Severity: Error,
-			Problem:     fmt.Sprintf("%s takes %s from %s.", t.label, prose.And(ignored), t.AuthenticationRef.Name),
+			Problem:     fmt.Sprintf("%s takes %s from %s.", t.label, prose.And(ignored), t.AuthenticationRef),
 			Consequence: "KEDA never passes a TriggerAuthentication's values to an external scaler, so busyhold connects without them.",
 			Fix: "Give the worker each value as a variable, and name that in urlFromEnv or passwordFromEnv. " +
 				"Or use a named connection in busyhold's config file.",

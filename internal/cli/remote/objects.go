@@ -21,6 +21,8 @@ type Object struct {
 	Name string
 	// Addresses holds the scalerAddress of each busyhold trigger, and OtherTriggers the types of the rest.
 	Addresses, OtherTriggers []string
+	// Authentications holds the kind and name of each busyhold trigger's authenticationRef.
+	Authentications []string
 
 	Min, Max int
 	// Idle is how many replicas KEDA leaves while no trigger is active.
@@ -94,6 +96,9 @@ func summarize(full *keda.Object) Object {
 	for _, t := range full.Spec.Triggers {
 		if metadata := t.Metadata(); jobsystem.Builtin.IsOurs(t.Type, metadata) {
 			o.Addresses = append(o.Addresses, metadata["scalerAddress"])
+			if t.AuthenticationRef != nil {
+				o.Authentications = append(o.Authentications, t.AuthenticationRef.String())
+			}
 		} else if !slices.Contains(o.OtherTriggers, t.Type) {
 			o.OtherTriggers = append(o.OtherTriggers, t.Type)
 		}
