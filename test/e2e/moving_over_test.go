@@ -126,3 +126,22 @@ func TestObserverChangesNothingWhileItsBrokerIsDown(t *testing.T) {
 		t.Errorf("the observer wrote %s", annotations)
 	}
 }
+
+// KEDA serves none of a ScaledObject's metrics while one of its scalers is away. docs/moving-over.md says so.
+func TestTrialWakesButDoesNotScaleOutWhileBusyholdIsDown(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	release := ns.OwnRelease("--set", "replicaCount=1")
+	w := ns.Deploy(cluster.Spec{Worker: cluster.RabbitMQ})
+	w.Autoscale(cluster.Scaling{KEDA: true, Release: release, Observer: cluster.Metadata{}, Cooldown: time.Hour})
+	w.AwaitStatus("the trial to begin", func(s status.Trigger) bool { return s.ObserveOnly && s.Error == "" })
+
+	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=0")
+	release.Kubectl("wait", "--for=delete", "pod", "--all", "--timeout="+cluster.Patience.String())
+	jobs := push(w, 2)
+	w.AwaitStarted(jobs[0])
+	testbed.Throughout(t, longEnough, "one pod for two jobs", func() error { return untouched(w, 1) })
+
+	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=1")
+	w.AwaitStarted(jobs...)
+}

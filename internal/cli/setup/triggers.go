@@ -25,6 +25,9 @@ func (p *plan) startTrial() error {
 	}
 	p.writeTriggers()
 	p.writeVariables()
+	if slices.ContainsFunc(specs, canWake) {
+		p.note("While busyhold itself is down, KEDA scales this workload neither out nor in, even on its present triggers.")
+	}
 	if len(specs) > 0 && p.scaling.CanSleep() {
 		p.note("If busyhold itself is down for longer than cooldownPeriod, KEDA can scale this workload to zero; see docs/moving-over.md.")
 	}
