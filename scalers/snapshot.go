@@ -55,6 +55,8 @@ type Snapshot struct {
 // queues. It leaves out each queue's Running, Taken, and counts of Takers, which
 // depend on whose workers are meant.
 type Brokerwide struct {
+	// Index is that of the snapshot's Workers.
+	Index WorkerIndex
 	// TakenAt is the last sign that a worker has taken a job of the queues.
 	TakenAt time.Time
 	// OpenAt is the latest that a worker can have started one, with or without a sign.

@@ -141,9 +141,7 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 			return err
 		}
 		defer parts.Guard.Close()
-		if err := parts.Guard.SweepReleased(parts.Cluster, f.access.namespaces); err != nil {
-			return err
-		}
+		parts.Guard.SweepReleased(parts.Cluster, f.access.namespaces)
 	}
 
 	e := engine.New(parts)

@@ -21,7 +21,7 @@ func (w *workload) keepAwake(action policy.AwakeAction, o *kube.ScaledObject, ow
 		w.keeper.Withdraw()
 		return
 	}
-	w.keeper.Set(o.ObjectMeta, w.awakePatch(action, o, owners))
+	w.keeper.Set(o.Ref, w.awakePatch(action, o, owners))
 }
 
 // ourAddresses are those under which KEDA gets answers from us that scale

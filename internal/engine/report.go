@@ -101,7 +101,7 @@ func (t *tracked) report() status.Trigger {
 		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Reason), Message: warning.Message})
 	}
 	if t.subscription != nil {
-		r.Broker = t.connection.String()
+		r.Broker = t.subscription.Connection().String()
 	}
 	if plan := &w.plans[t.group]; plan.knowsTarget {
 		r.Replicas = new(plan.replicas)

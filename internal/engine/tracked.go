@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -26,7 +27,6 @@ type tracked struct {
 	release  func()       // gives its memory back to the budget
 	observed budget.Usage // the part of its charge that follows its reading and its pods
 
-	connection   trigger.Connection
 	subscription *watch.Subscription
 	refused      error // why there is no subscription
 	reading      watch.Reading
@@ -67,14 +67,14 @@ func (t *tracked) connect() {
 	if err == nil {
 		c, err = e.Config.Resolve(t.workload.namespace, t.settings)
 	}
-	if err == nil && t.subscription != nil && c == t.connection {
+	if err == nil && t.subscription != nil && c == *t.subscription.Connection() {
 		return
 	}
 
 	t.disconnect()
-	t.connection, t.reading = c, watch.Reading{}
+	t.reading = watch.Reading{}
 	if err == nil {
-		t.subscription, err = e.hub.Subscribe(c, t.settings.Query, func(r watch.Reading) { t.receive(c, r) })
+		t.subscription, err = e.hub.Subscribe(c, t.settings.Query, t.receive)
 	}
 	t.refused = err
 	t.workload.decide(time.Now())
@@ -87,10 +87,10 @@ func (t *tracked) disconnect() {
 	}
 }
 
-func (t *tracked) receive(from trigger.Connection, r watch.Reading) {
+func (t *tracked) receive(from *watch.Subscription, r watch.Reading) {
 	t.workload.mu.Lock()
 	defer t.workload.mu.Unlock()
-	if t.subscription == nil || t.connection != from {
+	if t.subscription != from {
 		return
 	}
 	t.reading = r
@@ -106,7 +106,9 @@ func (t *tracked) receive(from trigger.Connection, r watch.Reading) {
 
 // chargeForReading tells the budget how large the trigger's reading and its workload have become.
 func (t *tracked) chargeForReading(pods int) {
-	usage := budget.Usage{Rows: len(t.reading.Queues) + len(t.reading.Workers), Pods: pods}
+	// The triggers of a broker share a brokerwide list of workers, and an answer has only its own.
+	own := cmp.Or(t.answer.Snapshot, &t.reading.Snapshot)
+	usage := budget.Usage{Rows: len(own.Queues) + len(own.Workers), Pods: pods}
 	// The workload's triggers share these.
 	if t.slot == 0 {
 		usage.PodWatches, usage.Entries = min(1, pods), len(t.workload.past.stopped)
@@ -122,8 +124,8 @@ func (t *tracked) chargeFor(observed budget.Usage) {
 }
 
 // awaitsReading reports whether a poll that began at the given time has yet to deliver to the trigger.
-func (t *tracked) awaitsReading(from trigger.Connection, began time.Time) bool {
-	return t.subscription != nil && t.connection == from && t.reading.At.Before(began)
+func (t *tracked) awaitsReading(from *watch.Subscription, began time.Time) bool {
+	return t.subscription != nil && t.subscription.Connection() == from.Connection() && t.reading.At.Before(began)
 }
 
 // settle records the outcome of a decision, and wakes the streams if it is news to them.

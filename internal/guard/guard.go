@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/marks"
 )
 
@@ -81,7 +82,7 @@ func (g *Guard) Close() {
 
 // patchAnnotations fails with a conflict if the object has changed since it was
 // read. An object that has been deleted needs no patch, so that is no error.
-func patchAnnotations(ctx context.Context, client metadata.Getter, object metav1.ObjectMeta, annotations marks.Patch) error {
+func patchAnnotations(ctx context.Context, client metadata.Getter, object kube.Ref, annotations marks.Patch) error {
 	if len(annotations) == 0 {
 		return nil
 	}

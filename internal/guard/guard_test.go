@@ -90,7 +90,7 @@ func markedPod(name string, owner marks.Owner, has policy.Marks) metav1.ObjectMe
 
 func change(name string, has, want policy.Marks) Change {
 	pod := markedPod(name, marks.Owner{}, has)
-	return Change{Pod: &kube.Pod{ObjectMeta: pod, Marks: marks.Of(pod.Annotations)}, Want: want}
+	return Change{Pod: &kube.Pod{Ref: kube.RefOf(&pod), Marks: marks.Of(pod.Annotations)}, Want: want}
 }
 
 func TestBusyPodIsUnmarkedFirstAndOnlyAsItWasRead(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/marks"
 )
 
@@ -22,7 +22,7 @@ type Keeper struct {
 	guard *Guard
 
 	mu     sync.Mutex
-	object metav1.ObjectMeta
+	object kube.Ref
 	patch  marks.Patch
 	// outdated is a resourceVersion that the object is known to have moved on
 	// from. Our cache may show it a little longer, and a patch to it would fail.
@@ -36,7 +36,7 @@ func (g *Guard) NewKeeper() *Keeper { return &Keeper{guard: g} }
 // Set replaces the patch that is waiting, and an empty one withdraws it. The
 // patch is made only if the object has not changed since it was read, so Set
 // has to be called again for as long as the patch is wanted.
-func (k *Keeper) Set(object metav1.ObjectMeta, patch marks.Patch) {
+func (k *Keeper) Set(object kube.Ref, patch marks.Patch) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.object, k.patch = object, patch
@@ -49,7 +49,7 @@ func (k *Keeper) Set(object metav1.ObjectMeta, patch marks.Patch) {
 }
 
 // Withdraw drops the patch that is waiting.
-func (k *Keeper) Withdraw() { k.Set(metav1.ObjectMeta{}, nil) }
+func (k *Keeper) Withdraw() { k.Set(kube.Ref{}, nil) }
 
 // Pending reports whether a patch is waiting.
 func (k *Keeper) Pending() bool {

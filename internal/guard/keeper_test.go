@@ -15,14 +15,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/marks"
 	"github.com/busyhold/busyhold/internal/policy"
 )
 
 var keepAwake = marks.Awake{}.Set(marks.AwakeOwner{})
 
-func scaledObject(name, resourceVersion string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: "shop", Name: name, ResourceVersion: resourceVersion}
+func scaledObject(name, resourceVersion string) kube.Ref {
+	return kube.RefOf(&metav1.ObjectMeta{Namespace: "shop", Name: name, ResourceVersion: resourceVersion})
 }
 
 func TestEachVersionOfAScaledObjectIsPatchedOnce(t *testing.T) {
@@ -62,8 +63,7 @@ func TestRefusedKeepAwakeIsReportedAndRetriedLessAndLessOften(t *testing.T) {
 func TestSweepClearsOnlyKeepAwakeThatHasNoOwner(t *testing.T) {
 	withGuard(t, func(t *testing.T, g *Guard, api *stubAPI) {
 		awake := func(name string) metav1.ObjectMeta {
-			o := scaledObject(name, "1")
-			o.Annotations = map[string]string{}
+			o := metav1.ObjectMeta{Namespace: "shop", Name: name, ResourceVersion: "1", Annotations: map[string]string{}}
 			for key, value := range (marks.Awake{}).Set(marks.AwakeOwner{Owner: marks.Owner{ScaledObject: name}}) {
 				o.Annotations[key] = *value
 			}

@@ -95,7 +95,7 @@ func (m *Marker) round(ctx context.Context) bool {
 		}
 		done[c.Pod.Name] = true
 		// A conflict is no failure: the next decision sees the pod as it is now, and asks again.
-		err := patchAnnotations(ctx, m.guard.pods, c.Pod.ObjectMeta, c.Pod.Marks.Changes(c.Owner, c.Want))
+		err := patchAnnotations(ctx, m.guard.pods, c.Pod.Ref, c.Pod.Marks.Changes(c.Owner, c.Want))
 		if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 			failure = fmt.Errorf("cannot patch pod %s: %w", c.Pod.Name, err)
 			m.setErr(failure)

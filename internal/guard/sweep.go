@@ -41,7 +41,7 @@ func (noOwners) AwakeInUse(string, string, marks.AwakeOwner) (bool, error) { ret
 // SweepReleased keeps removing the annotations that their ScaledObject has no
 // more use for, in the given namespaces or in all. It also keeps
 // [Guard.MayPatchScaledObjects] up to date for them.
-func (g *Guard) SweepReleased(cluster *kube.Cluster, namespaces []string) error {
+func (g *Guard) SweepReleased(cluster *kube.Cluster, namespaces []string) {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](sweepDelay, time.Minute))
 	context.AfterFunc(g.ctx, queue.ShutDown)
 	sweepSoon := func(namespace string) { queue.AddAfter(namespace, sweepDelay) }
@@ -68,7 +68,8 @@ func (g *Guard) SweepReleased(cluster *kube.Cluster, namespaces []string) error 
 			queue.Done(namespace)
 		}
 	})
-	return errors.Join(cluster.OnRelease(sweepSoon), cluster.OnUnusedAwake(sweepSoon))
+	cluster.OnRelease(sweepSoon)
+	cluster.OnUnusedAwake(sweepSoon)
 }
 
 // Restored counts the objects from which annotations were removed.
@@ -163,7 +164,7 @@ func restore(ctx context.Context, client metadata.Getter, object metav1.ObjectMe
 		if err != nil || len(patch) == 0 {
 			return err
 		}
-		err = patchAnnotations(ctx, client, object, patch)
+		err = patchAnnotations(ctx, client, kube.RefOf(&object), patch)
 		if apierrors.IsConflict(err) {
 			if current, err := client.Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{}); err == nil {
 				object = current.ObjectMeta

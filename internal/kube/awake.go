@@ -1,10 +1,7 @@
 package kube
 
 import (
-	"fmt"
 	"slices"
-
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/busyhold/busyhold/internal/marks"
 )
@@ -31,18 +28,13 @@ func (c *Cluster) AwakeInUse(namespace, name string, owner marks.AwakeOwner) (bo
 
 // OnUnusedAwake calls found with the namespace of each ScaledObject that is seen
 // with keep-awake annotations that it has no use for. It must not block.
-func (c *Cluster) OnUnusedAwake(found func(namespace string)) error {
-	unused := func(object any) bool {
-		o, ok := object.(*ScaledObject)
-		return ok && o.Awake.Recorded && (!o.Awake.Ours || !o.MayKeepAwake(o.Awake.Owner))
+func (c *Cluster) OnUnusedAwake(found func(namespace string)) {
+	unused := func(o *ScaledObject) bool {
+		return o != nil && o.Awake.Recorded && (!o.Awake.Ours || !o.MayKeepAwake(o.Awake.Owner))
 	}
-	handler := cache.FilteringResourceEventHandler{FilterFunc: unused, Handler: cache.ResourceEventHandlerFuncs{
-		AddFunc: func(o any) { found(o.(*ScaledObject).Namespace) },
-	}}
-	for _, s := range c.scopes {
-		if _, err := s.objects.informer.AddEventHandler(handler); err != nil {
-			return fmt.Errorf("watching ScaledObjects: %w", err)
+	c.observeObjects(func(before, after *ScaledObject) {
+		if unused(after) && !unused(before) {
+			found(after.Namespace)
 		}
-	}
-	return nil
+	})
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/marks"
@@ -142,22 +141,17 @@ func (c *Cluster) InUse(namespace string, owner marks.Owner) (bool, error) {
 
 // OnRelease calls released with the namespace of each ScaledObject that stops
 // having a use for its marks. It must not block.
-func (c *Cluster) OnRelease(released func(namespace string)) error {
-	changed := func(before, after any) {
-		if tombstone, ok := before.(cache.DeletedFinalStateUnknown); ok {
-			before = tombstone.Obj
+func (c *Cluster) OnRelease(released func(namespace string)) {
+	c.observeObjects(func(before, after *ScaledObject) {
+		marked := before != nil && before.marksPods()
+		if marked && (after == nil || !after.marksPods() || after.Owner() != before.Owner()) {
+			released(before.Namespace)
 		}
-		old, ok := before.(*ScaledObject)
-		now, exists := after.(*ScaledObject)
-		if ok && old.marksPods() && (!exists || !now.marksPods() || now.Owner() != old.Owner()) {
-			released(old.Namespace)
-		}
-	}
+	})
+}
+
+func (c *Cluster) observeObjects(changed func(before, after *ScaledObject)) {
 	for _, s := range c.scopes {
-		handler := cache.ResourceEventHandlerFuncs{UpdateFunc: changed, DeleteFunc: func(o any) { changed(o, nil) }}
-		if _, err := s.objects.informer.AddEventHandler(handler); err != nil {
-			return fmt.Errorf("watching ScaledObjects: %w", err)
-		}
+		s.objects.observe(changed)
 	}
-	return nil
 }

@@ -19,7 +19,7 @@ const maxHostname = 63
 
 // A Pod is what busyhold keeps of a pod.
 type Pod struct {
-	metav1.ObjectMeta
+	Ref
 	Marks   marks.Annotations
 	Workers []podspec.Worker
 	Life    record.Life
@@ -35,9 +35,9 @@ func (p *Pod) Terminating() bool { return p.state.Terminating }
 
 func trimPod(full *corev1.Pod) *Pod {
 	p := &Pod{
-		ObjectMeta: identity(full.ObjectMeta),
-		Marks:      marks.Of(full.Annotations),
-		finished:   full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed,
+		Ref:      RefOf(&full.ObjectMeta),
+		Marks:    marks.Of(full.Annotations),
+		finished: full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed,
 	}
 	if owner := metav1.GetControllerOfNoCopy(full); owner != nil {
 		p.ownerKind, p.ownerName, p.ownerUID = owner.Kind, owner.Name, owner.UID

@@ -24,7 +24,7 @@ var (
 
 // A scale is what busyhold keeps of a scale target.
 type scale struct {
-	metav1.ObjectMeta
+	Ref
 	wanted, existing int
 	rollout          bool
 	selector         string
@@ -55,8 +55,8 @@ type appsObject struct {
 
 func trimScale(full *appsObject) *scale {
 	s := &scale{
-		ObjectMeta: identity(full.Metadata),
-		wanted:     int(full.Spec.Replicas), existing: int(full.Status.Replicas),
+		Ref:    RefOf(&full.Metadata),
+		wanted: int(full.Spec.Replicas), existing: int(full.Status.Replicas),
 		rollout: full.Status.UpdatedReplicas < full.Status.Replicas, template: full.Spec.Template,
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(full.Spec.Selector); err == nil {

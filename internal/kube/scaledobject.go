@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/busyhold/busyhold/internal/keda"
@@ -15,7 +14,7 @@ import (
 
 // A ScaledObject is what busyhold keeps of a ScaledObject or a ScaledJob.
 type ScaledObject struct {
-	metav1.ObjectMeta
+	Ref
 	// Triggers are its distinct busyhold triggers.
 	Triggers []Trigger
 	// CanSleep means that KEDA takes it below MinReplicas, or to zero, while no trigger is active.
@@ -43,7 +42,7 @@ func trimScaledObject(full *keda.Object) *ScaledObject {
 	}
 
 	return &ScaledObject{
-		ObjectMeta:  identity(full.ObjectMeta),
+		Ref:         RefOf(&full.ObjectMeta),
 		Triggers:    ourTriggers(full.Spec.Triggers),
 		CanSleep:    full.CanSleep(),
 		MinReplicas: full.Spec.MinReplicaCount, MaxReplicas: full.MaxReplicas(),

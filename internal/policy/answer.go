@@ -88,14 +88,8 @@ const (
 	LastPod         Reason = "LastPod"
 )
 
-// told is what has to be remembered of an answer. Before the first, it is neither active nor inactive.
-type told struct {
-	active, inactive bool
-	holdingSince     time.Time
-}
-
 // answer raises the demand to the pods that have to stay.
-func answer(r reading, from *assessment, s selection) (Answer, told) {
+func answer(r reading, from *assessment, s *selection, last told) Answer {
 	w, k := &from.work, &from.risk
 	a := Answer{
 		Value: from.demand.value, Reason: from.demand.reason,
@@ -105,7 +99,7 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 		settings: r.settings, staying: s.staying, where: k.silence.where,
 		OldestWait: from.backlog.oldestWait, Late: from.backlog.isLate(r), OldestJob: w.oldestJob(r), Warnings: warnings(r, from),
 		limited: from.backlog.limited, fullPods: from.demand.fullPods, hoarded: w.hoarded, orphaned: w.orphaned,
-		wait: from.demand.wait, podStart: from.demand.startup.takes,
+		wait: from.demand.wait, podStart: from.demand.podStart,
 	}
 	a.Mode, a.Fallback = s.modeInForce(r, k)
 
@@ -131,9 +125,9 @@ func answer(r reading, from *assessment, s selection) (Answer, told) {
 
 	a.ReleasesPods, a.KeepsEveryWorker = a.releasesPods(r), a.keepsEveryWorker(r)
 	if a.holdsEveryPod(s) {
-		a.HoldingSince = cmp.Or(from.told.holdingSince, r.now)
+		a.HoldingSince = cmp.Or(last.holdingSince, r.now)
 	}
-	return a, told{active: a.Active, inactive: !a.Active, holdingSince: a.HoldingSince}
+	return a
 }
 
 func (a *Answer) podsToKeep(size int) int {
@@ -208,7 +202,7 @@ func (a *Answer) keepsEveryWorker(r reading) bool {
 	return !keepsLastPodOnly || len(r.snapshot.Workers) <= 1
 }
 
-func (a *Answer) holdsEveryPod(s selection) bool {
+func (a *Answer) holdsEveryPod(s *selection) bool {
 	exceedsDemand := slices.Contains([]Reason{Holding, BusyPods, AwaitingReports, SilentWorker, NoWorker}, a.Reason)
 	noneLeaves := a.Mode == trigger.Hold || !s.anyLeaves
 	return exceedsDemand && noneLeaves && a.Keep > 1

@@ -25,14 +25,19 @@ type work struct {
 	listeners, listenerSlots, heldByListeners int
 	backloggedQueues                          int
 
-	owners []owner   // one for each of the snapshot's workers
-	pods   []podWork // one for each of the target's pods
+	pods []podWork // one for each of the target's pods
 	// reported splits the running jobs by the workers that report them.
 	reported  reportedJobs
 	listening workerCount
 	// unmatched counts the workers that may be ours, and match no pod.
 	unmatched int
+	// owners has one for each of the snapshot's workers.
+	owners []owner
 
+	workMemory
+}
+
+type workMemory struct {
 	// foreign holds the IDs of workers that are not ours, or no longer are. Without
 	// it, each new pod would make them unmatched again until its own worker reported.
 	foreign map[string]bool
@@ -79,7 +84,7 @@ type workerCount struct {
 }
 
 // attribute matches workers to pods, and counts the jobs that are the workload's.
-func attribute(r reading, last *work) work {
+func attribute(r reading, last *workMemory) work {
 	snapshot, t := r.snapshot, r.target
 	w := work{due: snapshot.MaybeDue, pods: make([]podWork, len(t.Pods))}
 	for _, q := range snapshot.Queues {

@@ -31,11 +31,14 @@ type backlog struct {
 	limited     string
 	limitedPods int
 
-	flows []flow // sorted by queue
+	flows flows
 }
 
+// flows are sorted by queue.
+type flows []flow
+
 // followBacklog measures each queue in which jobs wait.
-func followBacklog(r reading, w *work, current *size, last *backlog) backlog {
+func followBacklog(r reading, w *work, current *size, last flows) backlog {
 	var b backlog
 	for i := range r.snapshot.Queues {
 		q := &r.snapshot.Queues[i]
@@ -56,12 +59,12 @@ func followBacklog(r reading, w *work, current *size, last *backlog) backlog {
 	return b
 }
 
-func (b *backlog) find(queue string) (flow, bool) {
-	i, found := slices.BinarySearchFunc(b.flows, queue, func(f flow, name string) int { return cmp.Compare(f.queue, name) })
+func (all flows) find(queue string) (flow, bool) {
+	i, found := slices.BinarySearchFunc(all, queue, func(f flow, name string) int { return cmp.Compare(f.queue, name) })
 	if !found {
 		return flow{queue: queue}, false
 	}
-	return b.flows[i], true
+	return all[i], true
 }
 
 func (b *backlog) add(f flow, q *scalers.Queue, w *work, now time.Time) {

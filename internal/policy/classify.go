@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -15,8 +16,6 @@ type risk struct {
 	busy, mayBeBusy bool
 	// unreported is why work may be running that is in no count. It keeps the trigger active.
 	unreported Doubt
-	// everyPod is a doubt that no worker's report can lift from a pod.
-	everyPod Doubt
 	// recovering means that the broker may not have heard from its workers yet.
 	recovering bool
 	// untraced says why protected work cannot be tied to a pod.
@@ -25,8 +24,18 @@ type risk struct {
 	// covered means that the pods finish their jobs when told to stop, and overran that a job has outlasted longestJob.
 	covered, overran bool
 
+	riskMemory
+}
+
+type riskMemory struct {
 	// awake means that the workload has pods, or had when that could last be told.
 	awake bool
+	// everyPod is a doubt that no worker's report can lift from a pod.
+	everyPod Doubt
+	// firstSeen holds when each worker that may be ours first reported, by ID.
+	firstSeen map[string]time.Time
+	// lastPods are those of the last decision that knew the target's pods.
+	lastPods []podRisk
 }
 
 // A PodStatus is a pod with its load across all of the workload's triggers.
@@ -40,11 +49,12 @@ type PodStatus struct {
 }
 
 // classify says of each pod whether it is busy, idle or in doubt.
-func classify(r reading, w *work, last *assessment) risk {
-	k := risk{covered: r.graceCoversJobs(), recovering: r.snapshot.Recovering, awake: isAwake(r, w, last.risk.awake)}
+func classify(r reading, w *work, last *riskMemory, lastAnswer told) risk {
+	k := risk{covered: r.graceCoversJobs(), recovering: r.snapshot.Recovering}
+	k.awake = isAwake(r, w, last.awake)
 	k.weighWorkers(r, w)
-	k.weighCounts(r, w, last)
-	k.weighSilence(r, w, last)
+	k.weighCounts(r, w, last, lastAnswer)
+	k.weighSilence(r, w, last, lastAnswer)
 	k.mayBeBusy = k.mayBeBusy || k.busy || k.everyPod.exists()
 	return k
 }
@@ -86,15 +96,15 @@ func (k *risk) weighWorkers(r reading, w *work) {
 
 // weighCounts allows for work that the queues show, or may hide, and that no worker reports.
 // An uncertain reading keeps existing pods, but never scales up from zero.
-func (k *risk) weighCounts(r reading, w *work, last *assessment) {
+func (k *risk) weighCounts(r reading, w *work, last *riskMemory, lastAnswer told) {
 	snapshot, t := r.snapshot, r.target
-	doubt := func(cause Cause) Doubt { return last.risk.everyPod.renew(cause, r.now) }
+	doubt := func(cause Cause) Doubt { return last.everyPod.renew(cause, r.now) }
 	var recovering, late, handedOver, unclaimed Doubt
 	if snapshot.Recovering && k.awake {
 		recovering = doubt(BrokerRecovering)
 	}
 	// Without Kubernetes, a workload that was active may have pods that the broker does not show.
-	mayHavePods := k.awake || (last.told.active && !t.known())
+	mayHavePods := k.awake || (lastAnswer.active && !t.known())
 	if snapshot.Unsure && mayHavePods {
 		late = Doubt{CountsLate, snapshot.UnsureSince}
 	}
@@ -141,9 +151,10 @@ func (w *work) awaitsWorker(t *Target) bool {
 func mergePods(in *Input, triggers []assessment) []PodStatus {
 	t, someUnread := &in.Target, in.someUnread()
 	pods := make([]PodStatus, len(t.Pods))
+	oneEach := make([]*scalers.Worker, len(pods)) // most pods have one worker
 	for i := range pods {
 		p := &pods[i]
-		p.Pod = &t.Pods[i]
+		p.Pod, p.Workers = &t.Pods[i], oneEach[i:i:i+1]
 		for j := range triggers {
 			if triggers[j].settings != nil {
 				p.Load.merge(triggers[j].risk.pods[i].load)

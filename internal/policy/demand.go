@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"math"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -17,17 +18,25 @@ type demand struct {
 	// fullPods is set if the reason is PodsFull, and wait if it is MaxWait.
 	fullPods int
 	wait     waitPlan
+	podStart time.Duration
 	// late says why maxWait is not being met.
 	late string
 
+	// rates is nil unless a setting lets jobs wait.
+	rates *rateMemory
+}
+
+type rateMemory struct {
 	average   backlogAverage
 	clearance clearance
 	startup   startup
 	usual     sample[float64] // the running jobs, smoothed
 }
 
+var noRates rateMemory
+
 // computeDemand counts the jobs that pods can help with, unless a setting says that some may wait.
-func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) demand {
+func computeDemand(r reading, w *work, b *backlog, current *size, last *rateMemory) demand {
 	s := r.settings
 	queued, running := float64(b.helpable+w.due-w.upcoming), float64(w.running-w.hoarded)
 	d := demand{value: queued + running, reason: Demand}
@@ -35,6 +44,7 @@ func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) 
 		d.reason = Prefetched
 	}
 
+	last = cmp.Or(last, &noRates)
 	switch {
 	case s.MaxWait.IsSet() && !r.target.Job:
 		d.meetMaxWait(r, w, b, current, last, running)
@@ -52,27 +62,27 @@ func computeDemand(r reading, w *work, b *backlog, current *size, last *demand) 
 	}
 	d.pods = podsFor(d.value, s)
 	if s.MaxWait.IsSet() {
-		d.late = whyLate(r, b, d.pods, &d.startup)
+		d.late = whyLate(r, b, d.pods, &cmp.Or(d.rates, &noRates).startup)
 	}
 	return d
 }
 
 // meetMaxWait leaves due jobs out: they are planned for once a worker has moved them to their queue.
-func (d *demand) meetMaxWait(r reading, w *work, b *backlog, current *size, last *demand, running float64) {
-	d.startup = followStartup(r, w, &last.startup)
-	d.usual = followUsualLoad(last.usual, running, r.now)
+func (d *demand) meetMaxWait(r reading, w *work, b *backlog, current *size, last *rateMemory, running float64) {
+	d.rates = &rateMemory{startup: followStartup(r, w, &last.startup), usual: followUsualLoad(last.usual, running, r.now)}
+	d.podStart = d.rates.startup.takes
 	hasRoom := w.heldByListeners < w.listenerSlots
 	aboutToBeTaken := hasRoom && !b.lasting
 	if b.helpable == 0 || aboutToBeTaken {
 		// Jobs that have ended, or that are only passing through the queue, may keep a pod but not add one.
-		d.value = min(d.usual.value+float64(b.helpable), max(running, valueFor(current.pods, r.settings)))
+		d.value = min(d.rates.usual.value+float64(b.helpable), max(running, valueFor(current.pods, r.settings)))
 		// A count of random jobs varies by about its square root. Within half of that, a dip is not worth a pod's restart.
 		if withNoise := d.value + math.Sqrt(d.value)/2; podsFor(withNoise, r.settings) == current.pods {
 			d.value = withNoise
 		}
 		return
 	}
-	d.wait = planForWait(r, w, b, current, &d.startup)
+	d.wait = planForWait(r, w, b, current, &d.rates.startup)
 	d.value, d.reason = valueFor(max(1, d.wait.pods), r.settings), MaxWait
 	if d.wait.urgent {
 		d.outrunTolerance(r, current)
@@ -80,18 +90,19 @@ func (d *demand) meetMaxWait(r reading, w *work, b *backlog, current *size, last
 }
 
 // slowDown applies smoothing and clearWithin.
-func (d *demand) slowDown(r reading, queued, running float64, current *size, last *demand) {
+func (d *demand) slowDown(r reading, queued, running float64, current *size, last *rateMemory) {
 	s := r.settings
+	d.rates = new(rateMemory)
 	if s.Smoothing > 0 {
 		var average float64
-		d.average, average = last.average.add(queued, s.Smoothing, r.now)
+		d.rates.average, average = last.average.add(queued, s.Smoothing, r.now)
 		if podsFor(average+running, s) < podsFor(d.value, s) {
 			d.value, d.reason = average+running, Smoothed
 		}
 	}
 	if s.ClearWithin > 0 {
-		d.clearance = last.clearance.measure(queued+running, current.workingPods(), r.now)
-		pods, reason := d.clearance.limit(queued+running, podsFor(d.value, s), current.pods, s.ClearWithin, r.now)
+		d.rates.clearance = last.clearance.measure(queued+running, current.workingPods(), r.now)
+		pods, reason := d.rates.clearance.limit(queued+running, podsFor(d.value, s), current.pods, s.ClearWithin, r.now)
 		if reason != Demand {
 			d.value, d.reason = valueFor(pods, s), reason
 		}

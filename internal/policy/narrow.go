@@ -16,7 +16,11 @@ const idleLasts = 15 * time.Second
 // no other, so that they need not know that some brokers list every worker.
 type narrowing struct {
 	snapshot *scalers.Snapshot
+	takeMemory
+}
 
+// takeMemory follows how fast the workers take jobs, where the queues do not show it.
+type takeMemory struct {
 	// progress holds each worker's count of jobs begun, by ID, and when that last rose.
 	progress map[string]sample[int]
 	// taken is each queue's share of the jobs that the workers have begun, and waitingSince when jobs began to wait.
@@ -26,7 +30,7 @@ type narrowing struct {
 
 // narrow keeps the workers of a brokerwide snapshot that are on the target's
 // pods, or all if those cannot be seen, and counts the queues' jobs from them.
-func narrow(r reading, last *narrowing) narrowing {
+func narrow(r reading, last *takeMemory) narrowing {
 	all := r.snapshot
 	if all.Brokerwide == nil {
 		return narrowing{snapshot: all}
@@ -67,17 +71,20 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 	if t.Replicas == 0 && len(t.Pods) == 0 {
 		return
 	}
-	index, lacksPods := indexPods(t.Pods), t.lacksPods()
-	for i := range workers {
-		switch o := index.find(&workers[i]); {
-		case o.isPod() && workers[i].SignedOff && workers[i].ReportedAt.Before(t.Pods[o].Created):
-			// It was on an earlier pod of that name, as in a StatefulSet.
-		case o.isPod():
-			s.Workers = append(s.Workers, workers[i])
-		case lacksPods && len(workers[i].Jobs) > 0:
-			// It may be on one of the pods that cannot be found.
-			s.Unsure = s.Unsure || mayBeFromQueues(workers[i].Jobs[0], s.Brokerwide)
+	index, candidates := indexPods(t.Pods), candidateWorkers(t.Pods, s.Brokerwide.Index)
+	s.Workers = make([]scalers.Worker, 0, min(len(candidates), len(t.Pods)))
+	for _, i := range candidates {
+		w := &workers[i]
+		// A worker that signed off before its pod began was on an earlier one of that name, as in a StatefulSet.
+		if o := index.find(w); o.isPod() && !(w.SignedOff && w.ReportedAt.Before(t.Pods[o].Created)) {
+			s.Workers = append(s.Workers, *w)
 		}
+	}
+	if t.lacksPods() {
+		// A worker on no known pod may be on one of those that cannot be found.
+		s.Unsure = s.Unsure || slices.ContainsFunc(workers, func(w scalers.Worker) bool {
+			return len(w.Jobs) > 0 && mayBeFromQueues(w.Jobs[0], s.Brokerwide) && !index.find(&w).isPod()
+		})
 	}
 	for _, worker := range silent {
 		if o := index.find(&scalers.Worker{Host: worker.Host}); o.isPod() && o.counts(t) {
@@ -87,6 +94,21 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 	}
 }
 
+// candidateWorkers returns, in order, the positions of the workers that may be on the pods.
+func candidateWorkers(pods []Pod, index scalers.WorkerIndex) (positions []int) {
+	for i := range pods {
+		positions = append(positions, index.Candidates(pods[i].Name)...)
+		if pods[i].Hostname != pods[i].Name {
+			positions = append(positions, index.Candidates(pods[i].Hostname)...)
+		}
+		for _, ip := range pods[i].IPs {
+			positions = append(positions, index.Candidates(ip)...)
+		}
+	}
+	slices.Sort(positions)
+	return slices.Compact(positions)
+}
+
 func mayBeFromQueues(job scalers.Job, b *scalers.Brokerwide) bool {
 	return !job.Earliest.After(b.OpenAt)
 }
@@ -94,9 +116,11 @@ func mayBeFromQueues(job scalers.Job, b *scalers.Brokerwide) bool {
 // relateToQueues says which of a worker's jobs may be from the queues, and whether it may have another.
 func (n *narrowing) relateToQueues(w *scalers.Worker) {
 	b := n.snapshot.Brokerwide
-	w.Jobs = slices.Clone(w.Jobs)
-	for i := range w.Jobs {
-		w.Jobs[i].Selected = mayBeFromQueues(w.Jobs[i], b)
+	if slices.ContainsFunc(w.Jobs, func(job scalers.Job) bool { return !mayBeFromQueues(job, b) }) {
+		w.Jobs = slices.Clone(w.Jobs)
+		for i := range w.Jobs {
+			w.Jobs[i].Selected = mayBeFromQueues(w.Jobs[i], b)
+		}
 	}
 	mayHaveTaken := b.TakenAt.After(w.ReportedAt) || (w.Unsure && b.OpenAt.After(w.ReportedAt))
 	w.Unsure, w.UnsureSince = w.Listening && mayHaveTaken, w.ReportedAt
@@ -139,7 +163,7 @@ func (n *narrowing) presumeJobs() (totals workerTotals) {
 }
 
 // countWorkers adds what the workers report to the totals.
-func (n *narrowing) countWorkers(totals workerTotals, last *narrowing, now time.Time) workerTotals {
+func (n *narrowing) countWorkers(totals workerTotals, last *takeMemory, now time.Time) workerTotals {
 	for i := range n.snapshot.Workers {
 		w := &n.snapshot.Workers[i]
 		if w.SignedOff {
@@ -173,7 +197,7 @@ func (n *narrowing) countWorkers(totals workerTotals, last *narrowing, now time.
 }
 
 // shareOut spreads the totals evenly over the queues that show work, as workers take from them in turn.
-func (n *narrowing) shareOut(totals workerTotals, last *narrowing) {
+func (n *narrowing) shareOut(totals workerTotals, last *takeMemory) {
 	queues := n.snapshot.Queues
 	hasHeld := func(q scalers.Queue) bool { return q.Held > 0 }
 	showsWork := func(scalers.Queue) bool { return true }

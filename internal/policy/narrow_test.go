@@ -22,7 +22,7 @@ func brokerwide(waiting int, workers ...scalers.Worker) scalers.Snapshot {
 	takenAt := epoch.Add(-time.Second)
 	return scalers.Snapshot{
 		Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}, Workers: workers,
-		Brokerwide: &scalers.Brokerwide{TakenAt: takenAt, OpenAt: takenAt, SilenceAdvice: "Turn heartbeats on."},
+		Brokerwide: &scalers.Brokerwide{Index: scalers.IndexWorkers(workers), TakenAt: takenAt, OpenAt: takenAt, SilenceAdvice: "Turn heartbeats on."},
 	}
 }
 
@@ -67,6 +67,7 @@ func TestAWorkerIsUnsureUntilItReportsAfterTheLastTake(t *testing.T) {
 		"late, with none to start": {late, scalers.Brokerwide{}, Idle},
 	} {
 		snap := brokerwide(0, tc.worker)
+		tc.signs.Index = snap.Brokerwide.Index
 		snap.Brokerwide = &tc.signs
 		expect(t, name, newRig(trigger.Settings{}).read(snap, deployment("a")).Pods[0].Load.State, tc.want)
 	}
@@ -77,7 +78,7 @@ func TestHeldJobsNeedOnePodAndNoMore(t *testing.T) {
 	d := newRig(trigger.Settings{ActivationJobs: 1000}).read(snap, deployment(""))
 	expect(t, "summary", d.Summary(), "wants 1 replica: workers hold 500 jobs, and one has to be running to start them.")
 
-	snap.Workers = []scalers.Worker{reporter("a", 3)}
+	snap = edit(brokerwide(0, reporter("a", 3)), func(s *scalers.Snapshot) { s.Queues[0].Held = 500 })
 	expect(t, "needed beside running ones", newRig(trigger.Settings{}).read(snap, deployment("a")).Needed, 1)
 }
 

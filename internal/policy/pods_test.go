@@ -127,7 +127,7 @@ func TestDeletedPodsAreForgotten(t *testing.T) {
 	for _, pods := range []string{"a b c", "c d e", "f"} {
 		r.read(snapshot(0), deployment(pods))
 	}
-	expect(t, "pods remembered", len(r.memory.ranks)+len(r.memory.triggers[0].risk.silence.lastPods), 2)
+	expect(t, "pods remembered", len(r.memory.ranks)+len(r.memory.triggers[0].risk.lastPods), 2)
 }
 
 func TestOnlyPodsThatAreCertainToGoFirstAreLetGo(t *testing.T) {

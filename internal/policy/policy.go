@@ -13,8 +13,8 @@
 //	answer     the value, and its reason
 //	actions    the annotations to write
 //
-// No stage changes its input. What a stage has to remember is in its result,
-// which it is given again at the next decision.
+// No stage changes its input. What a stage has to remember is a part of its
+// result, which [Memory] gives to it again at the next decision.
 package policy
 
 import (
@@ -86,16 +86,9 @@ type Plan struct {
 	Memory  Memory
 }
 
-// Memory carries what one decision leaves for the next. It is never changed, so it may be shared.
-type Memory struct {
-	triggers []assessment
-	ranks    []rankRange
-}
-
 // An assessment is what the stages make of one trigger.
 type assessment struct {
-	id int
-	// settings is nil if the trigger has no snapshot. The rest is then from its last one.
+	// settings is nil if the trigger has no snapshot, and then the rest is zero.
 	settings *trigger.Settings
 
 	own     narrowing
@@ -104,7 +97,6 @@ type assessment struct {
 	size    size
 	backlog backlog
 	demand  demand
-	told    told
 }
 
 // A reading is one trigger's part of the input.
@@ -131,74 +123,41 @@ func Decide(in Input) Plan {
 		return plan
 	}
 
-	triggers := make([]assessment, len(in.Triggers))
+	var room [2]assessment // spares most workloads an allocation
+	triggers := slices.Grow(room[:0], len(in.Triggers))[:len(in.Triggers)]
 	for i, t := range in.Triggers {
-		triggers[i] = assess(&in, t)
+		if t.hasSnapshot() {
+			triggers[i].assess(&in, t)
+		}
 	}
 	plan.Pods = mergePods(&in, triggers)
 	selection := scaleIn(&in, triggers, plan.Pods)
-	for i := range triggers {
-		if a := &triggers[i]; a.settings != nil {
-			r := in.reading(in.Triggers[i])
-			r.snapshot = a.own.snapshot
-			plan.Answers[i], a.told = answer(r, a, selection)
+	plan.Memory = Memory{triggers: make([]triggerMemory, len(triggers)), ranks: selection.ranks}
+	for i, t := range in.Triggers {
+		a, last := &triggers[i], in.Memory.recall(t.ID)
+		if !t.hasSnapshot() {
+			plan.Memory.triggers[i] = last.whileUnread(t.ID)
+			continue
 		}
+		r := in.reading(t)
+		r.snapshot = a.own.snapshot
+		plan.Answers[i] = answer(r, a, &selection, last.told)
+		plan.Memory.triggers[i] = a.memory(t.ID, &plan.Answers[i])
 	}
-	markKept(&in.Target, plan.Pods, plan.Answers, selection)
+	markKept(&in.Target, plan.Pods, plan.Answers, &selection)
 	plan.Actions = actions(&in, triggers, &plan)
-	plan.Memory = Memory{triggers: triggers, ranks: selection.ranks}
 	return plan
 }
 
 // assess runs the stages that look at one trigger alone.
-func assess(in *Input, t Trigger) assessment {
-	last := in.Memory.recall(t.ID)
-	if !t.hasSnapshot() {
-		a := *last
-		a.id, a.settings = t.ID, nil
-		return a
-	}
-	r := in.reading(t)
-	a := assessment{id: t.ID, settings: t.Settings, told: last.told}
-	a.own = narrow(r, &last.own)
+func (a *assessment) assess(in *Input, t Trigger) {
+	r, last := in.reading(t), in.Memory.recall(t.ID)
+	a.settings = t.Settings
+	a.own = narrow(r, &last.takes)
 	r.snapshot = a.own.snapshot
 	a.work = attribute(r, &last.work)
-	a.risk = classify(r, &a.work, last)
-	a.size = countPods(r, &a.work, &a.risk, &last.size, last.demand.pods, in.podsOfOthers(t.ID))
-	a.backlog = followBacklog(r, &a.work, &a.size, &last.backlog)
-	a.demand = computeDemand(r, &a.work, &a.backlog, &a.size, &last.demand)
-	return a
-}
-
-var neverAssessed assessment
-
-func (m Memory) recall(id int) *assessment {
-	for i := range m.triggers {
-		if m.triggers[i].id == id {
-			return &m.triggers[i]
-		}
-	}
-	return &neverAssessed
-}
-
-// podsOfOthers is the most pods that another trigger held or asked for at the last decision.
-func (in *Input) podsOfOthers(id int) (most int) {
-	for i := range in.Memory.triggers {
-		if other := &in.Memory.triggers[i]; other.id != id && other.settings != nil {
-			most = max(most, other.size.pods, other.demand.pods)
-		}
-	}
-	return most
-}
-
-// byUID finds the entry for a pod in a list from the last decision, where it
-// usually has the position that it has now. It returns the zero entry for a new pod.
-func byUID[T interface{ podUID() string }](list []T, position int, uid string) (entry T) {
-	if position < len(list) && list[position].podUID() == uid {
-		return list[position]
-	}
-	if i := slices.IndexFunc(list, func(e T) bool { return e.podUID() == uid }); i >= 0 {
-		return list[i]
-	}
-	return entry
+	a.risk = classify(r, &a.work, &last.risk, last.told)
+	a.size = countPods(r, &a.work, &a.risk, &last.size, last.requested, in.podsOfOthers(t.ID))
+	a.backlog = followBacklog(r, &a.work, &a.size, last.flows)
+	a.demand = computeDemand(r, &a.work, &a.backlog, &a.size, last.rates)
 }

@@ -64,7 +64,7 @@ func scaleIn(in *Input, triggers []assessment, pods []PodStatus) selection {
 	return s
 }
 
-func (s selection) keeps(pod int) bool { return !s.ranks[pod].highest.below(s.lowestNeeded) }
+func (s *selection) keeps(pod int) bool { return !s.ranks[pod].highest.below(s.lowestNeeded) }
 
 func obstacleInTarget(t *Target) string {
 	why := cmp.Or(t.Unknown, t.NoReplicaSet, t.PatchError)
@@ -90,7 +90,7 @@ func obstacleInWork(t *Target, triggers []assessment, pods []PodStatus) string {
 }
 
 // modeInForce also says why that is not idle-first, where that was asked for.
-func (s selection) modeInForce(r reading, own *risk) (mode trigger.Mode, fallback string) {
+func (s *selection) modeInForce(r reading, own *risk) (mode trigger.Mode, fallback string) {
 	asked, obstacle := r.settings.ScaleIn, cmp.Or(s.targetObstacle, own.untraced, s.workObstacle)
 	switch {
 	case r.target.Job:
@@ -108,7 +108,7 @@ func (s selection) modeInForce(r reading, own *risk) (mode trigger.Mode, fallbac
 func wantsIdleFirst(m trigger.Mode) bool { return m == trigger.Auto || m == trigger.IdleFirst }
 
 // markKept sets Kept on the pods that some answer leaves room for.
-func markKept(t *Target, pods []PodStatus, answers []Answer, s selection) {
+func markKept(t *Target, pods []PodStatus, answers []Answer, s *selection) {
 	for i := range answers {
 		a := &answers[i]
 		if !a.protectsPods {

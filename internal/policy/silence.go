@@ -26,11 +26,6 @@ type silence struct {
 	where string
 	// unlistedHosts counts the silent hosts that no pod and no other worker stands for.
 	unlistedHosts int
-
-	// firstSeen holds when each worker that may be ours first reported, by ID.
-	firstSeen map[string]time.Time
-	// lastPods are those of the last decision that knew the target's pods.
-	lastPods []podRisk
 }
 
 // podRisk is what one trigger makes of one pod, and remembers of it.
@@ -57,27 +52,27 @@ func (p *podRisk) isClientOf(snapshot *scalers.Snapshot) bool {
 	return isClient(p.hostname) || slices.ContainsFunc(p.ips, isClient)
 }
 
-func (k *risk) weighSilence(r reading, w *work, last *assessment) {
-	t, known := r.target, &last.risk.silence
-	silent := k.findSilentWorkers(r, w, known.firstSeen)
+func (k *risk) weighSilence(r reading, w *work, last *riskMemory, lastAnswer told) {
+	t := r.target
+	silent := k.findSilentWorkers(r, w, last.firstSeen)
 
-	k.silence.lastPods = known.lastPods
+	k.lastPods = last.lastPods
 	if t.known() {
 		untraceable := w.podsAreUntraceable(r)
 		for i := range t.Pods {
-			pod, before := &k.pods[i], byUID(known.lastPods, i, t.Pods[i].UID)
+			pod, before := &k.pods[i], byUID(last.lastPods, i, t.Pods[i].UID)
 			pod.follow(before, &t.Pods[i], w.pods[i])
 			cause := pod.missingReport(r, &t.Pods[i], w.pods[i], silent, untraceable, before.missing)
 			if cause != "" {
 				pod.missing = Doubt{cause, cmp.Or(before.missing.Since, r.now)}
 			}
-			k.weighPod(r, pod, &t.Pods[i], w.pods[i], last.told)
+			k.weighPod(r, pod, &t.Pods[i], w.pods[i], lastAnswer)
 		}
-		k.silence.lastPods = k.pods
+		k.lastPods = k.pods
 	}
 	// Without a pod to look at, silence keeps a trigger active but never makes it so: the pod may be long gone.
 	podsUnseen := !t.known() || t.lacksPods()
-	if podsUnseen && last.told.active {
+	if podsUnseen && lastAnswer.active {
 		k.weighSilentHosts(r, silent)
 	}
 }
@@ -92,7 +87,7 @@ func (k *risk) noteSilence(doubt Doubt, where string) {
 // findSilentWorkers returns those that may be ours, and stuck in a job.
 func (k *risk) findSilentWorkers(r reading, w *work, known map[string]time.Time) (silent []scalers.SilentWorker) {
 	if len(r.snapshot.SilentWorkers) == 0 && w.hasSameWorkers(r.snapshot, known) {
-		k.silence.firstSeen = known
+		k.firstSeen = known
 		return nil
 	}
 	var firstSeen map[string]time.Time
@@ -117,7 +112,7 @@ func (k *risk) findSilentWorkers(r reading, w *work, known map[string]time.Time)
 		}
 		firstSeen = put(firstSeen, s.ID, seenAt)
 	}
-	k.silence.firstSeen = firstSeen
+	k.firstSeen = firstSeen
 	return silent
 }
 
@@ -229,9 +224,9 @@ func (k *risk) weighSilentHosts(r reading, silent []scalers.SilentWorker) {
 	}
 	if !r.target.known() {
 		// A pod that was silent when Kubernetes last answered stays so until it reports.
-		k.silence.lastPods = slices.Clone(k.silence.lastPods)
-		for i := range k.silence.lastPods {
-			p := &k.silence.lastPods[i]
+		k.lastPods = slices.Clone(k.lastPods)
+		for i := range k.lastPods {
+			p := &k.lastPods[i]
 			isBack := reports(p.hostname) || p.isClientOf(r.snapshot)
 			if isBack || r.isPastProtectUntil(p.missing.Since) {
 				p.keepsActive = false

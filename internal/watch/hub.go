@@ -44,12 +44,12 @@ type Subscription struct {
 	hub     *Hub
 	poller  *poller
 	query   scalers.Query
-	deliver func(Reading)
+	deliver func(*Subscription, Reading)
 }
 
 // Subscribe passes each reading of the query to deliver, which runs on the
 // poller's goroutine and so must not block. One more reading may arrive after Cancel.
-func (h *Hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(Reading)) (*Subscription, error) {
+func (h *Hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(*Subscription, Reading)) (*Subscription, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.pollers[c]
@@ -86,6 +86,9 @@ func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
 	})
 	return p, nil
 }
+
+// Connection is that of the broker. Subscriptions that are read together return the same pointer.
+func (s *Subscription) Connection() *trigger.Connection { return &s.poller.connection }
 
 // Refresh asks for a reading now. The channel is closed once one that began
 // after the call has been delivered, or the poller has stopped. While the

@@ -93,7 +93,7 @@ func (p *poller) serveRefresh(ctx context.Context) {
 		return
 	}
 	for s := range waiting.subs {
-		s.deliver(p.failure)
+		s.deliver(s, p.failure)
 	}
 }
 
@@ -119,13 +119,13 @@ func (p *poller) read(ctx context.Context, subs []*Subscription, waiting set) {
 		p.queries = nil // a source that is stuck still has them
 		p.failure = Reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
 		for _, s := range p.subscriptions() {
-			s.deliver(p.failure)
+			s.deliver(s, p.failure)
 		}
 		return
 	}
 	p.failure = Reading{}
 	for i, s := range subs {
-		s.deliver(Reading{Snapshot: snapshots[i], At: start})
+		s.deliver(s, Reading{Snapshot: snapshots[i], At: start})
 	}
 }
 

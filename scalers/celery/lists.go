@@ -97,6 +97,14 @@ func (b *redisBroker) watchLists(queries []scalers.Query) []*redis.Watch {
 	return watches
 }
 
+// checkWatches leaves the other queries' watches alone in a refresh between two polls.
+func (b *redisBroker) checkWatches(ctx context.Context, queries []scalers.Query, watches []*redis.Watch) error {
+	if isPoll := slices.ContainsFunc(queries, func(q scalers.Query) bool { return !q.Fresh }); isPoll {
+		return b.link.CheckWatches(ctx)
+	}
+	return b.link.CheckSomeWatches(ctx, watches)
+}
+
 // readLengths counts the tasks in each queue. Most have no priorities, which one command shows.
 func readLengths(ctx context.Context, link *redis.Link, queues []*queueLists) error {
 	pipe := link.Pipeline()

@@ -39,7 +39,9 @@ type rabbitBroker struct {
 
 func (b *rabbitBroker) subscribe(ctx context.Context, subscribed func(), handle func(event)) error {
 	topic := rabbit.Topic{Exchange: eventExchange, Keys: eventKeys}
-	return rabbit.Subscribe(ctx, b.config, topic, subscribed, parsing(parseEvent, handle))
+	config := b.config
+	config.Dial = batching(config.Dial)
+	return rabbit.Subscribe(ctx, config, topic, subscribed, parsing(parseEvent, handle))
 }
 
 func (b *rabbitBroker) readQueues(ctx context.Context, queries []scalers.Query) ([]reading, error) {

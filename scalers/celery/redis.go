@@ -49,6 +49,9 @@ type redisBroker struct {
 }
 
 func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
+	if c.Dial == nil {
+		c.Dial = new(net.Dialer).DialContext
+	}
 	return &redisBroker{
 		config: redis.Config{
 			Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
@@ -64,7 +67,9 @@ func (b *redisBroker) subscribe(ctx context.Context, subscribed func(), handle f
 	for _, key := range eventKeys {
 		channels = append(channels, fmt.Sprintf("%s/%d.%s/%s", b.prefix, b.config.DB, eventExchange, key))
 	}
-	return redis.Subscribe(ctx, b.config, channels, subscribed, parsing(parseEnvelope, handle))
+	config := b.config
+	config.Dial = batching(config.Dial)
+	return redis.Subscribe(ctx, config, channels, subscribed, parsing(parseEnvelope, handle))
 }
 
 // readQueues leaves no connection behind if it fails.
@@ -96,7 +101,7 @@ func (b *redisBroker) read(ctx context.Context, queries []scalers.Query) ([]read
 		return nil, err
 	}
 	watches := b.watchLists(queries)
-	if err := b.link.CheckWatches(ctx); err != nil {
+	if err := b.checkWatches(ctx, queries, watches); err != nil {
 		return nil, err
 	}
 	if err := readLengths(ctx, b.link, queues); err != nil {

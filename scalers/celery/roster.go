@@ -33,6 +33,10 @@ type roster struct {
 	heardAt        time.Time
 	// turnedAwayAt is when there was last no room for a worker.
 	turnedAwayAt time.Time
+
+	// index is that of the last view, whose reporting workers had these IDs.
+	index   scalers.WorkerIndex
+	indexed []string
 }
 
 func newRoster(now func() time.Time) *roster {
@@ -75,6 +79,7 @@ func (r *roster) hear(e event) {
 // A rosterView is the roster at one moment. All the snapshots of a read share it.
 type rosterView struct {
 	reporting []scalers.Worker
+	index     scalers.WorkerIndex
 	silent    []scalers.SilentWorker
 	untraced  string
 	// recovering means that some worker may not have been heard yet.
@@ -105,7 +110,20 @@ func (r *roster) view() (rosterView, error) {
 			v.untraced = fmt.Sprintf("several workers are named %q; end the name that -n gives them in @%%h", w.last.node)
 		}
 	}
+	v.index = r.indexOf(v.reporting)
 	return v, nil
+}
+
+// indexOf makes a new index only if a worker has come or gone.
+func (r *roster) indexOf(workers []scalers.Worker) scalers.WorkerIndex {
+	if slices.EqualFunc(workers, r.indexed, func(w scalers.Worker, id string) bool { return w.ID == id }) {
+		return r.index
+	}
+	r.index, r.indexed = scalers.IndexWorkers(workers), r.indexed[:0]
+	for i := range workers {
+		r.indexed = append(r.indexed, workers[i].ID)
+	}
+	return r.index
 }
 
 // forget drops the workers that have ended. If room is short, so have those that were not heard for a minute.

@@ -36,7 +36,7 @@ type Watch struct {
 	ChangedAt time.Time
 
 	failure  *error // the watcher's latest
-	keys     []string
+	keys     []any  // as go-redis takes them, which would otherwise be an allocation for each at every check
 	wantedAt time.Time
 	assigned *watchConn // where it goes at the next check, or nil
 	heldBy   *watchConn // where WATCH was last sent for it, or nil
@@ -66,6 +66,7 @@ type watcher struct {
 	watches map[string]*Watch
 	keys    int // in all watches
 	conns   [watchConnections]watchConn
+	command []any
 
 	checkedAt time.Time // when all connections last were
 	failure   error     // of the last attempt to open a connection
@@ -81,7 +82,10 @@ func (l *Link) Watch(keys []string) *Watch {
 		if w.keys+len(keys) > maxWatchedKeys {
 			return &Watch{failure: &errTooManyKeys}
 		}
-		watch = &Watch{keys: slices.Clone(keys), QuietSince: now, failure: &w.failure, turn: turn{probation: minProbation}}
+		watch = &Watch{QuietSince: now, failure: &w.failure, turn: turn{probation: minProbation}}
+		for _, key := range keys {
+			watch.keys = append(watch.keys, key)
+		}
 		w.watches[id], w.checkedAt = watch, time.Time{}
 		w.keys += len(keys)
 	}
@@ -108,7 +112,7 @@ func (l *Link) CheckWatches(ctx context.Context) error {
 	return nil
 }
 
-// CheckSomeWatches brings at least these watches up to date, in as few round trips as it can.
+// CheckSomeWatches brings at least these watches up to date, in as few round trips as it can. Some may be nil.
 func (l *Link) CheckSomeWatches(ctx context.Context, watches []*Watch) error {
 	w := &l.watcher
 	if w.now().Sub(w.checkedAt) > time.Second {
@@ -116,7 +120,7 @@ func (l *Link) CheckSomeWatches(ctx context.Context, watches []*Watch) error {
 	}
 	for i := range w.conns {
 		c := &w.conns[i]
-		if !slices.ContainsFunc(watches, func(watch *Watch) bool { return watch.heldBy == c }) {
+		if !slices.ContainsFunc(watches, func(watch *Watch) bool { return watch != nil && watch.heldBy == c }) {
 			continue
 		}
 		if err := w.check(ctx, c, c.watches); err != nil {
@@ -152,7 +156,7 @@ func (w *watcher) check(ctx context.Context, c *watchConn, next []*Watch) error 
 	multi, exec := pipe.Do(ctx, "multi"), pipe.Do(ctx, "exec")
 	rewatch := goredis.NewCmd(ctx)
 	if len(next) > 0 {
-		rewatch = pipe.Do(ctx, watchCommand(next)...)
+		rewatch = pipe.Do(ctx, w.watchCommand(next)...)
 	}
 	err := Send(ctx, pipe)
 	// Some proxies refuse WATCH by hanging up, so an error on a new connection is only a refusal.
@@ -173,14 +177,13 @@ func (w *watcher) check(ctx context.Context, c *watchConn, next []*Watch) error 
 	return ctx.Err()
 }
 
-func watchCommand(watches []*Watch) []any {
-	args := []any{"watch"}
+// watchCommand returns a command that is good until the next call.
+func (w *watcher) watchCommand(watches []*Watch) []any {
+	w.command = append(w.command[:0], "watch")
 	for _, watch := range watches {
-		for _, key := range watch.keys {
-			args = append(args, key)
-		}
+		w.command = append(w.command, watch.keys...)
 	}
-	return args
+	return w.command
 }
 
 // execResult reads the reply to an empty transaction: nil if a watched key changed, and else an empty array.
