@@ -49,14 +49,14 @@ type Snapshot struct {
 	FailedDefences []FailedDefence
 }
 
-// Brokerwide says that a snapshot lists every worker on the broker, and has what
-// it takes to pick out those of one workload. The source sets [Job.Selected] on
+// Brokerwide has every worker on the broker, and what it
+// takes to pick out those of one workload. The source sets [Job.Selected] on
 // every job, and [Worker.Unsure] on a worker that may start one with no sign on the
 // queues. It leaves out each queue's Running, Taken, and counts of Takers, which
 // depend on whose workers are meant.
 type Brokerwide struct {
-	// Index is that of the snapshot's Workers.
-	Index WorkerIndex
+	// Roster stands in for the snapshot's Workers.
+	Roster Roster
 	// TakenAt is the last sign that a worker has taken a job of the queues.
 	TakenAt time.Time
 	// OpenAt is the latest that a worker can have started one, with or without a sign.

@@ -86,7 +86,7 @@ func (w *workload) staysAsleep(now time.Time) bool {
 			return false
 		}
 		// With no pods, none of a brokerwide list of workers is this workload's.
-		hasWorkers := len(r.Workers) > 0 && (r.Brokerwide == nil || !w.plans[t.group].knowsTarget)
+		hasWorkers := len(r.Workers) > 0 || (hasRoster(r.Brokerwide) && !w.plans[t.group].knowsTarget)
 		if r.MaybeDue > 0 || hasWorkers || slices.ContainsFunc(r.Queues, hasJobs) {
 			return false
 		}
@@ -254,8 +254,10 @@ func (t *tracked) failure(state *kube.WorkloadState) error {
 // mayHideWorkers reports whether the reading shows nothing at all, and is too early to be believed.
 func (t *tracked) mayHideWorkers() bool {
 	r := &t.reading
-	return r.Brokerwide != nil && r.Brokerwide.Incomplete && len(r.Workers) == 0 && !slices.ContainsFunc(r.Queues, hasJobs)
+	return r.Brokerwide != nil && r.Brokerwide.Incomplete && !hasRoster(r.Brokerwide) && !slices.ContainsFunc(r.Queues, hasJobs)
 }
+
+func hasRoster(b *scalers.Brokerwide) bool { return b != nil && len(b.Roster.All()) > 0 }
 
 func hasJobs(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned+q.Held > 0 }
 

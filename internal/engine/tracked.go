@@ -106,7 +106,7 @@ func (t *tracked) receive(from *watch.Subscription, r watch.Reading) {
 
 // chargeForReading tells the budget how large the trigger's reading and its workload have become.
 func (t *tracked) chargeForReading(pods int) {
-	// The triggers of a broker share a brokerwide list of workers, and an answer has only its own.
+	// Of a brokerwide roster, which all triggers share, an answer has copies of the workload's own workers.
 	own := cmp.Or(t.answer.Snapshot, &t.reading.Snapshot)
 	usage := budget.Usage{Rows: len(own.Queues) + len(own.Workers), Pods: pods}
 	// The workload's triggers share these.

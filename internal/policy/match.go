@@ -1,39 +1,58 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// matchWorkers finds each worker's pod by hostname, by IP address, or by the pod's name in its label.
-func matchWorkers(workers []scalers.Worker, pods []Pod) []owner {
-	if len(workers) == 0 {
-		return nil
-	}
-	index := indexPods(pods)
-	owners := make([]owner, len(workers))
-	for i := range workers {
-		owners[i] = index.find(&workers[i])
-	}
-	return owners
-}
-
+// A podIndex finds a worker's pod by hostname, by IP address, or by the pod's name in its label.
 type podIndex struct {
 	pods      []Pod
 	byAddress map[string]owner // by hostname and by IP
+	// names are all by which a worker can be found.
+	names []string
 }
 
-func indexPods(pods []Pod) podIndex {
-	index := podIndex{pods: pods, byAddress: make(map[string]owner, 2*len(pods))}
+// of returns the index of the pods. It is cheap if they have the addresses that they have in x.
+func (x podIndex) of(pods []Pod) podIndex {
+	if x.fits(pods) {
+		x.pods = pods
+		return x
+	}
+	x = podIndex{pods: pods, byAddress: make(map[string]owner, 2*len(pods))}
 	for i := range pods {
-		index.add(pods[i].Hostname, owner(i))
+		x.add(pods[i].Hostname, owner(i))
 		for _, ip := range pods[i].IPs {
-			index.add(ip, owner(i))
+			x.add(ip, owner(i))
+		}
+		x.names = append(append(x.names, pods[i].Name, pods[i].Hostname), pods[i].IPs...)
+	}
+	x.names = slices.Compact(x.names)
+	return x
+}
+
+func (x podIndex) fits(pods []Pod) bool {
+	if len(pods) != len(x.pods) {
+		return false
+	}
+	for i := range pods {
+		a, b := &pods[i], &x.pods[i]
+		if a.Name != b.Name || a.Hostname != b.Hostname || a.Terminating != b.Terminating || !slices.Equal(a.IPs, b.IPs) {
+			return false
 		}
 	}
-	return index
+	return true
+}
+
+func (x podIndex) ownersOf(workers []scalers.Worker) []owner {
+	owners := make([]owner, len(workers))
+	for i := range workers {
+		owners[i] = x.find(&workers[i])
+	}
+	return owners
 }
 
 // add lets a live pod take over the address of a terminating one. An address

@@ -8,6 +8,7 @@ import (
 // Memory carries what one decision leaves for the next. It is never changed, so it may be shared.
 type Memory struct {
 	triggers []triggerMemory
+	index    podIndex
 	ranks    []rankRange
 }
 

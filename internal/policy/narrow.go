@@ -38,9 +38,9 @@ func narrow(r reading, last *takeMemory) narrowing {
 	own := *all
 	own.Queues = slices.Clone(all.Queues)
 	if r.target.known() {
-		keepWorkersOnPods(&own, r.target)
+		keepWorkersOnPods(&own, r.target, r.pods)
 	} else {
-		own.Workers, own.SilentWorkers = slices.Clone(all.Workers), slices.Clone(all.SilentWorkers)
+		keepAllWorkers(&own)
 	}
 	if unheardAt := all.Brokerwide.UnheardAt; r.now.Sub(unheardAt) < cmp.Or(r.settings.ProtectUntil, longestSilence) {
 		own.Unsure, own.UnsureSince = true, time.Time{}
@@ -63,18 +63,24 @@ func narrow(r reading, last *takeMemory) narrowing {
 
 func hasWaiting(q scalers.Queue) bool { return q.Waiting > 0 }
 
+func keepAllWorkers(s *scalers.Snapshot) {
+	workers := s.Brokerwide.Roster.All()
+	s.Workers, s.SilentWorkers = make([]scalers.Worker, len(workers)), slices.Clone(s.SilentWorkers)
+	for i, w := range workers {
+		s.Workers[i] = *w
+	}
+}
+
 // keepWorkersOnPods takes a worker on no pod for another workload's. If it is
 // ours under another name, its pod shows no worker, and is kept for that.
-func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
-	workers, silent := s.Workers, s.SilentWorkers
-	s.Workers, s.SilentWorkers, s.Silent, s.Untraced = nil, nil, nil, ""
+func keepWorkersOnPods(s *scalers.Snapshot, t *Target, index *podIndex) {
+	roster, silent := s.Brokerwide.Roster, s.SilentWorkers
+	s.SilentWorkers, s.Silent, s.Untraced = nil, nil, ""
 	if t.Replicas == 0 && len(t.Pods) == 0 {
 		return
 	}
-	index, candidates := indexPods(t.Pods), candidateWorkers(t.Pods, s.Brokerwide.Index)
-	s.Workers = make([]scalers.Worker, 0, min(len(candidates), len(t.Pods)))
-	for _, i := range candidates {
-		w := &workers[i]
+	s.Workers = make([]scalers.Worker, 0, len(t.Pods))
+	for _, w := range roster.Mentioning(index.names) {
 		// A worker that signed off before its pod began was on an earlier one of that name, as in a StatefulSet.
 		if o := index.find(w); o.isPod() && !(w.SignedOff && w.ReportedAt.Before(t.Pods[o].Created)) {
 			s.Workers = append(s.Workers, *w)
@@ -82,8 +88,8 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 	}
 	if t.lacksPods() {
 		// A worker on no known pod may be on one of those that cannot be found.
-		s.Unsure = s.Unsure || slices.ContainsFunc(workers, func(w scalers.Worker) bool {
-			return len(w.Jobs) > 0 && mayBeFromQueues(w.Jobs[0], s.Brokerwide) && !index.find(&w).isPod()
+		s.Unsure = s.Unsure || slices.ContainsFunc(roster.All(), func(w *scalers.Worker) bool {
+			return len(w.Jobs) > 0 && mayBeFromQueues(w.Jobs[0], s.Brokerwide) && !index.find(w).isPod()
 		})
 	}
 	for _, worker := range silent {
@@ -92,21 +98,6 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target) {
 			s.SilentWorkers, s.Silent = append(s.SilentWorkers, worker), append(s.Silent, worker.Host)
 		}
 	}
-}
-
-// candidateWorkers returns, in order, the positions of the workers that may be on the pods.
-func candidateWorkers(pods []Pod, index scalers.WorkerIndex) (positions []int) {
-	for i := range pods {
-		positions = append(positions, index.Candidates(pods[i].Name)...)
-		if pods[i].Hostname != pods[i].Name {
-			positions = append(positions, index.Candidates(pods[i].Hostname)...)
-		}
-		for _, ip := range pods[i].IPs {
-			positions = append(positions, index.Candidates(ip)...)
-		}
-	}
-	slices.Sort(positions)
-	return slices.Compact(positions)
 }
 
 func mayBeFromQueues(job scalers.Job, b *scalers.Brokerwide) bool {

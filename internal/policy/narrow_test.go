@@ -20,9 +20,13 @@ func reporter(host string, running int) scalers.Worker {
 // brokerwide has a queue from which a job was last taken just before a rig started.
 func brokerwide(waiting int, workers ...scalers.Worker) scalers.Snapshot {
 	takenAt := epoch.Add(-time.Second)
+	var all []*scalers.Worker
+	for i := range workers {
+		all = append(all, &workers[i])
+	}
 	return scalers.Snapshot{
-		Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}, Workers: workers,
-		Brokerwide: &scalers.Brokerwide{Index: scalers.IndexWorkers(workers), TakenAt: takenAt, OpenAt: takenAt, SilenceAdvice: "Turn heartbeats on."},
+		Queues:     []scalers.Queue{{Name: "celery", Waiting: waiting}},
+		Brokerwide: &scalers.Brokerwide{Roster: scalers.Roster{}.With(all), TakenAt: takenAt, OpenAt: takenAt, SilenceAdvice: "Turn heartbeats on."},
 	}
 }
 
@@ -67,7 +71,7 @@ func TestAWorkerIsUnsureUntilItReportsAfterTheLastTake(t *testing.T) {
 		"late, with none to start": {late, scalers.Brokerwide{}, Idle},
 	} {
 		snap := brokerwide(0, tc.worker)
-		tc.signs.Index = snap.Brokerwide.Index
+		tc.signs.Roster = snap.Brokerwide.Roster
 		snap.Brokerwide = &tc.signs
 		expect(t, name, newRig(trigger.Settings{}).read(snap, deployment("a")).Pods[0].Load.State, tc.want)
 	}

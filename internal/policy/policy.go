@@ -105,11 +105,12 @@ type reading struct {
 	settings *trigger.Settings
 	snapshot *scalers.Snapshot
 	target   *Target
+	pods     *podIndex
 	grace    Grace
 }
 
 func (in *Input) reading(t Trigger) reading {
-	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target, grace: t.Grace}
+	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target, pods: &in.Memory.index, grace: t.Grace}
 }
 
 // Decide returns the plan for a workload.
@@ -123,6 +124,7 @@ func Decide(in Input) Plan {
 		return plan
 	}
 
+	in.Memory.index = in.Memory.index.of(in.Target.Pods)
 	var room [2]assessment // spares most workloads an allocation
 	triggers := slices.Grow(room[:0], len(in.Triggers))[:len(in.Triggers)]
 	for i, t := range in.Triggers {
@@ -132,7 +134,7 @@ func Decide(in Input) Plan {
 	}
 	plan.Pods = mergePods(&in, triggers)
 	selection := scaleIn(&in, triggers, plan.Pods)
-	plan.Memory = Memory{triggers: make([]triggerMemory, len(triggers)), ranks: selection.ranks}
+	plan.Memory = Memory{triggers: make([]triggerMemory, len(triggers)), index: in.Memory.index, ranks: selection.ranks}
 	for i, t := range in.Triggers {
 		a, last := &triggers[i], in.Memory.recall(t.ID)
 		if !t.hasSnapshot() {

@@ -40,14 +40,14 @@ func FuzzEvents(f *testing.F) {
 			fleet.pass(time.Second)
 			parsing(parseEnvelope, fleet.roster.hear)(enveloped)
 		}
-		for _, w := range fleet.view().reporting {
+		for _, w := range fleet.view().reporting.All() {
 			if tasks := running(w); tasks < 0 || tasks > maxActive || len(w.Jobs) > maxDated || len(w.Host) > maxNodeName {
 				t.Errorf("out of bounds: %+v", w)
 			}
 		}
 		fleet.pass(forgetAfter + time.Second)
 		v := fleet.view()
-		expect(t, "workers that are never forgotten", len(v.reporting)+len(v.silent), 0)
+		expect(t, "workers that are never forgotten", len(v.reporting.All())+len(v.silent), 0)
 	})
 }
 

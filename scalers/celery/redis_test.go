@@ -33,7 +33,7 @@ func TestThePrefixAndDatabaseApplyToKeysAndChannels(t *testing.T) {
 	r.push("{shop}_celery")
 	expect(t, "waiting", r.read("celery").Queues[0].Waiting, 1)
 	r.redis.Publish("{shop}_/3.celeryev/worker.heartbeat", inEnvelope(beatOf("celery@a", 2)))
-	r.await("two tasks", func(s scalers.Snapshot) bool { return running(s.Workers...) == 2 })
+	r.await("two tasks", func(s scalers.Snapshot) bool { return running(workersOf(s)...) == 2 })
 }
 
 func TestAQueryThatCannotBeAnsweredFailsAlone(t *testing.T) {
@@ -109,15 +109,15 @@ func TestAbsurdMessagesAreSkipped(t *testing.T) {
 	for _, message := range []string{strings.Repeat("x", 8<<20), "", "message", inEnvelope("\x80\x04\x95pickle."), inEnvelope(beatOf("celery@a", 1))} {
 		r.redis.Publish(heartbeats, message)
 	}
-	snap := r.await("the real heartbeat", func(s scalers.Snapshot) bool { return len(s.Workers) > 0 })
-	expect(t, "host", snap.Workers[0].Host, "a")
+	snap := r.await("the real heartbeat", func(s scalers.Snapshot) bool { return len(workersOf(s)) > 0 })
+	expect(t, "host", workersOf(snap)[0].Host, "a")
 }
 
 func TestAfterAnOutageTwoBeatsAreAwaited(t *testing.T) {
 	r := newRig(t, RedisConfig{})
 	expect(t, "recovering at first", r.read("celery").Recovering, true)
 	r.redis.Publish(heartbeats, inEnvelope(beatOf("celery@a", 1)))
-	r.await("the worker", func(s scalers.Snapshot) bool { return len(s.Workers) > 0 })
+	r.await("the worker", func(s scalers.Snapshot) bool { return len(workersOf(s)) > 0 })
 
 	r.redis.Close()
 	r.pass(time.Minute)
@@ -125,7 +125,7 @@ func TestAfterAnOutageTwoBeatsAreAwaited(t *testing.T) {
 	must(t, r.redis.Restart())
 	snap := r.read("celery")
 	expect(t, "recovering", snap.Recovering, true)
-	expect(t, "running", running(snap.Workers...), 1)
+	expect(t, "running", running(workersOf(snap)...), 1)
 
 	r.pass(twoBeats(defaultInterval))
 	snap = r.read("celery")
@@ -160,8 +160,8 @@ func TestAllQueriesShareOneSubscriptionAndOneListOfWorkers(t *testing.T) {
 	r.read("mail")
 	r.read("celery")
 	expect(t, "subscribers", r.redis.Publish(heartbeats, inEnvelope(beatOf("celery@a", 1))), 1)
-	r.await("the worker", func(s scalers.Snapshot) bool { return len(s.Workers) > 0 })
+	r.await("the worker", func(s scalers.Snapshot) bool { return len(workersOf(s)) > 0 })
 	snapshots, err := r.source.Read(t.Context(), []scalers.Query{{Queues: []string{"mail"}}, {Queues: []string{"celery"}}})
 	must(t, err)
-	expect(t, "workers", &snapshots[0].Workers[0], &snapshots[1].Workers[0])
+	expect(t, "workers", workersOf(snapshots[0])[0], workersOf(snapshots[1])[0])
 }

@@ -107,7 +107,14 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func running(workers ...scalers.Worker) (tasks int) {
+func workersOf(s scalers.Snapshot) []*scalers.Worker {
+	if s.Brokerwide == nil {
+		return nil
+	}
+	return s.Brokerwide.Roster.All()
+}
+
+func running(workers ...*scalers.Worker) (tasks int) {
 	for _, w := range workers {
 		for _, job := range w.Jobs {
 			tasks += job.Count

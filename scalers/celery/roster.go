@@ -33,10 +33,8 @@ type roster struct {
 	heardAt        time.Time
 	// turnedAwayAt is when there was last no room for a worker.
 	turnedAwayAt time.Time
-
-	// index is that of the last view, whose reporting workers had these IDs.
-	index   scalers.WorkerIndex
-	indexed []string
+	// reporting is that of the last view.
+	reporting scalers.Roster
 }
 
 func newRoster(now func() time.Time) *roster {
@@ -78,8 +76,7 @@ func (r *roster) hear(e event) {
 
 // A rosterView is the roster at one moment. All the snapshots of a read share it.
 type rosterView struct {
-	reporting []scalers.Worker
-	index     scalers.WorkerIndex
+	reporting scalers.Roster
 	silent    []scalers.SilentWorker
 	untraced  string
 	// recovering means that some worker may not have been heard yet.
@@ -99,31 +96,21 @@ func (r *roster) view() (rosterView, error) {
 		return rosterView{}, errTooManyWorkers
 	}
 
-	v := rosterView{reporting: make([]scalers.Worker, 0, len(r.workers)), recovering: listenedFor < twoBeats(defaultInterval), heardAt: r.heardAt}
+	reporting := make([]*scalers.Worker, 0, len(r.workers))
+	v := rosterView{recovering: listenedFor < twoBeats(defaultInterval), heardAt: r.heardAt}
 	for _, w := range r.workers {
 		if !w.signedOff() && w.isSilent(now) && listenedFor > twoBeats(w.last.interval) {
 			v.silent = append(v.silent, w.asSilent())
 			continue
 		}
-		v.reporting = append(v.reporting, w.asReporting(now))
+		reporting = append(reporting, w.asReporting(now))
 		if v.untraced == "" && w.isShared(now) {
 			v.untraced = fmt.Sprintf("several workers are named %q; end the name that -n gives them in @%%h", w.last.node)
 		}
 	}
-	v.index = r.indexOf(v.reporting)
+	r.reporting = r.reporting.With(reporting)
+	v.reporting = r.reporting
 	return v, nil
-}
-
-// indexOf makes a new index only if a worker has come or gone.
-func (r *roster) indexOf(workers []scalers.Worker) scalers.WorkerIndex {
-	if slices.EqualFunc(workers, r.indexed, func(w scalers.Worker, id string) bool { return w.ID == id }) {
-		return r.index
-	}
-	r.index, r.indexed = scalers.IndexWorkers(workers), r.indexed[:0]
-	for i := range workers {
-		r.indexed = append(r.indexed, workers[i].ID)
-	}
-	return r.index
 }
 
 // forget drops the workers that have ended. If room is short, so have those that were not heard for a minute.

@@ -43,11 +43,11 @@ func TestAWorkerThatSignsOffInATaskStaysListedWithIt(t *testing.T) {
 	f.beat(1, 1)
 	f.send(time.Second, offline, 1, 1)
 	f.pass(forgetAfter - time.Second)
-	w := f.view().reporting[0]
+	w := f.view().reporting.All()[0]
 	expect(t, "running", running(w), 1)
 	expect(t, "signed off", w.SignedOff && !w.Listening, true)
 	f.pass(2 * time.Second)
-	expect(t, "listed for ever", len(f.view().reporting), 0)
+	expect(t, "listed for ever", len(f.view().reporting.All()), 0)
 }
 
 func TestAWorkerThatSignsOffIdleIsGone(t *testing.T) {
@@ -55,16 +55,16 @@ func TestAWorkerThatSignsOffIdleIsGone(t *testing.T) {
 	f.beat(1, 1)
 	f.send(time.Second, offline, 0, 1)
 	v := f.view()
-	expect(t, "workers", len(v.reporting)+len(v.silent), 0)
+	expect(t, "workers", len(v.reporting.All())+len(v.silent), 0)
 }
 
 func TestAQuietWorkerIsFirstUnsureAndThenSilent(t *testing.T) {
 	f := newFleet(t)
 	f.beat(2, 2)
 	f.pass(2 * time.Second)
-	expect(t, "unsure on time", f.view().reporting[0].Unsure, false)
+	expect(t, "unsure on time", f.view().reporting.All()[0].Unsure, false)
 	f.pass(time.Second)
-	expect(t, "unsure when late", f.view().reporting[0].Unsure, true)
+	expect(t, "unsure when late", f.view().reporting.All()[0].Unsure, true)
 	f.pass(3 * time.Second)
 	expect(t, "tasks of the silent worker", f.view().silent[0].Jobs, 2)
 	f.beat(0, 2)
@@ -75,26 +75,26 @@ func TestABeatBetweenTwoTasksDoesNotProveAWorkerIdle(t *testing.T) {
 	f := newFleet(t)
 	f.beat(0, 0)
 	f.send(time.Minute, heartbeat, 0, 1)
-	expect(t, "unsure", f.view().reporting[0].Unsure, true)
+	expect(t, "unsure", f.view().reporting.All()[0].Unsure, true)
 	f.beat(0, 1)
-	expect(t, "unsure at the next beat", f.view().reporting[0].Unsure, false)
+	expect(t, "unsure at the next beat", f.view().reporting.All()[0].Unsure, false)
 }
 
 func TestARestartIsANewWorkerAndAReconnectionIsNot(t *testing.T) {
 	f := newFleet(t)
 	f.beat(1, 4)
-	first := f.view().reporting[0]
+	first := f.view().reporting.All()[0]
 	f.send(time.Second, offline, 1, 4)
 	f.send(10*time.Second, online, 1, 4)
-	again := f.view().reporting[0]
+	again := f.view().reporting.All()[0]
 	expect(t, "ID after reconnecting", again.ID, first.ID)
 	expect(t, "task after reconnecting", again.Jobs[0], first.Jobs[0])
 	expect(t, "listening", again.Listening, true)
 
 	f.send(10*time.Second, online, 0, 0)
 	v := f.view()
-	expect(t, "same ID after a restart", v.reporting[0].ID == first.ID, false)
-	expect(t, "running after a restart", running(v.reporting...), 0)
+	expect(t, "same ID after a restart", v.reporting.All()[0].ID == first.ID, false)
+	expect(t, "running after a restart", running(v.reporting.All()...), 0)
 	expect(t, "untraced", v.untraced, "")
 }
 
@@ -105,18 +105,18 @@ func TestAnIdleWorkerDoesNotHideABusyOneOfTheSameName(t *testing.T) {
 			f.send(defaultInterval-offset, heartbeat, 1, 3)
 			f.send(offset, heartbeat, 0, 3)
 			if v := f.view(); round > 0 {
-				expect(t, "some task runs", running(v.reporting...) > 0, true)
+				expect(t, "some task runs", running(v.reporting.All()...) > 0, true)
 				expect(t, "advice", strings.Contains(v.untraced, `"celery@a"`), true)
 			}
 		}
 		f.send(time.Millisecond, offline, 0, 3)
-		expect(t, "some task runs once the idle one has left", running(f.view().reporting...) > 0, true)
+		expect(t, "some task runs once the idle one has left", running(f.view().reporting.All()...) > 0, true)
 
 		for range 5 {
 			f.beat(0, 3)
 		}
 		v := f.view()
-		expect(t, "running at the end", running(v.reporting...), 0)
+		expect(t, "running at the end", running(v.reporting.All()...), 0)
 		expect(t, "untraced at the end", v.untraced, "")
 	}
 }
@@ -135,7 +135,7 @@ func TestTooManyWorkersAreAnErrorUntilSomeAreGone(t *testing.T) {
 	expect(t, "error while a worker is missing", errors.Is(err, errTooManyWorkers), true)
 	f.beat(1, 1)
 	f.pass(4 * time.Second)
-	expect(t, "running", running(f.view().reporting...), 1)
+	expect(t, "running", running(f.view().reporting.All()...), 1)
 }
 
 // BenchmarkTwoSecondsOfAThousandWorkers parses one beat of each, and takes the four views of that time.

@@ -102,11 +102,11 @@ func (r reading) with(workers rosterView, deaf error) scalers.Snapshot {
 	}
 
 	snap.Recovering = snap.Recovering || workers.recovering || deaf != nil
-	snap.Workers, snap.SilentWorkers, snap.Untraced = workers.reporting, workers.silent, workers.untraced
+	snap.SilentWorkers, snap.Untraced = workers.silent, workers.untraced
 	snap.Brokerwide = &scalers.Brokerwide{
-		Index: workers.index, TakenAt: r.takenAt, OpenAt: later(r.openAt, r.takenAt), Incomplete: workers.recovering, SilenceAdvice: silenceAdvice,
+		Roster: workers.reporting, TakenAt: r.takenAt, OpenAt: later(r.openAt, r.takenAt), Incomplete: workers.recovering, SilenceAdvice: silenceAdvice,
 	}
-	if noneHeard := len(workers.reporting)+len(workers.silent) == 0; noneHeard && r.consumedAt.After(workers.heardAt) {
+	if noneHeard := len(workers.reporting.All())+len(workers.silent) == 0; noneHeard && r.consumedAt.After(workers.heardAt) {
 		snap.Brokerwide.UnheardAt = r.consumedAt
 		if !snap.Recovering {
 			snap.FailedDefences = append(snap.FailedDefences, noHeartbeats)

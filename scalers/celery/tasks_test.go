@@ -18,14 +18,14 @@ func TestATaskThatRunsAloneIsDatedToWithinABeat(t *testing.T) {
 	seenAt := f.now()
 	f.beat(2, 2)
 	f.beat(2, 2)
-	expect(t, "oldest task", f.view().reporting[0].Jobs[0], scalers.Job{Count: 1, Selected: true, Earliest: idleAt.Add(-inTransit), Started: seenAt})
+	expect(t, "oldest task", f.view().reporting.All()[0].Jobs[0], scalers.Job{Count: 1, Selected: true, Earliest: idleAt.Add(-inTransit), Started: seenAt})
 }
 
 func TestATaskInAFirstReportMayBeOfAnyAge(t *testing.T) {
 	f := newFleet(t)
 	f.beat(1, 9)
 	f.beat(1, 9)
-	expect(t, "earlier", f.view().reporting[0].Jobs[0].Earlier, true)
+	expect(t, "earlier", f.view().reporting.All()[0].Jobs[0].Earlier, true)
 }
 
 func TestEveryTaskBeganBetweenItsBounds(t *testing.T) {
@@ -39,7 +39,7 @@ func TestEveryTaskBeganBetweenItsBounds(t *testing.T) {
 			starts = slices.DeleteFunc(starts, func(time.Time) bool { return rapid.Bool().Draw(t, "ends") })
 			known = known.next(len(starts), started, after, after.Add(defaultInterval))
 
-			if counted := running(scalers.Worker{Jobs: known.jobs}); counted != len(starts) {
+			if counted := running(&scalers.Worker{Jobs: known.jobs}); counted != len(starts) {
 				t.Fatalf("%d tasks are counted as %d", len(starts), counted)
 			}
 			for i, start := range starts {

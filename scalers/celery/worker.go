@@ -28,6 +28,11 @@ type worker struct {
 	// recent holds the sums of active in its last few intervals, the present one first, which began at recentSince.
 	recent      [3]int
 	recentSince time.Time
+
+	// report is what snapshots last said of it. It is nil once that is out of date.
+	report *scalers.Worker
+	// reportedShared says whether that was made while its name was shared.
+	reportedShared bool
 }
 
 // newWorker starts a life, whose number tells it from others of the same name and pid.
@@ -79,7 +84,7 @@ func (w *worker) update(e event, now time.Time) {
 		active, started = together, together
 	}
 	w.tasks = w.tasks.next(active, started, w.reportedAt(), now)
-	w.last, w.heardAt, w.startedTask = e, now, started > 0
+	w.last, w.heardAt, w.startedTask, w.report = e, now, started > 0, nil
 }
 
 // sumRecent returns how many tasks the processes of this name run together, each of which beats once an interval.
@@ -102,18 +107,22 @@ func (w *worker) nameAndHost() (name, host string) {
 	return name, host
 }
 
-func (w *worker) asReporting(now time.Time) scalers.Worker {
+// asReporting returns the same worker as before unless that has changed, since there are many reads to a beat.
+func (w *worker) asReporting(now time.Time) *scalers.Worker {
+	// The solo pool beats only between tasks, and then starts the next one that it holds.
+	unsure, shared := w.isLate(now) || (w.startedTask && w.tasks.count == 0), w.isShared(now)
+	if w.report != nil && w.report.Unsure == unsure && w.reportedShared == shared {
+		return w.report
+	}
 	name, host := w.nameAndHost()
-	worker := scalers.Worker{
+	w.report, w.reportedShared = &scalers.Worker{
 		ID: w.id, Host: host, Label: name, Listening: !w.signedOff(), SignedOff: w.signedOff(),
-		Jobs: w.tasks.jobs, Begun: w.last.processed, ReportedAt: w.reportedAt(),
-		// The solo pool beats only between tasks, and then starts the next one that it holds.
-		Unsure: w.isLate(now) || (w.startedTask && w.tasks.count == 0),
+		Jobs: w.tasks.jobs, Begun: w.last.processed, ReportedAt: w.reportedAt(), Unsure: unsure,
+	}, shared
+	if shared {
+		w.report.Begun, w.report.ReportedAt = 0, w.reportedAt().Add(-w.last.interval)
 	}
-	if w.isShared(now) {
-		worker.Begun, worker.ReportedAt = 0, worker.ReportedAt.Add(-w.last.interval)
-	}
-	return worker
+	return w.report
 }
 
 func (w *worker) asSilent() scalers.SilentWorker {
