@@ -62,7 +62,7 @@ func (w *workload) decide(now time.Time) {
 		w.followPods(triggers, &state, now)
 	})
 	if err != nil {
-		w.plans = [groups]decided{}
+		clear(w.plans[:])
 		for _, t := range w.triggers {
 			t.log = newDecisionLog()
 			t.settle(policy.Answer{}, err)
@@ -71,8 +71,9 @@ func (w *workload) decide(now time.Time) {
 }
 
 // asleepEvery is how often a sleeping workload is decided while nothing happens
-// to it. Most workloads sleep, so this is most of the scaler's work.
-const asleepEvery = 5 * time.Second
+// to it. Most workloads sleep, so this is most of the scaler's work. Any
+// longer, and its history would have gaps.
+const asleepEvery = 10 * time.Second
 
 // staysAsleep reports whether the workload was lately found to have no pods
 // and no work, and no reading since shows any.
@@ -86,7 +87,7 @@ func (w *workload) staysAsleep(now time.Time) bool {
 			return false
 		}
 		// With no pods, none of a brokerwide list of workers is this workload's.
-		hasWorkers := len(r.Workers) > 0 || (hasRoster(r.Brokerwide) && !w.plans[t.group].knowsTarget)
+		hasWorkers := len(r.Workers) > 0 || (hasRoster(r.Brokerwide) && !w.plan(t.group).knowsTarget)
 		if r.MaybeDue > 0 || hasWorkers || slices.ContainsFunc(r.Queues, hasJobs) {
 			return false
 		}
@@ -104,12 +105,17 @@ type decided struct {
 	imagined    imaginedMarks
 }
 
+var undecided decided
+
+// plan returns the group's last plan, which is empty before the first.
+func (w *workload) plan(g group) *decided { return cmp.Or(w.plans[g], &undecided) }
+
 // pods are the target's, as the triggers that scale it last saw them, or else its observers.
 func (w *workload) pods() []policy.PodStatus {
-	if pods := w.plans[ofObject].pods; len(pods) > 0 {
+	if pods := w.plan(ofObject).pods; len(pods) > 0 {
 		return pods
 	}
-	return w.plans[observing].pods
+	return w.plan(observing).pods
 }
 
 func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tracked, now time.Time) {
@@ -121,13 +127,13 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 		}
 	}
 	if len(members) == 0 && g != ofObject {
-		w.plans[g] = decided{}
+		w.plans[g] = nil
 		return
 	}
 
 	in := w.gather(g, members, state, owners, now)
 	plan := policy.Decide(in)
-	w.plans[g] = decided{
+	w.plans[g] = &decided{
 		memory: plan.Memory, pods: plan.Pods,
 		replicas: in.Target.Replicas, knowsTarget: in.Target.Unknown == "" && !in.Target.Job,
 	}
@@ -146,7 +152,7 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 
 // gather returns the policy's input, whose first triggers are the members.
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
-	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plans[g].memory, Triggers: w.inputTriggers[:0]}
+	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plan(g).memory, Triggers: w.inputTriggers[:0]}
 	var pods []*kube.Pod
 	if g.hasPods() {
 		pods = state.Pods
@@ -204,7 +210,7 @@ func (w *workload) targetOf(g group, state *kube.WorkloadState) policy.Target {
 	case g == leftOver:
 		return policy.Target{Unknown: "the ScaledObject of this name has no such trigger"}
 	case g == observing:
-		return w.plans[g].imagined.on(state.Target)
+		return w.plan(g).imagined.on(state.Target)
 	}
 	target := state.Target
 	target.PatchError = text(w.marker.Err())

@@ -37,7 +37,7 @@ func (w *workload) remember(triggers []*tracked, state *kube.WorkloadState, now 
 		}
 		t.addTo(&s)
 	}
-	if plan := &w.plans[triggers[0].group]; plan.knowsTarget {
+	if plan := w.plan(triggers[0].group); plan.knowsTarget {
 		s.SeesPods, s.Trial = true, w.past.setup.ObserveOnly
 		s.Pods, s.BusyPods = countPods(plan.pods, triggers[0])
 	}

@@ -26,7 +26,7 @@ func (w *workload) followPods(triggers []*tracked, state *kube.WorkloadState, no
 		Replicas: state.Target.Replicas, Template: state.Template, Rollout: state.Target.Rollout,
 	}
 	// A plan has no pods while every trigger fails.
-	statuses := w.plans[triggers[0].group].pods
+	statuses := w.plan(triggers[0].group).pods
 	for i, pod := range state.Pods {
 		p := &in.Pods[i]
 		*p = record.Pod{Name: pod.Name, UID: string(pod.UID), Life: pod.Life}

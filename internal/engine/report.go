@@ -103,7 +103,7 @@ func (t *tracked) report() status.Trigger {
 	if t.subscription != nil {
 		r.Broker = t.subscription.Connection().String()
 	}
-	if plan := &w.plans[t.group]; plan.knowsTarget {
+	if plan := w.plan(t.group); plan.knowsTarget {
 		r.Replicas = new(plan.replicas)
 	}
 	for _, failed := range t.reading.FailedDefences {
@@ -128,7 +128,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	for _, q := range snapshot.Queues {
 		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Paused: q.Paused})
 	}
-	for _, v := range t.workload.plans[t.group].pods {
+	for _, v := range t.workload.plan(t.group).pods {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
 	for _, w := range snapshot.Workers {

@@ -32,7 +32,7 @@ type workload struct {
 	estimator history.Estimator
 
 	decidedAt     time.Time
-	plans         [groups]decided
+	plans         [groups]*decided
 	inputTriggers []policy.Trigger // kept only to be filled again
 	// refreshBegan is when a call last asked for new readings. An older one has failed to arrive.
 	refreshBegan time.Time
