@@ -120,9 +120,7 @@ func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
 func timeToFinish(pods []*kube.Pod, hasTimeout bool) (grace, finish time.Duration, seen bool) {
 	for _, pod := range pods {
 		for _, worker := range pod.Workers {
-			// A timeout that the spec does not show is taken to be the default.
-			worker.TimeoutGiven = hasTimeout
-			if least := worker.TimeToFinish(); !pod.Terminating() && (!seen || least < finish) {
+			if least := worker.LikelyTimeToFinish(hasTimeout); !pod.Terminating() && (!seen || least < finish) {
 				grace, finish, seen = worker.Grace, least, true
 			}
 		}

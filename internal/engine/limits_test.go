@@ -144,6 +144,28 @@ func TestLargeReadingsLeaveRoomForFewerTriggers(t *testing.T) {
 	})
 }
 
+func TestATriggerIsChargedOnlyForItsOwnWorkersOfARoster(t *testing.T) {
+	e, broker := twoShards(t, time.Second)
+	workers := []*scalers.Worker{{ID: "a", Host: "a"}, {ID: "b", Host: "b"}}
+	for i := range 2000 {
+		workers = append(workers, &scalers.Worker{ID: strconv.Itoa(i), Host: "other-" + strconv.Itoa(i)})
+	}
+	broker.change(func() {
+		broker.snapshot.Workers, broker.snapshot.Brokerwide = nil, &scalers.Brokerwide{Roster: scalers.Roster{}.With(workers)}
+	})
+	askShards(t, e, "one", "two")
+
+	trigger, err := e.track(Request{Namespace: "shop", Name: "jobs", Metadata: map[string]string{"source": "sidekiq", "urlFromEnv": "redis://two"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	trigger.workload.mu.Lock()
+	defer trigger.workload.mu.Unlock()
+	if rows := trigger.observed.Rows; rows != 3 {
+		t.Errorf("it is charged for %d rows, want one queue and two workers", rows)
+	}
+}
+
 func TestTenThousandTriggersWithStreamsFitIn400MiB(t *testing.T) {
 	b := budget.New(400 << 20)
 	for i := range 10_000 {

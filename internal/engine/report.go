@@ -140,7 +140,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 
 func reportPod(v policy.PodStatus) status.Pod {
 	p := status.Pod{
-		Name: v.Pod.Name, State: v.Load.State.String(), Kept: v.Kept,
+		Name: v.Pod.Name, State: v.Load.State.String(), Kept: v.Kept(), KeptBy: string(v.KeptBy), AtRisk: v.AtRisk(),
 		Jobs: v.Load.Jobs, Slots: v.Load.Slots, OldestJob: v.Load.Oldest,
 		Doubt: string(v.Load.Doubt.Cause), DoubtSince: v.Load.Doubt.Since,
 		DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,

@@ -26,12 +26,7 @@ var celerySystem = System{
 		if _, ok := c.Address.(rabbit.Address); ok {
 			return celery.OnRabbitMQ(rabbitMQConfig(c, d))
 		}
-		a := c.Address.(redis.Address)
-		return celery.OnRedis(celery.RedisConfig{
-			Addrs: a.Addrs(), DB: a.DB, KeyPrefix: c.KeyPrefix, Username: c.Username, Password: c.Password.Reveal(),
-			SentinelMaster: a.SentinelMaster, SentinelUsername: a.SentinelUsername, SentinelPassword: a.SentinelPassword.Reveal(),
-			TLS: d.TLS, Dial: d.Dial,
-		})
+		return celery.OnRedis(celery.RedisConfig(redisConfig(c, d)))
 	},
 }
 

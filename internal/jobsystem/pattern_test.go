@@ -22,10 +22,14 @@ func TestPatternTakesNoMoreMemoryThanItIsChargedFor(t *testing.T) {
 	} {
 		for key, extra := range map[string]string{"queuePattern": "", "queueName": "true"} {
 			metadata := map[string]string{"source": "rabbitmq", "url": "amqp://rabbit", key: pattern, "useRegex": extra}
-			kept := make([]trigger.Settings, 20)
+			first, err := Builtin.Parse(metadata)
+			if err != nil {
+				t.Fatalf("%.20s: %v", pattern, err)
+			}
+			// Enough copies that the runtime's own few kilobytes do not show.
+			kept := make([]trigger.Settings, max(20, 2<<20/first.PatternBytes))
 			before := liveHeap()
 			for i := range kept {
-				var err error
 				if kept[i], err = Builtin.Parse(metadata); err != nil {
 					t.Fatalf("%.20s: %v", pattern, err)
 				}

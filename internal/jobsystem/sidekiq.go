@@ -23,12 +23,8 @@ var sidekiqSystem = System{
 	HasShutdownTimeout: true,
 	ReportDelay:        10 * time.Second,
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {
-		a := c.Address.(redis.Address)
-		return sidekiq.New(sidekiq.Config{
-			Addrs: a.Addrs(), DB: a.DB, KeyPrefix: redisNamespace(c.KeyPrefix), Username: c.Username, Password: c.Password.Reveal(),
-			SentinelMaster: a.SentinelMaster, SentinelUsername: a.SentinelUsername, SentinelPassword: a.SentinelPassword.Reveal(),
-			TLS: d.TLS, Dial: d.Dial,
-		})
+		c.KeyPrefix = redisNamespace(c.KeyPrefix)
+		return sidekiq.New(sidekiq.Config(redisConfig(c, d)))
 	},
 }
 

@@ -139,8 +139,16 @@ func seconds(n int64) time.Duration {
 }
 
 // TimeToFinish is the longest that a running job has once its pod is told to stop.
-func (w Worker) TimeToFinish() time.Duration {
-	if !w.TimeoutGiven || w.PreStopUnbounded {
+func (w Worker) TimeToFinish() time.Duration { return w.timeToFinish(w.TimeoutGiven) }
+
+// LikelyTimeToFinish takes a timeout that the spec does not show to be the default.
+// hasTimeout is as for [Worker.Shortfall].
+func (w Worker) LikelyTimeToFinish(hasTimeout bool) time.Duration {
+	return w.timeToFinish(hasTimeout && w.System != Celery)
+}
+
+func (w Worker) timeToFinish(timesOut bool) time.Duration {
+	if !timesOut || w.PreStopUnbounded {
 		return w.Grace
 	}
 	return min(w.Grace, w.PreStopTime+w.Timeout)

@@ -44,8 +44,16 @@ type PodStatus struct {
 	Load Load
 	// Workers are those that report from it, to any trigger.
 	Workers []*scalers.Worker
-	// Kept means that some trigger's value leaves room for this pod.
-	Kept bool
+	// KeptBy says why some trigger's value leaves room for this pod, and is empty if none does.
+	KeptBy KeptBy
+}
+
+// Kept reports whether some trigger's value leaves room for the pod.
+func (p *PodStatus) Kept() bool { return p.KeptBy != "" }
+
+// AtRisk reports whether the pod may be told to stop, although its state calls for keeping it.
+func (p *PodStatus) AtRisk() bool {
+	return !p.Kept() && !p.Pod.Terminating && !p.Load.State.removable()
 }
 
 // classify says of each pod whether it is busy, idle or in doubt.

@@ -183,7 +183,7 @@ func names(d decision, test func(podDecision) bool) string {
 	return strings.Join(found, " ")
 }
 
-func kept(d decision) string { return names(d, func(v podDecision) bool { return v.Kept }) }
+func kept(d decision) string { return names(d, func(v podDecision) bool { return v.Kept() }) }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

@@ -107,7 +107,18 @@ func (s *selection) modeInForce(r reading, own *risk) (mode trigger.Mode, fallba
 
 func wantsIdleFirst(m trigger.Mode) bool { return m == trigger.Auto || m == trigger.IdleFirst }
 
-// markKept sets Kept on the pods that some answer leaves room for.
+// KeptBy is why a pod stays.
+type KeptBy string
+
+// A pod stays for its own work, because every pod does, or because the
+// ReplicaSet is not yet certain to remove it before those with work.
+const (
+	KeptByWork  KeptBy = "work"
+	KeptByHold  KeptBy = "hold"
+	KeptByOrder KeptBy = "order"
+)
+
+// markKept sets KeptBy on the pods that some answer leaves room for.
 func markKept(t *Target, pods []PodStatus, answers []Answer, s *selection) {
 	for i := range answers {
 		a := &answers[i]
@@ -115,8 +126,15 @@ func markKept(t *Target, pods []PodStatus, answers []Answer, s *selection) {
 			continue
 		}
 		for j := range pods {
-			if !t.leaving(pods[j].Pod) && (a.Mode == trigger.Hold || s.keeps(j)) {
-				pods[j].Kept = true
+			holds := a.Mode == trigger.Hold
+			switch p := &pods[j]; {
+			case t.leaving(p.Pod), !holds && !s.keeps(j):
+			case !p.Load.State.removable():
+				p.KeptBy = KeptByWork
+			case holds:
+				p.KeptBy = KeptByHold
+			case !p.Kept():
+				p.KeptBy = KeptByOrder
 			}
 		}
 	}

@@ -65,7 +65,7 @@ func (w *world) describeDecisions(out io.Writer) {
 					want = change.Want
 				}
 			}
-			fmt.Fprintln(out, p.Pod.Name, p.Load.State, p.Load.Jobs, p.Kept, want)
+			fmt.Fprintln(out, p.Pod.Name, p.Load.State, p.Load.Jobs, p.Kept(), want)
 		}
 	}
 }

@@ -209,8 +209,12 @@ type Pod struct {
 	// State is busy, idle, terminating, unsure (it may have just taken a job),
 	// silent (its worker does not report), young (no job has reached
 	// protectAfter), covered (by its grace period) or overdue (it is past protectUntil).
-	State     string    `json:"state"`
-	Kept      bool      `json:"kept"`
+	State string `json:"state"`
+	Kept  bool   `json:"kept"`
+	// KeptBy is work (its own), hold (every pod stays) or order (it is not yet first in line to go).
+	KeptBy string `json:"keptBy,omitempty"`
+	// AtRisk means that it is not kept, although it is busy, unsure or silent.
+	AtRisk    bool      `json:"atRisk,omitempty"`
 	Jobs      int       `json:"jobs"`
 	Slots     int       `json:"slots,omitempty"`
 	OldestJob time.Time `json:"oldestJob,omitzero"`

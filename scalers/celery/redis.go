@@ -53,11 +53,7 @@ func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
 		c.Dial = new(net.Dialer).DialContext
 	}
 	return &redisBroker{
-		config: redis.Config{
-			Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
-			SentinelMaster: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
-			TLS: c.TLS, Dial: c.Dial,
-		},
+		config: redis.Config(c),
 		prefix: c.KeyPrefix, now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
 	}
 }

@@ -68,7 +68,7 @@ func TestJobOlderThanProtectAfterKeepsItsPod(t *testing.T) {
 				r.take("late", "a")
 				var exposed time.Duration
 				for start := time.Now(); time.Since(start) < 130*time.Second; {
-					if !decide().Pods[1].Kept {
+					if !decide().Pods[1].Kept() {
 						exposed = time.Since(start)
 					}
 				}

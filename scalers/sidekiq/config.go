@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-
-	"github.com/busyhold/busyhold/internal/transport/redis"
 )
 
 // Config says how to reach the Redis that Sidekiq uses.
@@ -25,12 +23,4 @@ type Config struct {
 	TLS *tls.Config
 	// Dial opens a TCP connection. If nil, a [net.Dialer] does.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-}
-
-func (c Config) transport() redis.Config {
-	return redis.Config{
-		Addrs: c.Addrs, Username: c.Username, Password: c.Password, DB: c.DB,
-		SentinelMaster: c.SentinelMaster, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
-		TLS: c.TLS, Dial: c.Dial,
-	}
 }

@@ -17,6 +17,8 @@ const (
 	notKeptByLeastBusy = ", but least-busy keeps no pod"
 )
 
+var keptByInWords = map[string]string{"hold": keptByHold, "order": ", but not yet first in line to go"}
+
 // stateInWords also serves for an older server, which sends no [status.Pod.Doubt].
 var stateInWords = map[string]string{
 	"silent":  "its worker stopped reporting",
@@ -68,19 +70,13 @@ func why(pod status.Pod, t status.Trigger, now time.Time) string {
 		text = mayBeBusy(pod.Doubt, pod.DoubtSince, now)
 	}
 	// A pod that needs no protection can be kept all the same, and the reverse.
-	unprotected := slices.Contains([]string{"idle", "young", "covered", "overdue"}, pod.State)
 	switch {
 	case pod.State == "terminating":
-	case pod.Kept && unprotected:
-		if t.Mode == string(trigger.Hold) {
-			text += keptByHold
-		} else {
-			text += ", but not yet first in line to go"
-		}
 	case pod.Kept:
+		text += keptByInWords[pod.KeptBy]
 	case pod.DeletionCost < 0:
 		text += ", and marked to go first"
-	case !unprotected && t.Mode == string(trigger.LeastBusy):
+	case pod.AtRisk && t.Mode == string(trigger.LeastBusy):
 		text += notKeptByLeastBusy
 	}
 	if pod.PinsNode {

@@ -100,7 +100,7 @@ func steady(t *status.Trigger) {
 	t.Queues = []status.Queue{{Name: "default", Running: 2}}
 	t.FailedDefences = []status.FailedDefence{{Name: "queue-watch", Cause: "ERR max number of clients reached"}}
 	t.Pods = []status.Pod{
-		{Name: "worker-a", State: "idle", Kept: true, Slots: 5},
+		{Name: "worker-a", State: "idle", Kept: true, KeptBy: "hold", Slots: 5},
 		{Name: "worker-b", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(3 * time.Second)},
 		{Name: "worker-c", State: "silent", Kept: true},
 	}

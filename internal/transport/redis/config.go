@@ -23,6 +23,9 @@ type Config struct {
 	SentinelMaster                     string
 	SentinelUsername, SentinelPassword string
 
+	// KeyPrefix is for the job system, which knows how its keys are spelt.
+	KeyPrefix string
+
 	// TLS turns TLS on. An empty ServerName means the host being dialled.
 	TLS *tls.Config
 	// Dial opens a TCP connection. If nil, a [net.Dialer] does.

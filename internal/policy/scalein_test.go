@@ -1,0 +1,29 @@
+package policy
+
+import (
+	"testing"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+)
+
+func TestEachPodSaysWhyItIsKept(t *testing.T) {
+	snap, target := snapshot(0, busy("a"), worker("b")), deployment("a b")
+	holder := second(snap)
+	holder.Settings.ScaleIn = trigger.Hold
+
+	for name, tc := range map[string]struct {
+		decision     decision
+		ofBusy, idle KeptBy
+	}{
+		"before the idle pod is marked": {newRig(trigger.Settings{}).read(snap, target), KeptByWork, KeptByOrder},
+		"once it is":                    {newRig(trigger.Settings{}).settle(snap, target), KeptByWork, ""},
+		"when another trigger holds":    {newRig(trigger.Settings{}).read(snap, target, holder), KeptByWork, KeptByHold},
+		"with least-busy":               {newRig(trigger.Settings{ScaleIn: trigger.LeastBusy}).read(snap, target), "", ""},
+	} {
+		a, b := tc.decision.Pods[0], tc.decision.Pods[1]
+		expect(t, name+", the busy pod", a.KeptBy, tc.ofBusy)
+		expect(t, name+", the idle pod", b.KeptBy, tc.idle)
+		expect(t, name+", the busy pod is at risk", a.AtRisk(), tc.ofBusy == "")
+		expect(t, name+", the idle pod is at risk", b.AtRisk(), false)
+	}
+}
