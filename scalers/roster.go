@@ -15,9 +15,9 @@ type Roster struct {
 	byWord map[string][]int
 }
 
-// With returns the roster of the given workers, which must not be changed afterwards.
+// Rebuilt returns the roster of the given workers, which must not be changed afterwards.
 // It is cheap if they have the names and the order that they have in r.
-func (r Roster) With(workers []*Worker) Roster {
+func (r Roster) Rebuilt(workers []*Worker) Roster {
 	hasSameNames := func(a, b *Worker) bool {
 		return a == b || (a.Host == b.Host && a.Address == b.Address && a.Label == b.Label)
 	}

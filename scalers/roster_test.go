@@ -13,7 +13,7 @@ func ids(workers []*Worker) (found []string) {
 }
 
 func TestRosterFindsWorkersByHostAddressOrLabel(t *testing.T) {
-	roster := Roster{}.With([]*Worker{
+	roster := Roster{}.Rebuilt([]*Worker{
 		{ID: "a", Host: "mail-1.mail.svc"}, {ID: "b", Address: "10.0.0.7"}, {ID: "c", Label: "celery@mail-10"}, {ID: "d", Host: "video-2"},
 	})
 	for _, tc := range []struct{ names, want []string }{
@@ -28,9 +28,9 @@ func TestRosterFindsWorkersByHostAddressOrLabel(t *testing.T) {
 }
 
 func TestNewRosterLeavesTheOldOneAsItWas(t *testing.T) {
-	first := Roster{}.With([]*Worker{{ID: "idle", Host: "a"}})
-	sameNames := first.With([]*Worker{{ID: "busy", Host: "a"}})
-	otherNames := sameNames.With([]*Worker{{ID: "new", Host: "b"}})
+	first := Roster{}.Rebuilt([]*Worker{{ID: "idle", Host: "a"}})
+	sameNames := first.Rebuilt([]*Worker{{ID: "busy", Host: "a"}})
+	otherNames := sameNames.Rebuilt([]*Worker{{ID: "new", Host: "b"}})
 	for want, roster := range map[string]Roster{"idle": first, "busy": sameNames, "new": otherNames} {
 		if got := ids(roster.Mentioning([]string{"a", "b"})); !slices.Equal(got, []string{want}) {
 			t.Errorf("got %q, want %s", got, want)

@@ -55,7 +55,7 @@ type Snapshot struct {
 // queues. It leaves out each queue's Running, Taken, and counts of Takers, which
 // depend on whose workers are meant.
 type Brokerwide struct {
-	// Roster stands in for the snapshot's Workers.
+	// Roster lists the workers. The source leaves the snapshot's Workers empty.
 	Roster Roster
 	// TakenAt is the last sign that a worker has taken a job of the queues.
 	TakenAt time.Time

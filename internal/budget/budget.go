@@ -47,6 +47,7 @@ const (
 	brokerCost   = 96 * kib
 	queueCost    = 512
 	rowCost      = 256
+	workerCost   = 1400
 	podWatchCost = 72 * kib
 	podCost      = 2 * kib
 	entryCost    = 384
@@ -62,6 +63,8 @@ type Usage struct {
 	Triggers, Streams, Brokers int
 	// NamedQueues are in triggers' metadata. Rows are the queues and workers in their readings.
 	NamedQueues, Rows int
+	// Workers are those on a broker's roster, which its triggers share.
+	Workers int
 	// A workload that is awake has a watch on Kubernetes for its pods.
 	PodWatches, Pods int
 	// Entries are those of its record of jobs.
@@ -71,7 +74,7 @@ type Usage struct {
 
 func (u Usage) bytes() int64 {
 	return int64(u.Triggers*(triggerCost+HistoryCost) + u.Streams*streamCost + u.Brokers*brokerCost +
-		u.NamedQueues*queueCost + u.Rows*rowCost + u.PodWatches*podWatchCost + u.Pods*podCost + u.Entries*entryCost +
+		u.NamedQueues*queueCost + u.Rows*rowCost + u.Workers*workerCost + u.PodWatches*podWatchCost + u.Pods*podCost + u.Entries*entryCost +
 		u.MetadataBytes*metadataCopies + u.PatternBytes + u.OtherBytes)
 }
 

@@ -71,14 +71,15 @@ func (w *workload) decide(now time.Time) {
 }
 
 // asleepEvery is how often a sleeping workload is decided while nothing happens
-// to it. Most workloads sleep, so this is most of the scaler's work. Any
-// longer, and its history would have gaps.
+// to it. Most workloads sleep, so this is most of the scaler's work. It has to
+// be less than the 15 s for which the history takes a sample to hold.
 const asleepEvery = 10 * time.Second
 
 // staysAsleep reports whether the workload was lately found to have no pods
 // and no work, and no reading since shows any.
 func (w *workload) staysAsleep(now time.Time) bool {
-	if now.Sub(w.decidedAt) >= asleepEvery || len(w.pods()) > 0 {
+	dueBeforeNextPoll := now.Sub(w.decidedAt)+w.engine.PollInterval > asleepEvery
+	if dueBeforeNextPoll || len(w.pods()) > 0 {
 		return false
 	}
 	for _, t := range w.triggers {

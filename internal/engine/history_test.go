@@ -56,6 +56,17 @@ func TestLongestJobSeenOutlastsTheJobAndIsNoRunOfShortOnes(t *testing.T) {
 	})
 }
 
+func TestHistoryOfASleepingWorkloadHasNoGaps(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
+		mustAsk(t, e, requestTo("a", "worker"))
+		advance(50 * time.Second)
+		mustAsk(t, e, requestTo("a", "worker"))
+		if got := totalOf(t, e, "worker"); got.Covered != 50 {
+			t.Errorf("%v of 50 seconds are covered", got.Covered)
+		}
+	})
+}
+
 func TestHistoryLeavesOutAnOutageOfTheBroker(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
 		a.setWaiting(1)

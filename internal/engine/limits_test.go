@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -151,7 +152,7 @@ func TestATriggerIsChargedOnlyForItsOwnWorkersOfARoster(t *testing.T) {
 		workers = append(workers, &scalers.Worker{ID: strconv.Itoa(i), Host: "other-" + strconv.Itoa(i)})
 	}
 	broker.change(func() {
-		broker.snapshot.Workers, broker.snapshot.Brokerwide = nil, &scalers.Brokerwide{Roster: scalers.Roster{}.With(workers)}
+		broker.snapshot.Workers, broker.snapshot.Brokerwide = nil, &scalers.Brokerwide{Roster: scalers.Roster{}.Rebuilt(workers)}
 	})
 	askShards(t, e, "one", "two")
 
@@ -164,6 +165,24 @@ func TestATriggerIsChargedOnlyForItsOwnWorkersOfARoster(t *testing.T) {
 	if rows := trigger.observed.Rows; rows != 3 {
 		t.Errorf("it is charged for %d rows, want one queue and two workers", rows)
 	}
+}
+
+func TestALargeRosterTakesRoomUntilItsBrokerIsForgotten(t *testing.T) {
+	withMemoryLimit(t, 64<<20, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		onB := func(i string) Request { return requestTo("b", i) }
+		alone := admitted(t, e, onB)
+		advance(70 * time.Second)
+
+		a.snapshot.Brokerwide = &scalers.Brokerwide{Roster: scalers.Roster{}.Rebuilt(slices.Repeat([]*scalers.Worker{{}}, 5000))}
+		mustAsk(t, e, requestTo("a", "celery"))
+		if n := admitted(t, e, onB); n > alone*2/3 {
+			t.Errorf("%d triggers fit beside 5,000 workers, and %d alone", n, alone)
+		}
+		advance(70 * time.Second)
+		if n := admitted(t, e, onB); n != alone {
+			t.Errorf("%d triggers fit afterwards, and %d before", n, alone)
+		}
+	})
 }
 
 func TestTenThousandTriggersWithStreamsFitIn400MiB(t *testing.T) {

@@ -40,6 +40,9 @@ type store[T stored] struct {
 	observers []func(before, after T)
 }
 
+// The reflector finds Transformer by a type assertion, and would silently do without it.
+var _ cache.TransformingStore = (*store[*Pod])(nil)
+
 // decoding returns a function that decodes an object as a Full, and trims that.
 func decoding[Full, T any](trim func(*Full) T) func(*unstructured.Unstructured) (T, error) {
 	return func(raw *unstructured.Unstructured) (none T, err error) {

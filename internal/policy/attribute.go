@@ -99,7 +99,7 @@ func attribute(r reading, last *workMemory) work {
 		}
 	}
 
-	w.owners = r.pods.ownersOf(snapshot.Workers)
+	w.owners = r.podIndex.ownersOf(snapshot.Workers)
 	for i, o := range w.owners {
 		if worker := &snapshot.Workers[i]; o.isPod() {
 			pod := &w.pods[o]

@@ -16,8 +16,8 @@ type podIndex struct {
 	names []string
 }
 
-// of returns the index of the pods. It is cheap if they have the addresses that they have in x.
-func (x podIndex) of(pods []Pod) podIndex {
+// rebuilt returns the index of the pods. It is cheap if they have the addresses that they have in x.
+func (x podIndex) rebuilt(pods []Pod) podIndex {
 	if x.fits(pods) {
 		x.pods = pods
 		return x

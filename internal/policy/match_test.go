@@ -20,21 +20,33 @@ func TestRosterOffersEveryWorkerThatIsOnAPod(t *testing.T) {
 
 	var roster scalers.Roster
 	var index podIndex
-	matched := 0
-	for range 2000 {
-		pods := make([]Pod, random.IntN(3))
-		for i := range pods {
-			pods[i] = Pod{Name: name(), Hostname: pick("", name()), IPs: []string{name()}, Terminating: random.IntN(4) == 0}
+	pods, matched := []Pod{{Name: name()}, {Name: name()}}, 0
+	for range 20_000 {
+		// One change at a time, which an index that is carried over has to notice.
+		pods = slices.Clone(pods)
+		switch p := &pods[random.IntN(len(pods))]; random.IntN(5) {
+		case 0:
+			p.Name = name()
+		case 1:
+			p.Hostname = pick("", name(), pods[0].Hostname)
+		case 2:
+			p.IPs = []string{name()}
+		case 3:
+			p.Terminating = !p.Terminating
 		}
 		workers := make([]*scalers.Worker, random.IntN(6))
 		for i := range workers {
 			workers[i] = &scalers.Worker{Host: text(), Address: text(), Label: text()}
 		}
-		roster, index = roster.With(workers), index.of(pods)
+		roster, index = roster.Rebuilt(workers), index.rebuilt(pods)
 
 		offered := roster.Mentioning(index.names)
 		for _, w := range workers {
-			if !index.find(w).isPod() {
+			want := podIndex{}.rebuilt(pods).find(w)
+			if got := index.find(w); got != want {
+				t.Fatalf("worker %+v is on pod %d of %+v, but the old index says %d", *w, want, pods, got)
+			}
+			if !want.isPod() {
 				continue
 			}
 			matched++

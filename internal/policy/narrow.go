@@ -38,7 +38,7 @@ func narrow(r reading, last *takeMemory) narrowing {
 	own := *all
 	own.Queues = slices.Clone(all.Queues)
 	if r.target.known() {
-		keepWorkersOnPods(&own, r.target, r.pods)
+		keepWorkersOnPods(&own, r.target, r.podIndex)
 	} else {
 		keepAllWorkers(&own)
 	}

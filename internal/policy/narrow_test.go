@@ -26,7 +26,7 @@ func brokerwide(waiting int, workers ...scalers.Worker) scalers.Snapshot {
 	}
 	return scalers.Snapshot{
 		Queues:     []scalers.Queue{{Name: "celery", Waiting: waiting}},
-		Brokerwide: &scalers.Brokerwide{Roster: scalers.Roster{}.With(all), TakenAt: takenAt, OpenAt: takenAt, SilenceAdvice: "Turn heartbeats on."},
+		Brokerwide: &scalers.Brokerwide{Roster: scalers.Roster{}.Rebuilt(all), TakenAt: takenAt, OpenAt: takenAt, SilenceAdvice: "Turn heartbeats on."},
 	}
 }
 

@@ -25,7 +25,8 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// Input is everything that is known about one workload at one moment.
+// Input is everything that is known about one workload at one moment. The plan
+// refers to its snapshots and pods, so the caller must not change those afterwards.
 type Input struct {
 	Now      time.Time
 	Triggers []Trigger
@@ -105,12 +106,12 @@ type reading struct {
 	settings *trigger.Settings
 	snapshot *scalers.Snapshot
 	target   *Target
-	pods     *podIndex
+	podIndex *podIndex
 	grace    Grace
 }
 
 func (in *Input) reading(t Trigger) reading {
-	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target, pods: &in.Memory.index, grace: t.Grace}
+	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target, podIndex: &in.Memory.index, grace: t.Grace}
 }
 
 // Decide returns the plan for a workload.
@@ -124,7 +125,7 @@ func Decide(in Input) Plan {
 		return plan
 	}
 
-	in.Memory.index = in.Memory.index.of(in.Target.Pods)
+	in.Memory.index = in.Memory.index.rebuilt(in.Target.Pods)
 	var room [2]assessment // spares most workloads an allocation
 	triggers := slices.Grow(room[:0], len(in.Triggers))[:len(in.Triggers)]
 	for i, t := range in.Triggers {

@@ -126,9 +126,11 @@ func markKept(t *Target, pods []PodStatus, answers []Answer, s *selection) {
 			continue
 		}
 		for j := range pods {
-			holds := a.Mode == trigger.Hold
-			switch p := &pods[j]; {
-			case t.leaving(p.Pod), !holds && !s.keeps(j):
+			p, holds := &pods[j], a.Mode == trigger.Hold
+			if stays := !t.leaving(p.Pod) && (holds || s.keeps(j)); !stays {
+				continue
+			}
+			switch {
 			case !p.Load.State.removable():
 				p.KeptBy = KeptByWork
 			case holds:

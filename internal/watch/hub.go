@@ -77,7 +77,7 @@ func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &poller{
-		connection: c, source: source, interval: h.interval, log: h.log.With("broker", c.String()), stop: stop,
+		connection: c, source: source, interval: h.interval, budget: h.budget, log: h.log.With("broker", c.String()), stop: stop,
 		requested: make(chan struct{}, 1), subs: set{}, refresh: newRefresh(), health: Health{Connection: c},
 	}
 	h.running.Go(func() {

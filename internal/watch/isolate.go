@@ -70,8 +70,8 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 			return nil, errStuck
 		}
 	}
-	if fault == nil && err == nil && len(snapshots) != len(queries) {
-		fault = fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(snapshots), len(queries))
+	if fault == nil && err == nil {
+		fault = checkShape(snapshots, queries)
 	}
 	if fault != nil {
 		s.discard(returned)
@@ -83,6 +83,19 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 		}
 	}
 	return snapshots, err
+}
+
+// checkShape finds the mistakes of a source that would make running jobs go uncounted.
+func checkShape(snapshots []scalers.Snapshot, queries []scalers.Query) error {
+	if len(snapshots) != len(queries) {
+		return fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(snapshots), len(queries))
+	}
+	for i := range snapshots {
+		if s := &snapshots[i]; s.Brokerwide != nil && len(s.Workers) > 0 {
+			return errors.New("a bug in busyhold: a brokerwide snapshot has workers outside its roster")
+		}
+	}
+	return nil
 }
 
 func hasImpossibleCount(q scalers.Queue) bool {

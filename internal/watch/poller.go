@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -22,6 +23,7 @@ const maxBackoff = 4 * time.Second
 type poller struct {
 	connection trigger.Connection
 	interval   time.Duration
+	budget     *budget.Budget
 	log        *slog.Logger
 	stop       context.CancelFunc
 	requested  chan struct{} // holds a signal while a refresh is wanted
@@ -30,6 +32,7 @@ type poller struct {
 	source  *isolatedSource
 	queries []scalers.Query // reused, since collecting the garbage of polls is what delays calls
 	failure Reading         // the last reading, if it failed
+	charged budget.Usage
 
 	mu      sync.Mutex
 	subs    set
@@ -53,6 +56,7 @@ func newRefresh() refresh { return refresh{subs: set{}, done: make(chan struct{}
 
 func (p *poller) run(ctx context.Context) {
 	defer p.source.Close()
+	defer p.chargeFor(budget.Usage{})
 	// Whoever waits for a reading, now or later, finds this channel closed.
 	defer func() { close(p.refresh.done) }()
 
@@ -124,9 +128,19 @@ func (p *poller) read(ctx context.Context, subs []*Subscription, waiting set) {
 		return
 	}
 	p.failure = Reading{}
+	if i := slices.IndexFunc(snapshots, isBrokerwide); i >= 0 {
+		p.chargeFor(budget.Usage{Workers: len(snapshots[i].Brokerwide.Roster.All())})
+	}
 	for i, s := range subs {
 		s.deliver(s, Reading{Snapshot: snapshots[i], At: start})
 	}
+}
+
+func isBrokerwide(s scalers.Snapshot) bool { return s.Brokerwide != nil }
+
+func (p *poller) chargeFor(u budget.Usage) {
+	p.budget.Adjust(budget.Shared, p.charged, u)
+	p.charged = u
 }
 
 func (p *poller) record(err error, took time.Duration) {

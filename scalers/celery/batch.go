@@ -8,8 +8,9 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Waking up for each heartbeat costs more than reading it. So after a burst that
-// allows for any handshake, they gather for batchEvery, which inTransit covers.
+// Waking up for each heartbeat costs more than reading it. So a connection that
+// has been read empty is read at most once in batchEvery, which is well within
+// inTransit. A burst of unbatchedReads is exempt, so that no handshake is slowed.
 const batchEvery, unbatchedReads = 25 * time.Millisecond, 100
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)

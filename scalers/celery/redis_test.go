@@ -103,6 +103,29 @@ func TestATaskThatCameAndWentBetweenReadsIsNoticed(t *testing.T) {
 	expect(t, "defence", snap.FailedDefences[0], noHeartbeats)
 }
 
+func TestARefreshNoticesATaskOfItsOwnQueueAndLeavesTheOthersToThePoll(t *testing.T) {
+	r := newRig(t, RedisConfig{})
+	mail, video := scalers.Query{Queues: []string{"mail"}}, scalers.Query{Queues: []string{"video"}}
+	read := func(queries ...scalers.Query) []scalers.Snapshot {
+		r.pass(10 * time.Second)
+		snapshots, err := r.source.Read(t.Context(), queries)
+		must(t, err)
+		return snapshots
+	}
+	read(mail, video)
+	fresh := scalers.Query{Queues: mail.Queues, Fresh: true}
+	expect(t, "taken while quiet", read(fresh)[0].Brokerwide.TakenAt.Equal(r.now()), false)
+
+	for _, queue := range []string{"mail", "video"} {
+		r.push(queue)
+		_, err := r.redis.Pop(queue)
+		must(t, err)
+	}
+	began := r.now()
+	expect(t, "taken from mail", read(fresh)[0].Brokerwide.TakenAt.After(began), true)
+	expect(t, "taken from video", read(mail, video)[1].Brokerwide.TakenAt.After(began), true)
+}
+
 func TestAbsurdMessagesAreSkipped(t *testing.T) {
 	r := newRig(t, RedisConfig{})
 	r.read("celery")

@@ -108,7 +108,7 @@ func (r *roster) view() (rosterView, error) {
 			v.untraced = fmt.Sprintf("several workers are named %q; end the name that -n gives them in @%%h", w.last.node)
 		}
 	}
-	r.reporting = r.reporting.With(reporting)
+	r.reporting = r.reporting.Rebuilt(reporting)
 	v.reporting = r.reporting
 	return v, nil
 }

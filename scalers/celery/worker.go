@@ -115,10 +115,11 @@ func (w *worker) asReporting(now time.Time) *scalers.Worker {
 		return w.report
 	}
 	name, host := w.nameAndHost()
-	w.report, w.reportedShared = &scalers.Worker{
+	w.reportedShared = shared
+	w.report = &scalers.Worker{
 		ID: w.id, Host: host, Label: name, Listening: !w.signedOff(), SignedOff: w.signedOff(),
 		Jobs: w.tasks.jobs, Begun: w.last.processed, ReportedAt: w.reportedAt(), Unsure: unsure,
-	}, shared
+	}
 	if shared {
 		w.report.Begun, w.report.ReportedAt = 0, w.reportedAt().Add(-w.last.interval)
 	}

@@ -21,9 +21,6 @@ type queue struct {
 	llen   *goredis.IntCmd
 	listed bool // scratch for distinctQueues
 
-	// isReal means that Sidekiq has been seen to use this very name, which it forgets when its workers stop.
-	isReal bool
-
 	wasRead   bool
 	length    int
 	err       error

@@ -23,13 +23,23 @@ type speller struct {
 	checkedAt time.Time
 	// meant holds, for a name that Sidekiq has never used, the one like it that Sidekiq has.
 	meant map[string]string
+	// used holds the triggers' names that Sidekiq has been seen to use. It forgets one with no jobs when its workers stop.
+	used map[string]bool
 }
 
 // decoration is what sidekiq.yml or a habit adds to a name: a symbol's colon, a weight, or further names.
 var decoration = regexp.MustCompile(`^:|[:=]\d+$|\|.*`)
 
-// weighted is a name with the weight that sidekiq.yml gives it, or else a real one such as shard:1.
-var weighted = regexp.MustCompile(`^(.+)[:=]\d+$`)
+var weighted = regexp.MustCompile(`^(.+)[:=]\d{1,3}$`)
+
+// CutWeight takes off what may be the weight that sidekiq.yml gives a queue, as
+// in critical:2. It may as well be part of a real name, such as shard:1.
+func CutWeight(name string) (queue string, found bool) {
+	if match := weighted.FindStringSubmatch(name); match != nil {
+		return match[1], true
+	}
+	return name, false
+}
 
 func (s *source) readSpellings(ctx context.Context, queries []scalers.Query, idx index) error {
 	var newNames []string
@@ -49,45 +59,54 @@ func (s *source) readSpellings(ctx context.Context, queries []scalers.Query, idx
 	if idx.queues == nil {
 		pipe := s.link.Pipeline()
 		queues := pipe.SMembers(ctx, s.key("queues"))
-		if _, err := s.link.SendLarge(ctx, pipe, func(io.Reader) []byte { return nil }); errors.Is(err, redis.ErrAbandoned) {
-			return nil
-		} else if err != nil {
+		switch _, err := s.link.SendLarge(ctx, pipe, func(io.Reader) []byte { return nil }); {
+		case errors.Is(err, redis.ErrAbandoned):
+			// The queues that were found before, and those of the workers, have to do.
+			idx.queues = slices.Collect(maps.Values(s.speller.meant))
+		case err != nil:
 			return err
+		default:
+			idx.queues = queues.Val()
 		}
-		idx.queues = queues.Val()
 	}
-	s.speller.meant = s.likelyMeant(slices.AppendSeq(newNames, maps.Keys(s.queues)), s.knownQueues(idx))
+	s.speller.compare(slices.AppendSeq(newNames, maps.Keys(s.queues)), s.knownQueues(idx))
 	return nil
 }
 
-func (s *source) likelyMeant(typed, known []string) map[string]string {
+// compare finds what each typed name is likely to mean, given the queues that Sidekiq knows.
+func (sp *speller) compare(typed, known []string) {
 	exists, byLowerCase := map[string]bool{}, map[string]string{}
 	for _, name := range known {
 		exists[name], byLowerCase[strings.ToLower(name)] = true, name
 	}
-	meant := map[string]string{}
+	usedBefore := sp.used
+	sp.meant, sp.used = map[string]string{}, map[string]bool{}
 	for _, name := range typed {
-		if q := s.queues[name]; exists[name] || (q != nil && q.isReal) {
+		if exists[name] || usedBefore[name] {
+			sp.used[name] = true
 			continue
 		}
 		if bare := decoration.ReplaceAllString(name, ""); exists[bare] {
-			meant[name] = bare
+			sp.meant[name] = bare
 		} else if other := byLowerCase[strings.ToLower(bare)]; other != "" {
-			meant[name] = other
+			sp.meant[name] = other
 		}
 	}
-	return meant
 }
 
 // hasWeight reports whether the name is that of another queue, with a weight after it.
-func (sp speller) hasWeight(name string) bool {
+func (sp *speller) hasWeight(name string) bool {
 	meant := sp.meant[name]
-	return meant != "" && weighted.ReplaceAllString(name, "$1") == meant
+	if meant == "" {
+		return false
+	}
+	queue, _ := CutWeight(name)
+	return queue == meant
 }
 
 // appendUnweighted adds the queues that the query names with a weight. The name
 // as typed stays selected too, since it may only await its first job.
-func (sp speller) appendUnweighted(names []string, query scalers.Query) []string {
+func (sp *speller) appendUnweighted(names []string, query scalers.Query) []string {
 	for _, name := range query.Queues {
 		if sp.hasWeight(name) {
 			names = append(names, sp.meant[name])
@@ -98,7 +117,7 @@ func (sp speller) appendUnweighted(names []string, query scalers.Query) []string
 
 // checkSpelling notes a misspelt queue in the snapshot. That is no error, since the name may only await its first job.
 func (s *source) checkSpelling(snap *scalers.Snapshot, state *queryState) {
-	for i, q := range snap.Queues {
+	for _, q := range snap.Queues {
 		meant := s.speller.meant[q.Name]
 		if meant == "" {
 			continue
@@ -106,7 +125,7 @@ func (s *source) checkSpelling(snap *scalers.Snapshot, state *queryState) {
 		hasJobs, hasWorker := q.Waiting+q.Due+q.Running > 0, len(s.roster.directory().byQueue[q.Name]) > 0
 		switch {
 		case hasJobs || hasWorker:
-			state.queues[i].isReal = true
+			s.speller.used[q.Name] = true
 			delete(s.speller.meant, q.Name)
 		case state.query.Selects(meant):
 		case s.speller.hasWeight(q.Name):

@@ -1,6 +1,7 @@
 package sidekiq
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -66,4 +67,35 @@ func TestAQueueThatOnlyLooksMisspeltIsCountedFromItsFirstJob(t *testing.T) {
 	if snap := r.read(q); snap.Suspect != "" {
 		t.Errorf("still suspect: %s", snap.Suspect)
 	}
+}
+
+func TestANameThatWasServedFromTheStartHasNoWeightOnceItsWorkersStop(t *testing.T) {
+	r, q := newRig(t), queues("shard:1")
+	r.push("shard", 1)
+	worker := r.start("pod", "shard:1")
+	r.settle(q, worker)
+	r.leave(worker)
+	for range 10 {
+		r.now = r.now.Add(checkSpellingEvery)
+		r.expect(q, counts{})
+	}
+}
+
+func TestAWeightIsFoundFromTheWorkersIfThereAreTooManyQueuesToList(t *testing.T) {
+	r := newRig(t)
+	r.push("critical", 3)
+	r.start("pod", "critical")
+	for i := range 5000 {
+		_, err := r.redis.SAdd("queues", strconv.Itoa(i)+strings.Repeat("x", 1000))
+		r.must(err)
+	}
+	if snap := r.read(queues("critical:2")); snap.Suspect == "" || len(snap.Queues) != 2 || snap.Queues[0].Waiting != 3 {
+		t.Errorf("got %+v", snap)
+	}
+}
+
+func TestAYearIsNoWeight(t *testing.T) {
+	r := newRig(t)
+	r.push("reports", 1)
+	r.expect(queues("reports:2024"), counts{})
 }

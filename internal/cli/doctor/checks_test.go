@@ -102,6 +102,7 @@ func TestQueues(t *testing.T) {
 		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "other-trigger keda-trigger", ""},
 		{"a queue from an unknown variable", with(runs("[sidekiq, -q, $(QUEUE)]")), "", ""},
 		{"the wrong letter case", with(runs("[sidekiq, -q, Mail]"), inMetadata("queues: mail")), "unlisted-queue", "write Mail for mail"},
+		{"a weight on the worker's queue", with(runs("[sidekiq, -q, critical]"), inMetadata("queues: critical:2")), "suspect-queue", "Leave the weights out: critical."},
 		{"numbers that are no weights", with(inMetadata("queues: shard:1, shard:2")), "", ""},
 		{"a number that the worker has too", with(runs("[sidekiq, -q, 'shard:1']"), inMetadata("queues: shard:1")), "", ""},
 		{"spaces for commas on Sidekiq", with(weighted, inMetadata("queues: critical default mail")), "invalid-trigger", "separate names with commas"},

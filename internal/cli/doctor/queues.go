@@ -2,13 +2,13 @@ package doctor
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/scalers/sidekiq"
 )
 
 // checkQueueNames is for RabbitMQ, where a name may hold a space. The other sources refuse one.
@@ -25,8 +25,6 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 	})
 }
 
-var weighted = regexp.MustCompile(`^(.+)[:=]\d{1,3}$`)
-
 // checkWeights only warns, since a queue may really be called shard:1.
 func (e *exam) checkWeights(t *queueTrigger) {
 	if t.source != jobsystem.Sidekiq || t.value("listName") != "" {
@@ -34,14 +32,14 @@ func (e *exam) checkWeights(t *queueTrigger) {
 	}
 	var suspects, names []string
 	for _, queue := range t.settings.Query.Queues {
-		match := weighted.FindStringSubmatch(queue)
-		if match == nil || e.workerServes(queue) {
+		name, hasWeight := sidekiq.CutWeight(queue)
+		if !hasWeight || e.workerServes(queue) {
 			continue
 		}
-		if slices.Contains(names, match[1]) {
+		if slices.Contains(names, name) {
 			return // one queue does not have two weights
 		}
-		suspects, names = append(suspects, queue), append(names, match[1])
+		suspects, names = append(suspects, queue), append(names, name)
 	}
 	if len(suspects) == 0 {
 		return
@@ -49,7 +47,7 @@ func (e *exam) checkWeights(t *queueTrigger) {
 	e.add(Finding{
 		ID: suspectQueue, Severity: Warning,
 		Problem:     fmt.Sprintf("%s: queues has %s, and weights mean nothing to busyhold.", t.label, prose.And(suspects)),
-		Consequence: "It has to guess which queues are meant from those that Sidekiq has, and can miss a new one for 30s.",
+		Consequence: "It has to guess which queues are meant from those that Sidekiq has, and can miss a new one for 30s. An exception in maxWait does not follow the guess.",
 		Fix:         fmt.Sprintf("Leave the weights out: %s.", strings.Join(names, ", ")),
 	})
 }
@@ -100,5 +98,12 @@ func (e *exam) inAnotherCase(queue string) string {
 func (t *queueTrigger) reads(queue string) bool {
 	list := t.value("listName")
 	isKEDAs := list == queue || t.value("queueName") == queue || strings.HasSuffix(":"+list, ":queue:"+queue)
-	return isKEDAs || t.settings.Query.Selects(queue)
+	return isKEDAs || t.settings.Query.Selects(queue) || t.namesWithWeight(queue)
+}
+
+func (t *queueTrigger) namesWithWeight(queue string) bool {
+	return t.source == jobsystem.Sidekiq && slices.ContainsFunc(t.settings.Query.Queues, func(typed string) bool {
+		name, _ := sidekiq.CutWeight(typed)
+		return name == queue
+	})
 }

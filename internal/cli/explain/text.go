@@ -88,8 +88,8 @@ func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Tim
 
 func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if lacksASetting := strings.Contains(t.Error, trigger.LostOnTheWay); lacksASetting && len(o.Authentications) > 0 {
-		p.field("Not passed", yellow, "KEDA keeps the values of "+prose.Some(o.Authentications)+" from busyhold. "+
-			"Give the worker each as a variable, and name that in urlFromEnv or passwordFromEnv.")
+		p.field("Hint", yellow, "If the missing setting is in "+prose.Some(o.Authentications)+", KEDA has kept it from busyhold. "+
+			"Give it to the worker as a variable, and name that in urlFromEnv or passwordFromEnv.")
 	}
 	if t.Mode != "" {
 		p.field("Scale-in", plain, mode(t))
