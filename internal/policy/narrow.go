@@ -81,8 +81,12 @@ func keepWorkersOnPods(s *scalers.Snapshot, t *Target, index *podIndex) {
 	}
 	s.Workers = make([]scalers.Worker, 0, len(t.Pods))
 	for _, w := range roster.Mentioning(index.names) {
-		// A worker that signed off before its pod began was on an earlier one of that name, as in a StatefulSet.
-		if o := index.find(w); o.isPod() && !(w.SignedOff && w.ReportedAt.Before(t.Pods[o].Created)) {
+		o := index.find(w)
+		if !o.isPod() {
+			continue
+		}
+		// A StatefulSet gives a new pod the name of an earlier one.
+		if wasOnEarlierPod := w.SignedOff && w.ReportedAt.Before(t.Pods[o].Created); !wasOnEarlierPod {
 			s.Workers = append(s.Workers, *w)
 		}
 	}
