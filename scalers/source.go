@@ -69,4 +69,6 @@ const (
 	MissingIsEmpty
 	// MissingWakes sets [Snapshot.Wake], for workers that declare their own queue.
 	MissingWakes
+	// MissingIsSuspect counts no jobs, and sets [Snapshot.Suspect].
+	MissingIsSuspect
 )

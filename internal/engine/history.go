@@ -106,11 +106,15 @@ func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
 		s.MaxWaitSeconds = max(s.MaxWaitSeconds, wait.Default.Seconds())
 		s.MaxWaitVaries = s.MaxWaitVaries || len(wait.ByQueue) > 0 || wait.Default != triggers[0].settings.MaxWait.Default
 	}
-	if state.Err != nil || triggers[0].invalid != nil {
+	if triggers[0].invalid != nil {
 		return
 	}
-	s.MaxReplicas = state.Target.MaxReplicas
-	s.HasTimeout = jobsystem.Builtin.Lookup(triggers[0].settings.Source).HasShutdownTimeout
+	system := jobsystem.Builtin.Lookup(triggers[0].settings.Source)
+	s.Prefetches = system.Prefetches
+	if state.Err != nil {
+		return
+	}
+	s.MaxReplicas, s.HasTimeout = state.Target.MaxReplicas, system.HasShutdownTimeout
 	if grace, finish, seen := timeToFinish(state.Pods, s.HasTimeout); seen {
 		s.PodsSeen, s.GraceSeconds, s.FinishSeconds = true, grace.Seconds(), finish.Seconds()
 	}

@@ -126,7 +126,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	}
 	snapshot := cmp.Or(t.answer.Snapshot, &t.reading.Snapshot)
 	for _, q := range snapshot.Queues {
-		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Paused: q.Paused})
+		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Held: q.Held, Paused: q.Paused})
 	}
 	for _, v := range t.workload.plan(t.group).pods {
 		r.Pods = append(r.Pods, reportPod(v))

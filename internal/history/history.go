@@ -76,13 +76,17 @@ func (h *History) Add(now time.Time, s Sample) {
 func (h *History) AddUnknown() { h.seenAt = 0 }
 
 // AddStopped counts jobs on pods that stopped, in a gap too.
-func (h *History) AddStopped(now time.Time, outcome status.Outcome, cause status.StopCause, jobs int) {
+func (h *History) AddStopped(now time.Time, job status.StoppedJob) {
 	at := h.open.To
 	if h.seenAt == 0 || now.Unix()-at > maxSilence {
 		at = max(at, now.Unix())
 	}
 	var f status.Figures
-	*f.Counter(outcome, cause) = int64(jobs)
+	*f.Counter(job.Outcome, job.Cause) = int64(job.Count)
+	// A stopping worker may send no reports, so the samples can lack most of the job.
+	if job.Outcome == status.Interrupted {
+		f.LongestJob = int64(job.AgeSeconds)
+	}
 	h.record(at, at, f)
 }
 

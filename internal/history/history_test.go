@@ -79,9 +79,10 @@ func TestJobsThatAreInterruptedInAGapStillCount(t *testing.T) {
 	h := New(Coarse)
 	watch(&h, 0, time.Minute, time.Second, busy)
 	h.AddUnknown()
-	h.AddStopped(start.Add(time.Hour), status.Interrupted, status.Eviction, 2)
+	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Interrupted, Cause: status.Eviction, Count: 2, AgeSeconds: 42})
+	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Unknown, Count: 1, AgeSeconds: 90})
 	got := Total(Since(slices.Collect(h.Periods(start.Add(time.Hour))), start.Add(30*time.Minute)))
-	if got.ByEviction != 2 || got.Covered != 0 {
+	if got.ByEviction != 2 || got.LongestJob != 42 || got.Covered != 0 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -139,7 +140,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 			case 0:
 				h.AddUnknown()
 			case 1:
-				h.AddStopped(now, status.Outcomes()[r.IntN(3)], status.Rollout, large())
+				h.AddStopped(now, status.StoppedJob{Outcome: status.Outcomes()[r.IntN(3)], Cause: status.Rollout, Count: large()})
 			default:
 				h.Add(now, Sample{Running: large(), Waiting: large(), OldestJob: time.Duration(large()) * time.Second, SeesPods: true, Pods: large()})
 			}

@@ -39,7 +39,7 @@ func mergeOf(end time.Duration, interrupted func(at time.Duration) bool, replica
 			histories[i].Add(start.Add(at), busy)
 			covered = covered || r.watches(at-every)
 			if happens {
-				histories[i].AddStopped(start.Add(at), status.Interrupted, status.ScaleIn, 1)
+				histories[i].AddStopped(start.Add(at), status.StoppedJob{Outcome: status.Interrupted, Cause: status.ScaleIn, Count: 1})
 				counted = true
 			}
 		}

@@ -21,6 +21,7 @@ var celerySystem = System{
 		JobsPerPod: 1, DefaultQueue: "celery", ReadKeys: readCeleryKeys,
 	},
 	WaitsForJobs: true,
+	Prefetches:   true,
 	ReportDelay:  3 * time.Second,
 	Open: func(c trigger.Connection, d Dialer) scalers.Source {
 		if _, ok := c.Address.(rabbit.Address); ok {

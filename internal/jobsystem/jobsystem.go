@@ -28,6 +28,8 @@ type System struct {
 	// HasShutdownTimeout means that a worker gives up on its jobs some time after
 	// SIGTERM, which its command line has to raise. Others are taken to finish them.
 	HasShutdownTimeout bool
+	// Prefetches means that its workers may take jobs before they have a slot for them.
+	Prefetches bool
 	// Open returns a source without doing any I/O. The type of the connection's
 	// Address says which of the system's transports the URL chose.
 	Open func(trigger.Connection, Dialer) scalers.Source

@@ -17,6 +17,7 @@ var rabbitMQSystem = System{
 		Name: RabbitMQ, Title: "RabbitMQ", Transports: []*trigger.Transport{rabbit.Transport},
 		JobsPerPod: 1, Keys: rabbitMQKeys, ReadKeys: readRabbitMQKeys,
 	},
+	Prefetches:  true,
 	ReportDelay: 12 * time.Second,
 	Open:        func(c trigger.Connection, d Dialer) scalers.Source { return rabbitmq.New(rabbitMQConfig(c, d)) },
 }

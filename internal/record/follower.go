@@ -137,7 +137,7 @@ func (f *follower) entry(j job, at time.Time, v verdict) status.StoppedJob {
 		e.Cause = status.OOMKill
 	}
 	if !j.started.IsZero() {
-		e.AgeSeconds = max(0, at.Sub(j.started)).Round(time.Second).Seconds()
+		e.AgeSeconds = max(0, min(at.Sub(j.started), at.Sub(j.renewed))).Round(time.Second).Seconds()
 	}
 	return e
 }

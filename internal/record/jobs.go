@@ -15,7 +15,9 @@ type job struct {
 	worker, queue, class string
 	count                int
 	started              time.Time
-	presumed             bool
+	// renewed is when another job may last have taken its place unseen.
+	renewed  time.Time
+	presumed bool
 	// signedOff means that its worker has not reported since it was told to stop.
 	signedOff bool
 }
@@ -65,7 +67,10 @@ func (l *jobList) see(workers []*scalers.Worker, now time.Time) {
 }
 
 func jobOf(w *scalers.Worker, j scalers.Job) job {
-	return job{worker: w.ID, queue: j.Queue, class: j.Class, count: j.Count, started: j.Started, presumed: j.Presumed, signedOff: w.SignedOff}
+	return job{
+		worker: w.ID, queue: j.Queue, class: j.Class, count: j.Count,
+		started: j.Started, renewed: j.Renewed, presumed: j.Presumed, signedOff: w.SignedOff,
+	}
 }
 
 func (l *jobList) isUnchanged(w *scalers.Worker) bool {

@@ -220,3 +220,15 @@ func TestExitFromBeforeThePodWasFoundIsNotRecorded(t *testing.T) {
 		t.Errorf("recorded %+v", r.entries)
 	}
 }
+
+func TestARunOfShortJobsIsNotTakenForOneOldJob(t *testing.T) {
+	r := newRig(consumer, "A")
+	for range 60 {
+		r.report("first", "A").Jobs[0].Renewed = r.in.Now
+		r.wait(2)
+	}
+	r.crash(Exit{Code: killed, OOMKilled: true})
+	if len(r.entries) != 1 || r.entries[0].AgeSeconds != 2 {
+		t.Errorf("got %+v, want one job of 2 s", r.entries)
+	}
+}

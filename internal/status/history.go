@@ -57,6 +57,8 @@ type Setup struct {
 	// MaxWaitVaries means that some queues have another maxWait.
 	MaxWaitVaries bool `json:"maxWaitVaries,omitempty"`
 	MaxReplicas   int  `json:"maxReplicas,omitempty"`
+	// Prefetches means that the workers may take a job well before they start it, which ends its wait as busyhold sees it.
+	Prefetches bool `json:"prefetches,omitempty"`
 
 	// PodsSeen means that a pod's spec has been seen, and so that the rest is known.
 	PodsSeen     bool    `json:"podsSeen,omitempty"`

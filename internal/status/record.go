@@ -18,7 +18,7 @@ type StoppedJob struct {
 	Class string `json:"class,omitempty"`
 	// Count is how many jobs the entry stands for, since not every broker tells them apart.
 	Count int `json:"count"`
-	// AgeSeconds is how long the job had run by then, or 0 if that is not known.
+	// AgeSeconds is how long the job is known to have run by then.
 	AgeSeconds float64 `json:"ageSeconds,omitempty"`
 
 	Outcome Outcome   `json:"outcome"`

@@ -200,7 +200,9 @@ type Queue struct {
 	Waiting int    `json:"waiting"`
 	Due     int    `json:"due"`
 	Running int    `json:"running"`
-	Paused  bool   `json:"paused,omitempty"`
+	// Held jobs are with a worker that may not have started them.
+	Held   int  `json:"held,omitempty"`
+	Paused bool `json:"paused,omitempty"`
 }
 
 // A Pod is one pod of the workload.

@@ -21,6 +21,15 @@ func (l WaitLimit) IsSet() bool { return l.Default > 0 }
 // For returns the limit of the named queue.
 func (l WaitLimit) For(queue string) time.Duration { return cmp.Or(l.ByQueue[queue], l.Default) }
 
+// Shortest returns the limit of the most urgent queue.
+func (l WaitLimit) Shortest() time.Duration {
+	shortest := l.Default
+	for _, limit := range l.ByQueue {
+		shortest = min(shortest, limit)
+	}
+	return shortest
+}
+
 // maxWait reads one time for all queues, and QUEUE=TIME for each exception.
 func (f *Fields) maxWait(q scalers.Query) WaitLimit {
 	const key, example = "maxWait", "such as 5m, or 5m, critical=30s"

@@ -48,10 +48,10 @@ func (b *rabbitBroker) readQueues(ctx context.Context, queries []scalers.Query) 
 	if b.config.AMQPURL == "" {
 		return nil, errNoAMQP
 	}
-	// A client declares a queue before it sends a task there, so one that is missing has had none.
+	// A client declares a queue before it sends a task there, so one that is missing has had none, or is misspelt.
 	queries = slices.Clone(queries)
 	for i := range queries {
-		queries[i].Missing = scalers.MissingIsEmpty
+		queries[i].Missing = scalers.MissingIsSuspect
 	}
 	snapshots, err := b.Read(ctx, queries)
 	if err != nil {

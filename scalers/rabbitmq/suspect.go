@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,9 @@ func (s *source) suspect(query scalers.Query, sel *selection, now time.Time) str
 	for _, q := range sel.queues {
 		if meant := s.inAnotherCase(q); meant != "" && !query.Selects(meant) {
 			return s.misspelt(q, meant)
+		}
+		if query.Missing == scalers.MissingIsSuspect && !q.exists() && slices.Contains(query.Queues, q.name) {
+			return fmt.Sprintf("queue %q does not exist in vhost %q; check the name, unless it has yet to be used", q.name, s.vhost)
 		}
 		if query.Missing == scalers.MissingWakes && q.deletedAt.After(now.Add(-rememberDeletion)) {
 			return fmt.Sprintf("Queue %q has been deleted. If it goes with its last consumer, as an auto-delete queue does, "+

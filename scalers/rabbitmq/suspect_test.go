@@ -34,3 +34,12 @@ func TestWakingForAQueueThatIsDeletedAgainIsWarnedOf(t *testing.T) {
 		r.next(unsuspected, orEmpty("a"))
 	})
 }
+
+func TestAMissingQueueIsSuspectUntilItIsDeclared(t *testing.T) {
+	eachSize(t, func(r *rig) {
+		query := scalers.Query{Queues: []string{"celry"}, Missing: scalers.MissingIsSuspect}
+		r.within(time.Minute, suspects(`"celry" does not exist`), query)
+		r.declare(classic, "celry")
+		r.within(time.Minute, func(s scalers.Snapshot) bool { return s.Err == nil && s.Suspect == "" }, query)
+	})
+}

@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
@@ -13,6 +15,7 @@ func (e *exam) checkCelery(w podspec.Worker) {
 	if !e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Celery }) || e.isJob() {
 		return
 	}
+	e.checkPrefetch(w)
 	hidden := func(id ID, severity Severity, problem, consequence, fix string) {
 		if e.isTrial() {
 			severity, consequence = Note, consequence+" Until the switch, that only blurs the trial's report."
@@ -34,6 +37,28 @@ func (e *exam) checkCelery(w podspec.Worker) {
 			"Tasks cannot be traced to pods, so idle pods are kept with the busy ones.",
 			"End the name in @%h.")
 	}
+}
+
+// checkPrefetch only notes, since the application may set a multiplier that no manifest shows.
+func (e *exam) checkPrefetch(w podspec.Worker) {
+	const celerysDefault = 4
+	multiplier := cmp.Or(w.Celery.PrefetchMultiplier, celerysDefault)
+	mayBeLate := func(t *queueTrigger) bool {
+		if t.source != jobsystem.Celery || !t.settings.MaxWait.IsSet() {
+			return false
+		}
+		longestJob := t.settings.LongestJob
+		return longestJob == 0 || longestJob > t.settings.MaxWait.Shortest()/time.Duration(multiplier)
+	}
+	if multiplier == 1 || !e.anyTrigger(mayBeLate) {
+		return
+	}
+	e.add(Finding{
+		ID: highPrefetch, Severity: Note,
+		Problem:     fmt.Sprintf("Container %s prefetches %d tasks for each that it can run, unless the application sets otherwise.", w.Name, multiplier),
+		Consequence: "No new pod can take those, so they can start later than maxWait, and busyhold does not see that wait.",
+		Fix:         "So that they do not miss maxWait behind long ones, add --prefetch-multiplier 1.",
+	})
 }
 
 func (e *exam) checkAbruptStop(w podspec.Worker) {

@@ -89,6 +89,7 @@ var (
 	fallbackScalesDown = newID("fallback-scales-down")
 	fallbackWakes      = newID("fallback-wakes")
 	fixedName          = newID("fixed-name")
+	highPrefetch       = newID("high-prefetch")
 	hpaUnknown         = newID("hpa-unknown")
 	ignoredAuth        = newID("ignored-auth")
 	invalidManifest    = newID("invalid-manifest")

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -74,7 +73,7 @@ func (e *exam) checkMaxWait(t *queueTrigger) {
 	if !t.settings.MaxWait.IsSet() {
 		return
 	}
-	limit := slices.Min(append(slices.Collect(maps.Values(t.settings.MaxWait.ByQueue)), t.settings.MaxWait.Default))
+	limit := t.settings.MaxWait.Shortest()
 	slow := func(severity Severity, problem, fix string) {
 		e.add(Finding{
 			ID: slowScaleOut, Severity: severity,

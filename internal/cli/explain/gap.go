@@ -32,7 +32,9 @@ type gap struct {
 func wanted(triggers []status.Trigger) int {
 	most := 0
 	for _, t := range triggers {
-		most = max(most, t.WantedReplicas)
+		if scales(t) {
+			most = max(most, t.WantedReplicas)
+		}
 	}
 	return most
 }

@@ -56,14 +56,18 @@ func (p *page) facts(f Facts) {
 	}
 }
 
+func scales(t status.Trigger) bool { return !t.ObserveOnly }
+
 // workload writes what is the same for all triggers of a workload.
 func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Time) {
 	first := triggers[0]
-	failing := slices.ContainsFunc(triggers, func(t status.Trigger) bool { return t.Error != "" })
+	failing := slices.ContainsFunc(triggers, func(t status.Trigger) bool { return scales(t) && t.Error != "" })
 	switch {
 	case o.Paused:
 		p.field("Replicas", yellow, pausedMessage)
 	case first.Replicas == nil:
+	case !slices.ContainsFunc(triggers, scales):
+		p.field("Replicas", plain, fmt.Sprintf("%d now. busyhold only observes, and has no say in that.", *first.Replicas))
 	case failing:
 		p.field("Replicas", plain, fmt.Sprintf("%d now. The HPA does not scale in while a trigger fails, unless KEDA's fallback is set.", *first.Replicas))
 	default:
@@ -101,6 +105,9 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if t.OldestWaitSeconds >= 1 {
 		p.field("Oldest wait", plain, prose.Span(time.Duration(t.OldestWaitSeconds)*time.Second))
 	}
+	if held := heldJobs(t.Queues); held > 0 {
+		p.field("Held", plain, prose.Count(held, "job")+" that workers have prefetched, keep for later, or run and ack late. No new pod can take a held job.")
+	}
 	for _, w := range t.Warnings {
 		p.field("Warning", yellow, w.Message)
 	}
@@ -126,6 +133,13 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 		p.workers(t, now)
 	}
 	p.longHold(t, o, now)
+}
+
+func heldJobs(queues []status.Queue) (held int) {
+	for _, q := range queues {
+		held += q.Held
+	}
+	return held
 }
 
 func readingAge(t status.Trigger, now time.Time) string {

@@ -167,6 +167,20 @@ func TestDoubtIsShownWithItsCauseAndAge(t *testing.T) {
 	}
 }
 
+func TestATrialDoesNotAccountForTheReplicas(t *testing.T) {
+	got := text(t, factsOf(edited(func(t *status.Trigger) { t.ObserveOnly, t.Replicas = true, new(0) })), Screen{})
+	if !strings.Contains(got, "0 now. busyhold only observes") || strings.Contains(got, "yet to wake") {
+		t.Error(got)
+	}
+}
+
+func TestHeldJobsAreShown(t *testing.T) {
+	got := text(t, factsOf(edited(func(t *status.Trigger) { t.Queues = []status.Queue{{Name: "a", Held: 3}, {Name: "b", Held: 1}} })), Screen{})
+	if !strings.Contains(got, "4 jobs that workers have prefetched") {
+		t.Error(got)
+	}
+}
+
 func TestALongTableKeepsItsBusiestRowsAndCountsTheRest(t *testing.T) {
 	got := text(t, factsOf(edited(func(t *status.Trigger) {
 		t.Queues = nil

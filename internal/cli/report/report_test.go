@@ -123,6 +123,13 @@ func TestWaitsAreAShareOfTheTimeWithAMaxWait(t *testing.T) {
 	requireWords(t, reportOf(t, 0, replicaOf(setup, limited(0))), "No job was seen to wait beyond its queue's maxWait.")
 }
 
+func TestPageSaysWhatItsFiguresMayHide(t *testing.T) {
+	r := reportOf(t, 0, replicaOf(status.Setup{ObserveOnly: true, Prefetches: true}, hourOf(1, func(f *status.Figures) {
+		f.Trial, f.TrialPods, f.AskedPods, f.ByScaleIn, f.Unknown = hour, f.Pods, 2*f.Pods, 3, 3
+	})))
+	requireWords(t, r, "3 to 6 jobs were interrupted", "100% more, in part to keep the pods", "a worker which has prefetched it")
+}
+
 func TestWithoutPodsNothingIsClaimedAboutThem(t *testing.T) {
 	r := reportOf(t, 0, replicaOf(status.Setup{ObserveOnly: true}, hourOf(1, func(f *status.Figures) { *f = status.Figures{Covered: hour} })))
 	requireWords(t, r, "billing/worker was watched for 1h.", "Not known, and nor are interruptions")

@@ -27,6 +27,8 @@ func (w *Workload) headline() string {
 
 func verdict(jobs Jobs) string {
 	switch {
+	case jobs.Interrupted > 0 && jobs.Unknown > 0:
+		return fmt.Sprintf("%d to %d jobs were interrupted", jobs.Interrupted, jobs.Interrupted+jobs.Unknown)
 	case jobs.Interrupted == 1:
 		return "1 job was interrupted"
 	case jobs.Interrupted > 1:
@@ -83,7 +85,8 @@ func (w *Workload) pods() string {
 	return text
 }
 
-func (e *Estimate) sentence() string {
+func (w *Workload) estimate() string {
+	e := w.Estimate
 	size, unit := podUnit(max(e.AskedPodHours, e.RanPodHours))
 	text := fmt.Sprintf("busyhold only observed for %s, in which %s %s ran. It would have asked for %s",
 		span(e.Seconds), figure(e.RanPodHours/size), unit, figure(e.AskedPodHours/size))
@@ -93,6 +96,9 @@ func (e *Estimate) sentence() string {
 		text += ", which is " + percent(-change) + " less"
 	default:
 		text += ", which is " + percent(change) + " more"
+		if w.Jobs.InterruptedByCause[status.ScaleIn] > 0 {
+			text += ", in part to keep the pods that were removed in mid-job"
+		}
 	}
 	return text + ". This is an estimate, with the same limits and cooldowns. It leaves out the time that pods take to stop, and with other pods the jobs would have run at other times."
 }

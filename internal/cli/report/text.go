@@ -61,9 +61,12 @@ func (p *page) workload(r *Report, w *Workload) {
 	p.field("Period", w.period(r.Now, seconds(r.SinceSeconds)))
 	p.field("Pods", w.pods())
 	if w.Estimate != nil {
-		p.field("Estimate", w.Estimate.sentence())
+		p.field("Estimate", w.estimate())
 	}
 	p.field("Waits", w.waits())
+	if w.Prefetches {
+		p.field(" ", "This leaves out the time that a job waits in a worker which has prefetched it.")
+	}
 	p.field("Longest job", w.longestJob())
 	if w.Pods != nil {
 		p.field("Interrupted", w.Jobs.interruptions())
