@@ -108,7 +108,10 @@ func TestRecordOfAnOOMKill(t *testing.T) {
 	w.Push(cluster.Job{Name: "hog"})
 	jobs := w.AwaitStarted("hog")
 	w.Autoscale(cluster.Scaling{Max: 1})
-	awaitReported(w, 1)
+	// The first heartbeat that busyhold reads is of unknown age, so only the next one dates the job.
+	w.AwaitStatus("the job's start", func(s status.Trigger) bool {
+		return len(s.Pods) == 1 && s.Pods[0].OldestJob.Sub(jobs[0].Started).Abs() < 2*time.Second
+	})
 	w.Release("hog")
 	entry := requireRecord(t, ns, w, jobs, status.Interrupted, status.OOMKill)[0]
 	age := entry.At.Sub(jobs[0].Started).Seconds()
