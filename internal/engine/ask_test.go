@@ -168,6 +168,18 @@ func TestTwoCallsOfOnePollShareOneFreshReading(t *testing.T) {
 	})
 }
 
+func TestANewTriggerOfASleepingWorkloadIsNotAnsweredFromTheOthersDecision(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, _, b *stubBroker) {
+		b.setWaiting(3)
+		mustAsk(t, e, requestTo("a", "worker"))
+		second := requestTo("b", "worker")
+		second.FollowsUp = true
+		if got := mustAsk(t, e, second); !got.Active {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
 func TestHungBrokerFailsItsOwnTriggersAndDelaysNoOthers(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, b *stubBroker) {
 		mustAsk(t, e, requestTo("a", "slow"))
