@@ -121,6 +121,17 @@ func TestAnIdleWorkerDoesNotHideABusyOneOfTheSameName(t *testing.T) {
 	}
 }
 
+func TestTheTaskOfASecondWorkerOfTheSameNameMayHaveBegunAtAnyTime(t *testing.T) {
+	f := newFleet(t)
+	f.beat(1, 1)
+	f.send(10*time.Millisecond, heartbeat, 1, 1)
+	w := f.view().reporting.All()[0]
+	expect(t, "running", running(w), 2)
+	for _, job := range w.Jobs {
+		expect(t, "its earliest start", job.Earliest, time.Time{})
+	}
+}
+
 func TestTooManyWorkersAreAnErrorUntilSomeAreGone(t *testing.T) {
 	f := newFleet(t)
 	for i := range maxWorkers + 1 {

@@ -78,12 +78,13 @@ func (w *worker) update(e event, now time.Time) {
 	if w.isFromAnother(e) || (w.isShared(now) && e.kind != heartbeat) {
 		w.sharedAt = now
 	}
-	active, started := e.active, e.processed-w.last.processed
+	active, started, after := e.active, e.processed-w.last.processed, w.reportedAt()
 	if together := w.sumRecent(e, now); w.isShared(now) {
-		// No task is known to have lasted, since the counts of the processes cannot be told apart.
-		active, started = together, together
+		// The processes cannot be told apart. So no task is known to have lasted,
+		// nor to be new: this may be the first that is heard of its process.
+		active, started, after = together, together, time.Time{}
 	}
-	w.tasks = w.tasks.next(active, started, w.reportedAt(), now)
+	w.tasks = w.tasks.next(active, started, after, now)
 	w.last, w.heardAt, w.startedTask, w.report = e, now, started > 0, nil
 }
 
