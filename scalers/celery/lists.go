@@ -62,7 +62,7 @@ func (b *redisBroker) selectLists(queries []scalers.Query) ([]*queueLists, error
 				return nil, errTooManyQueues
 			}
 			if b.lists[name] == nil {
-				b.lists[name] = newQueueLists(b.prefix + name)
+				b.lists[name] = newQueueLists(b.config.KeyPrefix + name)
 			}
 			b.lists[name].wantedAt, selected[b.lists[name]] = now, true
 		}

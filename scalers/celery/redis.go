@@ -38,7 +38,6 @@ func OnRedis(c RedisConfig) scalers.Source { return newSource(newRedisBroker(c, 
 
 type redisBroker struct {
 	config redis.Config
-	prefix string
 	now    func() time.Time
 
 	link    *redis.Link // nil until the first read, and after a failed one
@@ -53,15 +52,14 @@ func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
 		c.Dial = new(net.Dialer).DialContext
 	}
 	return &redisBroker{
-		config: redis.Config(c),
-		prefix: c.KeyPrefix, now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
+		config: redis.Config(c), now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
 	}
 }
 
 func (b *redisBroker) subscribe(ctx context.Context, subscribed func(), handle func(event)) error {
 	var channels []string
 	for _, key := range eventKeys {
-		channels = append(channels, fmt.Sprintf("%s/%d.%s/%s", b.prefix, b.config.DB, eventExchange, key))
+		channels = append(channels, fmt.Sprintf("%s/%d.%s/%s", b.config.KeyPrefix, b.config.DB, eventExchange, key))
 	}
 	config := b.config
 	config.Dial = batching(config.Dial)
@@ -74,7 +72,7 @@ func (b *redisBroker) readQueues(ctx context.Context, queries []scalers.Query) (
 		if b.link, err = redis.Dial(ctx, b.config, b.now); err != nil {
 			return nil, redis.Explain(ctx, err)
 		}
-		b.unacked = newUnacked(b.prefix)
+		b.unacked = newUnacked(b.config.KeyPrefix)
 	}
 	stop := b.link.AbortWhenDone(ctx)
 	readings, err = b.read(ctx, queries)

@@ -28,7 +28,7 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 			*snap = scalers.Snapshot{Err: err}
 			continue
 		}
-		s.checkSpelling(snap, state)
+		s.checkSpelling(snap, state.query)
 	}
 	return snapshots
 }

@@ -116,7 +116,7 @@ func (sp *speller) appendUnweighted(names []string, query scalers.Query) []strin
 }
 
 // checkSpelling notes a misspelt queue in the snapshot. That is no error, since the name may only await its first job.
-func (s *source) checkSpelling(snap *scalers.Snapshot, state *queryState) {
+func (s *source) checkSpelling(snap *scalers.Snapshot, query scalers.Query) {
 	for _, q := range snap.Queues {
 		meant := s.speller.meant[q.Name]
 		if meant == "" {
@@ -127,7 +127,7 @@ func (s *source) checkSpelling(snap *scalers.Snapshot, state *queryState) {
 		case hasJobs || hasWorker:
 			s.speller.used[q.Name] = true
 			delete(s.speller.meant, q.Name)
-		case state.query.Selects(meant):
+		case query.Selects(meant):
 		case s.speller.hasWeight(q.Name):
 			snap.Suspect = fmt.Sprintf("Sidekiq has no queue %q, but has %q, which is counted for it; leave the weight out", q.Name, meant)
 		default:
