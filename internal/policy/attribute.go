@@ -236,7 +236,7 @@ func (w *work) countListening(snapshot *scalers.Snapshot) workerCount {
 		if !seen[host] {
 			count.least++
 		}
-		if !seen[host] || worker.Host == "" {
+		if !seen[host] || isConnection(worker) {
 			count.most++
 		}
 		seen[host] = true
@@ -244,11 +244,25 @@ func (w *work) countListening(snapshot *scalers.Snapshot) workerCount {
 	return count
 }
 
+// connectedHosts counts the hosts with a connection that takes our jobs, or may turn out to.
+func (w *work) connectedHosts(snapshot *scalers.Snapshot) int {
+	var hosts map[string]bool
+	for i, o := range w.owners {
+		worker := &snapshot.Workers[i]
+		if o == unmatched && isConnection(worker) && (takesJobs(worker) || worker.Unsure) {
+			hosts = put(hosts, cmp.Or(worker.Address, worker.ID), true)
+		}
+	}
+	return len(hosts)
+}
+
+// isConnection tells a worker that the broker knows by its address from a process that reports its own hostname.
+func isConnection(w *scalers.Worker) bool { return w.Host == "" }
+
 // takesJobs counts a connection that holds a job without subscribing, since it
 // polls. A process that holds one without listening has been told to stop.
 func takesJobs(w *scalers.Worker) bool {
-	isConnection := w.Host == ""
-	return w.Listening || (isConnection && slices.ContainsFunc(w.Jobs, func(j scalers.Job) bool { return j.Selected }))
+	return w.Listening || (isConnection(w) && slices.ContainsFunc(w.Jobs, func(j scalers.Job) bool { return j.Selected }))
 }
 
 // put sets a key in a map that is made only when needed: most workloads are asleep.

@@ -12,6 +12,8 @@ const (
 	// rolloutStep is how long the number of hosts must stand still before a
 	// missing one is taken to be gone, and an extra one to be more than a rollout's surge.
 	rolloutStep = time.Minute
+	// connectionShows is how long a broker's statistics may take to show a new connection.
+	connectionShows = 20 * time.Second
 )
 
 // A size is how many pods the workload has: the number that can be repeated to
@@ -24,6 +26,10 @@ type size struct {
 	holding        bool      // pods has been set since work began
 	fromKubernetes bool      // which counts better than the broker does
 	requested      windowMax // the pods that demand has lately called for
+
+	// beganAt is when the work began, and connected the most hosts that had a connection by then.
+	beganAt   time.Time
+	connected int
 
 	changedAt time.Time // when workers.most last changed
 	// grownAt is when pods was last raised to hosts that demand did not request.
@@ -83,12 +89,25 @@ func (s *size) followBroker(r reading, w *work, k *risk) {
 
 	// New hosts count at once only up to the replicas requested; others may be surge pods.
 	s.pods = max(s.pods, min(requested, workers.most))
+	s.growToEarlierConnections(r, w)
 	s.growToLastingHosts(r.now)
 	if workers.incomplete {
 		// With no workers to count, each running job may be on a pod of its own.
 		s.pods = max(s.pods, min(max(requested, podsFor(float64(w.running), r.settings)), w.running))
 	}
 	s.holding = k.mayBeBusy
+}
+
+// growToEarlierConnections counts the hosts that were there when the work began,
+// although the broker was late to show their connections, or what those listen to.
+func (s *size) growToEarlierConnections(r reading, w *work) {
+	if !s.holding {
+		s.beganAt, s.connected = r.now, 0
+	}
+	if r.now.Sub(s.beganAt) <= connectionShows {
+		s.connected = max(s.connected, w.connectedHosts(r.snapshot))
+	}
+	s.pods = max(s.pods, min(s.connected, s.workers.least))
 }
 
 func (s *size) hasSettled(now time.Time) bool { return now.Sub(s.changedAt) > rolloutStep }

@@ -17,6 +17,14 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 	hidden := func(running int) scalers.Snapshot {
 		return scalers.Snapshot{Queues: []scalers.Queue{{Running: running}}, Untraced: "channels are hidden"}
 	}
+	// connections has a busy one, at address a, and the idle ones named.
+	connections := func(addresses ...string) scalers.Snapshot {
+		workers := []scalers.Worker{{ID: "a", Address: "a", Listening: true, Jobs: []scalers.Job{jobs(1)}}}
+		for _, address := range addresses {
+			workers = append(workers, scalers.Worker{ID: address, Address: address, Listening: true})
+		}
+		return snapshot(0, workers...)
+	}
 	blind := noKubernetes
 
 	type step struct {
@@ -51,6 +59,9 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 		"through an outage that hides idle workers": {{1, snapshot(0, idlers("a b c")...), blind, 0}, {20, recovering(snapshot(0)), blind, 3}},
 		"to connections behind a proxy that demand brought": {
 			{2, snapshot(9, proxied("1", jobs(1))), blind, 2}, {1, snapshot(0, proxied("1", jobs(1)), proxied("2"), proxied("3")), blind, 2},
+		},
+		"to connections that show soon after the work began, but not to a later surge": {
+			{15, connections(), blind, 1}, {10, connections("b", "c"), blind, 3}, {50, connections("b", "c", "d"), blind, 3},
 		},
 		"not to the jobs of workers that have yet to show": {
 			{1, scalers.Snapshot{Queues: []scalers.Queue{{Running: 14}}}, blind, 3}, {1, oneJob(""), blind, 1},

@@ -103,3 +103,38 @@ func TestProtectAfterLetsPodsGoUnderATrickleOfShortJobs(t *testing.T) {
 		})
 	}
 }
+
+// The queue's counters show that it is polled later than the channels show who polls.
+func TestHoldKeepsWorkersThatStartedJustBeforeTheJob(t *testing.T) {
+	names := []string{"w0", "w1", "w2"}
+	for how, start := range map[string]func(r *rig, name string){
+		"subscribers": func(r *rig, name string) { r.consume(name, 1, "a") },
+		"pollers":     func(r *rig, name string) { r.consume(name, 0); r.meanwhile(func() { r.get(name, "a") }) },
+	} {
+		for _, kind := range []string{classic, quorum} {
+			for lead := time.Duration(0); lead <= 20*time.Second; lead += 2 * time.Second {
+				t.Run(fmt.Sprintf("%s/%s/%v before", how, kind, lead), func(t *testing.T) {
+					withRig(t, "4.2.5", func(r *rig) {
+						r.declare(kind, "a")
+						decide := r.decider(trigger.Settings{JobsPerPod: 1, ScaleIn: trigger.Hold}, policy.Target{Unknown: "no Kubernetes"}, named("a"))
+						answerAfter := func(d time.Duration) (last policy.Answer) {
+							for start := time.Now(); time.Since(start) < d; {
+								last = decide().Answers[0]
+							}
+							return last
+						}
+						answerAfter(time.Minute)
+						for _, name := range names {
+							start(r, name)
+						}
+						answerAfter(lead)
+						r.take("w0", "a")
+						if answer := answerAfter(25 * time.Second); answer.Replicas != len(names) {
+							r.Error(answer.Summary())
+						}
+					})
+				})
+			}
+		}
+	}
+}
