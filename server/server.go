@@ -29,6 +29,9 @@ import (
 
 const (
 	maxRequest = 1 << 20
+	// flowWindow is how many bytes a client may send ahead. Unless it is fixed, gRPC
+	// follows nearly every request with a ping, to measure the connection.
+	flowWindow = 64 << 10
 	// stopTimeout is how long calls in progress get to finish.
 	stopTimeout = 6 * time.Second
 )
@@ -54,6 +57,8 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 		grpc.ChainStreamInterceptor(meters.Stream, recovery.stream),
 		grpc.Creds(o.Credentials),
 		grpc.MaxRecvMsgSize(maxRequest),
+		grpc.StaticStreamWindowSize(flowWindow),
+		grpc.StaticConnWindowSize(flowWindow),
 		// Without pings, the stream of a KEDA pod that vanished would keep its trigger for ever.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	)

@@ -39,7 +39,10 @@ const (
 	maxConnections = 1000
 )
 
-var connectionName = regexp.MustCompile(`^[\w.-]{1,253}$`)
+var nameCharacters = regexp.MustCompile(`^[\w.-]+$`)
+
+// isConnectionName checks the length apart, since a pattern that counts so far takes half a megabyte.
+func isConnectionName(name string) bool { return len(name) <= 253 && nameCharacters.MatchString(name) }
 
 func isNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 

@@ -114,7 +114,7 @@ func (e entry) entries(known []string) ([]entry, error) {
 				return entries, &lineError{child.line, trigger.UnknownKey(child.key, known)}
 			}
 			child.key = known[i]
-		} else if !connectionName.MatchString(child.key) {
+		} else if !isConnectionName(child.key) {
 			return nil, &lineError{child.line, errors.New("a connection's name must be up to 253 letters, digits, dots, dashes and underscores")}
 		}
 		if first, ok := lines[child.key]; ok {

@@ -80,7 +80,10 @@ func (f *Fields) Unescape(name, escaped string) string {
 	return text
 }
 
-var hostname = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,253}$`)
+var hostname = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
+
+// maxHostname allows for a final dot.
+const maxHostname = 254
 
 // HostPort normalises host, host:port or [IPv6]:port, so that equal addresses compare equal.
 func (f *Fields) HostPort(name, text, defaultPort string) string {
@@ -94,7 +97,7 @@ func (f *Fields) HostPort(name, text, defaultPort string) string {
 	host = strings.ToLower(host)
 	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
 		host = ip.String()
-	} else if !hostname.MatchString(host) {
+	} else if len(host) > maxHostname || !hostname.MatchString(host) {
 		f.Fail(name, "has no valid host name or IP address")
 	}
 	if port == "" {

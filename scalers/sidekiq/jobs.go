@@ -45,18 +45,29 @@ func (p *process) unreportedSince() time.Time {
 	return p.reportedAt
 }
 
-// jobLists holds one process's jobs for the snapshots of one read. To most
-// queries they are all selected or none is, and those share a slice.
+// jobLists holds one process's jobs as snapshots have them, until the jobs change.
+// To most queries they are all selected or none is, and those share a slice.
 type jobLists struct {
 	jobs      []job
 	all, none []scalers.Job
+	// checked means that this read has compared jobs with those of the process.
+	checked bool
 }
 
-// forQuery returns the member's jobs as the query sees them, and adds the selected ones to counts.
-func (l *jobLists) forQuery(m member, state *queryState, counts []scalers.Queue, budget *budget) ([]scalers.Job, error) {
-	if l.jobs == nil {
-		l.jobs = m.jobs()
+func (p *process) currentLists() *jobLists {
+	if p.lists.checked {
+		return &p.lists
 	}
+	if jobs := p.jobs(); !slices.Equal(jobs, p.lists.jobs) {
+		p.lists = jobLists{jobs: jobs}
+	}
+	p.lists.checked = true
+	return &p.lists
+}
+
+// jobsFor returns the member's jobs as the query sees them, and adds the selected ones to counts.
+func (m member) jobsFor(state *queryState, counts []scalers.Queue, budget *budget) ([]scalers.Job, error) {
+	l := m.currentLists()
 	// queueOf returns where a job counts. One of an unknown queue may be the query's if the process serves it.
 	queueOf := func(j job) (int, bool) {
 		if j.queue == "" {

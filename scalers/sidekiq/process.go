@@ -39,6 +39,7 @@ type process struct {
 	taken []job
 	// unexpectedJobs is how many more jobs the last beat showed than it was thought to have.
 	unexpectedJobs int
+	lists          jobLists
 
 	pruned bool // it went silent, and is no longer in the set
 	// mayHaveTaken means that its queues were touched too late for its last beat to show it.

@@ -7,6 +7,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // inTransit is how long a job that has left a queue may be in the hands of a
@@ -37,15 +38,20 @@ type queue struct {
 
 	// hadJobsAt is when it last had a job waiting or running while it could not be watched.
 	hadJobsAt time.Time
+
+	// published are the counts in the last snapshot that had this queue alone.
+	published []scalers.Queue
 }
 
 func (s *source) queue(name string) *queue {
-	if s.queues[name] == nil {
+	q := s.queues[name]
+	if q == nil {
 		key := s.key("queue:" + name)
-		s.queues[name] = &queue{name: name, key: key, llen: goredis.NewIntCmd(context.Background(), "llen", key)}
+		q = &queue{name: name, key: key, llen: goredis.NewIntCmd(context.Background(), "llen", key)}
+		s.queues[name] = q
 		s.queuesSize += s.sizeOfQueue(name)
 	}
-	return s.queues[name]
+	return q
 }
 
 // sizeOfQueue is about how many bytes a queue takes, with its name and its key.

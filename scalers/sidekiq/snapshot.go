@@ -15,29 +15,47 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 		Recovering: now.Sub(latest(s.connectedAt, s.lostBeatAt)) < twoBeats,
 	}
 	s.roster.enqueuesDueJobs = slices.ContainsFunc(s.roster.directory().all, (*process).fetching)
-	lists := make([]jobLists, len(s.roster.directory().all))
+	for _, p := range s.roster.directory().all {
+		p.lists.checked = false
+	}
 	snapshots := make([]scalers.Snapshot, len(states))
 	for i := range states {
 		state, snap := &states[i], &snapshots[i]
 		*snap = common
 		err := s.addQueues(snap, state, now)
 		if err == nil {
-			err = s.addWorkers(snap, state, lists, budget, now)
+			err = s.addWorkers(snap, state, budget, now)
 		}
 		if err != nil {
 			*snap = scalers.Snapshot{Err: err}
 			continue
 		}
 		s.checkSpelling(snap, state.query)
+		snap.Queues = state.publish(snap.Queues)
 	}
 	return snapshots
 }
 
+// publish returns a copy of the query's counts that will not change. Most queues
+// stay as they are, so it is usually the copy that the last snapshot has.
+func (state *queryState) publish(counts []scalers.Queue) []scalers.Queue {
+	if len(counts) != 1 {
+		return slices.Clone(counts)
+	}
+	q := state.queues[0]
+	if !slices.Equal(q.published, counts) {
+		q.published = slices.Clone(counts)
+	}
+	return q.published
+}
+
+// addQueues fills in counts that are good until the next call.
 func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, now time.Time) error {
 	if state.err != nil {
 		return state.err
 	}
-	snap.Queues = make([]scalers.Queue, len(state.queues))
+	s.counts = slices.Grow(s.counts[:0], len(state.queues))
+	snap.Queues = s.counts[:len(state.queues)]
 	for i, q := range state.queues {
 		if q.err != nil {
 			return s.keyError("queue:"+q.name, q.err)
@@ -58,7 +76,7 @@ func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, now time.T
 }
 
 // addWorkers lists the query's workers, and adds their jobs to the running counts.
-func (s *source) addWorkers(snap *scalers.Snapshot, state *queryState, lists []jobLists, budget *budget, now time.Time) error {
+func (s *source) addWorkers(snap *scalers.Snapshot, state *queryState, budget *budget, now time.Time) error {
 	members := s.roster.directory().members(state.queues)
 	if err := budget.spend(len(members) * workerSize); err != nil {
 		return err
@@ -68,7 +86,7 @@ func (s *source) addWorkers(snap *scalers.Snapshot, state *queryState, lists []j
 		if !m.alive {
 			continue
 		}
-		jobs, err := lists[m.index].forQuery(m, state, snap.Queues, budget)
+		jobs, err := m.jobsFor(state, snap.Queues, budget)
 		if err != nil {
 			return err
 		}

@@ -50,6 +50,7 @@ type source struct {
 	states   []queryState
 	selected []*queue
 	names    []string
+	counts   []scalers.Queue
 
 	horizon   time.Duration // the longest lookahead asked for lately
 	horizonAt time.Time
