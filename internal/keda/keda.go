@@ -137,7 +137,9 @@ func (r TargetRef) GroupVersionKind() schema.GroupVersionKind {
 }
 
 // Is reports whether two references mean the same target.
-func (r TargetRef) Is(other TargetRef) bool { return r.String() == other.String() }
+func (r TargetRef) Is(other TargetRef) bool {
+	return r.Name == other.Name && r.GroupVersionKind().Kind == other.GroupVersionKind().Kind
+}
 
 func (r TargetRef) String() string { return r.GroupVersionKind().Kind + " " + r.Name }
 

@@ -1,12 +1,10 @@
 package doctor
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -52,16 +50,17 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 			Fix:         fmt.Sprintf("Delete %s %s, and add what it scales on to this ScaledObject's triggers.", kind, name),
 		})
 	}
-	others, _ := allOf[keda.Object](ctx, e, manifest.ScaledObjectKind, "other ScaledObjects on the target", e.sharesTarget(ctx))
+	others, _ := allOf(ctx, e, manifest.ScaledObjectKind, "other ScaledObjects on the target", func(other *keda.Object, o *manifest.Object) bool {
+		return other.Name != e.Name && e.isTarget(ctx, other.Spec.ScaleTargetRef, o)
+	})
 	for _, other := range others {
-		if other.Name != e.Name && other.Spec.ScaleTargetRef.Is(target) {
-			reportSecond(manifest.ScaledObjectKind.Kind, other.Name)
-		}
+		reportSecond(manifest.ScaledObjectKind.Kind, other.Name)
 	}
-	hpas, _ := allOf[autoscaler](ctx, e, manifest.HPAKind, "the HPA's state, and other HPAs on the target", e.sharesTarget(ctx))
+	hpas, _ := allOf(ctx, e, manifest.HPAKind, "the HPA's state, and other HPAs on the target", func(hpa *autoscaler, o *manifest.Object) bool {
+		return e.isTarget(ctx, hpa.Spec.ScaleTargetRef, o)
+	})
 	for _, hpa := range hpas {
 		switch {
-		case !hpa.Spec.ScaleTargetRef.Is(target):
 		case hpa.owner() == e.Name || hpa.Name == e.HPAName():
 			e.checkMetrics(hpa)
 			e.checkKEDAVersion(hpa)
@@ -71,21 +70,19 @@ func (e *exam) checkAutoscalers(ctx context.Context) {
 	}
 }
 
-// sharesTarget tells whether the target's name means the same workload to another
-// object. In files it may not, since each environment has a namesake of its own.
-func (e *exam) sharesTarget(ctx context.Context) func(*manifest.Object) bool {
-	ref := e.Spec.ScaleTargetRef
-	targetOf := func(o *manifest.Object) *manifest.Object {
-		target, _ := e.store.Get(ctx, ref.GroupVersionKind(), ref.Name, o) // loadPod reports a failure
+// isTarget reports whether another object's reference means our target. In files
+// its name is not enough, since each environment has a namesake of its own.
+func (e *exam) isTarget(ctx context.Context, ref keda.TargetRef, from *manifest.Object) bool {
+	ours := e.Spec.ScaleTargetRef
+	if !ref.Is(ours) {
+		return false
+	}
+	nearest := func(o *manifest.Object) *manifest.Object {
+		target, _ := e.store.Get(ctx, ours.GroupVersionKind(), ours.Name, o) // loadPod reports a failure
 		return target
 	}
-	return func(other *manifest.Object) bool {
-		// The search is slow in large manifests, so only those that mention the name pay for it.
-		if other.Origin() == "" || !bytes.Contains(other.JSON, []byte(strconv.Quote(ref.Name))) {
-			return true
-		}
-		return targetOf(other) == targetOf(e.object)
-	}
+	inCluster := from.Origin() == ""
+	return inCluster || nearest(from) == nearest(e.object)
 }
 
 // selectorDump is the Go value that the HPA prints after a metric's name.

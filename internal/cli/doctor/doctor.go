@@ -213,23 +213,25 @@ func (e *exam) skip(what string, reason error) {
 // all returns the objects of a kind in the examined object's namespace. If some
 // cannot be read, it records purpose as not checked.
 func all[T any](ctx context.Context, e *exam, kind schema.GroupVersionKind, purpose string) (values []*T, complete bool) {
-	return allOf[T](ctx, e, kind, purpose, func(*manifest.Object) bool { return true })
+	return allOf[T](ctx, e, kind, purpose, func(*T, *manifest.Object) bool { return true })
 }
 
 // allOf is [all] for the objects that matter.
-func allOf[T any](ctx context.Context, e *exam, kind schema.GroupVersionKind, purpose string, matters func(*manifest.Object) bool) (values []*T, complete bool) {
+func allOf[T any](ctx context.Context, e *exam, kind schema.GroupVersionKind, purpose string, matters func(*T, *manifest.Object) bool) (values []*T, complete bool) {
 	objects, err := e.store.List(ctx, kind, e.object)
 	if err != nil {
 		e.skip(purpose, err)
 		return nil, false
 	}
-	objects = slices.DeleteFunc(slices.Clone(objects), func(o *manifest.Object) bool { return !matters(o) })
+	complete = true
 	for _, o := range objects {
-		if value, err := manifest.Decode[T](o); err != nil {
+		switch value, err := manifest.Decode[T](o); {
+		case err != nil:
 			e.skip(purpose, err)
-		} else {
+			complete = false
+		case matters(value, o):
 			values = append(values, value)
 		}
 	}
-	return values, len(values) == len(objects)
+	return values, complete
 }
