@@ -41,7 +41,9 @@ type process struct {
 	unexpectedJobs int
 	lists          jobLists
 
-	pruned bool // it went silent, and is no longer in the set
+	// lastListing is the latest of the roster's listings that had it.
+	lastListing int
+	pruned      bool // it went silent, and is no longer in the set
 	// mayHaveTaken means that its queues were touched too late for its last beat to show it.
 	mayHaveTaken bool
 }

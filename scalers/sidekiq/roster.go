@@ -23,6 +23,7 @@ const (
 type roster struct {
 	processes map[string]*process
 	listedAt  time.Time // when this link last read the set
+	listings  int       // how often the set has been read
 	// lastBeatAt is when any process was last seen to beat again.
 	lastBeatAt time.Time
 	// enqueuesDueJobs means that some process is running that moves due jobs to their queues.
@@ -30,12 +31,13 @@ type roster struct {
 
 	cachedDirectory *directory      // nil when a process or its queues have changed
 	hosts           map[string]bool // of the live processes; replaced, never changed
+	spareHosts      map[string]bool // kept only to be filled again
 }
 
 // readRoster brings the roster in line with the members of `processes`.
 func (s *source) readRoster(ctx context.Context, members []string) error {
 	r, now := &s.roster, s.now()
-	listed := make(map[*process]bool, len(members))
+	r.listings++
 	var unread []*process
 	for _, identity := range members {
 		p := r.processes[identity]
@@ -43,7 +45,7 @@ func (s *source) readRoster(ctx context.Context, members []string) error {
 			p = &process{identity: identity, profile: profile{host: hostOf(identity)}, absentAt: r.listedAt, foundAt: now}
 			r.processes[identity] = p
 		}
-		listed[p], p.pruned = true, false
+		p.lastListing, p.pruned = r.listings, false
 		if !p.hasProfile && !now.Before(p.retryProfileAt) {
 			unread = append(unread, p)
 		}
@@ -53,7 +55,7 @@ func (s *source) readRoster(ctx context.Context, members []string) error {
 	var leavers []*process
 	for _, p := range r.processes {
 		switch {
-		case listed[p] || p.pruned:
+		case p.lastListing == r.listings, p.pruned:
 		case p.beatAt.IsZero():
 			r.remove(p)
 		default:
@@ -157,14 +159,14 @@ func (r *roster) size() (total int) {
 
 // liveHosts returns the hosts of the processes that are reporting.
 func (r *roster) liveHosts() map[string]bool {
-	hosts := make(map[string]bool, len(r.hosts))
+	clear(r.spareHosts)
 	for _, p := range r.processes {
 		if p.alive {
-			hosts[p.host] = true
+			r.spareHosts[p.host] = true
 		}
 	}
-	if !maps.Equal(hosts, r.hosts) {
-		r.hosts = hosts
+	if !maps.Equal(r.spareHosts, r.hosts) {
+		r.hosts = maps.Clone(r.spareHosts)
 	}
 	return r.hosts
 }

@@ -42,17 +42,13 @@ func CutWeight(name string) (queue string, found bool) {
 }
 
 func (s *source) readSpellings(ctx context.Context, queries []scalers.Query, idx index) error {
-	var newNames []string
-	for _, query := range queries {
-		for _, name := range query.Queues {
-			if s.queues[name] == nil {
-				newNames = append(newNames, name)
-			}
-		}
-	}
 	// A weight changes what is counted, so even the first answer has to know of it.
+	isNewWithWeight := func(name string) bool {
+		return strings.ContainsAny(name, ":=") && s.queues[name] == nil && weighted.MatchString(name)
+	}
+	addsWeight := func(query scalers.Query) bool { return slices.ContainsFunc(query.Queues, isNewWithWeight) }
 	now := s.now()
-	if now.Sub(s.speller.checkedAt) < checkSpellingEvery && !slices.ContainsFunc(newNames, weighted.MatchString) {
+	if now.Sub(s.speller.checkedAt) < checkSpellingEvery && !slices.ContainsFunc(queries, addsWeight) {
 		return nil
 	}
 	s.speller.checkedAt = now
@@ -69,7 +65,11 @@ func (s *source) readSpellings(ctx context.Context, queries []scalers.Query, idx
 			idx.queues = queues.Val()
 		}
 	}
-	s.speller.compare(slices.AppendSeq(newNames, maps.Keys(s.queues)), s.knownQueues(idx))
+	typed := slices.Collect(maps.Keys(s.queues))
+	for _, query := range queries {
+		typed = append(typed, query.Queues...)
+	}
+	s.speller.compare(typed, s.knownQueues(idx))
 	return nil
 }
 

@@ -1,12 +1,13 @@
 package sidekiq
 
 import (
-	"encoding/json"
 	"math"
 	"sort"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+	"github.com/tidwall/gjson"
 )
 
 // maxTallySize is the memory for a tally's times, and as much again for its queues' names, in bytes.
@@ -61,7 +62,7 @@ func (t *tally) count(queue string, at float64, now time.Time) {
 			t.hasUnknown = true
 			return
 		}
-		t.byQueue[queue] = []dueCount{{at, 1}}
+		t.byQueue[strings.Clone(queue)] = []dueCount{{at, 1}}
 		return
 	}
 	last := &counts[len(counts)-1]
@@ -72,7 +73,7 @@ func (t *tally) count(queue string, at float64, now time.Time) {
 		return
 	}
 	t.timesSize += dueCountSize
-	t.byQueue[queue] = append(counts, dueCount{at, last.jobs + 1})
+	t.byQueue[strings.Clone(queue)] = append(counts, dueCount{at, last.jobs + 1})
 }
 
 // passOverLargeJobs follows a page that was too large to read. The scan tries one job at a time, and then skips that one.
@@ -95,12 +96,17 @@ func (t *tally) dueBy(queue string, until time.Time) int {
 	return counts[later-1].jobs
 }
 
-// destination returns the queue of a scheduled job. A member that is not a job
-// has none: no worker could run it.
+// destination returns the queue of a scheduled job, which may be a part of member. A
+// member that is not a job has none: no worker could run it. A scan reads thousands
+// a second, and with encoding/json they would be most of the scaler's garbage.
 func destination(member string) (string, bool) {
-	job := struct {
-		Queue string `json:"queue"`
-	}{Queue: "default"}
-	err := json.Unmarshal([]byte(member), &job)
-	return job.Queue, err == nil
+	job := gjson.Parse(member)
+	if !job.IsObject() || !gjson.Valid(member) {
+		return "", false
+	}
+	queue := job.Get("queue")
+	if queue.Type == gjson.Null {
+		return "default", true
+	}
+	return queue.Str, queue.Type == gjson.String
 }
