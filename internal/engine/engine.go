@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -213,8 +212,13 @@ func (e *Engine) tidy(done func(*tracked) bool) {
 type triggerID [sha256.Size]byte
 
 func fingerprint(metadata map[string]string) triggerID {
-	text := make([]byte, 0, 512)
-	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+	// Each of KEDA's calls comes here, and slices of a fixed size stay on the stack.
+	keys, text := make([]string, 0, 16), make([]byte, 0, 512)
+	for key := range metadata {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
 		for _, part := range [...]string{key, metadata[key]} {
 			text = append(append(strconv.AppendInt(text, int64(len(part)), 10), ':'), part...)
 		}

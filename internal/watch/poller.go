@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/budget"
+	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -134,6 +135,7 @@ func (p *poller) read(ctx context.Context, subs []*Subscription, waiting set) {
 	for i, s := range subs {
 		s.deliver(s, Reading{Snapshot: snapshots[i], At: start})
 	}
+	spare.Return(snapshots)
 }
 
 func isBrokerwide(s scalers.Snapshot) bool { return s.Brokerwide != nil }

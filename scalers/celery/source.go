@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -79,7 +80,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err != nil {
 		return nil, err
 	}
-	snapshots := make([]scalers.Snapshot, len(readings))
+	snapshots := spare.Snapshots(len(readings))
 	for i, r := range readings {
 		snapshots[i] = r.with(workers, deaf)
 	}

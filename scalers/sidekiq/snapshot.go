@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -18,7 +19,7 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 	for _, p := range s.roster.directory().all {
 		p.lists.checked = false
 	}
-	snapshots := make([]scalers.Snapshot, len(states))
+	snapshots := spare.Snapshots(len(states))
 	for i := range states {
 		state, snap := &states[i], &snapshots[i]
 		*snap = common
