@@ -4,23 +4,29 @@ package spare
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/busyhold/busyhold/scalers"
 )
 
-var pool = sync.Pool{New: func() any { return new([]scalers.Snapshot) }}
+// One slice is enough for any number of brokers, since each has it only while it hands out a reading.
+var kept = make(chan []scalers.Snapshot, 1)
 
 // Snapshots returns n zero snapshots.
-func Snapshots(n int) []scalers.Snapshot {
-	empty, _ := pool.Get().(*[]scalers.Snapshot)
-	snapshots := slices.Grow(*empty, n)[:n]
+func Snapshots(n int) (snapshots []scalers.Snapshot) {
+	select {
+	case snapshots = <-kept:
+	default:
+	}
+	snapshots = slices.Grow(snapshots[:0], n)[:n]
 	clear(snapshots)
 	return snapshots
 }
 
 // Return takes a slice that nothing refers to any more. Copies of its snapshots stay good.
 func Return(snapshots []scalers.Snapshot) {
-	clear(snapshots) // so that the pool keeps no workers or jobs alive
-	pool.Put(new(snapshots[:0]))
+	clear(snapshots) // so that it keeps no workers or jobs alive
+	select {
+	case kept <- snapshots:
+	default:
+	}
 }
