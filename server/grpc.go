@@ -21,8 +21,8 @@ import (
 // scaler is the gRPC service. It has no StreamMetricSpec, because a trigger's target never changes.
 type scaler struct {
 	pb.UnimplementedExternalScalerServer
-	engine  *engine.Engine
-	serving context.Context // ends the streams when the server stops
+	engine   *engine.Engine
+	stopping <-chan struct{} // ends the streams
 }
 
 // IsActive is what KEDA calls right after GetMetrics.
@@ -63,11 +63,8 @@ func (s *scaler) GetMetrics(ctx context.Context, req *pb.GetMetricsRequest) (*pb
 // StreamIsActive never sends false: older versions of KEDA would scale to zero on it even
 // with another trigger active. It ends without an error on shutdown, so that KEDA reconnects at once.
 func (s *scaler) StreamIsActive(ref *pb.ScaledObjectRef, stream pb.ExternalScaler_StreamIsActiveServer) error {
-	ctx, cancel := context.WithCancel(stream.Context())
-	defer cancel()
-	defer context.AfterFunc(s.serving, cancel)()
 	push := func() error { return stream.Send(&pb.IsActiveResponse{Result: true}) }
-	if err := s.engine.Stream(ctx, request(ref), push); err != nil {
+	if err := s.engine.Stream(stream.Context(), s.stopping, request(ref), push); err != nil {
 		return rpcError(err)
 	}
 	return nil

@@ -51,10 +51,10 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 	group, ctx := errgroup.WithContext(ctx)
 
 	meters := metrics.New(o.Version, func() status.Report { return e.Report(engine.Filter{}) })
-	recovery := recovery{panics.NewCatcher(o.Log)}
+	intercept := &interceptors{meters, panics.NewCatcher(o.Log)}
 	rpc := grpc.NewServer(
-		grpc.ChainUnaryInterceptor(meters.Unary, recovery.unary),
-		grpc.ChainStreamInterceptor(meters.Stream, recovery.stream),
+		grpc.UnaryInterceptor(intercept.unary),
+		grpc.StreamInterceptor(intercept.stream),
 		grpc.Creds(o.Credentials),
 		grpc.MaxRecvMsgSize(maxRequest),
 		grpc.StaticStreamWindowSize(flowWindow),
@@ -62,7 +62,7 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 		// Without pings, the stream of a KEDA pod that vanished would keep its trigger for ever.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	)
-	externalscaler.RegisterExternalScalerServer(rpc, &scaler{engine: e, serving: ctx})
+	externalscaler.RegisterExternalScalerServer(rpc, &scaler{engine: e, stopping: ctx.Done()})
 	checks := health.NewServer()
 	checks.SetServingStatus(externalscaler.ExternalScaler_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(rpc, checks)

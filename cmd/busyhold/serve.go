@@ -71,7 +71,7 @@ func newServeCommand() *cobra.Command {
 func tuneCollector(memoryLimit int64) {
 	// Go counts stacks towards the next collection, and each of KEDA's streams holds one.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
+		debug.SetGCPercent(40)
 	}
 	// Go's limit leaves out the program's code and the kernel's socket buffers, which the container's counts.
 	if os.Getenv("GOMEMLIMIT") == "" && memoryLimit > 0 {

@@ -237,7 +237,7 @@ func TestStreamOutlivesAnOutageAndKeepsItsTrigger(t *testing.T) {
 		ended := make(chan error)
 		a.err = errors.New("refused")
 		go func() {
-			ended <- e.Stream(ctx, requestTo("a", "worker"), func() error { pushes.Add(1); return nil })
+			ended <- e.Stream(ctx, nil, requestTo("a", "worker"), func() error { pushes.Add(1); return nil })
 		}()
 		advance(10 * time.Minute)
 		a.change(func() { a.err = nil })

@@ -114,7 +114,7 @@ func TestOneWorkloadCannotUseUpTheMemoryOfTheOthers(t *testing.T) {
 		ended := make(chan error, streams)
 		mustAsk(t, e, requestTo("a", "greedy"))
 		for range streams {
-			go func() { ended <- e.Stream(ctx, requestTo("a", "greedy"), func() error { return nil }) }()
+			go func() { ended <- e.Stream(ctx, nil, requestTo("a", "greedy"), func() error { return nil }) }()
 		}
 		synctest.Wait()
 		if len(ended) == 0 {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"slices"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
@@ -31,11 +30,6 @@ func (e *Engine) observe(r Request) Answer {
 	})
 	source, jobsPerPod, _ := jobsystem.Builtin.ParseTarget(r.Metadata) // never fails for an observer
 	return Answer{Source: source, JobsPerPod: jobsPerPod}
-}
-
-// observeStream pushes nothing. A stream that cannot be kept ends cleanly, and KEDA opens another.
-func (e *Engine) observeStream(ctx context.Context, r Request) {
-	_ = e.catcher.Catch(func() { _ = e.stream(ctx, r, func() error { return nil }) })
 }
 
 // imaginedMarks are those that the observers would have written, by the pod's

@@ -33,7 +33,7 @@ func mustChangeNothing(t *testing.T, e *Engine, r Request) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var pushes atomic.Int64
 	ended := make(chan error, 1)
-	go func() { ended <- e.Stream(ctx, r, func() error { pushes.Add(1); return nil }) }()
+	go func() { ended <- e.Stream(ctx, nil, r, func() error { pushes.Add(1); return nil }) }()
 	for range 6 {
 		start := time.Now()
 		got, err := e.Ask(t.Context(), r)
@@ -95,7 +95,7 @@ func TestObserverPastALimitChangesNothing(t *testing.T) {
 		if got, err := e.Ask(t.Context(), r); err != nil || got.Active || got.Value != 0 {
 			t.Errorf("got %+v and %v", got, err)
 		}
-		if err := e.Stream(t.Context(), r, nil); err != nil {
+		if err := e.Stream(t.Context(), nil, r, nil); err != nil {
 			t.Errorf("the stream ended with %v", err)
 		}
 		if len(e.Report(Filter{Name: "late"}).Triggers) != 0 {

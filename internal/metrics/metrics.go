@@ -3,7 +3,6 @@
 package metrics
 
 import (
-	"context"
 	"net/http"
 	"path"
 	"runtime"
@@ -13,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"google.golang.org/grpc"
 	rpcstatus "google.golang.org/grpc/status"
 
 	"github.com/busyhold/busyhold/internal/status"
@@ -56,23 +54,13 @@ func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
-// Unary is a [grpc.UnaryServerInterceptor]. gRPC calls it only for methods that
-// are registered, so callers cannot make up labels.
-func (m *Metrics) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	start := time.Now()
-	response, err := handle(ctx, request)
-	m.latency.WithLabelValues(path.Base(info.FullMethod)).Observe(time.Since(start).Seconds())
-	m.count(info.FullMethod, err)
-	return response, err
+// TimeCall records how long a unary call took.
+func (m *Metrics) TimeCall(method string, took time.Duration) {
+	m.latency.WithLabelValues(path.Base(method)).Observe(took.Seconds())
 }
 
-// Stream is a [grpc.StreamServerInterceptor].
-func (m *Metrics) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	err := handle(server, stream)
-	m.count(info.FullMethod, err)
-	return err
-}
-
-func (m *Metrics) count(method string, err error) {
+// CountCall records how a call ended. The method must be one that is registered
+// with gRPC, so that callers cannot make up labels.
+func (m *Metrics) CountCall(method string, err error) {
 	m.rpcs.WithLabelValues(path.Base(method), rpcstatus.Code(err).String()).Inc()
 }

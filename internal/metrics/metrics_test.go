@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"context"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	rpcstatus "google.golang.org/grpc/status"
 
@@ -102,15 +100,10 @@ func TestPollersThatShareANameAreAddedUp(t *testing.T) {
 func TestRPCsAreCountedByCode(t *testing.T) {
 	m := reporting(status.Report{})
 	for _, code := range []codes.Code{codes.OK, codes.OK, codes.Unavailable} {
-		handle := func(context.Context, any) (any, error) { return nil, rpcstatus.Error(code, "") }
-		if _, err := m.Unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/s/IsActive"}, handle); rpcstatus.Code(err) != code {
-			t.Errorf("%s became %v", code, err)
-		}
+		m.TimeCall("/s/IsActive", time.Millisecond)
+		m.CountCall("/s/IsActive", rpcstatus.Error(code, ""))
 	}
-	refuse := func(any, grpc.ServerStream) error { return rpcstatus.Error(codes.InvalidArgument, "") }
-	if err := m.Stream(nil, nil, &grpc.StreamServerInfo{FullMethod: "/s/StreamIsActive"}, refuse); err == nil {
-		t.Error("the stream's error was lost")
-	}
+	m.CountCall("/s/StreamIsActive", rpcstatus.Error(codes.InvalidArgument, ""))
 	wantSeries(t, m, "busyhold_rpcs_total",
 		`busyhold_rpcs_total{code="InvalidArgument",method="StreamIsActive"} 1`,
 		`busyhold_rpcs_total{code="OK",method="IsActive"} 2`,

@@ -1,8 +1,11 @@
 package server
 
 import (
+	"context"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -11,6 +14,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/busyhold/busyhold/internal/metrics"
+	"github.com/busyhold/busyhold/internal/panics"
+	report "github.com/busyhold/busyhold/internal/status"
 	pb "github.com/busyhold/busyhold/proto/externalscaler"
 )
 
@@ -50,5 +56,26 @@ func TestHandlerThatPanicsEndsOnlyItsOwnCall(t *testing.T) {
 	}
 	if _, err := client.GetMetricSpec(t.Context(), ref); err != nil {
 		t.Errorf("the next call failed: %v", err)
+	}
+}
+
+func TestCallsAndStreamsAreCountedEvenIfTheyPanic(t *testing.T) {
+	meters := metrics.New("test", func() report.Report { return report.Report{} })
+	intercept := &interceptors{meters, panics.NewCatcher(slog.New(slog.DiscardHandler))}
+	_, _ = intercept.unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/s/IsActive"},
+		func(context.Context, any) (any, error) { return &pb.IsActiveResponse{}, nil })
+	_ = intercept.stream(nil, nil, &grpc.StreamServerInfo{FullMethod: "/s/StreamIsActive"},
+		func(any, grpc.ServerStream) error { panic("broken") })
+
+	page := httptest.NewRecorder()
+	meters.Handler().ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	for _, series := range []string{
+		`busyhold_rpcs_total{code="OK",method="IsActive"} 1`,
+		`busyhold_rpcs_total{code="Unavailable",method="StreamIsActive"} 1`,
+		`busyhold_rpc_duration_seconds_count{method="IsActive"} 1`,
+	} {
+		if !strings.Contains(page.Body.String(), series) {
+			t.Errorf("the metrics lack %s", series)
+		}
 	}
 }
