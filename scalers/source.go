@@ -16,6 +16,7 @@ type Source interface {
 	// Read returns one snapshot for each query, in order, or an error if the
 	// broker could not be read at all. It returns as soon as ctx ends. The slice
 	// of queries and the slice of snapshots are the caller's to change afterwards.
+	// What a snapshot refers to may be shared with others, and must not be changed.
 	//
 	// A call may carry any subset of the queries in use, so what a source
 	// remembers between calls must expire by age, not by absence.

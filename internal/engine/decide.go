@@ -72,8 +72,8 @@ func (w *workload) decide(now time.Time) {
 
 // asleepEvery is how often a sleeping workload is decided while nothing happens
 // to it. Most workloads sleep, so this is most of the scaler's work. It has to
-// be less than the 15 s for which the history takes a sample to hold, and
-// it fits only twice between two of KEDA's polls, which are usually 30 s apart.
+// be less than the 15 s for which the history takes a sample to hold. With
+// 10 s, a third would fall just before the one that KEDA's poll brings every 30 s.
 const asleepEvery = 11 * time.Second
 
 // staysAsleep reports whether the workload was lately found to have no pods

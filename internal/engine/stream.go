@@ -9,7 +9,6 @@ import (
 
 	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/kube"
-	"github.com/busyhold/busyhold/internal/spare"
 )
 
 // KEDA ignores a push that comes too early, and does real work for each
@@ -29,14 +28,16 @@ type stream struct {
 //
 // An observer's stream pushes nothing. If it cannot be kept it ends cleanly, and KEDA opens another.
 func (e *Engine) Stream(ctx context.Context, stopping <-chan struct{}, r Request, push func() error) error {
-	var s stream
-	var observes bool
-	err := spare.Stack(func() (err error) {
+	var (
+		s        stream
+		observes bool
+		refused  error
+	)
+	panicked := e.catcher.CatchApart(func() {
 		observes = r.observes()
-		panicked := e.catcher.Catch(func() { s, err = e.openStream(r) })
-		return cmp.Or(panicked, err)
+		s, refused = e.openStream(r)
 	})
-	switch {
+	switch err := cmp.Or(panicked, refused); {
 	case err != nil && observes:
 		return nil
 	case err != nil:

@@ -27,15 +27,22 @@ type size struct {
 	fromKubernetes bool      // which counts better than the broker does
 	requested      windowMax // the pods that demand has lately called for
 
-	// beganAt is when the work began, and connected the most hosts that had a connection by then.
-	beganAt   time.Time
-	connected int
+	start workStart
 
 	changedAt time.Time // when workers.most last changed
 	// grownAt is when pods was last raised to hosts that demand did not request.
 	grownAt time.Time
 	// overcounted means that still more hosts followed, so some were not replicas of ours.
 	overcounted bool
+}
+
+// A workStart is what is known of the hosts that were there when the work began.
+type workStart struct {
+	// at is when work was first suspected, and then when a job was first seen.
+	at     time.Time
+	sawJob bool
+	// hosts is the most that have shown a connection within connectionShows of that.
+	hosts int
 }
 
 // countPods works out the size. At the last decision this trigger requested so
@@ -72,6 +79,7 @@ func (s *size) followKubernetes(t *Target, requested int) {
 		s.pods = min(t.Replicas, ours)
 	}
 	s.holding, s.fromKubernetes = true, true
+	s.start = workStart{sawJob: true} // Kubernetes has counted them
 }
 
 // followBroker counts the hosts that were listening when the work began, and those that have joined them.
@@ -89,7 +97,7 @@ func (s *size) followBroker(r reading, w *work, k *risk) {
 
 	// New hosts count at once only up to the replicas requested; others may be surge pods.
 	s.pods = max(s.pods, min(requested, workers.most))
-	s.growToEarlierConnections(r, w)
+	s.growToEarlierConnections(r, w, k)
 	s.growToLastingHosts(r.now)
 	if workers.incomplete {
 		// With no workers to count, each running job may be on a pod of its own.
@@ -100,14 +108,19 @@ func (s *size) followBroker(r reading, w *work, k *risk) {
 
 // growToEarlierConnections counts the hosts that were there when the work began,
 // although the broker was late to show their connections, or what those listen to.
-func (s *size) growToEarlierConnections(r reading, w *work) {
-	if !s.holding {
-		s.beganAt, s.connected = r.now, 0
+func (s *size) growToEarlierConnections(r reading, w *work, k *risk) {
+	hasJob := k.busy || w.running > 0
+	if isFirstJob := hasJob && !s.start.sawJob; isFirstJob || !s.holding {
+		s.start = workStart{at: r.now, sawJob: hasJob}
 	}
-	if r.now.Sub(s.beganAt) <= connectionShows {
-		s.connected = max(s.connected, w.connectedHosts(r.snapshot))
+	age := r.now.Sub(s.start.at)
+	if age <= connectionShows {
+		s.start.hosts = max(s.start.hosts, w.connectedHosts(r.snapshot))
 	}
-	s.pods = max(s.pods, min(s.connected, s.workers.least))
+	// A host that is first seen to listen later than this is more likely a rollout's surge.
+	if age <= connectionShows+rolloutStep {
+		s.pods = max(s.pods, min(s.start.hosts, s.workers.least))
+	}
 }
 
 func (s *size) hasSettled(now time.Time) bool { return now.Sub(s.changedAt) > rolloutStep }

@@ -63,6 +63,13 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 		"to connections that show soon after the work began, but not to a later surge": {
 			{15, connections(), blind, 1}, {10, connections("b", "c"), blind, 3}, {50, connections("b", "c", "d"), blind, 3},
 		},
+		"to connections that show soon after the first job, although doubt came long before": {
+			{60, scalers.Snapshot{Workers: []scalers.Worker{{ID: "a", Address: "a", Listening: true, Unsure: true}}}, blind, 1},
+			{2, connections(), blind, 1}, {1, connections("b", "c"), blind, 3},
+		},
+		"not to a surge that takes the place of the first connections": {
+			{1, connections("b", "c"), blind, 3}, {600, connections(), blind, 1}, {50, connections("d"), blind, 1},
+		},
 		"not to the jobs of workers that have yet to show": {
 			{1, scalers.Snapshot{Queues: []scalers.Queue{{Running: 14}}}, blind, 3}, {1, oneJob(""), blind, 1},
 		},

@@ -20,7 +20,7 @@ const (
 
 // About how many bytes each thing takes, apart from its text.
 const (
-	processSize        = 512
+	processSize        = 704
 	announcedQueueSize = 32
 	queueStateSize     = 512
 	// These are in a snapshot.

@@ -68,7 +68,7 @@ func (p *process) observe(h heartbeat, asked time.Time) {
 		}
 		p.heartbeat, p.beatAt = h, asked
 		p.outdateWork()
-		p.taken = nil
+		p.taken, p.lists = nil, jobLists{}
 	}
 	p.alive, p.readAt = asked.Sub(p.beatAt) < frozenAfter, asked
 }

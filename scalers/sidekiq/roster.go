@@ -31,7 +31,7 @@ type roster struct {
 
 	cachedDirectory *directory      // nil when a process or its queues have changed
 	hosts           map[string]bool // of the live processes; replaced, never changed
-	spareHosts      map[string]bool // kept only to be filled again
+	scratchHosts    map[string]bool // kept only to be filled again
 }
 
 // readRoster brings the roster in line with the members of `processes`.
@@ -159,14 +159,14 @@ func (r *roster) size() (total int) {
 
 // liveHosts returns the hosts of the processes that are reporting.
 func (r *roster) liveHosts() map[string]bool {
-	clear(r.spareHosts)
+	clear(r.scratchHosts)
 	for _, p := range r.processes {
 		if p.alive {
-			r.spareHosts[p.host] = true
+			r.scratchHosts[p.host] = true
 		}
 	}
-	if !maps.Equal(r.spareHosts, r.hosts) {
-		r.hosts = maps.Clone(r.spareHosts)
+	if !maps.Equal(r.scratchHosts, r.hosts) {
+		r.hosts = maps.Clone(r.scratchHosts)
 	}
 	return r.hosts
 }

@@ -17,7 +17,9 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 	}
 	s.roster.enqueuesDueJobs = slices.ContainsFunc(s.roster.directory().all, (*process).fetching)
 	for _, p := range s.roster.directory().all {
-		p.lists.checked = false
+		if p.lists.checked = false; !p.alive {
+			p.lists = jobLists{}
+		}
 	}
 	snapshots := spare.Snapshots(len(states))
 	for i := range states {
@@ -50,7 +52,7 @@ func (state *queryState) publish(counts []scalers.Queue) []scalers.Queue {
 	return q.published
 }
 
-// addQueues fills in counts that are good until the next call.
+// addQueues leaves the counts in s.counts, which the next query reuses, so they have to go through publish.
 func (s *source) addQueues(snap *scalers.Snapshot, state *queryState, now time.Time) error {
 	if state.err != nil {
 		return state.err

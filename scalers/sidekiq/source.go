@@ -68,7 +68,7 @@ func newSource(config Config, now func() time.Time) *source {
 	return &source{
 		config:   config,
 		now:      now,
-		roster:   roster{processes: map[string]*process{}, spareHosts: map[string]bool{}},
+		roster:   roster{processes: map[string]*process{}, scratchHosts: map[string]bool{}},
 		matcher:  &matcher{results: map[patterns]*matches{}},
 		queues:   map[string]*queue{},
 		unserved: map[*queue]time.Time{},

@@ -54,6 +54,7 @@ func (t *tally) add(jobs []goredis.Z, size int, now time.Time) {
 	t.page = max(1, min(maxScanPage, scanPageBytes*len(jobs)/(size+1)))
 }
 
+// count copies the queue's name at each assignment, since a map keeps the latest key, and this one is part of a whole job.
 func (t *tally) count(queue string, at float64, now time.Time) {
 	const dueCountSize, entrySize = 16, 96
 	counts := t.byQueue[queue]
@@ -100,6 +101,7 @@ func (t *tally) dueBy(queue string, until time.Time) int {
 // member that is not a job has none: no worker could run it. A scan reads thousands
 // a second, and with encoding/json they would be most of the scaler's garbage.
 func destination(member string) (string, bool) {
+	// Valid recurses, which is safe because a long member has been replaced by its summary.
 	job := gjson.Parse(member)
 	if !job.IsObject() || !gjson.Valid(member) {
 		return "", false

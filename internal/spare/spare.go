@@ -1,4 +1,5 @@
-// Package spare lends memory that thousands of triggers would otherwise each take for themselves.
+// Package spare passes the slices of snapshots that a poller is done with back to
+// the sources. A new one for each reading would be a sixth of the scaler's garbage.
 package spare
 
 import (
@@ -10,7 +11,7 @@ import (
 // One slice is enough for any number of brokers, since each has it only while it hands out a reading.
 var kept = make(chan []scalers.Snapshot, 1)
 
-// Snapshots returns n zero snapshots. A new slice for each reading would be a sixth of the scaler's garbage.
+// Snapshots returns n zero snapshots.
 func Snapshots(n int) (snapshots []scalers.Snapshot) {
 	select {
 	case snapshots = <-kept:
