@@ -6,7 +6,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,6 +79,7 @@ func TestSoakLeaksNothing(t *testing.T) {
 		resident.Await(testbed.Active)
 		staying = append(staying, resident)
 	}
+	fillHistories(t, b, sidekiq, len(staying))
 	before := footprintOf(t, b)
 
 	churn, visits, resets := newCrowd(t), 0, 0
@@ -122,6 +126,29 @@ func TestSoakLeaksNothing(t *testing.T) {
 	report.compare(scenario, "open files", end.files, "before", empty.files)
 }
 
+// fillHistories has more workloads come and go than busyhold keeps the history
+// of, so that any later growth is a leak. They share the query of one that stays.
+func fillHistories(t *testing.T, b *testbed.Busyhold, metadata testbed.Metadata, staying int) {
+	const kept, batch = 1000, 100
+	count := func(path string) int { return strings.Count(b.Page(t, path), `"namespace":`) }
+	for range kept/batch + 2 {
+		for range batch {
+			trigger := b.Trigger(t, metadata)
+			_, err := trigger.Client.IsActive(t.Context(), trigger.Ref)
+			must(t, err)
+		}
+		testbed.Eventually(t, testbed.Patience, "a batch to be forgotten", func() error {
+			if triggers := count("/status"); triggers != staying {
+				return fmt.Errorf("there are %d triggers", triggers)
+			}
+			return nil
+		})
+	}
+	if histories := count("/history"); histories != kept+staying {
+		t.Fatalf("busyhold keeps %d histories, want %d", histories, kept+staying)
+	}
+}
+
 // visit asks about a trigger for a moment. Errors are part of the soak, and so
 // are calls that their caller gives up on.
 func visit(ctx context.Context, t *testbed.Trigger) {
@@ -147,7 +174,7 @@ func (f footprint) within(limit footprint) error {
 func footprintOf(t *testing.T, b *testbed.Busyhold) footprint {
 	var least footprint
 	for first := -1.0; ; time.Sleep(20 * time.Millisecond) {
-		text := b.Page(t, "/metrics")
+		text := uncompressedMetrics(t, b)
 		f := footprint{
 			numberAfter(t, "go_goroutines ", text), numberAfter(t, "process_open_fds ", text),
 			numberAfter(t, "go_memstats_heap_alloc_bytes ", text),
@@ -161,4 +188,17 @@ func footprintOf(t *testing.T, b *testbed.Busyhold) footprint {
 			return least
 		}
 	}
+}
+
+// uncompressedMetrics keeps gzip out of the heap that it measures: the server pools writers of 0.8 MB each.
+func uncompressedMetrics(t *testing.T, b *testbed.Busyhold) string {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+b.HTTP+"/metrics", nil)
+	must(t, err)
+	request.Header.Set("Accept-Encoding", "identity")
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(t, err)
+	return string(text)
 }
