@@ -1,6 +1,9 @@
 package scalers
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A Snapshot is what a broker knows about the queues of one [Query]. Neither
 // side changes it, or the slices in it, once it has been returned.
@@ -147,6 +150,8 @@ type Worker struct {
 	AutoAck bool
 	// Prefetches means that it may hold jobs that it has not started.
 	Prefetches bool
+	// StopFault says why it may lose a job when told to stop while jobs flow, whatever time it is given.
+	StopFault string
 
 	// Jobs are what it held at its last report, from any queue.
 	Jobs []Job
@@ -187,4 +192,20 @@ type Job struct {
 	// Renewed, if set, is when one of the jobs may last have been replaced by
 	// a new one, on a broker that cannot tell them apart.
 	Renewed time.Time
+}
+
+// AgeAtLeast returns how long the job is known to have run. Its age may be far higher.
+func (j Job) AgeAtLeast(now time.Time) time.Duration {
+	if j.Started.IsZero() {
+		return 0
+	}
+	return min(now.Sub(j.Started), now.Sub(j.Renewed))
+}
+
+// AgeAtMost returns the longest that the job can have run, if anything bounds that.
+func (j Job) AgeAtMost(now time.Time) (age time.Duration, bounded bool) {
+	if j.Started.IsZero() || j.Earlier {
+		return 0, false
+	}
+	return now.Sub(cmp.Or(j.Earliest, j.Started)), true
 }

@@ -26,9 +26,12 @@ var binary struct {
 }
 
 // Binary builds busyhold once, with the race detector if the tests have it,
-// and returns its path.
+// and returns its path. BUSYHOLD_BINARY names another to test, such as a release's.
 func Binary(tb testing.TB) string {
 	tb.Helper()
+	if path := os.Getenv("BUSYHOLD_BINARY"); path != "" {
+		return path
+	}
 	root := Root(tb)
 	binary.Do(func() { binary.path, binary.err = build(root) })
 	must(tb, binary.err)
