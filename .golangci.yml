@@ -49,7 +49,7 @@ linters:
               desc: *status
             - pkg: github.com/busyhold/busyhold/internal/guard
               desc: *status
-            - pkg: github.com/busyhold/busyhold/internal/kube
+            - pkg: github.com/busyhold/busyhold/internal/kube$
               desc: *status
             - pkg: github.com/busyhold/busyhold/internal/broker
               desc: *status

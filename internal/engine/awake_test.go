@@ -17,7 +17,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"

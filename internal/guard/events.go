@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 const (

@@ -21,9 +21,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/busyhold/busyhold/internal/keda"
 	"github.com/busyhold/busyhold/internal/kube"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/keda"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 )
 
 const writeTimeout = 10 * time.Second

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/busyhold/busyhold/internal/kube"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/policy"
 )
 

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/busyhold/busyhold/internal/kube"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/policy"
 )
 

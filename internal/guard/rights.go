@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 const reviewRightsEvery = time.Minute

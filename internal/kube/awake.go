@@ -3,7 +3,7 @@ package kube
 import (
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 )
 
 // Scaler is the address at which KEDA asks about the trigger.

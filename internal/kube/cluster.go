@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/busyhold/busyhold/internal/keda"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/keda"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 )
 
 // A watch that is cut off stays quiet for most of a minute, so the API server

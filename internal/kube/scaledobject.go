@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/busyhold/busyhold/internal/keda"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/keda"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 )
 
 // A ScaledObject is what busyhold keeps of a ScaledObject or a ScaledJob.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/jobsystem"
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

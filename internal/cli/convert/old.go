@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 // An oldTrigger is one of KEDA's. It remembers which keys were read, so that the rest can be named.

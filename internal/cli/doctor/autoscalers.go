@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 // A Parameter is one value that a TriggerAuthentication gives to a trigger.

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 // keySet is a Secret or ConfigMap. Its values stay raw, so that no decoding error quotes one.

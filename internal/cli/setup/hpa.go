@@ -12,7 +12,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 // transferHPA has KEDA take over an HPA. Its webhook refuses a second autoscaler.

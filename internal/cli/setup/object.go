@@ -11,7 +11,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
-	"github.com/busyhold/busyhold/internal/marks"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/prose"
 )
 

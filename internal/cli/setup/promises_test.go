@@ -13,7 +13,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/doctor"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
-	"github.com/busyhold/busyhold/internal/keda"
+	"github.com/busyhold/busyhold/internal/kube/keda"
 )
 
 func TestEverySampleKeepsThePromises(t *testing.T) {
