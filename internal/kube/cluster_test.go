@@ -48,7 +48,8 @@ func TestWorkloadIsFollowedFromItsScaledObjectToItsPods(t *testing.T) {
 		"scaledobjects": `{"kind": "ScaledObject", "metadata": {"namespace": "shop", "name": "jobs"}, "spec": {
 			"scaleTargetRef": {"name": "worker"}, "triggers": [{"type": "external", "metadata": {"source": "sidekiq", "queues": "a<b"}}]}}`,
 		"deployments": `{"kind": "Deployment", "metadata": {"namespace": "shop", "name": "worker"},
-			"spec": {"replicas": 2, "selector": {"matchLabels": {"app": "worker"}}}}`,
+			"spec": {"replicas": 2, "selector": {"matchLabels": {"app": "worker"}},
+			"template": {"spec": {"containers": [{"name": "sidekiq"}, {"name": "proxy"}]}}}}`,
 		"pods": `{"kind": "Pod", "metadata": {"namespace": "shop", "name": "worker-7d9f-a",
 			"ownerReferences": [{"controller": true, "kind": "ReplicaSet", "name": "worker-7d9f"}]}}`,
 	}).Open("shop", "jobs")
@@ -61,7 +62,7 @@ func TestWorkloadIsFollowedFromItsScaledObjectToItsPods(t *testing.T) {
 	if err := errors.Join(err, v.Err); err != nil {
 		t.Fatal(err)
 	}
-	if v.Target.Replicas != 2 || len(v.Pods) != 1 || !v.Object.Triggers[0].Sends(map[string]string{"source": "sidekiq", "queues": "a<b"}) {
+	if v.Target.Replicas != 2 || len(v.Pods) != 1 || v.Container != "sidekiq" || !v.Object.Triggers[0].Sends(map[string]string{"source": "sidekiq", "queues": "a<b"}) {
 		t.Errorf("got %+v of %+v", v.Target, v.Object)
 	}
 }

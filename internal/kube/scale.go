@@ -2,12 +2,14 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"sync/atomic"
 	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,14 +30,24 @@ type scale struct {
 	wanted, existing int
 	rollout          bool
 	selector         string
-	template         digest
+	template         template
 }
 
-// A digest stands in for a JSON value of which it matters only whether it has changed.
-type digest uint64
+// A template is what busyhold keeps of a pod template.
+type template struct {
+	digest         uint64
+	firstContainer string
+}
 
-func (d *digest) UnmarshalJSON(text []byte) error {
-	*d = digest(crc32.ChecksumIEEE(text))
+func (t *template) UnmarshalJSON(text []byte) error {
+	var full corev1.PodTemplateSpec
+	if err := json.Unmarshal(text, &full); err != nil {
+		return err
+	}
+	t.digest = uint64(crc32.ChecksumIEEE(text))
+	if containers := full.Spec.Containers; len(containers) > 0 {
+		t.firstContainer = containers[0].Name
+	}
 	return nil
 }
 
@@ -45,7 +57,7 @@ type appsObject struct {
 	Spec     struct {
 		Replicas int32                 `json:"replicas"`
 		Selector *metav1.LabelSelector `json:"selector"`
-		Template digest                `json:"template"`
+		Template template              `json:"template"`
 	} `json:"spec"`
 	Status struct {
 		Replicas        int32 `json:"replicas"`

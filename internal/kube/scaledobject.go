@@ -25,6 +25,8 @@ type ScaledObject struct {
 	Awake                   marks.Awake
 
 	target targetRef
+	// container is envSourceContainerName.
+	container string
 	// dormant means paused or being deleted: KEDA will not ask about it.
 	dormant bool
 }
@@ -47,9 +49,10 @@ func trimScaledObject(full *keda.Object) *ScaledObject {
 		CanSleep:    full.CanSleep(),
 		MinReplicas: full.Spec.MinReplicaCount, MaxReplicas: full.MaxReplicas(),
 		ScaleInWindow: full.ScaleInWindow(), Cooldown: full.Cooldown(),
-		Awake:   marks.AwakeOf(full.Annotations),
-		target:  targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
-		dormant: full.Paused() || full.DeletionTimestamp != nil,
+		Awake:     marks.AwakeOf(full.Annotations),
+		target:    targetRef{kind.GroupVersion().WithResource(resource), kind.Kind, full.Spec.ScaleTargetRef.Name},
+		container: full.Spec.ScaleTargetRef.EnvSourceContainerName,
+		dormant:   full.Paused() || full.DeletionTimestamp != nil,
 	}
 }
 

@@ -37,6 +37,9 @@ type WorkloadState struct {
 	Pods   []*Pod
 	// Template changes whenever the target's pod template does.
 	Template uint64
+	// Container names the worker's container as KEDA finds it. It is empty if
+	// the ScaledObject names none, and the target is of a kind with no template to read.
+	Container string
 	// Err says why Target is unknown.
 	Err error
 }
@@ -106,7 +109,8 @@ func (w *Workload) read(v *WorkloadState) error {
 	if v.Pods, err = w.readPods(scale); err != nil {
 		return err
 	}
-	v.Target, v.Template = describe(w.target, scale, v.Pods), uint64(scale.template)
+	v.Target, v.Template = describe(w.target, scale, v.Pods), scale.template.digest
+	v.Container = cmp.Or(object.container, scale.template.firstContainer)
 	v.Target.MinReplicas, v.Target.MaxReplicas = object.MinReplicas, object.MaxReplicas
 	return nil
 }
