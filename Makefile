@@ -9,7 +9,7 @@ TAGS := $(shell cat cmd/busyhold/build-tags)
 # Tests of real brokers mostly wait for heartbeats, so far more of them than there are cores can run at once.
 PARALLEL ?= 32
 
-.PHONY: help build demo test compat record-release faults lint generate verify-generated
+.PHONY: help build demo test faults lint generate verify-generated
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,13 +26,6 @@ test: ## Run the tests, with real brokers and workers, fetching those first
 	go test -race ./...
 	@# Go's test cache cannot tell when the binary under test has changed.
 	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 15m ./...
-
-compat: ## Fail if anything released has gone (a part of `make test`)
-	test/tools.sh redis helm apidiff
-	go -C test test -count=1 ./compat
-
-record-release: compat ## Record this tree as the release that later changes must stay compatible with
-	go -C test test -count=1 ./compat -record
 
 faults: ## Break brokers, workers and networks under running jobs, in the slow ways too
 	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-5.6

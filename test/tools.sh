@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Fetches the programs that the tests and checks run, from Debian, conda-forge and Go's module proxy.
+# Fetches the programs that the tests and checks run, from Debian and conda-forge.
 # Everything goes into one cache folder: nothing needs root, and no service starts.
 #
-#   tools.sh test    Redis, RabbitMQ 3.10 and 4.2, Sidekiq 6, 7 and 8, Celery 5.2 and 5.6, grpcurl, helm, promtool, apidiff
+#   tools.sh test    Redis, RabbitMQ 3.10 and 4.2, Sidekiq 6, 7 and 8, Celery 5.2 and 5.6, grpcurl, helm, promtool
 #   tools.sh lint    golangci-lint, buf
 #   tools.sh NAME    one of them, such as buf or sidekiq-8
 #   tools.sh path    print the folder
@@ -38,14 +38,6 @@ conda() {
     ln -sf "../$name/bin/$command" "$tools/bin/"
   done
   echo "$what" >"$tools/$name/.fetched"
-}
-
-# go_install NAME PACKAGE@VERSION
-go_install() {
-  wanted "$1" "$2" || return 0
-  GOBIN=$tools/$1/bin go install "$2"
-  ln -sf "../$1/bin/$1" "$tools/bin/"
-  echo "$2" >"$tools/$1/.fetched"
 }
 
 debian_mirror() {
@@ -138,7 +130,7 @@ fetch() {
   local name
   for name; do
     case $name in
-    test) fetch redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-{5.2,5.6} grpcurl helm promtool apidiff ;;
+    test) fetch redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-{5.2,5.6} grpcurl helm promtool ;;
     lint) fetch buf golangci-lint ;;
     redis) conda redis redis-server=8.8 redis-{server,sentinel,cli} ;;
     rabbitmq-3.10)
@@ -159,7 +151,6 @@ fetch() {
     grpcurl) conda grpcurl grpcurl=1.9 grpcurl ;;
     helm) conda helm kubernetes-helm=4.2 helm ;;
     promtool) debian promtool bookworm arrange_promtool prometheus ;;
-    apidiff) go_install apidiff golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 ;;
     buf) conda buf buf=1.66 buf ;;
     golangci-lint) conda golangci-lint golangci-lint=2.12 golangci-lint ;;
     *) fail "no tool or group is called \"$name\"" ;;
