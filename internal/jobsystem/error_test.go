@@ -50,7 +50,7 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{onSidekiq(metadata{"jobsPerPod": "1,5"}), "jobsPerPod", "0.5"},
 		{onSidekiq(metadata{"activationListLength": "-1"}), "activationListLength", "from 0"},
 		{onSidekiq(metadata{"scaleIn": "never"}), "scaleIn", "auto, hold, idle-first or least-busy"},
-		{onSidekiq(metadata{"protectNodes": "maybe"}), "protectNodes", "true or false"},
+		{onSidekiq(metadata{"protectNodes": "maybe"}), "protectNodes", "auto, true or false"},
 		{onSidekiq(metadata{"protectAfter": "-5s"}), "protectAfter", "1h30m"},
 		{onSidekiq(metadata{"protectAfter": "1 30"}), "protectAfter", "1h30m"},
 		{onSidekiq(metadata{"protectAfter": "1h", "protectUntil": "60m"}), "protectUntil", "longer than protectAfter"},

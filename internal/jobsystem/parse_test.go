@@ -50,7 +50,7 @@ func TestDefaults(t *testing.T) {
 	want := trigger.Settings{
 		Source:     Sidekiq,
 		Connection: trigger.Connection{Source: Sidekiq, Address: redis.Address{Servers: "redis:6379"}, Timeout: 5 * time.Second},
-		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second},
+		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second, Ages: true},
 		JobsPerPod: 5,
 		ScaleIn:    trigger.Auto,
 	}
@@ -64,7 +64,7 @@ func TestDefaults(t *testing.T) {
 			Source: RabbitMQ, Address: rabbit.Address{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:15672"}, Vhost: "/",
 			Username: "guest", Password: trigger.NewSecret("guest"), Timeout: 5 * time.Second,
 		},
-		Query:      scalers.Query{Queues: []string{"jobs"}, Missing: scalers.MissingIsError},
+		Query:      scalers.Query{Queues: []string{"jobs"}, Missing: scalers.MissingIsError, Ages: true},
 		JobsPerPod: 1,
 		ScaleIn:    trigger.Auto,
 	}
@@ -87,11 +87,21 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 		},
 		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}, Ages: true},
 		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: trigger.IdleFirst,
-		ProtectAfter: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: true,
+		ProtectAfter: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: trigger.PinAlways,
 		Smoothing: 1500 * time.Millisecond, ClearWithin: 2 * time.Minute,
 	}
 	if diff := cmp.Diff(want, got, compare); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestProtectNodesHasThreeValues(t *testing.T) {
+	for text, want := range map[string]trigger.NodeProtection{
+		"": trigger.PinLongJobs, " Auto": trigger.PinLongJobs, "true": trigger.PinAlways, "False": trigger.PinNever,
+	} {
+		if got := mustParse(t, onSidekiq(metadata{"protectNodes": text})).ProtectNodes; got != want {
+			t.Errorf("protectNodes %q gave %v, want %v", text, got, want)
+		}
 	}
 }
 

@@ -72,7 +72,7 @@ func newMarkRules(in *Input, triggers []assessment, pods []PodStatus) markRules 
 			rules.idleFirst = rules.idleFirst || (wantsIdleFirst(a.settings.ScaleIn) && !needsNoPod)
 			rules.leastBusy = rules.leastBusy || a.settings.ScaleIn == trigger.LeastBusy || needsNoPod
 		}
-		rules.protectNodes = rules.protectNodes || a.settings.ProtectNodes
+		rules.protectNodes = rules.protectNodes || a.settings.ProtectNodes == trigger.PinAlways
 		reportsIncomplete = reportsIncomplete || a.risk.recovering || a.risk.untraced != ""
 		mayBeBusy = mayBeBusy || a.risk.mayBeBusy
 	}

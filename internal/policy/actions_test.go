@@ -13,7 +13,7 @@ import (
 func TestPodsAreMarked(t *testing.T) {
 	var none Marks
 	idle, light, pinned := Marks{Cost: costIdle}, Marks{Cost: costLight}, Marks{Pin: true}
-	pinning := trigger.Settings{ProtectNodes: true}
+	pinning := trigger.Settings{ProtectNodes: trigger.PinAlways}
 	ab := deployment("a b")
 	oneBusy, allIdle := snapshot(0, busy("a"), worker("b")), snapshot(0, idlers("a b")...)
 	undated := scalers.Job{Count: 1, Selected: true, Started: epoch, Earlier: true}
@@ -51,11 +51,11 @@ func TestPodsAreMarked(t *testing.T) {
 			snap: edit(snapshot(0, busy("a")), func(s *scalers.Snapshot) { s.Silent = []string{"b"} }), want: []Marks{light, none},
 		},
 		"as another replica left them, until protectAfter tells": {
-			settings: trigger.Settings{ProtectAfter: time.Minute, ProtectNodes: true}, snap: bothUndated,
+			settings: trigger.Settings{ProtectAfter: time.Minute, ProtectNodes: trigger.PinAlways}, snap: bothUndated,
 			target: ab.withMarks("a", pinned).withMarks("b", idle), want: []Marks{pinned, idle},
 		},
 		"as another replica left them, until protectUntil tells": {
-			settings: trigger.Settings{ProtectUntil: time.Hour, ProtectNodes: true}, snap: bothUndated,
+			settings: trigger.Settings{ProtectUntil: time.Hour, ProtectNodes: trigger.PinAlways}, snap: bothUndated,
 			target: ab.withMarks("a", pinned).withMarks("b", idle), want: []Marks{pinned, idle},
 		},
 		"pinned while busy":     {settings: pinning, snap: oneBusy, target: ab, want: []Marks{pinned, idle}},

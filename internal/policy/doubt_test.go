@@ -49,7 +49,7 @@ func TestSilentPodThatOnceRestartedIsProtectedByANewReplica(t *testing.T) {
 
 func TestUnreadTriggerDoesNotKeepABusyPodUnprotected(t *testing.T) {
 	target := deployment("a b c").withMarks("a", Marks{Cost: costIdle}).withMarks("c", Marks{Pin: true})
-	d := newRig(trigger.Settings{ProtectNodes: true}).read(snapshot(0, busy("a"), worker("b"), worker("c")), target, unread)
+	d := newRig(trigger.Settings{ProtectNodes: trigger.PinAlways}).read(snapshot(0, busy("a"), worker("b"), worker("c")), target, unread)
 	for i, want := range []Marks{{Pin: true}, {}, {Pin: true}} {
 		expect(t, d.Pods[i].Pod.Name, d.Pods[i].Want, want)
 	}
@@ -90,7 +90,7 @@ func TestReplicasWhosePodsAreNotFoundAreHeldWhileTheyWork(t *testing.T) {
 }
 
 func TestPodWithNoWorkerOnTheBrokerIsReportedAndKept(t *testing.T) {
-	r := newRig(trigger.Settings{ProtectNodes: true})
+	r := newRig(trigger.Settings{ProtectNodes: trigger.PinAlways})
 	expect(t, "replicas at first", r.read(snapshot(0), deployment("a b")).Replicas, 2)
 	d := r.readFor(workerBoots, snapshot(0), deployment("a b"))
 	expect(t, "summary", d.Summary(), "wants 2 replicas: pod a is running but has no worker on this broker, so it may be busy on another.")
@@ -99,7 +99,7 @@ func TestPodWithNoWorkerOnTheBrokerIsReportedAndKept(t *testing.T) {
 
 func TestSilentPodOutlivesARestartOfTheScaler(t *testing.T) {
 	target := deployment("a b").withMarks("a", Marks{Pin: true}).withMarks("b", Marks{Cost: costIdle})
-	r, pruned := newRig(trigger.Settings{ProtectNodes: true}), snapshot(0, worker("b"))
+	r, pruned := newRig(trigger.Settings{ProtectNodes: trigger.PinAlways}), snapshot(0, worker("b"))
 	r.readFor(21*time.Second, recovering(pruned), target)
 	for range 10 {
 		d := r.readFor(30*time.Second, pruned, target)

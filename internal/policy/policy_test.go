@@ -218,7 +218,7 @@ func TestHoldingLastsWhileEveryPodIsKeptBeyondDemand(t *testing.T) {
 }
 
 func TestDecidingTwiceOnOneInputGivesOnePlan(t *testing.T) {
-	r := newRig(trigger.Settings{Smoothing: time.Minute, ClearWithin: time.Minute, ProtectNodes: true})
+	r := newRig(trigger.Settings{Smoothing: time.Minute, ClearWithin: time.Minute, ProtectNodes: trigger.PinAlways})
 	for i := range 200 {
 		snap, target := snapshot(1000-i, busy("a"), worker("b")), deployment("a b c")
 		if i%50 > 30 {

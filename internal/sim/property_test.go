@@ -63,7 +63,7 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 				ActivationJobs: oneOf(t, "activationJobs", 0.0, 0, 0, 2),
 				ProtectAfter:   oneOf(t, "protectAfter", 0, 0, 20*time.Second),
 				ProtectUntil:   oneOf(t, "protectUntil", 0, 0, 0, 70*time.Second),
-				ProtectNodes:   rapid.Bool().Draw(t, "protectNodes"),
+				ProtectNodes:   map[bool]trigger.NodeProtection{true: trigger.PinAlways}[rapid.Bool().Draw(t, "protectNodes")],
 				Smoothing:      oneOf(t, "smoothing", 0, 0, 0, time.Minute),
 				ClearWithin:    oneOf(t, "clearWithin", 0, 0, 0, 2*time.Minute),
 			},

@@ -90,7 +90,7 @@ func TestEachPodIsWrittenOnceWhileNothingChanges(t *testing.T) {
 	onEachBroker(t, func(t *testing.T, broker brokerKind) {
 		for replicas := 1; replicas <= 2; replicas++ {
 			s := sixPods(broker, mode(trigger.Auto), twoLongJobs)
-			s.Settings.ProtectNodes, s.MinPods, s.Scalers = true, 6, replicas
+			s.Settings.ProtectNodes, s.MinPods, s.Scalers = trigger.PinAlways, 6, replicas
 			if writes := writesAfter(t, 0, s); writes != 6 {
 				t.Errorf("%d replicas wrote %d times, want one write for each of the 6 pods", replicas, writes)
 			}
@@ -105,7 +105,7 @@ func TestARestartedReplicaDoesNotUndoTheOther(t *testing.T) {
 			"with protectAfter": {ProtectAfter: 150 * time.Second},
 			"with protectUntil": {ProtectUntil: 150 * time.Second},
 		} {
-			settings.ScaleIn, settings.JobsPerPod, settings.ProtectNodes = trigger.Auto, 5, true
+			settings.ScaleIn, settings.JobsPerPod, settings.ProtectNodes = trigger.Auto, 5, trigger.PinAlways
 			s := sixPods(broker, settings, twoLongJobs, burst{At: 160, Jobs: 1, Takes: 500})
 			s.MinPods, s.Scalers = 6, 2
 			undisturbed := writesAfter(t, 199, s)

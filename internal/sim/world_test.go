@@ -246,7 +246,7 @@ func (s scenario) GoString() string {
 	s.Settings = trigger.Settings{}
 	_, rest, _ := strings.Cut(fmt.Sprintf("%+v", plain(s)), "SecondTrigger")
 	return fmt.Sprintf("seed %d, %s, jobsPerPod %v, activationJobs %v, protectAfter %s, protectUntil %s, protectNodes %t, smoothing %s, clearWithin %s, longestJob %s, maxWait %s, SecondTrigger%s",
-		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectAfter, t.ProtectUntil, t.ProtectNodes, t.Smoothing, t.ClearWithin, t.LongestJob, t.MaxWait.Default, rest)
+		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectAfter, t.ProtectUntil, t.ProtectNodes == trigger.PinAlways, t.Smoothing, t.ClearWithin, t.LongestJob, t.MaxWait.Default, rest)
 }
 
 func (s *scenario) triggers() int {

@@ -85,7 +85,7 @@ var commonKeys = []Key{
 	{Name: "scaleIn", Section: ScalingKeys, Default: string(Auto), Choices: []string{string(Auto), string(Hold), string(IdleFirst), string(LeastBusy)}, Doc: "Which pods are kept when the work shrinks."},
 	{Name: "protectAfter", Section: ScalingKeys, Default: "off", Doc: "A younger job does not protect its pod, so steady short jobs do not block scale-in. For RabbitMQ, the age is the time for which the pod has held messages."},
 	{Name: "protectUntil", Section: ScalingKeys, Default: "off", Doc: "An older job no longer counts, so a stuck one cannot keep its pod for ever."},
-	{Name: "protectNodes", Section: ScalingKeys, Default: "false", Doc: "While a pod is busy, ask cluster-autoscaler and Karpenter to leave its node."},
+	{Name: "protectNodes", Section: ScalingKeys, Default: "auto", Doc: "When to ask cluster-autoscaler and Karpenter to leave a pod's node alone. `auto`: once a job has run for 30 s, unless the pod is known to finish its jobs within 10 minutes. `true`: whenever the pod is busy. `false`: never."},
 	{Name: "smoothing", Section: ScalingKeys, Default: "off", Doc: "Average the backlog over this window before scaling out on it."},
 	{Name: "clearWithin", Section: ScalingKeys, Default: "off", Doc: "Ask only for the pods that clear the backlog within this time, at the rate at which it is seen to shrink."},
 	{Name: "host", Section: KEDAKeys, Connection: true, Holds: FreeText, Doc: "For Redis, `address` without the ports. For RabbitMQ, the same as `url`."},

@@ -92,7 +92,7 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 	s.ScaleIn = Mode(f.Choice("scaleIn"))
 	s.ProtectAfter = f.Duration("protectAfter", MaxJobAge)
 	s.ProtectUntil = f.Duration("protectUntil", MaxJobAge)
-	s.ProtectNodes = f.Flag("protectNodes")
+	s.ProtectNodes = f.nodeProtection()
 	s.Smoothing = f.Duration("smoothing", MaxWindow)
 	s.ClearWithin = f.Duration("clearWithin", MaxWindow)
 	s.LongestJob = f.Duration("longestJob", MaxJobAge)
@@ -104,7 +104,7 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 		f.Fail("protectUntil", "must be at least %s, or a job stops counting while it may still run", f.Typed("longestJob"))
 	}
 	s.Query.Rates = s.MaxWait.IsSet()
-	s.Query.Ages = s.LongestJob > 0 || s.ProtectAfter > 0 || s.ProtectUntil > 0
+	s.Query.Ages = true
 	if s.ProtectUntil > 0 && s.ProtectUntil <= s.ProtectAfter {
 		f.Fail("protectUntil", "must be longer than %s, or no job is ever protected", f.Typed("protectAfter"))
 	}
@@ -113,6 +113,21 @@ func (p *Parser) Parse(metadata map[string]string) (Settings, error) {
 		return Settings{}, f.err
 	}
 	return s, nil
+}
+
+func (f *Fields) nodeProtection() NodeProtection {
+	const key = "protectNodes"
+	if strings.EqualFold(f.Text(key), "auto") {
+		return PinLongJobs
+	}
+	always, ok := ParseBool(f.Text(key))
+	if !ok {
+		f.Fail(key, "must be auto, true or false")
+	}
+	if always {
+		return PinAlways
+	}
+	return PinNever
 }
 
 // ParseTarget reads only the source and jobsPerPod, and overlooks faults in

@@ -15,8 +15,7 @@ type Settings struct {
 	// it, Connection is complete.
 	ConnectionName string
 	Connection     Connection
-	// Query has Ages set whenever LongestJob, ProtectAfter or ProtectUntil is.
-	Query scalers.Query
+	Query          scalers.Query
 	// PatternBytes estimates the memory that the query's compiled patterns take.
 	PatternBytes int
 
@@ -30,7 +29,8 @@ type Settings struct {
 	// Each of these durations is off when zero.
 	ProtectAfter, ProtectUntil time.Duration
 	Smoothing, ClearWithin     time.Duration
-	ProtectNodes               bool
+
+	ProtectNodes NodeProtection
 
 	// LongestJob is how long a job takes at most, or zero if the user has not said.
 	LongestJob time.Duration
@@ -46,4 +46,17 @@ const (
 	Hold      Mode = "hold"
 	IdleFirst Mode = "idle-first"
 	LeastBusy Mode = "least-busy"
+)
+
+// NodeProtection says when node autoscalers are asked to leave a pod's node alone.
+type NodeProtection int
+
+// The values of the protectNodes key.
+const (
+	// PinLongJobs, the default, pins a node under a long job that an eviction would interrupt.
+	PinLongJobs NodeProtection = iota
+	// PinAlways pins the node of any busy pod.
+	PinAlways
+	// PinNever pins no node.
+	PinNever
 )

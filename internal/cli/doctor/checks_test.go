@@ -228,7 +228,7 @@ func TestLongestJobAndMaxWait(t *testing.T) {
 		{"a covered job", with(inMetadata("longestJob: 5m"), grace("305"), runs("[sidekiq, -t, '300']")), "", ""},
 		{"the default grace period", with(inMetadata("longestJob: 5m")), "short-grace-period", "terminationGracePeriodSeconds to 305"},
 		{"the default -t", with(inMetadata("longestJob: 1m"), grace("65")), "short-grace-period", "put -t 60"},
-		{"a job that outlasts a node's drain", with(inMetadata("longestJob: 1h"), grace("3605"), runs("[sidekiq, -t, '3600']")), "unprotected-node", "protectNodes"},
+		{"a job that outlasts a node's drain", with(inMetadata("longestJob: 1h", "protectNodes: 'false'"), grace("3605"), runs("[sidekiq, -t, '3600']")), "unprotected-node", "protectNodes"},
 		{
 			"a job that outlasts consumer_timeout",
 			with(onRabbitMQ, inMetadata("longestJob: 1h", "protectNodes: 'true'"), grace("3600")), "consumer-timeout", "longestJob allows for jobs of 1h",

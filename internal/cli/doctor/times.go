@@ -8,6 +8,7 @@ import (
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 const hpaSyncPeriod = 15 * time.Second
@@ -31,7 +32,7 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 			}
 		}
 	}
-	if longest > podspec.AutoscalerGrace && !t.settings.ProtectNodes && !e.isJob() {
+	if longest > podspec.AutoscalerGrace && t.settings.ProtectNodes == trigger.PinNever && !e.isJob() {
 		e.add(Finding{
 			ID: unprotectedNode, Severity: Warning,
 			Problem:     problem + ", and nothing keeps a busy pod's node.",
