@@ -155,14 +155,10 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 // gather returns the policy's input, whose first triggers are the members.
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
 	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plan(g).memory, Triggers: w.inputTriggers[:0]}
-	var pods []*kube.Pod
-	if g.hasPods() {
-		pods = state.Pods
-	}
 	for _, t := range members {
 		in.Triggers = append(in.Triggers, policy.Trigger{
 			ID: t.serial, State: t.inputState(state, now), Streaming: len(t.streams) > 0,
-			Settings: &t.settings, Snapshot: &t.reading.Snapshot, Grace: t.grace(pods),
+			Settings: &t.settings, Snapshot: &t.reading.Snapshot, Grace: t.grace(state),
 		})
 		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
 	}

@@ -2,30 +2,64 @@ package engine
 
 import (
 	"slices"
+	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/record"
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-// grace says whether every pod that is staying gives the trigger's jobs longestJob to finish.
-func (t *tracked) grace(pods []*kube.Pod) (grace policy.Grace) {
-	if t.settings.LongestJob == 0 {
-		return grace
+// grace says whether the pods finish the trigger's jobs when they are told to stop, and keeps the reason for the report.
+func (t *tracked) grace(state *kube.WorkloadState) policy.Grace {
+	t.trust = status.Trust{}
+	if t.settings.LongestJob == 0 || !t.group.hasPods() {
+		return policy.Grace{}
 	}
-	hasTimeout := jobsystem.Builtin.Lookup(t.settings.Source).HasShutdownTimeout
-	// A terminating pod may be of an older spec, so it counts only while there is no other.
-	anyStays := slices.ContainsFunc(pods, func(p *kube.Pod) bool { return !p.Terminating() })
-	for _, pod := range pods {
-		if anyStays && pod.Terminating() {
-			continue
+	var takes time.Duration
+	for _, pod := range stayingPods(state.Pods) {
+		workers := t.workersOf(pod, state)
+		if len(workers) == 0 {
+			t.trust = status.Trust{Basis: status.Unproven, Fix: "name the worker's container in scaleTargetRef.envSourceContainerName"}
+			return policy.Grace{Fix: t.trust.Fix}
 		}
-		for _, worker := range pod.Workers {
-			if fix := worker.Shortfall(t.settings.LongestJob, hasTimeout); fix != "" {
-				return policy.Grace{Fix: fix}
+		for _, worker := range workers {
+			if t.trust = t.workload.record.Trust(worker, t.forRecord()); !t.trust.Finishes() {
+				return policy.Grace{Fix: t.trust.Fix}
 			}
-			grace.Covers = true
+			takes = max(takes, worker.Needs(t.settings.LongestJob))
 		}
 	}
-	return grace
+	return policy.Grace{Covers: t.trust.Finishes(), Takes: takes}
+}
+
+// stayingPods leaves out the terminating ones, which may be of an older spec, unless there are no others.
+func stayingPods(pods []*kube.Pod) []*kube.Pod {
+	if staying := slices.DeleteFunc(slices.Clone(pods), (*kube.Pod).Terminating); len(staying) > 0 {
+		return staying
+	}
+	return pods
+}
+
+// workersOf returns the pod's containers that run the trigger's jobs, or none if that cannot be told.
+func (t *tracked) workersOf(pod *kube.Pod, state *kube.WorkloadState) []podspec.Worker {
+	return pod.Workers(state.Container, t.settings.Source)
+}
+
+func (t *tracked) forRecord() record.Trigger {
+	return record.Trigger{ID: string(t.id[:]), LongestJob: t.settings.LongestJob, Vouches: t.settings.ScaleIn == trigger.LeastBusy}
+}
+
+// timeToFinish returns the grace period of the staying pod that gives its jobs the least time, and that time.
+func (t *tracked) timeToFinish(state *kube.WorkloadState) (grace, finish time.Duration, seen bool) {
+	for _, pod := range state.Pods {
+		for _, worker := range t.workersOf(pod, state) {
+			if least := worker.TimeToFinish(); !pod.Terminating() && (!seen || least < finish) {
+				grace, finish, seen = worker.Grace, least, true
+			}
+		}
+	}
+	return grace, finish, seen
 }

@@ -115,21 +115,9 @@ func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
 		return
 	}
 	s.MaxReplicas, s.HasTimeout = state.Target.MaxReplicas, system.HasShutdownTimeout
-	if grace, finish, seen := timeToFinish(state.Pods, s.HasTimeout); seen {
+	if grace, finish, seen := triggers[0].timeToFinish(state); seen {
 		s.PodsSeen, s.GraceSeconds, s.FinishSeconds = true, grace.Seconds(), finish.Seconds()
 	}
-}
-
-// timeToFinish returns the grace period of the staying pod that gives its jobs the least time, and that time.
-func timeToFinish(pods []*kube.Pod, hasTimeout bool) (grace, finish time.Duration, seen bool) {
-	for _, pod := range pods {
-		for _, worker := range pod.Workers {
-			if least := worker.LikelyTimeToFinish(hasTimeout); !pod.Terminating() && (!seen || least < finish) {
-				grace, finish, seen = worker.Grace, least, true
-			}
-		}
-	}
-	return grace, finish, seen
 }
 
 // reportPast adds the figures that are the same for all triggers of a workload.

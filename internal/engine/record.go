@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/guard"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/record"
@@ -21,51 +20,53 @@ func (w *workload) followPods(triggers []*tracked, state *kube.WorkloadState, no
 	if state.Err != nil || len(triggers) == 0 {
 		return
 	}
-	in := record.Input{
-		Now: now, Pods: make([]record.Pod, len(state.Pods)), LastSeen: w.cluster.LastSeen,
-		Replicas: state.Target.Replicas, Template: state.Template, Rollout: state.Target.Rollout,
-	}
-	// A plan has no pods while every trigger fails.
-	statuses := w.plan(triggers[0].group).pods
-	for i, pod := range state.Pods {
-		p := &in.Pods[i]
-		*p = record.Pod{Name: pod.Name, UID: string(pod.UID), Life: pod.Life}
-		if len(statuses) == len(state.Pods) {
-			p.Workers = statuses[i].Workers
-			p.MayHoldJob = statuses[i].Load.State == policy.Unsure || statuses[i].Load.State == policy.Silent
-		}
-		p.Shutdown = triggers[0].shutdownOf(pod, p.Workers)
-	}
-
-	for _, job := range w.record.Update(in) {
+	news := w.record.Update(w.recordInput(triggers, state, now))
+	for _, job := range news.Jobs {
 		w.past.addStopped(now, job)
 		if job.Outcome == status.Interrupted {
 			w.announceInterruption(job, state.Object)
 		}
 	}
+	if news.EndedTrust != "" {
+		w.engine.Guard.Record(state.Object, guard.Event{Reason: "TrustEnded", Warning: true, Message: fmt.Sprintf(
+			"Pod %s was trusted to finish its jobs, and interrupted one. Busy pods like it now stay, until their spec or the trigger changes.", news.EndedTrust)})
+	}
 }
 
-// shutdownOf says what the pod's worker does about the trigger's jobs when it is told to stop.
-func (t *tracked) shutdownOf(pod *kube.Pod, workers []*scalers.Worker) (s record.Shutdown) {
-	if t.invalid != nil || len(pod.Workers) == 0 {
-		return s
+func (w *workload) recordInput(triggers []*tracked, state *kube.WorkloadState, now time.Time) record.Input {
+	first := triggers[0]
+	in := record.Input{Now: now, Replicas: state.Target.Replicas, Template: state.Template, Rollout: state.Target.Rollout}
+	in.LastSeen = func(uid string) (life kube.Life, known bool) {
+		pod, known := w.cluster.LastSeen(uid)
+		if known {
+			life = pod.Life(first.workersOf(pod, state))
+		}
+		return life, known
 	}
-	system, spec := jobsystem.Builtin.Lookup(t.settings.Source), &pod.Workers[0]
-	// For a worker of the user's own, setting longestJob says that it waits.
-	s.Finishes = (system.WaitsForJobs || t.settings.LongestJob > 0) && spec.Celery.Abrupt == nil
-	if system.HasShutdownTimeout {
-		s.Timeout, s.TimeoutMayBeLater = spec.PreStopTime+spec.Timeout, !spec.TimeoutGiven || spec.PreStopUnbounded
+	for _, t := range triggers {
+		in.Triggers = append(in.Triggers, t.forRecord())
 	}
-	if slices.ContainsFunc(workers, func(w *scalers.Worker) bool { return w.Prefetches }) {
-		s.Slots = int(math.Ceil(t.settings.JobsPerPod))
+	// A plan has no pods while every trigger fails.
+	statuses := w.plan(first.group).pods
+	for i, pod := range state.Pods {
+		containers := first.workersOf(pod, state)
+		p := record.Pod{Name: pod.Name, UID: string(pod.UID), Containers: containers, Life: pod.Life(containers)}
+		if len(statuses) == len(state.Pods) {
+			p.Workers = statuses[i].Workers
+			p.MayHoldJob = statuses[i].Load.State == policy.Unsure || statuses[i].Load.State == policy.Silent
+		}
+		if slices.ContainsFunc(p.Workers, func(w *scalers.Worker) bool { return w.Prefetches }) {
+			p.Slots = int(math.Ceil(first.settings.JobsPerPod))
+		}
+		in.Pods = append(in.Pods, p)
 	}
-	return s
+	return in
 }
 
 func (w *workload) announceInterruption(job status.StoppedJob, object *kube.ScaledObject) {
 	message := fmt.Sprintf("%s, by %s: %s.", job.InWords(), job.Cause.InWords(), job.Evidence)
 	w.engine.Log.Warn("a job was interrupted", "namespace", w.namespace, "name", w.name, "pod", job.Pod, "queue", job.Queue,
-		"class", job.Class, "jobs", job.Count, "ageSeconds", job.AgeSeconds, "cause", job.Cause)
+		"class", job.Class, "jobs", job.Count, "age", job.Age.String(), "cause", job.Cause)
 	w.engine.Guard.Record(object, guard.Event{Reason: "JobInterrupted", Message: message, Warning: true})
 }
 

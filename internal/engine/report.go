@@ -97,6 +97,7 @@ func (t *tracked) report() status.Trigger {
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
 	r.OldestJobSeconds, r.LongestJobSeconds = d.OldestJob.Seconds(), t.settings.LongestJob.Seconds()
+	r.Trust = t.trust
 	for _, warning := range d.Warnings {
 		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Reason), Message: warning.Message})
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/internal/watch"
 )
@@ -44,6 +45,7 @@ type tracked struct {
 	polls int
 
 	group  group
+	trust  status.Trust
 	answer policy.Answer
 	err    error // what KEDA is told instead, if set
 

@@ -85,7 +85,7 @@ func (h *History) AddStopped(now time.Time, job status.StoppedJob) {
 	*f.Counter(job.Outcome, job.Cause) = int64(job.Count)
 	// A stopping worker may send no reports, so the samples can lack most of the job.
 	if job.Outcome == status.Interrupted {
-		f.LongestJob = int64(job.AgeSeconds)
+		f.LongestJob = job.Age.AtLeastSeconds
 	}
 	h.record(at, at, f)
 }

@@ -79,8 +79,8 @@ func TestJobsThatAreInterruptedInAGapStillCount(t *testing.T) {
 	h := New(Coarse)
 	watch(&h, 0, time.Minute, time.Second, busy)
 	h.AddUnknown()
-	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Interrupted, Cause: status.Eviction, Count: 2, AgeSeconds: 42})
-	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Unknown, Count: 1, AgeSeconds: 90})
+	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Interrupted, Cause: status.Eviction, Count: 2, Age: status.Age{AtLeastSeconds: 42, AtMostSeconds: 42}})
+	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Unknown, Count: 1, Age: status.Age{AtLeastSeconds: 90, AtMostSeconds: 90}})
 	got := Total(Since(slices.Collect(h.Periods(start.Add(time.Hour))), start.Add(30*time.Minute)))
 	if got.ByEviction != 2 || got.LongestJob != 42 || got.Covered != 0 {
 		t.Errorf("got %+v", got)

@@ -1,42 +1,82 @@
 package kube
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/busyhold/busyhold/internal/podspec"
-	"github.com/busyhold/busyhold/internal/record"
 )
 
-// lifeOf looks only at the workers' containers: a sidecar's exit ends no job.
-func lifeOf(pod *corev1.Pod, workers []podspec.Worker) (life record.Life) {
+// Life is how far a pod's worker has come towards its end.
+type Life struct {
+	// StopAt is when the pod was told to stop, or zero.
+	StopAt  time.Time
+	Evicted bool
+	// Running means that a worker's container runs.
+	Running bool
+	// Exit is the latest of such a container, or zero.
+	Exit Exit
+}
+
+// An Exit is the end of a container. Kubernetes gives its times in whole seconds.
+type Exit struct {
+	At        time.Time
+	Code      int
+	OOMKilled bool
+	// Alone means that another container of the pod runs a worker too, and still does.
+	Alone bool
+}
+
+// A podLife is how far a pod and each of its containers have come towards their end.
+type podLife struct {
+	stopAt     time.Time
+	evicted    bool
+	containers []containerLife
+}
+
+type containerLife struct {
+	name    string
+	running bool
+	// exit is its latest, or zero.
+	exit Exit
+}
+
+func lifeOf(pod *corev1.Pod) (life podLife) {
 	if deadline := pod.DeletionTimestamp; deadline != nil {
-		life.StopAt = deadline.Time
-		if grace := pod.DeletionGracePeriodSeconds; grace != nil {
-			life.StopAt = deadline.Add(-time.Duration(*grace) * time.Second)
-		}
+		life.stopAt = deadline.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
 	}
-	life.Evicted = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	life.evicted = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
 	})
+	for _, status := range pod.Status.ContainerStatuses {
+		c := containerLife{name: status.Name, running: status.State.Running != nil}
+		if end := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); end != nil {
+			c.exit = Exit{At: end.FinishedAt.Time, Code: int(end.ExitCode), OOMKilled: end.Reason == "OOMKilled"}
+		}
+		life.containers = append(life.containers, c)
+	}
+	return life
+}
+
+// Life looks only at the workers' containers: a sidecar's exit ends no job. If those
+// are not known, the pod runs for as long as any container does, and no exit counts.
+func (p *Pod) Life(workers []podspec.Worker) Life {
+	life := Life{StopAt: p.life.stopAt, Evicted: p.life.evicted}
 	var running []string
 	var exited string
-	for _, c := range pod.Status.ContainerStatuses {
-		if !slices.ContainsFunc(workers, func(w podspec.Worker) bool { return w.Name == c.Name }) {
-			continue
+	for _, c := range p.life.containers {
+		isWorker := slices.ContainsFunc(workers, func(w podspec.Worker) bool { return w.Name == c.name })
+		if c.running && (isWorker || len(workers) == 0) {
+			running = append(running, c.name)
 		}
-		if c.State.Running != nil {
-			running = append(running, c.Name)
-		}
-		for _, end := range [...]*corev1.ContainerStateTerminated{c.LastTerminationState.Terminated, c.State.Terminated} {
-			if end != nil && end.FinishedAt.After(life.Exit.At) {
-				exited = c.Name
-				life.Exit = record.Exit{At: end.FinishedAt.Time, Code: int(end.ExitCode), OOMKilled: end.Reason == "OOMKilled"}
-			}
+		if isWorker && c.exit.At.After(life.Exit.At) {
+			exited, life.Exit = c.name, c.exit
 		}
 	}
 	life.Running = len(running) > 0
@@ -55,7 +95,7 @@ type endings struct {
 }
 
 type ending struct {
-	life   record.Life
+	pod    *Pod
 	seenAt time.Time
 }
 
@@ -72,15 +112,15 @@ func (e *endings) trim(full *corev1.Pod) *Pod {
 	}
 	now := time.Now()
 	maps.DeleteFunc(e.byUID, func(_ string, old ending) bool { return now.Sub(old.seenAt) > rememberEndFor })
-	e.byUID[string(p.UID)] = ending{p.Life, now}
+	e.byUID[string(p.UID)] = ending{p, now}
 	return p
 }
 
 // LastSeen returns the last state of a pod that has lately gone.
-func (w *Workload) LastSeen(uid string) (record.Life, bool) {
+func (w *Workload) LastSeen(uid string) (*Pod, bool) {
 	e := &w.endings
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	last, known := e.byUID[uid]
-	return last.life, known
+	return last.pod, known
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/record"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // maxHostname is where the kubelet cuts a pod's hostname.
@@ -20,9 +20,12 @@ const maxHostname = 63
 // A Pod is what busyhold keeps of a pod.
 type Pod struct {
 	Ref
-	Marks   marks.Annotations
-	Workers []podspec.Worker
-	Life    record.Life
+	Marks marks.Annotations
+
+	containers podspec.Containers
+	// onlyContainer is the name of its container, if it has just one.
+	onlyContainer string
+	life          podLife
 
 	state                policy.Pod
 	finished             bool
@@ -32,6 +35,12 @@ type Pod struct {
 
 // Terminating reports whether the pod has been told to stop.
 func (p *Pod) Terminating() bool { return p.state.Terminating }
+
+// Workers returns the containers that run the system's jobs, or none if that cannot be told. container is
+// [WorkloadState.Container]. The pod's own first container will not do, since a proxy may have been injected ahead.
+func (p *Pod) Workers(container string, system trigger.SystemName) []podspec.Worker {
+	return p.containers.Workers(cmp.Or(p.onlyContainer, container), system)
+}
 
 func trimPod(full *corev1.Pod) *Pod {
 	p := &Pod{
@@ -46,11 +55,10 @@ func trimPod(full *corev1.Pod) *Pod {
 		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
 		Created: full.CreationTimestamp.Time, Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
 	}
-	if len(full.Spec.Containers) > 0 {
-		// KEDA, too, takes the first container for the worker.
-		p.Workers = podspec.Workers(&full.Spec, &full.Spec.Containers[0], podspec.Sidekiq)
+	p.containers, p.life = podspec.Read(&full.Spec), lifeOf(full)
+	if len(full.Spec.Containers) == 1 {
+		p.onlyContainer = full.Spec.Containers[0].Name
 	}
-	p.Life = lifeOf(full, p.Workers)
 	for _, c := range full.Status.ContainerStatuses {
 		p.state.Restarts += int(c.RestartCount)
 		// The count grows only once the container runs again.

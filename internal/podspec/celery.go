@@ -17,28 +17,12 @@ const Celery trigger.SystemName = "celery"
 type CeleryOptions struct {
 	// Pool is -P, such as solo or gevent.
 	Pool string
-	// ExcludedQueues are those of -X, which [Worker.Queues] leaves out.
-	ExcludedQueues []string
 	// FixedName is -n, if that is the same on every pod.
 	FixedName          string
 	PrefetchMultiplier int
 	WithoutHeartbeat   bool
 	// RunsBeat is -B: the worker is the scheduler too.
 	RunsBeat bool
-	// Abrupt is set if SIGTERM ends running tasks, which Celery would otherwise finish.
-	Abrupt *AbruptStop
-}
-
-// An AbruptStop is a reason why SIGTERM ends running tasks, and its cure.
-type AbruptStop struct{ Cause, Fix string }
-
-var celeryPrograms = []string{"celery"}
-
-var celeryCommandLine = commandLine{
-	system:   Celery,
-	programs: celeryPrograms,
-	isWorker: func(args []string) bool { return celerySubcommand(args) == "worker" },
-	read:     readCelery,
 }
 
 // celeryValueFlags may stand before the subcommand, and take the next word.
@@ -69,11 +53,13 @@ func readCelery(w *Worker, args []string, cmd command) {
 	}
 	if pool := value("-P", "pool"); isSpelledOut(pool) {
 		w.Celery.Pool = pool
+	} else {
+		w.plain = false
 	}
 	if name := value("-n", "hostname"); isFixedName(name) {
 		w.Celery.FixedName = name
 	}
-	w.Celery.Abrupt = abruptStop(cmd, w.Celery.Pool)
+	w.Fault = celeryFault(cmd, w.Celery.Pool)
 
 	w.Concurrency = count(value("-c", "concurrency"))
 	if most, _, _ := strings.Cut(value("", "autoscale"), ","); most != "" {
@@ -83,34 +69,35 @@ func readCelery(w *Worker, args []string, cmd command) {
 		w.Concurrency = 1
 	}
 
-	w.Celery.ExcludedQueues = strings.FieldsFunc(value("-X", "exclude-queues"), func(r rune) bool { return r == ',' })
+	excluded := strings.Split(value("-X", "exclude-queues"), ",")
 	for name := range strings.SplitSeq(value("-Q", "queues"), ",") {
-		if !slices.Contains(w.Celery.ExcludedQueues, name) {
+		if !slices.Contains(excluded, name) {
 			w.addQueue(name)
 		}
 	}
 }
 
-func abruptStop(cmd command, pool string) *AbruptStop {
-	if cmd.env["REMAP_SIGTERM"] == "SIGQUIT" {
-		return &AbruptStop{"REMAP_SIGTERM makes SIGTERM a cold shutdown", "remove REMAP_SIGTERM"}
-	}
-	if pool == "solo" {
-		return &AbruptStop{"SIGTERM breaks into a task of the solo pool, in Celery 5.2", "replace the solo pool with --pool threads -c 1"}
-	}
-	if hasChildren := slices.Contains([]string{"", "prefork", "processes"}, pool); !hasChildren {
-		return nil
-	}
-	const cause = " sends SIGTERM to the processes that run the tasks too"
-	for _, c := range append([]call{newCall(cmd.argv)}, cmd.calls...) {
-		flags, found := c.flagsOf("dumb-init")
-		singleChild := slices.Contains(flags, "-c") || slices.Contains(flags, "--single-child") || cmd.env["DUMB_INIT_SETSID"] == "0"
-		if found && !singleChild {
-			return &AbruptStop{"dumb-init" + cause, "give dumb-init --single-child"}
-		}
-		if flags, _ := c.flagsOf("tini"); slices.Contains(flags, "-g") {
-			return &AbruptStop{"tini -g" + cause, "remove -g from tini"}
-		}
+var (
+	tiniSignalsGroup    = regexp.MustCompile(`\btini\S*( -\w+)* -\w*g`)
+	dumbInitSingleChild = regexp.MustCompile(`dumb-init( -\S+)* (-c|--single-child)\b`)
+)
+
+// celeryFault knows the common faults, so as to name their cures. Any other keeps the worker from being plain.
+func celeryFault(cmd command, pool string) *Fault {
+	const toChildren, usePrefork = " sends SIGTERM to the processes that run the tasks too", "use the prefork pool"
+	switch {
+	case cmd.env["REMAP_SIGTERM"] != "":
+		return &Fault{"REMAP_SIGTERM makes SIGTERM a cold shutdown", "remove REMAP_SIGTERM"}
+	case pool == "solo":
+		return &Fault{"SIGTERM breaks into a task of the solo pool, in Celery 5.2", usePrefork}
+	case !slices.Contains([]string{"", "prefork", "processes"}, pool):
+		return &Fault{"the " + pool + " pool goes on starting prefetched tasks after SIGTERM", usePrefork}
+	case cmd.env["TINI_KILL_PROCESS_GROUP"] != "":
+		return &Fault{"TINI_KILL_PROCESS_GROUP" + toChildren, "remove TINI_KILL_PROCESS_GROUP"}
+	case tiniSignalsGroup.MatchString(cmd.text):
+		return &Fault{"tini -g" + toChildren, "remove -g from tini"}
+	case strings.Contains(cmd.text, "dumb-init") && !dumbInitSingleChild.MatchString(cmd.text) && cmd.env["DUMB_INIT_SETSID"] != "0":
+		return &Fault{"dumb-init" + toChildren, "give dumb-init --single-child"}
 	}
 	return nil
 }
@@ -121,15 +108,11 @@ func isFixedName(name string) bool {
 	return name != "" && isSpelledOut(name) && !hasHost
 }
 
-var onlyAVariable = regexp.MustCompile(`^\$[({]?(\w+)[)}]?$`)
-
-// CeleryBroker returns the container's `celery -b`: the name of a variable if that is
-// all of it, or else the text as written. It is no part of [Worker], which the scaler keeps.
-func CeleryBroker(c corev1.Container) (variable string, written trigger.Secret) {
-	_, args, _ := findWorker(parseCommand(slices.Concat(c.Command, c.Args), nil))
-	text, _ := option(args, "-b", "--broker")
-	if m := onlyAVariable.FindStringSubmatch(text); m != nil {
-		return m[1], trigger.Secret{}
+// CeleryBrokerVariable returns the name of the variable that is all of the container's `celery -b`, or "".
+func CeleryBrokerVariable(c corev1.Container) string {
+	_, args := findWorker(parseCommand(slices.Concat(c.Command, c.Args), nil))
+	if text, _ := option(args, "-b", "--broker"); reference.FindString(text) == text {
+		return strings.Trim(text, "$(){}")
 	}
-	return "", trigger.NewSecret(text)
+	return ""
 }

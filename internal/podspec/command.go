@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -15,10 +16,12 @@ import (
 type command struct {
 	// calls are the programs that it starts: one, unless it is a script.
 	calls []call
-	// behindShell means that a shell stays in front of them, and may not pass SIGTERM on.
+	// main is the call that is sure to get the container's signals, if there is one.
+	main []string
+	// behindShell means that a shell stays in front of the calls, and may not pass SIGTERM on.
 	behindShell bool
-	// argv is the whole of it, with any launchers in front of a shell.
-	argv []string
+	// text is the whole of it, with any launchers in front of a shell.
+	text string
 	env  variables
 }
 
@@ -28,42 +31,59 @@ type call struct {
 	inLoop bool
 }
 
-// variables are those whose value the manifest shows. One that is set to something unseen is empty.
+// variables are those that the manifest sets. The value of one that is set to something unseen is a reference to itself.
 type variables map[string]string
 
-// kubernetesVariable is what the kubelet fills in before any shell starts.
-var kubernetesVariable = regexp.MustCompile(`\$\(\w+\)`)
+// reference is a variable as the kubelet or a shell fills it in.
+var reference = regexp.MustCompile(`\$(\(\w+\)|\{\w+\}|\w+)`)
 
-func parseCommand(argv []string, env []corev1.EnvVar) command {
-	c := command{env: variables{}}
-	for _, v := range env {
-		c.env[v.Name] = c.env.expand(v.Value)
-	}
-	argv = slices.Clone(argv)
-	for i, arg := range argv {
-		argv[i] = c.env.expand(arg)
-	}
-	c.argv = argv
-	if s, ok := findScript(argv); ok {
-		c.calls, c.behindShell = s.read(c.env)
-	} else {
-		c.calls = []call{newCall(argv)}
-	}
-	return c
-}
+// maxValue keeps variables that name each other from growing without end.
+const maxValue = 1 << 10
 
 func (v variables) expand(text string) string {
-	return kubernetesVariable.ReplaceAllStringFunc(text, func(ref string) string {
-		if value := v[strings.Trim(ref, "$()")]; value != "" {
-			return value
-		}
-		return ref
+	return reference.ReplaceAllStringFunc(text, func(ref string) string {
+		return cmp.Or(v[strings.Trim(ref, "$(){}")], ref)
 	})
 }
 
+func (v variables) hide(name string) { v[name] = "$" + name }
+
+func parseCommand(argv []string, env []corev1.EnvVar) command {
+	cmd := command{env: variables{}, text: strings.Join(argv, " ")}
+	for _, v := range env {
+		if cmd.env[v.Name] = cmd.env.expand(v.Value); v.ValueFrom != nil || len(cmd.env[v.Name]) > maxValue {
+			cmd.env.hide(v.Name)
+		}
+	}
+	switch shell, at, file := FindScript(argv); {
+	case at < 0:
+		cmd.calls = []call{cmd.newCall(argv)}
+		cmd.main = cmd.calls[0].words
+	case file != nil:
+		cmd.readScript(shell, argv[at], file)
+		if hasLauncher := path.Base(argv[0]) != shell; hasLauncher {
+			cmd.main = nil
+		}
+	}
+	return cmd
+}
+
 // newCall splits arguments at spaces too, since a launcher such as `su -c` takes a whole command as one.
-func newCall(argv []string) call {
-	return call{words: strings.Fields(strings.Join(argv, " "))}
+func (cmd *command) newCall(argv []string) call {
+	return call{words: strings.Fields(cmd.env.expand(strings.Join(argv, " ")))}
+}
+
+var (
+	// plainStart lists the good ways to start a worker. Any other launcher may change what SIGTERM does.
+	plainStart = regexp.MustCompile(`^(exec )?(\S*/)?((bundle exec (\S*/)?)?sidekiq|(python[\d.]* -m )?celery)( |$)`)
+	// hiddenOptions is a variable that is no option's value, and so may hold any options.
+	hiddenOptions = regexp.MustCompile("(^| )[^- ][^ ]* [$`]")
+)
+
+// isPlain reports whether the container's signals go straight to a worker whose options can all be seen.
+func (cmd *command) isPlain() bool {
+	main := strings.Join(cmd.main, " ")
+	return plainStart.MatchString(main) && !hiddenOptions.MatchString(main)
 }
 
 // housekeeping are programs that may be given a worker's name, and do not start it.
@@ -93,23 +113,20 @@ func (c call) argsOf(programs ...string) (args []string, found bool) {
 	return nil, false
 }
 
-// workerPrograms start the job systems that busyhold knows.
-var workerPrograms = slices.Concat(sidekiqPrograms, celeryPrograms)
-
-func isWorkerProgram(word string) bool { return slices.Contains(workerPrograms, programName(word)) }
-
-// flagsOf returns a launcher's own flags, which end where the next program is named.
-func (c call) flagsOf(launcher string) (flags []string, found bool) {
-	args, found := c.argsOf(launcher)
-	if end := slices.IndexFunc(args, func(arg string) bool { return !isFlag(arg) }); end >= 0 {
-		return args[:end], true
-	}
-	return args, found
+func isWorkerProgram(word string) bool {
+	return slices.Contains([]string{"sidekiq", "sidekiqswarm", "celery"}, programName(word))
 }
 
-// startsAProgram is also false of arguments for the image's entrypoint.
+func (c call) program() string {
+	if len(c.words) == 0 {
+		return ""
+	}
+	return programName(c.words[0])
+}
+
+// startsAProgram is also false of arguments for the image's entry point.
 func (c call) startsAProgram() bool {
-	return len(c.words) > 0 && !isFlag(c.words[0]) && !slices.Contains(housekeeping, programName(c.words[0]))
+	return len(c.words) > 0 && !isFlag(c.words[0]) && !slices.Contains(housekeeping, c.program())
 }
 
 // programName is empty for a setting, such as --workdir=/srv/celery.

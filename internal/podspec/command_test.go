@@ -10,6 +10,7 @@ func TestAShellIsInTheWayUnlessItHandsOver(t *testing.T) {
 		"exec >log\nsidekiq":                           true,
 		"# one day; exec this\nsidekiq":                true,
 		"bundle \\\n  exec sidekiq":                    true,
+		"trap 'rm pid' EXIT; sidekiq":                  true,
 		"exec bundle exec sidekiq":                     false,
 		"rake db:migrate && exec sidekiq":              false,
 		"set -e\n  RAILS_ENV=production exec sidekiq":  false,

@@ -9,71 +9,74 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-// quickPrograms end at once. Any other program in a hook may wait for any time.
-var quickPrograms = []string{
-	":", "[", "cat", "cd", "date", "echo", "exit", "export", "kill", "killall", "mkdir", "pgrep", "pidof", "pkill",
-	"printf", "rm", "set", "test", "touch", "true",
+// A Hook is what happens between the order to stop and the worker's signal.
+type Hook struct {
+	// Present is set for any preStop hook, and Drains for `busyhold drain`.
+	Present, Drains bool
+	// Time is the sum of the waits that it shows. Unbounded means that it may run longer.
+	Time      time.Duration
+	Unbounded bool
+	// TakesJobsFor and MayTakeJobsLonger are the same for the part before any drain, in which the worker still starts jobs.
+	TakesJobsFor      time.Duration
+	MayTakeJobsLonger bool
+	// DrainTime is how long the drain waits for a job: the grace period if it has no --timeout, and 0 if that cannot be read.
+	DrainTime time.Duration
+	// changesSignal means that the worker or its children may get a signal other than the usual SIGTERM.
+	changesSignal bool
 }
 
-func (w *Worker) readHook(hook *corev1.LifecycleHandler, env []corev1.EnvVar) {
-	w.HasPreStop = true
+// These end at once. Any other program in a hook may wait for any time.
+var (
+	quickPrograms = []string{":", "[", "cat", "cd", "date", "echo", "exit", "export", "mkdir", "pgrep", "pidof", "printf", "rm", "set", "test", "touch", "true"}
+	killPrograms  = []string{"kill", "killall", "pkill"}
+)
+
+func readHook(c corev1.Container, grace time.Duration) (h Hook) {
+	if c.Lifecycle == nil {
+		return h
+	}
+	h.changesSignal = c.Lifecycle.StopSignal != nil && *c.Lifecycle.StopSignal != corev1.SIGTERM
+	preStop := c.Lifecycle.PreStop
 	var calls []call
-	if hook.Exec != nil {
-		calls = parseCommand(hook.Exec.Command, env).calls
+	switch h.Present = preStop != nil; {
+	case !h.Present:
+		return h
+	case preStop.Sleep != nil:
+		h.Time = seconds(preStop.Sleep.Seconds)
+		h.TakesJobsFor = h.Time
+		return h
+	case preStop.Exec != nil:
+		calls = parseCommand(preStop.Exec.Command, c.Env).calls
 	}
-	if hook.Sleep != nil {
-		w.PreStopTime = seconds(hook.Sleep.Seconds)
-	} else if len(calls) == 0 {
-		w.PreStopUnbounded = true
-	}
-	w.TakesJobsFor, w.mayTakeJobsLonger = w.PreStopTime, w.PreStopUnbounded
-
+	h.Unbounded, h.MayTakeJobsLonger = len(calls) == 0, len(calls) == 0
 	for _, c := range calls {
-		wait, bounded := c.duration()
-		w.PreStopTime = min(w.PreStopTime+wait, longestTime)
-		w.PreStopUnbounded = w.PreStopUnbounded || !bounded
-		if timeout, drains := c.drainTimeout(); drains {
-			w.Drains, w.DrainTime = true, w.drainTime(timeout)
-		}
-		if !w.Drains {
-			w.TakesJobsFor, w.mayTakeJobsLonger = w.PreStopTime, w.PreStopUnbounded
+		wait, bounded := h.follow(c, grace)
+		h.Time, h.Unbounded = min(h.Time+min(wait, longestTime), longestTime), h.Unbounded || !bounded || c.inLoop
+		if !h.Drains {
+			h.TakesJobsFor, h.MayTakeJobsLonger = h.Time, h.Unbounded
 		}
 	}
+	return h
 }
 
-// duration returns the wait that a hook's call shows, and whether it is sure to take no longer.
-func (c call) duration() (wait time.Duration, bounded bool) {
-	if c.inLoop {
-		return 0, false
-	}
-	if timeout, drains := c.drainTimeout(); drains {
-		wait, _ = readTime(timeout)
+// follow notes what a call does. It returns the wait that the call shows, and whether it is sure to take no longer.
+func (h *Hook) follow(c call, grace time.Duration) (wait time.Duration, bounded bool) {
+	if args, _ := c.argsOf("busyhold"); slices.Contains(args, "drain") {
+		timeout, given := option(args, "", "--timeout")
+		wait, readable := trigger.ParseDuration(timeout)
+		h.Drains, h.DrainTime = true, min(wait, longestTime)
+		if hasNoLimit := !given || (readable && wait == 0); hasNoLimit {
+			h.DrainTime = grace
+		}
 		return wait, wait > 0
 	}
-	if args, _ := c.argsOf("sleep"); len(args) == 1 {
-		return readTime(args[0])
+	if args, _ := c.argsOf("sleep"); len(args) == 1 && !c.inLoop {
+		return trigger.ParseDuration(args[0])
 	}
-	return 0, len(c.words) == 0 || slices.Contains(quickPrograms, programName(c.words[0]))
-}
-
-// drainTimeout returns the --timeout of `busyhold drain` as written. Its default, 0, is no limit.
-func (c call) drainTimeout() (timeout string, drains bool) {
-	args, _ := c.argsOf("busyhold")
-	if timeout, given := option(args, "", "--timeout"); given {
-		return timeout, slices.Contains(args, "drain")
+	if slices.Contains(killPrograms, c.program()) {
+		// TSTP only makes Sidekiq take no more jobs.
+		h.changesSignal = h.changesSignal || !slices.Contains(c.words, "-TSTP")
+		return 0, true
 	}
-	return "0", slices.Contains(args, "drain")
-}
-
-func (w *Worker) drainTime(timeout string) time.Duration {
-	wait, readable := readTime(timeout)
-	if readable && wait == 0 {
-		return w.Grace
-	}
-	return wait
-}
-
-func readTime(text string) (time.Duration, bool) {
-	d, ok := trigger.ParseDuration(text)
-	return min(d, longestTime), ok
+	return 0, len(c.words) == 0 || slices.Contains(quickPrograms, c.program())
 }

@@ -1,7 +1,6 @@
 package podspec
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,15 +13,6 @@ const Sidekiq trigger.SystemName = "sidekiq"
 
 const defaultSidekiqTimeout = 25 * time.Second
 
-var sidekiqPrograms = []string{"sidekiq", "sidekiqswarm"}
-
-var sidekiqCommandLine = commandLine{
-	system:   Sidekiq,
-	programs: sidekiqPrograms,
-	isWorker: func([]string) bool { return true },
-	read:     readSidekiq,
-}
-
 func readSidekiq(w *Worker, args []string, cmd command) {
 	w.Timeout = defaultSidekiqTimeout
 	if text, ok := option(args, "-t", "--timeout"); ok {
@@ -34,7 +24,7 @@ func readSidekiq(w *Worker, args []string, cmd command) {
 	}
 	threads, _ := option(args, "-c", "--concurrency")
 	w.Concurrency = count(threads)
-	if slices.ContainsFunc(cmd.calls, isSwarm) {
+	if strings.Contains(cmd.text, "sidekiqswarm") {
 		// Without the variable it starts a process for each core.
 		w.Concurrency *= count(cmd.env["SIDEKIQ_COUNT"])
 	}
@@ -42,9 +32,4 @@ func readSidekiq(w *Worker, args []string, cmd command) {
 		name, _, _ := strings.Cut(text, ",") // a weight may follow the name
 		w.addQueue(name)
 	}
-}
-
-func isSwarm(c call) bool {
-	_, found := c.argsOf("sidekiqswarm")
-	return found
 }

@@ -1,8 +1,11 @@
 // Package podspec reads from a pod's spec which containers run jobs, how they
-// are set up, and how long they get to finish their jobs.
+// are set up, and whether they finish their jobs when the pod is told to stop.
 package podspec
 
 import (
+	"fmt"
+	"hash/crc32"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,12 +19,14 @@ import (
 // a config file or the image may still set it.
 type Worker struct {
 	Name string
-	// System is the job system that it runs, if busyhold has a source for that.
+	// System is the job system that it runs, if that is Sidekiq or Celery.
 	// Visible means that its command names it. Otherwise it is the one that the caller assumed.
 	System  trigger.SystemName
 	Visible bool
 	// Other names what it runs in place of such a system, such as "RQ" or "celery beat".
 	Other string
+	// CommandSum changes with its command line, and SpecSum with its image or anything else that can change how it stops.
+	CommandSum, SpecSum uint32
 
 	// Concurrency is the most jobs that it runs at once.
 	Concurrency int
@@ -32,94 +37,93 @@ type Worker struct {
 
 	// Grace is the time between the order to stop and SIGKILL.
 	Grace time.Duration
-	// BehindShell means that `sh -c` starts it, and may not pass SIGTERM on.
-	BehindShell bool
+	Hook  Hook
 	// Timeout is sidekiq -t, or its default unless TimeoutGiven.
 	// TimeoutUnknown means that -t has a value which the manifest does not show.
 	Timeout                      time.Duration
 	TimeoutGiven, TimeoutUnknown bool
-	// HasPreStop is set for any preStop hook, and Drains for `busyhold drain`.
-	HasPreStop, Drains bool
-	// PreStopTime is the sum of the waits that the hook shows. PreStopUnbounded means that it may run longer.
-	PreStopTime      time.Duration
-	PreStopUnbounded bool
-	// TakesJobsFor is the part of PreStopTime before any drain, in which the worker still starts jobs.
-	TakesJobsFor      time.Duration
-	mayTakeJobsLonger bool
-	// DrainTime is how long the drain waits for a job: Grace if it has no --timeout, and 0 if that cannot be read.
-	DrainTime time.Duration
+	// BehindShell means that `sh -c` starts it, and may not pass SIGTERM on.
+	BehindShell bool
+	// Fault is set if the spec shows that jobs are cut short, however long the grace period.
+	Fault *Fault
+	// plain means that the spec shows SIGTERM going straight to Sidekiq or Celery.
+	plain bool
 }
 
-// A commandLine is how the workers of one job system are started. Each has a file of its own.
-type commandLine struct {
-	system trigger.SystemName
-	// programs are the names that it is started by.
-	programs []string
-	// isWorker tells from their arguments whether they run jobs.
-	isWorker func(args []string) bool
-	// read fills in what those arguments say.
-	read func(w *Worker, args []string, cmd command)
-}
+// A Fault is a reason why stopping a worker cuts jobs short, and its cure.
+type Fault struct{ Cause, Fix string }
 
-var commandLines = []commandLine{sidekiqCommandLine, celeryCommandLine}
+// Containers are those of one pod. One whose command does not show what it runs is there once for each thing that it may run.
+type Containers []Worker
 
-// Workers returns the containers that visibly run a worker of a known system. If
-// none does, it returns the usual one, and takes that to run the assumed system, which may be empty.
-func Workers(spec *corev1.PodSpec, usual *corev1.Container, assumed trigger.SystemName) []Worker {
-	var workers []Worker
+// Read keeps none of the spec's text that could hold a secret.
+func Read(spec *corev1.PodSpec) (all Containers) {
+	grace := seconds(ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
 	for _, c := range spec.Containers {
-		if w := newWorker(spec, c, ""); w.Visible {
+		cmd := parseCommand(slices.Concat(c.Command, c.Args), c.Env)
+		w := Worker{Name: c.Name, Grace: grace, Hook: readHook(c, grace), BehindShell: cmd.behindShell, CommandSum: checksum(cmd.text)}
+		// A webhook may give a variable another value on each pod, so only the names count.
+		w.SpecSum = checksum(cmd.text, c.Image, c.Lifecycle.String(), grace, slices.Sorted(maps.Keys(cmd.env)))
+		system, args := findWorker(cmd)
+		if system != "" {
+			// Only `command` replaces the image's entry point, which may be dumb-init or a script.
+			w.Visible, w.plain = true, len(c.Command) > 0 && cmd.isPlain() && !w.Hook.changesSignal
+			all = append(all, w.running(system, args, cmd))
+			continue
+		}
+		if startsEntrypoint := len(c.Command) == 0 && len(cmd.calls) == 1; startsEntrypoint {
+			args = cmd.calls[0].words
+		}
+		if w.Other = otherProgram(cmd); w.Other == "" {
+			all = append(all, w.running(Sidekiq, args, cmd), w.running(Celery, args, cmd))
+		}
+		all = append(all, w)
+	}
+	return all
+}
+
+// Workers returns the containers that visibly run the system, or any if that is empty. Failing those
+// it returns the named one, which should be the one that KEDA takes, and assumes that it runs the system.
+func (all Containers) Workers(name string, system trigger.SystemName) (workers []Worker) {
+	for _, w := range all {
+		if w.Visible && (system == "" || w.System == system) {
 			workers = append(workers, w)
 		}
 	}
-	if len(workers) > 0 {
-		return workers
+	i := slices.IndexFunc(all, func(w Worker) bool {
+		return w.Name == name && (w.Visible || w.System == system || w.System == "")
+	})
+	if len(workers) == 0 && i >= 0 {
+		return all[i : i+1 : i+1]
 	}
-	return []Worker{newWorker(spec, *usual, assumed)}
+	return workers
 }
 
-func newWorker(spec *corev1.PodSpec, c corev1.Container, assumed trigger.SystemName) Worker {
-	cmd := parseCommand(slices.Concat(c.Command, c.Args), c.Env)
-	grace := ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	w := Worker{Name: c.Name, Grace: seconds(grace), BehindShell: cmd.behindShell}
-	if c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
-		w.readHook(c.Lifecycle.PreStop, c.Env)
-	}
-
-	if line, args, found := findWorker(cmd); found {
-		w.System, w.Visible = line.system, true
-		line.read(&w, args, cmd)
-		return w
-	}
-	if w.Other = otherProgram(cmd); w.Other != "" {
-		return w
-	}
-	var args []string
-	if startsEntrypoint := len(c.Command) == 0 && len(cmd.calls) == 1; startsEntrypoint {
-		args = cmd.calls[0].words
-	}
-	for _, line := range commandLines {
-		if line.system == assumed {
-			w.System = assumed
-			line.read(&w, args, cmd)
-		}
+// running returns the worker as that system reads its arguments.
+func (w Worker) running(system trigger.SystemName, args []string, cmd command) Worker {
+	w.System = system
+	if system == Sidekiq {
+		readSidekiq(&w, args, cmd)
+	} else {
+		readCelery(&w, args, cmd)
 	}
 	return w
 }
 
 // findWorker looks from the end, since a script starts its worker last.
-func findWorker(cmd command) (commandLine, []string, bool) {
+func findWorker(cmd command) (system trigger.SystemName, args []string) {
 	for _, c := range slices.Backward(cmd.calls) {
 		if otherSystem(c) != "" {
 			continue
 		}
-		for _, line := range commandLines {
-			if args, found := c.argsOf(line.programs...); found && line.isWorker(args) {
-				return line, args, true
-			}
+		if args, found := c.argsOf("sidekiq", "sidekiqswarm"); found {
+			return Sidekiq, args
+		}
+		if args, _ := c.argsOf("celery"); celerySubcommand(args) == "worker" {
+			return Celery, args
 		}
 	}
-	return commandLine{}, nil, false
+	return "", nil
 }
 
 func (w *Worker) addQueue(name string) {
@@ -131,25 +135,11 @@ func (w *Worker) addQueue(name string) {
 	}
 }
 
+func checksum(parts ...any) uint32 { return crc32.ChecksumIEEE(fmt.Appendln(nil, parts...)) }
+
 // longestTime caps the times in a manifest, so that their sums cannot overflow.
 const longestTime = 1 << 31 * time.Second
 
 func seconds(n int64) time.Duration {
 	return time.Duration(min(n, int64(longestTime/time.Second))) * time.Second
-}
-
-// TimeToFinish is the longest that a running job has once its pod is told to stop.
-func (w Worker) TimeToFinish() time.Duration { return w.timeToFinish(w.TimeoutGiven) }
-
-// LikelyTimeToFinish takes a timeout that the spec does not show to be the default.
-// hasTimeout is as for [Worker.Shortfall].
-func (w Worker) LikelyTimeToFinish(hasTimeout bool) time.Duration {
-	return w.timeToFinish(hasTimeout && w.System != Celery)
-}
-
-func (w Worker) timeToFinish(timesOut bool) time.Duration {
-	if !timesOut || w.PreStopUnbounded {
-		return w.Grace
-	}
-	return min(w.Grace, w.PreStopTime+w.Timeout)
 }

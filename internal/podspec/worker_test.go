@@ -2,6 +2,8 @@ package podspec
 
 import (
 	gocmp "cmp"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,7 +24,7 @@ func container(t *testing.T, fields string) corev1.Container {
 }
 
 func workerOf(c corev1.Container, assumed trigger.SystemName) Worker {
-	return Workers(&corev1.PodSpec{Containers: []corev1.Container{c}}, &c, assumed)[0]
+	return Read(&corev1.PodSpec{Containers: []corev1.Container{c}}).Workers(c.Name, assumed)[0]
 }
 
 func TestWorkersAreFoundBehindAnyLauncher(t *testing.T) {
@@ -61,7 +63,7 @@ func TestWorkersAreFoundBehindAnyLauncher(t *testing.T) {
 func TestCommandLinesAreRead(t *testing.T) {
 	for fields, want := range map[string]Worker{
 		`command: [celery, -A, shop, worker, -Q, "celery,mail", -c, "8"]`:           {Concurrency: 8, Queues: []string{"celery", "mail"}},
-		`command: [celery, worker, -Qa, "--queues=b,c", -X, c, "--autoscale=10,3"]`: {Concurrency: 10, Queues: []string{"b"}, Celery: CeleryOptions{ExcludedQueues: []string{"c"}}},
+		`command: [celery, worker, -Qa, "--queues=b,c", -X, c, "--autoscale=10,3"]`: {Concurrency: 10, Queues: []string{"b"}},
 		`command: [celery, worker, -Q, "a,$(MORE)", -c, $(N), -P, $(POOL)]`:         {Queues: []string{"a"}, QueuesUnknown: true},
 		`command: [celery, worker, -c4, --pool=solo, -n, one]`:                      {Concurrency: 1, Celery: CeleryOptions{Pool: "solo", FixedName: "one"}},
 		`command: [celery, worker, -n, "mail@%h", --prefetch-multiplier, "1"]`:      {Celery: CeleryOptions{PrefetchMultiplier: 1}},
@@ -70,28 +72,67 @@ func TestCommandLinesAreRead(t *testing.T) {
 		`command: [celery, worker], env: [{name: CELERY_WORKER_QUEUES, value: a}]`:  {Queues: []string{"a"}},
 		`args: [-A, shop, worker, -Q, celery]`:                                      {Queues: []string{"celery"}},
 		`args: ["./migrate; celery worker -c 2"]`:                                   {Concurrency: 2},
-		`args: [-c, "sidekiq -c ${N:-3} -q a,2 -q $B"]`:                             {Concurrency: 3, Queues: []string{"a"}, QueuesUnknown: true},
+		`args: [-c, "sidekiq -c ${N:-3} -q a,2 -q $B"]`:                             {Queues: []string{"a"}, QueuesUnknown: true},
 		`args: ["N=$(nproc); sidekiq -c ${N:-3}"], env: [{name: "N", value: "2"}]`:  {},
 		`command: [sidekiqswarm, -c5], env: [{name: SIDEKIQ_COUNT, value: "4"}]`:    {Concurrency: 20},
 		`command: [sidekiqswarm, -c5]`:                                              {},
 	} {
-		got := workerOf(container(t, fields), Celery)
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(Worker{}), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout", "Celery.Abrupt")); diff != "" {
+		assumed := Celery
+		if strings.Contains(fields, "sidekiq") {
+			assumed = Sidekiq
+		}
+		got := workerOf(container(t, fields), assumed)
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(Worker{}, Hook{}), cmpopts.IgnoreFields(Worker{}, "System", "Visible", "Grace", "Timeout", "Fault", "CommandSum", "SpecSum")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", fields, diff)
 		}
 	}
 }
 
-func TestCeleryBrokerIsAVariableOrAsWritten(t *testing.T) {
-	for fields, want := range map[string][2]string{
-		`command: [celery, -b, $(URL), worker], env: [{name: URL, value: "redis://r"}]`: {"URL", ""},
-		`command: [sh, -c, 'celery --broker="${URL}" worker']`:                          {"URL", ""},
-		`command: [celery, -b, "redis://:$(PW)@r/1", worker]`:                           {"", "redis://:$(PW)@r/1"},
-		`command: [celery, worker]`:                                                     {},
+func TestCeleryBrokerIsFoundIfItIsOneVariable(t *testing.T) {
+	for fields, want := range map[string]string{
+		`command: [celery, -b, $(URL), worker], env: [{name: URL, value: "redis://r"}]`: "URL",
+		`command: [sh, -c, 'celery --broker="${URL}" worker']`:                          "URL",
+		`command: [celery, -b, "redis://:$(PW)@r/1", worker]`:                           "",
+		`command: [celery, worker]`:                                                     "",
 	} {
-		if variable, written := CeleryBroker(container(t, fields)); [2]string{variable, written.Reveal()} != want {
-			t.Errorf("%s: got %q and %q, want %q", fields, variable, written.Reveal(), want)
+		if got := CeleryBrokerVariable(container(t, fields)); got != want {
+			t.Errorf("%s: got %q, want %q", fields, got, want)
 		}
+	}
+}
+
+func TestTheWorkerIsTheNamedContainerUnlessOthersVisiblyRunTheSystem(t *testing.T) {
+	all := Read(&corev1.PodSpec{Containers: []corev1.Container{
+		{Name: "proxy"}, {Name: "app", Args: []string{"-t", "9"}}, {Name: "tasks", Command: []string{"celery", "worker"}},
+	}})
+	for _, tc := range []struct {
+		named  string
+		system trigger.SystemName
+		want   string
+	}{
+		{"app", Sidekiq, "app sidekiq 9s"},
+		{"app", "rabbitmq", "app  0s"},
+		{"app", Celery, "tasks celery 0s"},
+		{"tasks", "rabbitmq", "tasks celery 0s"},
+		{"", Sidekiq, ""},
+	} {
+		var got string
+		for _, w := range all.Workers(tc.named, tc.system) {
+			got += fmt.Sprintf("%s %s %s", w.Name, w.System, w.Timeout)
+		}
+		if got != tc.want {
+			t.Errorf("%s in container %q: got %q, want %q", tc.system, tc.named, got, tc.want)
+		}
+	}
+}
+
+func TestVariablesThatNameEachOtherStaySmall(t *testing.T) {
+	c := corev1.Container{Command: []string{"sidekiq", "-q", "$(V60)"}, Env: []corev1.EnvVar{{Name: "V0", Value: "q"}}}
+	for i := range 60 {
+		c.Env = append(c.Env, corev1.EnvVar{Name: fmt.Sprint("V", i+1), Value: fmt.Sprintf("$(V%d)$(V%[1]d)", i)})
+	}
+	if w := workerOf(c, Sidekiq); !w.QueuesUnknown {
+		t.Errorf("the queues are %q", w.Queues)
 	}
 }
 
@@ -108,8 +149,8 @@ func TestAHookTakesTheSumOfItsWaitsOrLonger(t *testing.T) {
 	} {
 		hook := &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}}
 		w := workerOf(corev1.Container{Lifecycle: &corev1.Lifecycle{PreStop: hook}}, "")
-		got := w.PreStopTime.String()
-		if w.PreStopUnbounded {
+		got := w.Hook.Time.String()
+		if w.Hook.Unbounded {
 			got += " or more"
 		}
 		if got != want {

@@ -57,6 +57,8 @@ type Grace struct {
 	Covers bool
 	// Fix says what to set if they do not.
 	Fix string
+	// Takes is the longest that a pod which does needs, from being told to stop.
+	Takes time.Duration
 }
 
 // A TriggerState says what has been learned from a trigger's broker.

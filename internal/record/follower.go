@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -29,19 +31,40 @@ type follower struct {
 	jobs jobList
 	// mayHoldJob is as of when the worker last ran.
 	mayHoldJob bool
-	// settledExit is the time of the last exit whose jobs have been recorded.
+	// settledExit is the time of the last exit whose jobs have been recorded, and exitVerdict what it meant for them.
 	settledExit time.Time
+	exitVerdict verdict
+
+	// finishedLate means that a job has finished well after the worker's signal, and tookMore that one may have begun then.
+	finishedLate, tookMore bool
 }
 
 func (f *follower) see(pod Pod, now time.Time) {
 	f.seeLife(pod.Life, now)
 	// A worker that has cancelled its subscription no longer shows that it prefetched.
-	pod.Shutdown.Slots = cmp.Or(pod.Shutdown.Slots, f.pod.Shutdown.Slots)
-	f.pod.Name, f.pod.UID, f.pod.Shutdown, f.gone = pod.Name, pod.UID, pod.Shutdown, false
+	f.pod.Slots = cmp.Or(pod.Slots, f.pod.Slots)
+	f.pod.Name, f.pod.UID, f.pod.Containers, f.gone = pod.Name, pod.UID, pod.Containers, false
 	if pod.Running && !f.hasExited() {
 		f.jobs.see(pod.Workers, now)
 		f.mayHoldJob = pod.MayHoldJob
+		f.tookMore = f.tookMore || (f.isStopping() && f.jobs.mayHaveBegunAfter(f.signalAt().Add(reportLasts), now))
 	}
+}
+
+// spec is that of the pod's first worker, or zero.
+func (f *follower) spec() (w podspec.Worker) {
+	if len(f.pod.Containers) > 0 {
+		w = f.pod.Containers[0]
+	}
+	return w
+}
+
+// signalAt is the earliest that a stopping pod's worker is told to take no more jobs.
+func (f *follower) signalAt() time.Time { return f.pod.StopAt.Add(f.spec().Hook.TakesJobsFor) }
+
+// finishedOnItsWayOut reports whether the pod was busy when it was told to stop, finished those jobs and no others, and exited.
+func (f *follower) finishedOnItsWayOut() bool {
+	return f.finishedLate && !f.tookMore && f.exitVerdict.outcome == status.Finished
 }
 
 func (f *follower) seeGone(in *Input) {
@@ -56,7 +79,7 @@ func (f *follower) seeGone(in *Input) {
 	f.seeLife(life, in.Now)
 }
 
-func (f *follower) seeLife(life Life, now time.Time) {
+func (f *follower) seeLife(life kube.Life, now time.Time) {
 	// The kubelet's last delete moves the time, so the first one seen is the true one.
 	life.StopAt = cmp.Or(f.pod.StopAt, life.StopAt)
 	f.pod.Life = life
@@ -84,23 +107,20 @@ func (f *follower) settle(now time.Time) []status.StoppedJob {
 		return f.settleOneOfSeveral()
 	case f.hasExited():
 		f.settledExit = f.pod.Exit.At
-		return f.settleAll(f.pod.Exit.At, f.judgeExit())
+		f.exitVerdict = f.judgeExit()
+		return f.settleAll(f.pod.Exit.At, f.exitVerdict)
 	case f.gone:
 		return f.settleAll(now, verdict{status.Unknown, "the pod vanished, and its exit was not seen"})
 	}
-	return f.finished(f.jobs.takeEndedBefore(now.Add(-exitArrivesWithin)))
+	return f.departed(f.jobs.takeEndedBefore(now.Add(-exitArrivesWithin)))
 }
 
 // settleAll gives the verdict to the jobs that the worker had when it ended.
 func (f *follower) settleAll(end time.Time, v verdict) []status.StoppedJob {
-	stoppedWorking := end
-	if gaveUp := v.outcome == status.Interrupted && f.pod.Exit.Code == 0; gaveUp {
-		stoppedWorking = f.pod.StopAt.Add(f.pod.Shutdown.Timeout)
-	}
-	entries := f.finished(f.jobs.takeEndedBefore(stoppedWorking.Add(-rounding)))
+	entries := f.departed(f.jobs.takeEndedBefore(f.stoppedWorking(end, v).Add(-rounding)))
 	last := f.jobs.takeAll()
 	if len(last.jobs) == 0 && f.mayHoldJob && v.outcome != status.Finished {
-		entries = append(entries, f.entry(job{count: 1}, end, verdict{status.Unknown, "it may have held a job that it never reported"}))
+		entries = append(entries, f.entry(unreported, end, verdict{status.Unknown, "it may have held a job that it never reported"}))
 	}
 	f.mayHoldJob = false
 
@@ -110,34 +130,52 @@ func (f *follower) settleAll(end time.Time, v verdict) []status.StoppedJob {
 	return entries
 }
 
+// stoppedWorking allows for a worker that gives up on its jobs, reports once more without them, and exits cleanly.
+func (f *follower) stoppedWorking(end time.Time, v verdict) time.Time {
+	switch {
+	case f.pod.Exit.Code != 0, v.outcome == status.Finished:
+		return end
+	case v.outcome == status.Interrupted:
+		return f.pod.StopAt.Add(f.spec().Hook.Time + f.spec().Timeout)
+	}
+	return end.Add(-exitTakes)
+}
+
 // settleOneOfSeveral leaves the jobs as they are: a worker reports its pod, but not its container.
 func (f *follower) settleOneOfSeveral() []status.StoppedJob {
 	if len(f.jobs.last.jobs)+len(f.jobs.ended) == 0 {
 		return nil
 	}
-	return []status.StoppedJob{f.entry(job{count: 1}, f.pod.Exit.At, verdict{status.Unknown, "one of the pod's workers exited, and may have held it"})}
+	return []status.StoppedJob{f.entry(unreported, f.pod.Exit.At, verdict{status.Unknown, "one of the pod's workers exited, and may have held it"})}
 }
 
-// finished records jobs that left their worker's report. Those of a pod that stays are no news.
-func (f *follower) finished(ended []endedJob) (entries []status.StoppedJob) {
+// departed records jobs that left their worker's report. Those of a pod that stays are no news.
+func (f *follower) departed(ended []endedJob) (entries []status.StoppedJob) {
 	for _, j := range ended {
-		if f.isStopping() && !j.at.Before(f.stopSeenAt) && !j.presumed {
-			entries = append(entries, f.entry(j.job, j.at, verdict{status.Finished, "its worker reported again without it"}))
+		if f.isStopping() && !j.at.Before(f.stopSeenAt) && !j.Presumed {
+			entries = append(entries, f.entry(j.job, j.at, f.judgeDeparture(j.at)))
 		}
 	}
 	return entries
 }
 
 func (f *follower) entry(j job, at time.Time, v verdict) status.StoppedJob {
+	f.finishedLate = f.finishedLate || (v.outcome == status.Finished && at.Sub(f.signalAt()) >= TooSoon)
 	e := status.StoppedJob{
-		At: at, Pod: f.pod.Name, Queue: j.queue, Class: j.class, Count: j.count,
+		At: at, Pod: f.pod.Name, Queue: j.Queue, Class: j.Class, Count: j.Count,
 		Outcome: v.outcome, Cause: cmp.Or(f.cause, status.Crash), Evidence: v.evidence,
 	}
 	if f.pod.Exit.OOMKilled && at.Equal(f.pod.Exit.At) {
 		e.Cause = status.OOMKill
 	}
-	if !j.started.IsZero() {
-		e.AgeSeconds = max(0, min(at.Sub(j.started), at.Sub(j.renewed))).Round(time.Second).Seconds()
+	if j == unreported {
+		return e
 	}
+	ranUntil := at
+	if j.signedOff && f.isStopping() && v.outcome != status.Interrupted {
+		ranUntil = f.pod.StopAt // it may have ended at any time since
+	}
+	atMost, bounded := j.AgeAtMost(at)
+	e.Age = status.NewAge(j.AgeAtLeast(ranUntil), atMost, bounded)
 	return e
 }

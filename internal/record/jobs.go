@@ -12,18 +12,18 @@ const startJitter = 2 * time.Second
 
 // A job is one of a worker's, or several that are alike.
 type job struct {
-	worker, queue, class string
-	count                int
-	started              time.Time
-	// renewed is when another job may last have taken its place unseen.
-	renewed  time.Time
-	presumed bool
+	scalers.Job
+
+	worker string
 	// signedOff means that its worker has not reported since it was told to stop.
 	signedOff bool
 }
 
-func (j job) resembles(other job) bool {
-	return j.queue == other.queue && j.class == other.class && j.started.Sub(other.started).Abs() <= startJitter
+// unreported stands for a job that a pod may have held, and of which nothing is known.
+var unreported = job{Job: scalers.Job{Count: 1}}
+
+func (j job) resembles(other job, now time.Time) bool {
+	return j.Queue == other.Queue && j.Class == other.Class && (j.AgeAtLeast(now)-other.AgeAtLeast(now)).Abs() <= startJitter
 }
 
 type endedJob struct {
@@ -44,6 +44,8 @@ type jobList struct {
 	ended []endedJob
 	// workers are those last listed, and dead those of the container before. A broker may list them for a while yet.
 	workers, dead []string
+	// wasTaking means that some worker still took new jobs when they were last listed.
+	wasTaking bool
 }
 
 // see keeps the jobs of a worker that is no longer listed: it has exited or fallen silent, with or without them.
@@ -54,37 +56,20 @@ func (l *jobList) see(workers []*scalers.Worker, now time.Time) {
 			continue
 		}
 		if !hasReport {
-			hasReport, l.last.at, l.workers = true, now, l.workers[:0]
+			hasReport, l.last.at, l.workers, l.wasTaking = true, now, l.workers[:0], false
 		}
 		l.workers = append(l.workers, w.ID)
-		if !l.isUnchanged(w) {
-			l.replace(w, now)
-		}
+		l.wasTaking = l.wasTaking || w.Listening
+		l.replace(w, now)
 	}
 	if hasReport && len(l.last.jobs) > 0 {
 		l.dropDeparted(now)
 	}
 }
 
-func jobOf(w *scalers.Worker, j scalers.Job) job {
-	return job{
-		worker: w.ID, queue: j.Queue, class: j.Class, count: j.Count,
-		started: j.Started, renewed: j.Renewed, presumed: j.Presumed, signedOff: w.SignedOff,
-	}
-}
-
-func (l *jobList) isUnchanged(w *scalers.Worker) bool {
-	next := w.Jobs
-	for _, j := range l.last.jobs {
-		if j.worker != w.ID {
-			continue
-		}
-		if len(next) == 0 || j != jobOf(w, next[0]) {
-			return false
-		}
-		next = next[1:]
-	}
-	return len(next) == 0
+// mayHaveBegunAfter reports whether some job is not known to have been running by then.
+func (l *jobList) mayHaveBegunAfter(t, now time.Time) bool {
+	return slices.ContainsFunc(l.last.jobs, func(j job) bool { return j.AgeAtLeast(now) < now.Sub(t) })
 }
 
 // replace takes in a worker's new report. As many jobs have ended as it has fewer,
@@ -100,15 +85,15 @@ func (l *jobList) replace(w *scalers.Worker, now time.Time) {
 	}
 	unmatched := 0
 	for _, reported := range w.Jobs {
-		j := jobOf(w, reported)
-		unmatched += cancel(before, j.count, j.resembles)
+		j := job{reported, w.ID, w.SignedOff}
+		unmatched += cancel(before, j.Count, func(old job) bool { return j.resembles(old, now) })
 		kept = append(kept, j)
 	}
 	cancel(before, unmatched, func(job) bool { return true })
 
 	l.last.jobs = kept
 	for _, j := range before {
-		if j.count > 0 {
+		if j.Count > 0 {
 			l.ended = append(l.ended, endedJob{j, now})
 		}
 	}
@@ -118,8 +103,8 @@ func (l *jobList) replace(w *scalers.Worker, now time.Time) {
 func cancel(jobs []job, n int, matches func(job) bool) int {
 	for i := range jobs {
 		if matches(jobs[i]) {
-			taken := min(n, jobs[i].count)
-			jobs[i].count, n = jobs[i].count-taken, n-taken
+			taken := min(n, jobs[i].Count)
+			jobs[i].Count, n = jobs[i].Count-taken, n-taken
 		}
 	}
 	return n
@@ -132,7 +117,7 @@ func (l *jobList) dropDeparted(now time.Time) {
 		if slices.Contains(l.workers, j.worker) {
 			return false
 		}
-		j.presumed = true
+		j.Presumed = true
 		l.ended = append(l.ended, endedJob{j, now})
 		return true
 	})

@@ -1,5 +1,5 @@
-// Package record follows each pod to its end, and says what became of its jobs.
-// It does no I/O and reads no clock.
+// Package record follows each pod to its end, says what became of its jobs, and
+// learns from that whether the workload's busy pods may go. It does no I/O and reads no clock.
 //
 // No broker says that a job was cut short. So the record keeps each pod's last
 // reported jobs, and judges them by how and when the worker's container exited.
@@ -9,28 +9,34 @@ import (
 	"slices"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/scalers"
 )
 
 // Input is what is known of a workload's pods at one moment.
 type Input struct {
-	Now  time.Time
-	Pods []Pod
+	Now      time.Time
+	Pods     []Pod
+	Triggers []Trigger
 	// Replicas is the number asked for.
 	Replicas int
 	// Template changes whenever the pods' template does. Rollout means that some pod has an older one.
 	Template uint64
 	Rollout  bool
 	// LastSeen returns the final state of a pod that is no longer in Pods, if that is known.
-	LastSeen func(uid string) (Life, bool)
+	LastSeen func(uid string) (kube.Life, bool)
 }
 
 // A Pod is what Kubernetes and the broker say about one pod.
 type Pod struct {
 	Name, UID string
-	Life
-	Shutdown Shutdown
+	kube.Life
+	// Containers are those that run its workers. There are none if that cannot be told.
+	Containers []podspec.Worker
+	// Slots, if set, is the most jobs that it runs. Any more that it holds are only prefetched.
+	Slots int
 
 	// Workers are those that report from it. There are none while the broker cannot be read.
 	Workers []*scalers.Worker
@@ -38,48 +44,25 @@ type Pod struct {
 	MayHoldJob bool
 }
 
-// Life is how far a pod's worker has come towards its end.
-type Life struct {
-	// StopAt is when the pod was told to stop, or zero.
-	StopAt  time.Time
-	Evicted bool
-	// Running means that a worker's container runs.
-	Running bool
-	// Exit is the latest of such a container, or zero.
-	Exit Exit
-}
-
-// An Exit is the end of a container. Kubernetes gives its times in whole seconds.
-type Exit struct {
-	At        time.Time
-	Code      int
-	OOMKilled bool
-	// Alone means that another container of the pod runs a worker too, and still does.
-	Alone bool
-}
-
-// A Shutdown is what a worker does about its jobs once its pod is told to stop.
-type Shutdown struct {
-	// Finishes means that it is known to wait for them, up to any Timeout.
-	Finishes bool
-	// Timeout, if set, is the soonest after that order that it gives up on them.
-	// It exits cleanly even so. TimeoutMayBeLater means that the spec does not show all of the wait.
-	Timeout           time.Duration
-	TimeoutMayBeLater bool
-	// Slots, if set, is the most jobs that it runs. Any more that it holds are only prefetched.
-	Slots int
-}
-
 // A Record follows the pods of one workload. Its zero value is ready to use.
 type Record struct {
+	lessons
+
 	pods     []*follower
 	template uint64
 	// rolloutAt is the last sign of a rollout.
 	rolloutAt time.Time
 }
 
-// Update returns the jobs whose outcome has become known since the last call.
-func (r *Record) Update(in Input) (jobs []status.StoppedJob) {
+// News is what has become known since the last update.
+type News struct {
+	Jobs []status.StoppedJob
+	// EndedTrust names a pod that was trusted to finish its jobs and has interrupted one, or is empty.
+	EndedTrust string
+}
+
+// Update takes in the present state of the pods.
+func (r *Record) Update(in Input) (news News) {
 	if in.Rollout || (len(r.pods) > 0 && in.Template != r.template) {
 		r.rolloutAt = in.Now
 	}
@@ -89,7 +72,7 @@ func (r *Record) Update(in Input) (jobs []status.StoppedJob) {
 		f.gone = true
 	}
 	for i := range in.Pods {
-		r.followerOf(&in.Pods[i], i, in.Now).see(in.Pods[i], in.Now)
+		r.followerOf(&in.Pods[i], in.Now).see(in.Pods[i], in.Now)
 	}
 	for _, f := range r.pods {
 		if f.gone {
@@ -101,22 +84,32 @@ func (r *Record) Update(in Input) (jobs []status.StoppedJob) {
 		if f.needsCause(in.Now) {
 			f.cause = r.causeOfStop(f, &in)
 		}
-		jobs = append(jobs, f.settle(in.Now)...)
+		jobs := f.settle(in.Now)
+		news.Jobs = append(news.Jobs, jobs...)
+		switch {
+		case slices.ContainsFunc(jobs, wasCutShortByAStop):
+			if r.learnInterruption(f.pod.Containers, in.Triggers) {
+				news.EndedTrust = f.pod.Name
+			}
+		case f.gone && f.finishedOnItsWayOut():
+			r.learnFinishing(f.pod.Containers, f.pod.Exit.At.Sub(f.signalAt()))
+		}
 	}
 	r.pods = slices.DeleteFunc(r.pods, func(f *follower) bool { return f.gone })
-	return jobs
+	return news
 }
 
-// followerOf looks first at the pod's own position, where its follower usually is.
-func (r *Record) followerOf(pod *Pod, position int, now time.Time) *follower {
-	if position < len(r.pods) && r.pods[position].pod.UID == pod.UID {
-		return r.pods[position]
-	}
+// wasCutShortByAStop leaves out crashes, which say nothing of how a worker stops.
+func wasCutShortByAStop(j status.StoppedJob) bool {
+	return j.Outcome == status.Interrupted && j.Cause != status.Crash && j.Cause != status.OOMKill
+}
+
+func (r *Record) followerOf(pod *Pod, now time.Time) *follower {
 	if i := slices.IndexFunc(r.pods, func(f *follower) bool { return f.pod.UID == pod.UID }); i >= 0 {
 		return r.pods[i]
 	}
 	f := &follower{foundAt: now, settledExit: pod.Exit.At}
-	r.pods = slices.Insert(r.pods, min(position, len(r.pods)), f)
+	r.pods = append(r.pods, f)
 	return f
 }
 

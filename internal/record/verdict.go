@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 )
@@ -15,6 +16,9 @@ const (
 	exitTakes = 5 * time.Second
 	// reportLasts is longer than any worker leaves between two reports.
 	reportLasts = 15 * time.Second
+	// TooSoon is how long a job has to outlast its worker's signal, for its end to count as finishing. In that time
+	// Celery exits cleanly after losing its processes, and an iterable job puts itself back and leaves Sidekiq's report.
+	TooSoon = 15 * time.Second
 
 	// The exit codes of a process that a signal ended.
 	killed, terminated = 128 + 9, 128 + 15
@@ -26,39 +30,65 @@ type verdict struct {
 	evidence string
 }
 
+// judgeDeparture says what it means that a stopping pod's worker has reported without a job.
+func (f *follower) judgeDeparture(at time.Time) verdict {
+	if waited := at.Sub(f.signalAt()); waited >= 0 && waited < TooSoon {
+		return verdict{status.Unknown, "it ended too soon after the signal to tell whether it finished or was put back"}
+	}
+	return verdict{status.Finished, "its worker reported again without it"}
+}
+
 // judgeExit says what the container's exit means for a job that was running shortly before.
 func (f *follower) judgeExit() verdict {
 	exit := f.pod.Exit
-	waited := exit.At.Sub(f.pod.StopAt)
 	switch {
 	case exit.OOMKilled:
 		return verdict{status.Interrupted, "the container ran out of memory"}
 	case exit.Code == killed:
 		return verdict{status.Interrupted, "the container was killed"}
-	case exit.Code == terminated && f.isStopping() && waited > 2*rounding:
+	case exit.Code == terminated && f.isStopping() && exit.At.Sub(f.signalAt()) > 2*rounding:
 		// Java exits with this code after a shutdown hook that did finish the jobs.
 		return verdict{status.Unknown, "the worker ended by SIGTERM, but not at once"}
 	case exit.Code != 0:
 		return verdict{status.Interrupted, fmt.Sprintf("the worker exited with code %d", exit.Code)}
 	}
-	return f.judgeCleanExit(waited)
+	return f.judgeCleanExit()
 }
 
-func (f *follower) judgeCleanExit(waited time.Duration) verdict {
-	s := f.pod.Shutdown
+// judgeCleanExit goes by how long the worker waited, since most exit cleanly whatever became of their jobs.
+func (f *follower) judgeCleanExit() verdict {
+	spec, waited := f.spec(), f.pod.Exit.At.Sub(f.signalAt())
+	// The kubelet's own evictions, and a node's shutdown, show only once they are over.
+	sawOrder := f.isStopping() && !f.pod.StopAt.After(f.pod.Exit.At)
 	switch {
-	case !s.Finishes:
-		return verdict{status.Unknown, "the worker exited cleanly, but is not known to wait for its jobs"}
-	case s.Timeout == 0:
-		return verdict{status.Finished, "the worker waits for its jobs, and exited cleanly"}
-	case !f.isStopping():
+	case !sawOrder || spec.Hook.MayTakeJobsLonger:
 		return verdict{status.Unknown, "the worker exited cleanly, after a wait of unknown length"}
-	case waited < s.Timeout-rounding:
-		return verdict{status.Finished, "the worker exited before its timeout"}
-	case s.TimeoutMayBeLater && waited > s.Timeout+exitTakes:
-		return verdict{status.Unknown, "the worker exited cleanly, and the pod's spec does not show its timeout"}
+	case spec.Fault != nil:
+		return verdict{status.Unknown, "the worker exited cleanly, but " + spec.Fault.Cause}
+	case spec.System == podspec.Sidekiq && waited >= spec.SureToWait()-rounding:
+		return judgeTimeout(spec, f.pod.Exit.At.Sub(f.pod.StopAt))
+	case spec.System == podspec.Sidekiq && spec.Hook.Drains && isAbout(waited, spec.Timeout):
+		return verdict{status.Unknown, "the worker exited at its own timeout, as it does when the drain hook fails"}
+	case waited < TooSoon:
+		return verdict{status.Unknown, "the worker exited too soon after the signal to tell whether it had finished"}
+	case spec.System != "" && f.jobs.wasTaking:
+		return verdict{status.Unknown, "the container exited cleanly, but the worker in it never began to stop"}
 	}
-	return verdict{status.Interrupted, "the worker gave up at its timeout of " + prose.Span(s.Timeout)}
+	return verdict{status.Finished, "the worker waited for " + prose.Span(waited) + ", and exited cleanly"}
+}
+
+// judgeTimeout is for a Sidekiq that may have given up, and that exited so long after its pod was told to stop.
+func judgeTimeout(spec podspec.Worker, stoppedFor time.Duration) verdict {
+	timeout := spec.Hook.Time + spec.Timeout
+	if !spec.Hook.Unbounded && (spec.TimeoutGiven || isAbout(stoppedFor, timeout)) {
+		return verdict{status.Interrupted, "the worker gave up at its timeout of " + prose.Span(timeout)}
+	}
+	return verdict{status.Unknown, "the worker exited cleanly, and the pod's spec does not show its timeout"}
+}
+
+// isAbout reports whether an exit after that wait fits a worker that gave up at the timeout.
+func isAbout(waited, timeout time.Duration) bool {
+	return waited >= timeout-rounding && waited <= timeout+exitTakes
 }
 
 type judgedJob struct {
@@ -68,17 +98,17 @@ type judgedJob struct {
 
 // weigh gives each job the verdict, as far as the last report can bear it.
 func (f *follower) weigh(last report, end time.Time, v verdict) (judged []judgedJob) {
-	slots, anyInterrupted := f.pod.Shutdown.Slots, false
+	slots, anyInterrupted := f.pod.Slots, false
 	for _, j := range last.jobs {
-		if f.pod.Shutdown.Slots > 0 {
-			j.count = min(j.count, slots)
-			slots -= j.count
+		if f.pod.Slots > 0 {
+			j.Count = min(j.Count, slots)
+			slots -= j.Count
 		}
 		switch {
-		case j.count == 0, j.presumed && v.outcome == status.Finished:
+		case j.Count == 0, j.Presumed && v.outcome == status.Finished:
 		case v.outcome != status.Interrupted:
 			judged = append(judged, judgedJob{j, v})
-		case j.presumed:
+		case j.Presumed:
 			judged = append(judged, judgedJob{j, verdict{status.Unknown, v.evidence + ", and may have held it"}})
 		case !j.signedOff && end.Sub(last.at) > reportLasts:
 			judged = append(judged, judgedJob{j, verdict{status.Unknown, v.evidence + ", long after its last report"}})
@@ -97,10 +127,10 @@ func (f *follower) weigh(last report, end time.Time, v verdict) (judged []judged
 func splitSignedOff(j job, v verdict, anyInterrupted bool) (judged []judgedJob) {
 	if !anyInterrupted {
 		one := j
-		one.count, j.count = 1, j.count-1
+		one.Count, j.Count = 1, j.Count-1
 		judged = append(judged, judgedJob{one, v})
 	}
-	if j.count > 0 {
+	if j.Count > 0 {
 		judged = append(judged, judgedJob{j, verdict{status.Unknown, v.evidence + ", and a stopping worker does not say which jobs have ended"}})
 	}
 	return judged

@@ -18,8 +18,8 @@ type StoppedJob struct {
 	Class string `json:"class,omitempty"`
 	// Count is how many jobs the entry stands for, since not every broker tells them apart.
 	Count int `json:"count"`
-	// AgeSeconds is how long the job is known to have run by then.
-	AgeSeconds float64 `json:"ageSeconds,omitempty"`
+	// Age is how long the job had run by then. It is absent for one that was never reported.
+	Age Age `json:"age,omitzero"`
 
 	Outcome Outcome   `json:"outcome"`
 	Cause   StopCause `json:"cause"`
@@ -27,7 +27,7 @@ type StoppedJob struct {
 	Evidence string `json:"evidence"`
 }
 
-// InWords names the job: `1 job (class "Export", queue "low", 2m old) on pod worker-0`.
+// InWords names the job: `1 job (class "Export", queue "low", age 2m) on pod worker-0`.
 func (j StoppedJob) InWords() string {
 	var known []string
 	if j.Class != "" {
@@ -36,8 +36,8 @@ func (j StoppedJob) InWords() string {
 	if j.Queue != "" {
 		known = append(known, fmt.Sprintf("queue %q", j.Queue))
 	}
-	if j.AgeSeconds > 0 {
-		known = append(known, prose.Span(time.Duration(j.AgeSeconds)*time.Second)+" old")
+	if j.Age != (Age{}) {
+		known = append(known, "age "+j.Age.String())
 	}
 	words := prose.Count(j.Count, "job")
 	if len(known) > 0 {

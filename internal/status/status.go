@@ -110,6 +110,9 @@ type Trigger struct {
 	// HoldingSince is when busyhold began to keep every pod, although demand called for fewer.
 	HoldingSince time.Time `json:"holdingSince,omitzero"`
 
+	// Trust is absent without a longestJob, and while there are no pods to see.
+	Trust Trust `json:"trust,omitzero"`
+
 	// KeptAwake means that busyhold has annotated the ScaledObject, so that no
 	// outage can scale it to zero. NoKeepAwake says why it does not try to.
 	KeptAwake   bool   `json:"keptAwake,omitempty"`

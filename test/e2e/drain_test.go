@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/busyhold/busyhold/internal/record"
 	"github.com/busyhold/busyhold/test/cluster"
 	"github.com/busyhold/busyhold/test/testbed"
 )
@@ -70,7 +71,7 @@ func outlivesItsPodsRemoval(t *testing.T, ns *cluster.Namespace, w *cluster.Work
 		}
 		return nil
 	})
-	testbed.Throughout(t, 15*time.Second, "the job to go on", func() error {
+	testbed.Throughout(t, record.TooSoon+2*time.Second, "the job to go on", func() error {
 		if interrupted := w.Interrupted(); len(interrupted) > 0 {
 			return fmt.Errorf("interrupted: %+v", interrupted)
 		}

@@ -44,12 +44,7 @@ func TestLongestJobScalesInUnderSteadyTrafficAndSurvivesADeploy(t *testing.T) {
 		stop := trickle(t, w)
 		w.Autoscale(cluster.Scaling{Metadata: cluster.Metadata{"longestJob": "9m", "maxWait": "2m"}})
 		// Any pod may go, and one that has a long job stays terminating until that ends.
-		ns.Await("one pod to be left", func() error {
-			if history := w.History(); history.Current() != 1 || len(history.Live()) != 1 {
-				return fmt.Errorf("%d replicas are asked for, and %d pods are not stopping", history.Current(), len(history.Live()))
-			}
-			return nil
-		})
+		awaitOneLivePod(ns, w)
 
 		before := w.History().Pods
 		ns.Kubectl("rollout", "restart", "deployment/"+w.Name)
@@ -63,7 +58,16 @@ func TestLongestJobScalesInUnderSteadyTrafficAndSurvivesADeploy(t *testing.T) {
 		})
 		stop()
 		finishAndSleep(t, w, long...)
-	}, cluster.Sidekiq, cluster.RabbitMQ)
+	}, cluster.Sidekiq, cluster.CeleryOnRabbitMQ)
+}
+
+func awaitOneLivePod(ns *cluster.Namespace, w *cluster.Workload) {
+	ns.Await("one pod to be left", func() error {
+		if history := w.History(); history.Current() != 1 || len(history.Live()) != 1 {
+			return fmt.Errorf("%d replicas are asked for, and %d pods are not stopping", history.Current(), len(history.Live()))
+		}
+		return nil
+	})
 }
 
 func TestLongestJobBeyondTheGracePeriodKeepsPodsAndSaysWhatToSet(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func TestRecordOfADeploy(t *testing.T) {
 					requireRecord(t, ns, w, jobs, status.Interrupted, status.Rollout)
 					return
 				}
-				finish(w, jobs...)
+				finishLate(t, ns, w, jobs...)
 				requireRecord(t, ns, w, jobs, status.Finished, status.Rollout)
 			})
 		}
@@ -67,7 +68,7 @@ func TestRecordOfScaleInUnderLeastBusy(t *testing.T) {
 	jobs := occupy(w, 2)
 	scaleInBusyPods(w, len(jobs), cluster.Metadata{"scaleIn": "least-busy"})
 	stopped := awaitSomeStopped(ns, w, jobs)
-	finish(w, stopped...)
+	finishLate(t, ns, w, stopped...)
 	requireRecord(t, ns, w, stopped, status.Finished, status.ScaleIn)
 }
 
@@ -115,7 +116,7 @@ func TestRecordOfAnOOMKill(t *testing.T) {
 	w.Release("hog")
 	entry := requireRecord(t, ns, w, jobs, status.Interrupted, status.OOMKill)[0]
 	age := entry.At.Sub(jobs[0].Started).Seconds()
-	if entry.Class != "Job" || entry.Queue != w.Name || entry.AgeSeconds < age-3 || entry.AgeSeconds > age+3 {
+	if entry.Class != "Job" || entry.Queue != w.Name || !entry.Age.IsExact() || math.Abs(entry.Age.AtMost().Seconds()-age) > 3 {
 		t.Errorf("the entry is %+v, for a job of class Job that had run for %.0f s", entry, age)
 	}
 }
@@ -144,19 +145,18 @@ func awaitSomeStopped(ns *cluster.Namespace, w *cluster.Workload, attempts []clu
 	return stopped
 }
 
+// finishLate ends the jobs of stopping pods only once that can be told from losing them.
+func finishLate(t *testing.T, ns *cluster.Namespace, w *cluster.Workload, attempts ...cluster.Attempt) {
+	t.Helper()
+	outlivesItsPodsRemoval(t, ns, w, attempts[0])
+	finish(w, attempts...)
+}
+
 // requireRecord fails unless busyhold's report and the workers' ledger both give the attempts
 // that outcome, and the report has no other job. It returns the report's entries.
 func requireRecord(t *testing.T, ns *cluster.Namespace, w *cluster.Workload, attempts []cluster.Attempt, outcome status.Outcome, cause status.StopCause) []status.StoppedJob {
 	t.Helper()
-	var jobs report.Jobs
-	ns.Await("the record of the jobs", func() error {
-		r, err := readReport(t, ns, w)
-		if jobs = r.Jobs; err == nil && int(jobs.Finished+jobs.Interrupted+jobs.Unknown) < len(attempts) {
-			return fmt.Errorf("it has %+v", jobs)
-		}
-		return err
-	})
-
+	jobs := awaitRecord(t, ns, w, len(attempts))
 	want, recorded, byWorkers := map[string]int{}, map[string]int{}, map[string]int{}
 	for _, e := range jobs.Latest {
 		recorded[fmt.Sprint(e.Pod, " ", e.Outcome, " ", e.Cause)] += e.Count
@@ -181,6 +181,19 @@ func requireRecord(t *testing.T, ns *cluster.Namespace, w *cluster.Workload, att
 		}, "on pod "+attempts[0].Pod+", by "+cause.InWords())
 	}
 	return jobs.Latest
+}
+
+// awaitRecord waits until busyhold's report has the outcomes of n jobs.
+func awaitRecord(t *testing.T, ns *cluster.Namespace, w *cluster.Workload, n int) (jobs report.Jobs) {
+	t.Helper()
+	ns.Await("the record of the jobs", func() error {
+		r, err := readReport(t, ns, w)
+		if jobs = r.Jobs; err == nil && int(jobs.Finished+jobs.Interrupted+jobs.Unknown) < n {
+			return fmt.Errorf("it has %+v", jobs)
+		}
+		return err
+	})
+	return jobs
 }
 
 func readReport(t *testing.T, ns *cluster.Namespace, w *cluster.Workload) (report.Workload, error) {

@@ -124,7 +124,7 @@ func (c *converter) brokerVariable(ctx context.Context, source trigger.SystemNam
 	case jobsystem.Sidekiq:
 		usual = []string{cmp.Or(c.see(ctx, value{variable: "REDIS_PROVIDER"}), "REDIS_URL")}
 	case jobsystem.Celery:
-		onCommandLine, _ := podspec.CeleryBroker(*cmp.Or(c.Pod.EnvContainer(), &c.Pod.Spec.Containers[0]))
+		onCommandLine := podspec.CeleryBrokerVariable(*cmp.Or(c.Pod.EnvContainer(), &c.Pod.Spec.Containers[0]))
 		usual = []string{onCommandLine, "CELERY_BROKER_URL"}
 	default:
 	}

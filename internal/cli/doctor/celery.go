@@ -30,7 +30,7 @@ func (e *exam) checkCelery(w podspec.Worker) {
 	if w.Celery.Pool == "solo" {
 		hidden(silentWorker, Note, "uses the solo pool, which sends no heartbeat during a task",
 			"A silent pod is kept, but its task cannot be counted or timed.",
-			"Use --pool threads -c 1, or prefork.")
+			"Use the prefork pool, with -c 1.")
 	}
 	if w.Celery.FixedName != "" {
 		hidden(fixedName, Warning, fmt.Sprintf("gives every pod's worker the same name, %q", w.Celery.FixedName),
@@ -62,13 +62,13 @@ func (e *exam) checkPrefetch(w podspec.Worker) {
 }
 
 func (e *exam) checkAbruptStop(w podspec.Worker) {
-	if w.Celery.Abrupt == nil {
+	if w.Fault == nil {
 		return
 	}
 	e.add(Finding{
 		ID: abruptStop, Severity: Warning,
-		Problem:     fmt.Sprintf("In container %s, %s.", w.Name, w.Celery.Abrupt.Cause),
-		Consequence: "A deploy or an eviction ends running tasks at once, whatever the grace period. Unless they ack late, they are lost.",
-		Fix:         "To let them finish, " + w.Celery.Abrupt.Fix + ".",
+		Problem:     fmt.Sprintf("In container %s, %s.", w.Name, w.Fault.Cause),
+		Consequence: "A deploy or an eviction can cut tasks short, whatever the grace period. Unless they ack late, they are lost.",
+		Fix:         "To let them finish, " + w.Fault.Fix + ".",
 	})
 }

@@ -159,6 +159,14 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 			scenario{"a grace period that has been raised since", with(inPod("terminationGracePeriodSeconds: 305"), runs("[sidekiq, -t, '300']")), "", ""},
 			status.Trigger{LongestJobSeenSeconds: 240, FinishSeconds: 25},
 		},
+		{
+			scenario{"a consumer that was seen to finish", with(onRabbitMQ, inMetadata("longestJob: 20s")), "", ""},
+			status.Trigger{Source: "rabbitmq", Trust: status.Trust{Basis: status.SeenToFinish}},
+		},
+		{
+			scenario{"one that interrupted a job", with(onRabbitMQ, inMetadata("longestJob: 20s")), "abrupt-stop", "has interrupted a job"},
+			status.Trigger{Source: "rabbitmq", Trust: status.Trust{Basis: status.SeenToInterrupt, Fix: "mend it"}},
+		},
 		{scenario{"jobs within it", nil, "", ""}, status.Trigger{LongestJobSeenSeconds: 20, FinishSeconds: 25}},
 		{
 			scenario{"long jobs under protectAfter", with(inMetadata("protectAfter: 20s"), inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "starts young"},

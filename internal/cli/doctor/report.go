@@ -30,7 +30,7 @@ type Finding struct {
 	// Snippet is YAML that goes with Fix.
 	Snippet string `json:"snippet,omitempty"`
 
-	// trigger is the label of the trigger that a jobs-per-pod finding is about.
+	// trigger is the label of the trigger that a finding is about, if the scaler may know better.
 	trigger string
 }
 
@@ -123,6 +123,7 @@ var (
 	triggerFailing     = newID("trigger-failing")
 	unlistedQueue      = newID("unlisted-queue")
 	unprotectedJobs    = newID("unprotected-jobs")
+	unprovenStop       = newID("unproven-stop")
 	unusedGrace        = newID("unused-grace")
 	valueMetric        = newID("value-metric")
 	wrongSource        = newID("wrong-source")

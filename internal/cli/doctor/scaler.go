@@ -81,6 +81,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 			continue
 		}
 		e.checkWarnings(t, s)
+		e.checkTrust(t, s)
 		e.checkJobsSeen(t, s)
 		e.checkNoWorker(t, s)
 		e.checkConsumers(t.label, s)

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -15,21 +15,14 @@ const hpaSyncPeriod = 15 * time.Second
 
 // checkLongestJob looks at everything that can cut short a job of that length.
 func (e *exam) checkLongestJob(t *queueTrigger) {
-	longest, system := t.settings.LongestJob, jobsystem.Builtin.Lookup(t.source)
+	longest := t.settings.LongestJob
 	if longest == 0 {
 		return
 	}
 	problem := fmt.Sprintf("%s: longestJob is %s", t.label, prose.Span(longest))
 	if e.pod != nil {
 		for _, w := range e.pod.Workers(t.source) {
-			if fix := w.Shortfall(longest, system.HasShutdownTimeout); fix != "" {
-				e.add(Finding{
-					ID: shortGracePeriod, Severity: Warning,
-					Problem:     fmt.Sprintf("%s, and container %s is not known to give a job that long to finish.", problem, w.Name),
-					Consequence: "A deploy or an eviction can interrupt jobs, and under steady traffic the workload does not scale in.",
-					Fix:         "To cover it, " + fix + ".",
-				})
-			}
+			e.judge(t, w, problem)
 		}
 	}
 	if longest > podspec.AutoscalerGrace && t.settings.ProtectNodes == trigger.PinNever && !e.isJob() {
@@ -42,10 +35,48 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 	}
 }
 
+// judge says what the scaler will make of the worker.
+func (e *exam) judge(t *queueTrigger, w podspec.Worker, problem string) {
+	switch verdict, fix := w.Judge(t.settings.LongestJob); {
+	case verdict == podspec.CutsShort:
+		e.add(Finding{
+			ID: shortGracePeriod, Severity: Warning,
+			Problem:     fmt.Sprintf("%s, and container %s is not known to give a job that long to finish.", problem, w.Name),
+			Consequence: "A deploy or an eviction can interrupt jobs, and under steady traffic the workload does not scale in.",
+			Fix:         "To cover it, " + fix + ".",
+		})
+	case verdict == podspec.Unproven && t.settings.ScaleIn == trigger.Auto && !e.isJob():
+		e.add(Finding{
+			ID: unprovenStop, Severity: Note, trigger: t.label,
+			Problem:     fmt.Sprintf("%s, and the spec of container %s does not show that it finishes its jobs on SIGTERM.", problem, w.Name),
+			Consequence: "Busy pods stay until one has been seen to, as in a deploy. Until then steady traffic does not scale in.",
+			Fix:         "So as not to wait for that, " + fix + ".",
+		})
+	}
+}
+
+// checkTrust adds what the scaler has seen of how the pods stop.
+func (e *exam) checkTrust(t *queueTrigger, s triggerStatus) {
+	if s.Trust.Basis != status.SeenToFinish && s.Trust.Basis != status.SeenToInterrupt {
+		return
+	}
+	e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == unprovenStop && f.trigger == t.label })
+	if s.Trust.Basis == status.SeenToInterrupt && t.scales() {
+		e.add(Finding{
+			ID: abruptStop, Severity: Warning,
+			Problem:     t.label + ": a pod has interrupted a job, although its spec gave that longestJob to finish.",
+			Consequence: "Busy pods stay, so steady traffic does not scale in. A deploy can still interrupt jobs.",
+			Fix:         prose.Sentence(s.Trust.Fix),
+		})
+	}
+}
+
 // specCovers goes by the workload's template. The scaler knows only the last pod that ran, which may be older.
 func (e *exam) specCovers(t *queueTrigger, job time.Duration) bool {
-	hasTimeout := jobsystem.Builtin.Lookup(t.source).HasShutdownTimeout
-	fallsShort := func(w podspec.Worker) bool { return w.Shortfall(job, hasTimeout) != "" }
+	fallsShort := func(w podspec.Worker) bool {
+		verdict, _ := w.Judge(job)
+		return verdict == podspec.CutsShort
+	}
 	return e.pod != nil && !slices.ContainsFunc(e.pod.Workers(t.source), fallsShort)
 }
 

@@ -59,7 +59,7 @@ func (e *exam) checkShell(w podspec.Worker) {
 		return
 	}
 	consequence := "The shell may keep SIGTERM to itself. The worker then takes jobs until SIGKILL, which cuts them off."
-	if w.Drains {
+	if w.Hook.Drains {
 		consequence = "The shell may keep SIGTERM to itself. The drained pod then stays for the rest of its grace period, " +
 			"and a job that outlasts the drain is killed instead of pushed back."
 	}
@@ -110,10 +110,10 @@ func (e *exam) checkSidekiqTimeout(w podspec.Worker) {
 	if !w.TimeoutGiven {
 		timeout = fmt.Sprintf("sidekiq -t (%s by default)", secs(w.Timeout))
 	}
-	if w.PreStopTime > 0 {
-		timeout += fmt.Sprintf(" plus the preStop hook (%s)", secs(w.PreStopTime))
+	if w.Hook.Time > 0 {
+		timeout += fmt.Sprintf(" plus the preStop hook (%s)", secs(w.Hook.Time))
 	}
-	needed := w.PreStopTime + w.Timeout
+	needed := w.Hook.Time + w.Timeout
 
 	switch {
 	case needed >= w.Grace:
@@ -123,14 +123,14 @@ func (e *exam) checkSidekiqTimeout(w podspec.Worker) {
 			Consequence: lost,
 			Fix:         fmt.Sprintf("Set terminationGracePeriodSeconds to %.0f or more.", (needed + podspec.RequeueTime).Seconds()),
 		})
-	case w.Drains && w.PreStopUnbounded:
+	case w.Hook.Drains && w.Hook.Unbounded:
 		e.add(Finding{
 			ID: drainTimeout, Severity: Warning,
 			Problem:     fmt.Sprintf("In container %s, the hook with busyhold drain has no time limit that the manifest shows.", w.Name),
 			Consequence: "A long job lets the hook use up the grace period. " + lost,
-			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.TakesJobsFor-w.Timeout-podspec.RequeueTime, time.Second).Seconds()),
+			Fix:         fmt.Sprintf("Give the hook --timeout %.0f.", max(w.Grace-w.Hook.TakesJobsFor-w.Timeout-podspec.RequeueTime, time.Second).Seconds()),
 		})
-	case !w.HasPreStop && w.Grace > 2*w.Timeout+shortGrace:
+	case !w.Hook.Present && w.Grace > 2*w.Timeout+shortGrace:
 		e.add(Finding{
 			ID: unusedGrace, Severity: Note,
 			Problem:     fmt.Sprintf("In container %s, %s is far below the grace period (%s).", w.Name, timeout, secs(w.Grace)),

@@ -98,6 +98,10 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if t.Mode != "" {
 		p.field("Scale-in", plain, mode(t))
 	}
+	saysTrust := t.ScaleIn == string(trigger.Auto) && len(t.Pods) > 0
+	if saysTrust {
+		p.field("Busy pods", plain, trust(t))
+	}
 	activeWithoutJobs := t.Active && t.Waiting+t.Due+t.Running == 0
 	if activeWithoutJobs && t.Doubt != "" {
 		p.field("Active", plain, "with no job counted, since a pod "+mayBeBusy(t.Doubt, t.DoubtSince, now))
@@ -109,7 +113,9 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 		p.field("Held", plain, prose.Count(held, "job")+" that workers have prefetched, keep for later, or run and ack late. No new pod can take a held job.")
 	}
 	for _, w := range t.Warnings {
-		p.field("Warning", yellow, w.Message)
+		if isSaid := saysTrust && w.Reason == status.GraceTooShort; !isSaid {
+			p.field("Warning", yellow, w.Message)
+		}
 	}
 	for _, failed := range t.FailedDefences {
 		p.field("Not working", yellow, failed.Name+": "+failed.Cause)
@@ -168,14 +174,32 @@ func mode(t status.Trigger) string {
 	return t.Mode
 }
 
+// trust says whether busy pods may go, how that is known, and what would let them.
+func trust(t status.Trigger) string {
+	job := "a job of " + prose.Span(time.Duration(t.LongestJobSeconds)*time.Second)
+	fix := " To let them go, " + t.Trust.Fix + "."
+	switch t.Trust.Basis {
+	case status.ShownBySpec:
+		return "may go, since their spec shows that they finish " + job + " when told to stop."
+	case status.SeenToFinish:
+		return "may go, since their spec allows for " + job + ", and one was seen to finish its jobs when told to stop."
+	case status.CutShortBySpec:
+		return "stay, since by their spec a stop, as in a deploy, can interrupt " + job + "." + fix
+	case status.Unproven:
+		return "stay, since they are not known to finish their jobs when told to stop." + fix
+	case status.SeenToInterrupt:
+		return "stay, since one interrupted a job when it was told to stop." + fix
+	default:
+		return "stay. To let them go, set longestJob, with a grace period that covers it."
+	}
+}
+
 func (p *page) longHold(t status.Trigger, o remote.Object, now time.Time) {
 	needed, held := t.HeldLong(now, o.Min)
 	if !held {
 		return
 	}
 	p.blankLine()
-	p.paragraph(yellow, fmt.Sprintf("All %d pods have been kept for %s, although %d would do. "+
-		"Under steady traffic any pod may just have taken a job. There are two ways out:", t.KeptPods, prose.Span(now.Sub(t.HoldingSince)), needed))
-	p.hanging("  - ", plain, "longestJob, with a grace period that covers it.")
-	p.hanging("  - ", plain, "protectAfter: only jobs older than this keep their pod, and the grace period covers the rest.")
+	p.paragraph(yellow, fmt.Sprintf("All %d pods have been kept for %s, although %d would do. Under steady traffic any pod may just have taken a job, "+
+		"so the workload scales in only if busy pods may go.", t.KeptPods, prose.Span(now.Sub(t.HoldingSince)), needed))
 }

@@ -276,3 +276,20 @@ func TestGapIsPutDownToTheSettingThatCausesIt(t *testing.T) {
 		}
 	}
 }
+
+func TestItSaysWhetherBusyPodsMayGoAndWhatWouldLetThem(t *testing.T) {
+	for basis, want := range map[status.TrustBasis]string{
+		status.ShownBySpec:     "may go, since their spec shows that they finish a job of 1h",
+		status.SeenToFinish:    "one was seen to finish its jobs",
+		status.CutShortBySpec:  "can interrupt a job of 1h. To let them go, mend it.",
+		status.Unproven:        "not known to finish their jobs when told to stop. To let them go, mend it.",
+		status.SeenToInterrupt: "one interrupted a job when it was told to stop. To let them go, mend it.",
+	} {
+		page := text(t, factsOf(edited(func(t *status.Trigger) {
+			t.LongestJobSeconds, t.Trust = 3600, status.Trust{Basis: basis, Fix: "mend it"}
+		})), Screen{})
+		if !strings.Contains(strings.Join(strings.Fields(page), " "), want) {
+			t.Errorf("%s: %q is not in:\n%s", basis, want, page)
+		}
+	}
+}

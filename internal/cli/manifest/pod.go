@@ -33,7 +33,7 @@ func (p *Pod) EnvContainer() *corev1.Container {
 	return &p.Spec.Containers[i]
 }
 
-// Workers is [podspec.Workers], with the container that KEDA takes for the worker as the usual one.
+// Workers is [podspec.Containers.Workers], for the container that KEDA takes. It returns at least one.
 func (p *Pod) Workers(assumed trigger.SystemName) []podspec.Worker {
-	return podspec.Workers(&p.Spec, cmp.Or(p.EnvContainer(), &p.Spec.Containers[0]), assumed)
+	return podspec.Read(&p.Spec).Workers(cmp.Or(p.EnvContainer(), &p.Spec.Containers[0]).Name, assumed)
 }

@@ -67,12 +67,12 @@ func (p *plan) writeGrace() error {
 
 // neededGrace is 0 if nothing calls for more than the pod has.
 func neededGrace(w podspec.Worker, longestJob time.Duration) time.Duration {
-	timesOut := w.PreStopTime + w.Timeout
+	timesOut := w.Hook.Time + w.Timeout
 	switch isSidekiq := w.System == podspec.Sidekiq; {
 	case isSidekiq && (longestJob > 0 || timesOut >= w.Grace):
 		return timesOut + podspec.RequeueTime
 	case longestJob > 0:
-		return w.TakesJobsFor + longestJob
+		return w.Needs(longestJob)
 	}
 	return 0
 }
@@ -82,7 +82,7 @@ func (p *plan) passSignals(w podspec.Worker) {
 		return
 	}
 	_, out := p.container(w.Name)
-	if argv, ok := podspec.WithExec(commandLine(out)); ok {
+	if argv, ok := withExec(commandLine(out)); ok {
 		setCommandLine(out, argv)
 		p.note("The script of container %s now ends with exec, so that SIGTERM reaches the worker.", w.Name)
 	}
@@ -91,11 +91,11 @@ func (p *plan) passSignals(w podspec.Worker) {
 func (p *plan) letSidekiqFinish(w podspec.Worker) error {
 	c, out := p.container(w.Name)
 	// Where no time is given, jobs may have had all of the grace period until now.
-	timeout := max(p.longestJob(), w.Grace-w.PreStopTime-podspec.RequeueTime)
-	if w.Drains {
-		if hasNoLimit := w.PreStopUnbounded && w.DrainTime == w.Grace; hasNoLimit || w.DrainTime < p.longestJob() {
+	timeout := max(p.longestJob(), w.Grace-w.Hook.Time-podspec.RequeueTime)
+	if w.Hook.Drains {
+		if hasNoLimit := w.Hook.Unbounded && w.Hook.DrainTime == w.Grace; hasNoLimit || w.Hook.DrainTime < p.longestJob() {
 			hook := out.Get("lifecycle", "preStop", "exec")
-			if argv, ok := podspec.WithDrainTimeout(commandLine(hook), max(p.longestJob(), timeout-w.Timeout)); ok {
+			if argv, ok := withDrainTimeout(commandLine(hook), max(p.longestJob(), timeout-w.Timeout)); ok {
 				setCommandLine(hook, argv)
 			}
 		}
@@ -106,7 +106,7 @@ func (p *plan) letSidekiqFinish(w podspec.Worker) error {
 	}
 
 	argsAreSidekiqs := !w.Visible && len(c.Command) == 0 && (w.TimeoutGiven || len(w.Queues) > 0)
-	argv, ok := podspec.WithTimeout(commandLine(out), timeout, argsAreSidekiqs)
+	argv, ok := withTimeout(commandLine(out), timeout, argsAreSidekiqs)
 	if !ok {
 		return p.addDrainHook(w)
 	}
@@ -123,7 +123,7 @@ func (p *plan) addDrainHook(w podspec.Worker) error {
 	const volume, folder = "busyhold-hooks", "/busyhold-hooks"
 	problem := fmt.Sprintf("container %s does not show Sidekiq's command line, so -t cannot be set", w.Name)
 	switch {
-	case w.HasPreStop:
+	case w.Hook.Present:
 		return fmt.Errorf("%s, and the drain hook would replace its preStop hook; write its command into the manifest", problem)
 	case p.opts.DrainImage == "":
 		return fmt.Errorf("%s; for the drain hook instead, give busyhold's image with --drain-image", problem)

@@ -1,52 +1,53 @@
-package podspec
+package setup
 
 import (
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/busyhold/busyhold/internal/podspec"
 )
 
 // The functions here take a container's command and args as one list. Each
 // returns a copy that differs in as little as it can, or false if it finds no safe place for the change.
 
-// WithTimeout sets sidekiq -t. With forEntrypoint, argv is the arguments of a Sidekiq that the image starts.
-func WithTimeout(argv []string, timeout time.Duration, forEntrypoint bool) ([]string, bool) {
-	o := newTimeOption("-t", "--timeout", timeout)
+// withTimeout sets sidekiq -t. With forEntrypoint, argv is the arguments of a Sidekiq that the image starts.
+func withTimeout(argv []string, timeout time.Duration, forEntrypoint bool) ([]string, bool) {
+	o := timeOption{"-t", "--timeout", strconv.Itoa(seconds(timeout))}
 	if forEntrypoint {
 		return o.setIn(argv, 0), true
 	}
-	return o.setFor(argv, sidekiqCommandLine.programs)
+	argv, ok := o.setFor(argv, "sidekiq", "sidekiqswarm")
+	w := workerOf(argv)
+	return argv, ok && w.TimeoutGiven && w.Timeout >= timeout
 }
 
-// WithDrainTimeout sets the --timeout of busyhold drain.
-func WithDrainTimeout(argv []string, timeout time.Duration) ([]string, bool) {
-	return newTimeOption("--timeout", "--timeout", timeout).setFor(argv, []string{"busyhold"})
+// withDrainTimeout sets the --timeout of busyhold drain.
+func withDrainTimeout(argv []string, timeout time.Duration) ([]string, bool) {
+	return timeOption{"--timeout", "--timeout", strconv.Itoa(seconds(timeout))}.setFor(argv, "busyhold")
 }
 
-// WithExec has a script's last command replace the shell, so that SIGTERM reaches it.
-func WithExec(argv []string) ([]string, bool) {
-	at, file := parseScriptIn(argv)
-	if file == nil || len(file.Stmts) == 0 {
+// withExec has a script's last command replace the shell, so that SIGTERM reaches it.
+func withExec(argv []string) ([]string, bool) {
+	_, at, file := podspec.FindScript(argv)
+	if file == nil {
 		return nil, false
 	}
-	last := file.Stmts[len(file.Stmts)-1]
-	if chain, ok := last.Cmd.(*syntax.BinaryCmd); ok && chain.Op == syntax.AndStmt && !last.Background {
-		last = chain.Y
-	}
-	final, ok := last.Cmd.(*syntax.CallExpr)
-	if !ok || last.Background || last.Negated || len(final.Args) == 0 {
-		return nil, false
-	}
-	_, _, scriptShowsWorker := findWorker(parseCommand(argv, nil))
-	_, _, finalIsWorker := findWorker(command{calls: []call{newCall(wordsOf(argv[at], final))}})
-	if scriptShowsWorker != finalIsWorker || !isProgramIn(file, final.Args[0].Lit()) {
+	final := podspec.FinalCall(file)
+	if final == nil || workerOf(argv).Visible != workerOf(wordsOf(argv[at], final)).Visible || !isProgramIn(file, final.Args[0].Lit()) {
 		return nil, false
 	}
 	start := final.Args[0].Pos().Offset()
 	return splice(argv, at, start, start, "exec "), true
+}
+
+func workerOf(argv []string) podspec.Worker {
+	return podspec.Read(&corev1.PodSpec{Containers: []corev1.Container{{Command: argv}}}).Workers("", "")[0]
 }
 
 // isProgramIn is false of what exec cannot start: a word of the shell's own, or one of the script's functions.
@@ -60,12 +61,8 @@ func isProgramIn(file *syntax.File, name string) bool {
 
 type timeOption struct{ short, long, value string }
 
-func newTimeOption(short, long string, d time.Duration) timeOption {
-	return timeOption{short, long, strconv.FormatInt(int64((d+time.Second-1)/time.Second), 10)}
-}
-
-func (o timeOption) setFor(argv, programs []string) ([]string, bool) {
-	at, file := parseScriptIn(argv)
+func (o timeOption) setFor(argv []string, programs ...string) ([]string, bool) {
+	_, at, file := podspec.FindScript(argv)
 	if file == nil {
 		start := argumentsStart(argv, programs)
 		return o.setIn(argv, start), start > 0
@@ -84,10 +81,7 @@ func (o timeOption) setFor(argv, programs []string) ([]string, bool) {
 
 // argumentsStart returns the index after the program's name, or 0 if that is not a word of its own.
 func argumentsStart(words, programs []string) int {
-	if args, found := (call{words: words}).argsOf(programs...); found {
-		return len(words) - len(args)
-	}
-	return 0
+	return 1 + slices.IndexFunc(words, func(word string) bool { return slices.Contains(programs, path.Base(word)) })
 }
 
 // setIn changes the option's last mention among the words from start on, or adds it at the end.
@@ -121,22 +115,9 @@ func (o timeOption) setInCall(argv []string, at int, c *syntax.CallExpr, start i
 	return splice(argv, at, end, end, strings.Join(slices.Insert(after[len(before):], 0, ""), " "))
 }
 
-// parseScriptIn returns the index of the script in argv, and nil if there is none that it can read.
-func parseScriptIn(argv []string) (at int, file *syntax.File) {
-	s, found := findScript(argv)
-	if !found || len(s.text) > maxScript {
-		return 0, nil
-	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(s.text), "")
-	if err != nil {
-		return 0, nil
-	}
-	return slices.Index(argv, s.text), file
-}
-
 func wordsOf(text string, c *syntax.CallExpr) (words []string) {
 	for _, word := range c.Args {
-		words = append(words, script{text: text}.expand(word.Parts, nil))
+		words = append(words, text[word.Pos().Offset():word.End().Offset()])
 	}
 	return words
 }

@@ -1,4 +1,4 @@
-package podspec
+package setup
 
 import (
 	"strings"
@@ -29,7 +29,7 @@ func TestTimeoutIsSetWhereSidekiqWillReadIt(t *testing.T) {
 		"su|app|-c|bundle exec sidekiq -c 5":         "",
 		`sh|-c|exec su app -c "bundle exec sidekiq"`: "",
 	} {
-		if got := rewritten(WithTimeout(strings.Split(before, "|"), 90*time.Second, false)); got != want {
+		if got := rewritten(withTimeout(strings.Split(before, "|"), 90*time.Second, false)); got != want {
 			t.Errorf("%q: got %q, want %q", before, got, want)
 		}
 	}
@@ -47,7 +47,7 @@ func TestExecIsAddedOnlyWhereItChangesNothingElse(t *testing.T) {
 		"while :; do sidekiq; done":  "",
 		"sidekiq 'is never finished": "",
 	} {
-		if got := strings.TrimPrefix(rewritten(WithExec([]string{"sh", "-c", before})), "sh|-c|"); got != want {
+		if got := strings.TrimPrefix(rewritten(withExec([]string{"sh", "-c", before})), "sh|-c|"); got != want {
 			t.Errorf("%q: got %q, want %q", before, got, want)
 		}
 	}
