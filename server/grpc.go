@@ -9,11 +9,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/busyhold/busyhold/internal/budget"
-	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/internal/trigger/config"
 	pb "github.com/busyhold/busyhold/proto/externalscaler"
 	"github.com/busyhold/busyhold/scalers"
 )

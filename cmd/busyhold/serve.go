@@ -15,11 +15,11 @@ import (
 
 	"github.com/busyhold/busyhold/internal/broker"
 	"github.com/busyhold/busyhold/internal/certs"
-	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
+	"github.com/busyhold/busyhold/internal/trigger/config"
 	"github.com/busyhold/busyhold/server"
 )
 

@@ -17,11 +17,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/busyhold/busyhold/internal/budget"
-	"github.com/busyhold/busyhold/internal/config"
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/internal/trigger/config"
 	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"
 )

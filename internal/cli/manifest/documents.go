@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
 
-	"github.com/busyhold/busyhold/internal/config"
+	"github.com/busyhold/busyhold/internal/trigger/config"
 )
 
 // A document is one YAML document or JSON value, as JSON.
