@@ -47,7 +47,7 @@ generate: ## Regenerate the Go from the proto and docs/trigger.md, and tidy the 
 verify-generated: ## Fail if `make generate` would change anything
 	test/tools.sh buf
 	fresh=$$(mktemp -d); trap 'rm -r $$fresh' EXIT; $(TOOLS)/buf generate --output $$fresh; diff -ru -x '*.proto' proto $$fresh/proto
-	go test -run TestReferenceIsCurrent ./internal/jobsystem
+	go test -run TestReferenceIsCurrent ./internal/trigger
 	for module in $(MODULES); do go -C $$module mod tidy -diff; done
 
 -include deploy/deploy.mk

@@ -14,7 +14,6 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/remote"
 	"github.com/busyhold/busyhold/internal/cli/setup"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -127,7 +126,7 @@ func (f *initFlags) readWorker() (err error) {
 		return errors.New("--url-from-env takes the name of a variable, and not its value")
 	}
 	if f.source != "" {
-		if f.Source, _, err = jobsystem.Builtin.ParseTarget(map[string]string{"source": f.source}); err != nil {
+		if f.Source, _, err = trigger.ParseTarget(map[string]string{"source": f.source}); err != nil {
 			return fmt.Errorf("--%w", err)
 		}
 	}

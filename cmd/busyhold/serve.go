@@ -17,7 +17,6 @@ import (
 	"github.com/busyhold/busyhold/internal/certs"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/guard"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger/config"
 	"github.com/busyhold/busyhold/server"
@@ -100,7 +99,7 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	parts := engine.Options{
-		Open: broker.Opener(jobsystem.Builtin), PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration,
+		Open: broker.Open, PollInterval: f.pollInterval.Duration, ForgetAfter: f.forgetAfter.Duration,
 		NoKeepAwake: !f.keepAwake, MemoryLimit: f.memoryLimit.Value(), Log: log,
 	}
 	options := server.Options{Log: log, Version: buildVersion()}

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers/rabbitmq"
+	"github.com/busyhold/busyhold/scalers/sidekiq"
 )
 
 // advice names the likely cause of an error and the key that cures it, or is empty.
@@ -20,15 +22,25 @@ func (d *dialer) advice(err error) string {
 	c, hasWorked := d.connection, d.hasWorked.Load()
 	// Once these settings have worked, a broker that hangs up or says nothing is just down.
 	hungUp := !hasWorked && isHangUp(err)
-	timedOut := !hasWorked && isTimeout(err, c.Address.Transport())
+	timedOut := !hasWorked && isTimeout(err)
 	return cmp.Or(
 		adviceOnServerCertificate(err, c),
 		adviceOnPassword(err, c),
 		d.adviceOnGreetings(hungUp || timedOut),
-		c.Address.Advice(err, c, hasWorked),
+		adviceOnAddress(err, c, hasWorked),
 		// Under TLS 1.3 a refusal comes after the handshake, and the reset can overtake the alert.
 		d.adviceOnClientCertificate(hungUp || isTLSAlert(err)),
 	)
+}
+
+func adviceOnAddress(err error, c trigger.Connection, hasWorked bool) string {
+	switch a := c.Address.(type) {
+	case trigger.RedisAddress:
+		return adviceOnRedis(err, c, a)
+	case trigger.RabbitMQAddress:
+		return adviceOnRabbitMQ(err, c, a, hasWorked)
+	}
+	return ""
 }
 
 func isHangUp(err error) bool {
@@ -37,9 +49,9 @@ func isHangUp(err error) bool {
 		strings.Contains(err.Error(), "http: server closed idle connection") // net/http does not export it
 }
 
-func isTimeout(err error, transport *trigger.Transport) bool {
+func isTimeout(err error) bool {
 	cause, ok := errors.AsType[net.Error](err)
-	return (ok && cause.Timeout()) || errors.Is(err, transport.ErrNoAnswer)
+	return (ok && cause.Timeout()) || errors.Is(err, sidekiq.ErrNoAnswer) || errors.Is(err, rabbitmq.ErrNoAnswer)
 }
 
 func isTLSAlert(err error) bool {
@@ -63,7 +75,8 @@ func adviceOnServerCertificate(err error, c trigger.Connection) string {
 
 func adviceOnPassword(err error, c trigger.Connection) string {
 	password := c.Password.Reveal()
-	if errors.Is(err, c.Address.Transport().ErrWrongPassword) && strings.TrimSpace(password) != password {
+	refused := errors.Is(err, sidekiq.ErrWrongPassword) || errors.Is(err, rabbitmq.ErrWrongPassword)
+	if refused && strings.TrimSpace(password) != password {
 		return "the password starts or ends with a space, which counts as part of it"
 	}
 	return ""
@@ -85,7 +98,7 @@ func (d *dialer) adviceOnGreetings(silence bool) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, addr := range slices.Sorted(maps.Keys(d.greetings)) {
-		key, plain, secure := d.connection.Address.TLSSchemes(addr)
+		key, plain, secure := schemesOf(d.connection, addr)
 		switch g := d.greetings[addr]; {
 		case g == answeredNeedsTLS:
 			return fmt.Sprintf("plain text was sent to a TLS port, %s; use %s in %s", addr, secure, key)
@@ -98,4 +111,18 @@ func (d *dialer) adviceOnGreetings(silence bool) string {
 		}
 	}
 	return ""
+}
+
+// schemesOf returns the key that gave a host:port, and its schemes without and with TLS.
+func schemesOf(c trigger.Connection, hostPort string) (key, plain, secure string) {
+	a, onRabbitMQ := c.Address.(trigger.RabbitMQAddress)
+	switch {
+	case !onRabbitMQ:
+		return "url", "redis://", "rediss://"
+	case a.AMQPURL == "":
+		return "url", "http://", "https://"
+	case strings.HasSuffix(a.AMQPURL, "//"+hostPort):
+		return "url", "amqp://", "amqps://"
+	}
+	return "managementUrl", "http://", "https://"
 }

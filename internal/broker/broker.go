@@ -6,22 +6,24 @@ import (
 	"context"
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// Opener returns the function that opens a source of any of the systems. That
-// does no I/O: the first Read connects.
-func Opener(systems *jobsystem.Registry) func(trigger.Connection) (scalers.Source, error) {
-	return func(c trigger.Connection) (scalers.Source, error) {
-		d, err := newDialer(c)
-		if err != nil {
-			return nil, err
-		}
-		inner := systems.Lookup(c.Source).Open(c, jobsystem.Dialer{TLS: d.tls, Dial: d.dial})
-		return &source{inner: inner, dialer: d, redact: newRedactor(c)}, nil
+// Open returns the source for a connection. It does no I/O: the first Read connects.
+func Open(c trigger.Connection) (scalers.Source, error) {
+	d, err := newDialer(c)
+	if err != nil {
+		return nil, err
 	}
+	s := &source{dialer: d, redact: newRedactor(c)}
+	switch a := c.Address.(type) {
+	case trigger.RedisAddress:
+		s.inner = d.onRedis(a)
+	case trigger.RabbitMQAddress:
+		s.inner = d.onRabbitMQ(a)
+	}
+	return s, nil
 }
 
 // A source wraps a job system's own, to redact its messages and add advice to its errors.

@@ -33,7 +33,7 @@ func open(t *testing.T, namespace string, pairs ...string) *source {
 		t.Fatal(err)
 	}
 	settings.Connection.Namespace = namespace
-	opened, err := Opener(jobsystem.Builtin)(settings.Connection)
+	opened, err := Open(settings.Connection)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func newRedactor(c trigger.Connection) func(string) string {
 	// If the password is "redis", then "lookup ***" would give it away, since the host is no secret.
 	public := append(c.Hosts(), "", "password")
 	var forms []string
-	for _, secret := range append(c.Address.Secrets(), c.Password, c.Key) {
+	for _, secret := range c.Secrets() {
 		if text := secret.Reveal(); !slices.Contains(public, text) {
 			quoted := strconv.Quote(text)
 			forms = append(forms, text, quoted[1:len(quoted)-1],

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -23,7 +22,7 @@ func TestRedaction(t *testing.T) {
 		{"redis", "lookup redis", "lookup redis"},
 	} {
 		redact := newRedactor(trigger.Connection{
-			Address:  redis.Address{Servers: "redis:6379", SentinelPassword: trigger.NewSecret("sentinel-pw")},
+			Address:  trigger.RedisAddress{Servers: "redis:6379", SentinelPassword: trigger.NewSecret("sentinel-pw")},
 			Username: "app", Password: trigger.NewSecret(tc.password),
 		})
 		if got := redact(tc.text); got != tc.want {

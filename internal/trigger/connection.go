@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"maps"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,12 +37,28 @@ type Connection struct {
 	Insecure  bool
 }
 
+// An Address is the part of a [Connection] that belongs to its transport: a
+// [RedisAddress] or a [RabbitMQAddress].
+type Address interface {
+	Transport() *Transport
+	// label is a URL with no credential in it. Its query is never nil.
+	label(vhost string) (base string, query url.Values)
+	hosts() []string
+	usesTLS() bool
+}
+
+// Secrets lists what must never be shown of the connection.
+func (c Connection) Secrets() []Secret {
+	redis, _ := c.Address.(RedisAddress)
+	return []Secret{c.Password, c.Key, redis.SentinelPassword}
+}
+
 // String is a label for the broker with no credential in it, such as redis://host:6379/0.
 func (c Connection) String() string {
 	if c.Address == nil {
 		return ""
 	}
-	label, details := c.Address.Label(c.Vhost)
+	label, details := c.Address.label(c.Vhost)
 	details.Set("prefix", c.KeyPrefix)
 	details.Set("namespace", c.Namespace)
 	maps.DeleteFunc(details, func(_ string, values []string) bool { return values[0] == "" })
@@ -59,15 +76,13 @@ func (c Connection) Hosts() []string {
 	if c.Address == nil {
 		return nil
 	}
-	return c.Address.Hosts()
+	return c.Address.hosts()
 }
 
 // UsesTLS reports whether any link to the broker is encrypted.
-func (c Connection) UsesTLS() bool { return c.Address != nil && c.Address.UsesTLS() }
+func (c Connection) UsesTLS() bool { return c.Address != nil && c.Address.usesTLS() }
 
-// HasTLSKeys reports whether brokerCA, brokerCert or brokerInsecure is set.
-func (c Connection) HasTLSKeys() bool { return c.tlsKey() != "" }
-
+// tlsKey names the first of the keys for TLS that is set, if any.
 func (c Connection) tlsKey() string {
 	switch {
 	case c.CA != "":
@@ -90,14 +105,14 @@ func IsShortHost(host string) bool {
 
 var addressKeys = []string{"url", "host", "address"}
 
-func (f *Fields) inlineConnection(system System) Connection {
-	addressKey := f.OneOf(addressKeys...)
+func (f *fields) inlineConnection(system System) Connection {
+	addressKey := f.oneOf(addressKeys...)
 	transport := f.chooseTransport(system.Transports, addressKey)
 	switch {
 	case addressKey == "":
-		f.Fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
+		f.fail("url", "%s; set url, urlFromEnv or connection", f.dialect.missing)
 	case transport == nil:
-		f.Fail(addressKey, "must start with %s for source %s", ListSchemes(system.Transports), system.Name)
+		f.fail(addressKey, "must start with %s for source %s", listSchemes(system.Transports), system.Name)
 	default:
 		if c := f.connection(transport, addressKey); f.err == nil {
 			return c.WithDefaults()
@@ -110,12 +125,12 @@ func (f *Fields) inlineConnection(system System) Connection {
 var connectionString = regexp.MustCompile(`^[\w.:, -]+, *\w+=|^\w+://[\w.:,-]+,\w+=[^@]*$`)
 
 // chooseTransport returns nil if the address suits none of them.
-func (f *Fields) chooseTransport(transports []*Transport, addressKey string) (chosen *Transport) {
-	if connectionString.MatchString(f.Text(addressKey)) {
-		f.Fail(addressKey, "is a connection string, with options after commas; give url as redis://:PASSWORD@HOST:PORT, or rediss:// for ssl=True")
+func (f *fields) chooseTransport(candidates []*Transport, addressKey string) (chosen *Transport) {
+	if connectionString.MatchString(f.text(addressKey)) {
+		f.fail(addressKey, "is a connection string, with options after commas; give url as redis://:PASSWORD@HOST:PORT, or rediss:// for ssl=True")
 	}
-	scheme, _, isURL := strings.Cut(strings.ToLower(f.Text(addressKey)), "://")
-	for _, t := range transports {
+	scheme, _, isURL := strings.Cut(strings.ToLower(f.text(addressKey)), "://")
+	for _, t := range candidates {
 		if isURL && slices.Contains(slices.Concat(t.Schemes, t.SchemeAliases), scheme) {
 			return t
 		}
@@ -126,8 +141,8 @@ func (f *Fields) chooseTransport(transports []*Transport, addressKey string) (ch
 	return chosen
 }
 
-// ListSchemes words the transports' schemes: redis:// or rediss://.
-func ListSchemes(transports []*Transport) string {
+// listSchemes words the transports' schemes: redis:// or rediss://.
+func listSchemes(transports []*Transport) string {
 	var schemes []string
 	for _, t := range transports {
 		for _, scheme := range t.Schemes {
@@ -137,74 +152,77 @@ func ListSchemes(transports []*Transport) string {
 	return prose.Or(schemes)
 }
 
-func (f *Fields) connection(transport *Transport, addressKey string) Connection {
-	for _, other := range f.parser.transports {
+func (f *fields) connection(transport *Transport, addressKey string) Connection {
+	for _, other := range transports {
 		for _, k := range other.Keys {
 			if f.given[k.canonical()].key.Name == k.Name && !k.in(transport.Keys) {
-				f.Fail(k.canonical(), "applies only to %s, and the broker is %s", other.Name, transport.Name)
+				f.fail(k.canonical(), "applies only to %s, and the broker is %s", other.Name, transport.Name)
 			}
 		}
 	}
 	c := Connection{Timeout: f.timeout()}
 	f.readTLS(&c)
-	transport.Read(f, &c, addressKey)
-	if c.HasTLSKeys() && !c.UsesTLS() {
-		f.Fail(c.tlsKey(), "has no effect on a plain-text URL; use rediss://, amqps:// or https://")
+	if transport == redisTransport {
+		readRedis(f, &c, addressKey)
+	} else {
+		readRabbitMQ(f, &c, addressKey)
+	}
+	if c.tlsKey() != "" && !c.UsesTLS() {
+		f.fail(c.tlsKey(), "has no effect on a plain-text URL; use rediss://, amqps:// or https://")
 	}
 	return c
 }
 
 // besideNamedConnection reads the little that a trigger may add to a named
 // connection. Anything more could send its credentials somewhere else.
-func (f *Fields) besideNamedConnection() Connection {
+func (f *fields) besideNamedConnection() Connection {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		choosesPart := name == "keyPrefix" || name == "vhost"
-		if f.parser.key(name).Connection && !choosesPart {
-			f.Fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
+		if keyNamed(name).Connection && !choosesPart {
+			f.fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
 		}
 	}
-	return Connection{KeyPrefix: f.KeyPrefix(), Vhost: f.Vhost("vhost", f.Text("vhost"))}
+	return Connection{KeyPrefix: f.keyPrefix(), Vhost: f.vhost("vhost", f.text("vhost"))}
 }
 
-// KeyPrefix reads keyPrefix.
-func (f *Fields) KeyPrefix() string {
-	return f.CheckName("keyPrefix", f.Text("keyPrefix"))
+func (f *fields) keyPrefix() string {
+	return f.name("keyPrefix")
 }
 
-// Vhost checks a vhost that was given under the named key.
-func (f *Fields) Vhost(name, vhost string) string {
+// vhost checks a vhost that was given under the named key.
+func (f *fields) vhost(name, vhost string) string {
 	if vhost == "." || vhost == ".." {
-		f.Fail(name, "names a vhost that the management API cannot address")
+		f.fail(name, "names a vhost that the management API cannot address")
 	}
-	return f.CheckName(name, vhost)
+	return f.checkName(name, vhost)
 }
 
-func (f *Fields) readTLS(c *Connection) {
-	cert, key := f.Text("brokerCert"), f.Text("brokerKey")
-	c.CA, c.Cert, c.Key = f.Text("brokerCA"), NewSecret(cert), NewSecret(key)
-	c.Insecure = f.Flag("brokerInsecure")
+func (f *fields) readTLS(c *Connection) {
+	cert, key := f.text("brokerCert"), f.text("brokerKey")
+	c.CA, c.Cert, c.Key = f.text("brokerCA"), NewSecret(cert), NewSecret(key)
+	c.Insecure = f.flag("brokerInsecure")
 
 	switch {
 	case c.CA == "":
 	case strings.Contains(c.CA, "PRIVATE KEY"):
-		f.Fail("brokerCA", "holds a private key; give it only certificates")
+		f.fail("brokerCA", "holds a private key; give it only certificates")
 	case !x509.NewCertPool().AppendCertsFromPEM([]byte(c.CA)):
-		f.Fail("brokerCA", notACertificate)
+		f.fail("brokerCA", notACertificate)
 	case c.Insecure:
-		f.Fail("brokerInsecure", "would leave %s unused; keep one of them", f.Typed("brokerCA"))
+		f.fail("brokerInsecure", "would leave %s unused; keep one of them", f.typed("brokerCA"))
 	}
 
 	switch {
 	case cert == "" && key == "":
 	case cert == "":
-		f.Fail("brokerCert", "is needed with %s", f.Typed("brokerKey"))
+		f.fail("brokerCert", "is needed with %s", f.typed("brokerKey"))
 	case key == "":
-		f.Fail("brokerKey", "is needed with %s", f.Typed("brokerCert"))
+		f.fail("brokerKey", "is needed with %s", f.typed("brokerCert"))
 	case !x509.NewCertPool().AppendCertsFromPEM([]byte(cert)):
-		f.Fail("brokerCert", notACertificate)
+		f.fail("brokerCert", notACertificate)
 	default:
 		if _, err := tls.X509KeyPair([]byte(cert), []byte(key)); err != nil {
-			f.Fail("brokerKey", "must be the private key of %s, as PEM and not encrypted", f.Typed("brokerCert"))
+			f.fail("brokerKey", "must be the private key of %s, as PEM and not encrypted", f.typed("brokerCert"))
 		}
 	}
 }

@@ -41,23 +41,23 @@ var (
 
 // find accepts any letter case, except in the suffix: KEDA resolves only an
 // exact FromEnv, and would hand us the variable's name under any other.
-func (p *Parser) find(d dialect, typed string) (Key, bool) {
-	if k := p.key(typed); k.Name != "" {
+func find(d dialect, typed string) (Key, bool) {
+	if k := keyNamed(typed); k.Name != "" {
 		return k, k.Connection || !d.connectionOnly
 	}
-	k := p.key(strings.TrimSuffix(typed, d.suffix))
+	k := keyNamed(strings.TrimSuffix(typed, d.suffix))
 	return k, k.Connection
 }
 
-func (p *Parser) unknownKey(d dialect, typed string) error {
-	if k := p.key(strings.TrimSuffix(typed, d.suffix)); k.Name != "" && !k.Refused() && !d.connectionOnly {
+func unknownKey(d dialect, typed string) error {
+	if k := keyNamed(strings.TrimSuffix(typed, d.suffix)); k.Name != "" && !k.Refused() && !d.connectionOnly {
 		return &Error{Key: typed, Problem: fmt.Sprintf("only the keys that lead to the broker have a %s form; write the value in %s", d.suffix, k.Name)}
 	}
-	return UnknownKey(typed, p.knownKeys(d))
+	return UnknownKey(typed, knownKeys(d))
 }
 
-func (p *Parser) knownKeys(d dialect) (names []string) {
-	for _, k := range p.keys {
+func knownKeys(d dialect) (names []string) {
+	for _, k := range keys {
 		if k.Connection {
 			names = append(names, k.Name, k.Name+d.suffix)
 		} else if !d.connectionOnly && !k.Refused() {
@@ -73,10 +73,9 @@ type field struct {
 	typed, text string
 }
 
-// Fields holds the values of one trigger. Its methods take a key's canonical name.
+// fields holds the values of one trigger. Its methods take a key's canonical name.
 // They keep the first error and carry on, so that parsing reads as a list of keys.
-type Fields struct {
-	parser  *Parser
+type fields struct {
 	dialect dialect
 	given   map[string]field
 	err     error
@@ -84,15 +83,15 @@ type Fields struct {
 	patternBytes int
 }
 
-func (p *Parser) read(d dialect, metadata map[string]string) *Fields {
-	f := &Fields{parser: p, dialect: d, given: map[string]field{}, err: checkSize(metadata)}
+func readFields(d dialect, metadata map[string]string) *fields {
+	f := &fields{dialect: d, given: map[string]field{}, err: checkSize(metadata)}
 	if f.err != nil {
 		return f
 	}
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
-		k, ok := p.find(d, typed)
+		k, ok := find(d, typed)
 		if !ok {
-			f.err = p.unknownKey(d, typed)
+			f.err = unknownKey(d, typed)
 			break
 		}
 		f.add(k, typed, metadata[typed])
@@ -101,10 +100,10 @@ func (p *Parser) read(d dialect, metadata map[string]string) *Fields {
 }
 
 // readOnly reads the named keys of a trigger, in any of their spellings, and ignores the rest.
-func (p *Parser) readOnly(metadata map[string]string, names ...string) *Fields {
-	f := &Fields{parser: p, given: map[string]field{}}
+func readOnly(metadata map[string]string, names ...string) *fields {
+	f := &fields{given: map[string]field{}}
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
-		if k, ok := p.find(inTrigger, typed); ok && slices.Contains(names, k.canonical()) {
+		if k, ok := find(inTrigger, typed); ok && slices.Contains(names, k.canonical()) {
 			f.add(k, typed, metadata[typed])
 		}
 	}
@@ -125,15 +124,15 @@ func checkSize(metadata map[string]string) error {
 	return nil
 }
 
-func (f *Fields) add(k Key, typed, value string) {
+func (f *fields) add(k Key, typed, value string) {
 	name := k.canonical()
-	holds := f.parser.key(name).Holds
+	holds := keyNamed(name).Holds
 	text := holds.clean(value)
 	if text == "" {
 		return // Helm renders an unset value as ""
 	}
 	if earlier, ok := f.given[name]; ok && earlier.text != text {
-		f.Fail(name, "%s is set too; keep one of them", typed)
+		f.fail(name, "%s is set too; keep one of them", typed)
 		return
 	}
 	f.given[name] = field{key: k, typed: typed, text: text}
@@ -141,13 +140,13 @@ func (f *Fields) add(k Key, typed, value string) {
 	mayBeLong := holds == PEM || name == "queues"
 	switch {
 	case k.Refused():
-		f.Fail(name, "not supported; %s", k.Refusal)
+		f.fail(name, "not supported; %s", k.Refusal)
 	case len(text) > MaxTextBytes && !mayBeLong:
-		f.Fail(name, "is longer than %d KiB", MaxTextBytes>>10)
+		f.fail(name, "is longer than %d KiB", MaxTextBytes>>10)
 	case holds == Plain && strings.Contains(text, "://"):
-		f.Fail(name, "must not be a URL; the broker's goes in url")
+		f.fail(name, "must not be a URL; the broker's goes in url")
 	case k.Choices != nil:
-		f.Choice(name)
+		f.choice(name)
 	}
 }
 
@@ -177,56 +176,56 @@ func Split(text, separators string) []string {
 	return items
 }
 
-// Fail records a fault in a key, unless there is one already. It must not quote the value.
-func (f *Fields) Fail(name, format string, args ...any) {
+// fail records a fault in a key, unless there is one already. It must not quote the value.
+func (f *fields) fail(name, format string, args ...any) {
 	if f.err == nil {
-		f.err = &Error{Key: f.Typed(name), Problem: fmt.Sprintf(format, args...)}
+		f.err = &Error{Key: f.typed(name), Problem: fmt.Sprintf(format, args...)}
 	}
 }
 
-// FailWithoutPassword records that a username came without the password under this key.
-func (f *Fields) FailWithoutPassword(name string) {
-	f.Fail(name, "is needed with a username, but %s", f.dialect.missing)
+// failWithoutPassword records that a username came without the password under this key.
+func (f *fields) failWithoutPassword(name string) {
+	f.fail(name, "is needed with a username, but %s", f.dialect.missing)
 }
 
-// Has reports whether the key was given a value.
-func (f *Fields) Has(name string) bool { return f.given[name].text != "" }
+// has reports whether the key was given a value.
+func (f *fields) has(name string) bool { return f.given[name].text != "" }
 
-// Typed is the key as the user spelled it.
-func (f *Fields) Typed(name string) string { return cmp.Or(f.given[name].typed, name) }
+// typed is the key as the user spelled it.
+func (f *fields) typed(name string) string { return cmp.Or(f.given[name].typed, name) }
 
-// Text is the key's value, or its default.
-func (f *Fields) Text(name string) string {
-	return cmp.Or(f.given[name].text, f.parser.key(name).Default)
+// text is the key's value, or its default.
+func (f *fields) text(name string) string {
+	return cmp.Or(f.given[name].text, keyNamed(name).Default)
 }
 
-// Name is [Fields.Text], checked by [Fields.CheckName].
-func (f *Fields) Name(name string) string { return f.CheckName(name, f.Text(name)) }
+// name is text, checked by checkName.
+func (f *fields) name(name string) string { return f.checkName(name, f.text(name)) }
 
-// OneOf returns whichever of the keys is set, or "" for none. It fails if several are.
-func (f *Fields) OneOf(names ...string) string {
+// oneOf returns whichever of the keys is set, or "" for none. It fails if several are.
+func (f *fields) oneOf(names ...string) string {
 	found := ""
 	for _, name := range names {
 		switch {
-		case !f.Has(name):
+		case !f.has(name):
 		case found == "":
 			found = name
 		default:
-			f.Fail(found, "%s is set too; keep one of them", f.Typed(name))
+			f.fail(found, "%s is set too; keep one of them", f.typed(name))
 		}
 	}
 	return found
 }
 
-// CheckName refuses text that is unfit to show in logs, labels and terminals.
-func (f *Fields) CheckName(name, text string) string {
+// checkName refuses text that is unfit to show in logs, labels and terminals.
+func (f *fields) checkName(name, text string) string {
 	switch {
 	case len(text) > MaxNameBytes:
-		f.Fail(name, "holds a name longer than %d bytes", MaxNameBytes)
+		f.fail(name, "holds a name longer than %d bytes", MaxNameBytes)
 	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
-		f.Fail(name, "holds a name with a control character, or that is not UTF-8")
+		f.fail(name, "holds a name with a control character, or that is not UTF-8")
 	case strings.Contains(text, "://"):
-		f.Fail(name, "must not be a URL; the broker's goes in url")
+		f.fail(name, "must not be a URL; the broker's goes in url")
 	}
 	return text
 }

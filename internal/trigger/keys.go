@@ -3,6 +3,7 @@ package trigger
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // A Key is one key of a trigger's metadata. Both the parser and docs/trigger.md are made from these.
@@ -59,12 +60,25 @@ const (
 	LinkKeys // those that KEDA reads to reach busyhold
 )
 
-// sourceKey gets its choices from the parser's job systems.
-var sourceKey = Key{Name: "source", Doc: "The job system. Required.",
-	Refusal: "KEDA's redis and redis-sentinel triggers become sidekiq, and for Redis Cluster or Streams keep KEDA's trigger"}
+var keys = slices.Concat(commonKeys, redisTransport.Keys, sidekiqKeys, rabbitMQTransport.Keys, rabbitMQKeys)
+
+// Keys lists every key, the common ones first.
+func Keys() []Key { return keys }
+
+// keyNamed ignores letter case, and returns the zero Key for an unknown name.
+func keyNamed(name string) Key {
+	for _, k := range keys {
+		if strings.EqualFold(k.Name, name) {
+			return k
+		}
+	}
+	return Key{}
+}
 
 // commonKeys are taken by every job system.
 var commonKeys = []Key{
+	{Name: "source", Choices: []string{string(Sidekiq), string(RabbitMQ), string(Celery)}, Doc: "The job system. Required.",
+		Refusal: "KEDA's redis and redis-sentinel triggers become sidekiq, and for Redis Cluster or Streams keep KEDA's trigger"},
 	{Name: "connection", Doc: "The name of a connection in the server's config file. Beside it, the only keys of this table that a trigger may set are `keyPrefix` and `vhost`."},
 	{Name: "url", Connection: true, Holds: FreeText, Doc: "Where the broker is, with one of its [job system's schemes](#job-systems)."},
 	{Name: "username", Connection: true, Doc: "Overrides the URL's, and needs no escaping."},

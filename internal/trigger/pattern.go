@@ -11,14 +11,14 @@ import (
 // for each repeat and so takes 7 MiB for \pL{900}.
 const noOnePass = "()"
 
-// Pattern compiles the key's value between before and after. It is nil if the key is not set.
-func (f *Fields) Pattern(name, before, after string) *regexp.Regexp {
-	text := f.Text(name)
+// pattern compiles the key's value between before and after. It is nil if the key is not set.
+func (f *fields) pattern(name, before, after string) *regexp.Regexp {
+	text := f.text(name)
 	if text == "" {
 		return nil
 	}
 	if len(text) > MaxPatternBytes {
-		f.Fail(name, "is longer than %d bytes", MaxPatternBytes)
+		f.fail(name, "is longer than %d bytes", MaxPatternBytes)
 		return nil
 	}
 	compiled, size, err := compile(before, text, after)
@@ -27,7 +27,7 @@ func (f *Fields) Pattern(name, before, after string) *regexp.Regexp {
 		if cause, ok := errors.AsType[*syntax.Error](err); ok {
 			reason = cause.Code // the whole error would quote the value
 		}
-		f.Fail(name, "is not a usable regular expression (%s); write .* for any text, and use excludePattern in place of a lookahead", reason)
+		f.fail(name, "is not a usable regular expression (%s); write .* for any text, and use excludePattern in place of a lookahead", reason)
 	}
 	f.patternBytes += size
 	return compiled

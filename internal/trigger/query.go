@@ -4,50 +4,56 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/busyhold/busyhold/scalers"
 )
 
 // query reads which queues to count. The system's own keys may change the connection too.
-func (f *Fields) query(system System, c *Connection) scalers.Query {
+func (f *fields) query(system System, c *Connection) scalers.Query {
 	q := scalers.Query{
-		Pattern: f.Pattern("queuePattern", "^(?:", ")$"),
-		Exclude: f.Pattern("excludePattern", "^(?:", ")$"),
+		Pattern: f.pattern("queuePattern", "^(?:", ")$"),
+		Exclude: f.pattern("excludePattern", "^(?:", ")$"),
 	}
-	if f.Has("queues") {
+	if f.has("queues") {
 		q.Queues = f.queues()
 	}
-	if system.ReadKeys != nil {
-		system.ReadKeys(f, c, &q)
+	switch system.Name {
+	case Sidekiq:
+		readSidekiqKeys(f, c, &q)
+	case RabbitMQ:
+		readRabbitMQKeys(f, &q)
+	case Celery:
+		readCeleryKeys(f, c, &q)
 	}
 	if q.Exclude != nil && q.Pattern == nil {
-		f.Fail("excludePattern", "needs queuePattern; for all queues but these, set that to .*")
+		f.fail("excludePattern", "needs queuePattern; for all queues but these, set that to .*")
 	}
 	if q.Queues != nil || q.Pattern != nil {
 		return q
 	}
 	if system.DefaultQueue == "" {
-		f.Fail("queues", "is missing; %s needs queues or queuePattern", system.Title)
+		f.fail("queues", "is missing; %s needs queues or queuePattern", system.Title)
 	}
 	q.Queues = []string{system.DefaultQueue}
 	return q
 }
 
-func (f *Fields) queues() []string {
-	text := f.Text("queues")
+func (f *fields) queues() []string {
+	text := f.text("queues")
 	names := Split(text, ",\r\n")
 	inBrackets := strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]")
 	switch {
 	case len(names) == 0:
-		f.Fail("queues", "names no queue")
+		f.fail("queues", "names no queue")
 	case len(names) > MaxQueues:
-		f.Fail("queues", "names more than %d queues; use queuePattern", MaxQueues)
+		f.fail("queues", "names more than %d queues; use queuePattern", MaxQueues)
 		return nil
 	case inBrackets, strings.HasPrefix(text, "- "):
-		f.Fail("queues", "must be names separated by commas, not a list in YAML or JSON")
+		f.fail("queues", "must be names separated by commas, not a list in YAML or JSON")
 	}
 	for _, name := range names {
-		f.CheckQueue("queues", name)
+		f.checkQueue("queues", name)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -59,13 +65,29 @@ var (
 	quoted   = regexp.MustCompile(`^["'“‘]|["'”’]$`)
 )
 
-// CheckQueue is [Fields.CheckName], and also refuses what is plainly not the name that was meant.
-func (f *Fields) CheckQueue(key, name string) string {
+// checkQueue is checkName, and also refuses what is plainly not the name that was meant.
+func (f *fields) checkQueue(key, name string) string {
 	switch {
 	case unfilled.MatchString(name):
-		f.Fail(key, "holds a variable or a template that nothing has filled in; write the names out")
+		f.fail(key, "holds a variable or a template that nothing has filled in; write the names out")
 	case quoted.MatchString(name):
-		f.Fail(key, "has quotes as part of a name; leave them out")
+		f.fail(key, "has quotes as part of a name; leave them out")
 	}
-	return f.CheckName(key, name)
+	return f.checkName(key, name)
+}
+
+// refuseSlips is for job systems to which a misspelt queue looks like an empty one.
+// forWildcards says how else to select several queues.
+func refuseSlips(f *fields, queues []string, forWildcards string) {
+	const separate = "has a %s inside a name; separate names with commas, and use queuePattern for one that really has a %[1]s"
+	for _, name := range queues {
+		switch {
+		case strings.Contains(name, "*"):
+			f.fail("queues", "takes no wildcards; %s", forWildcards)
+		case strings.Contains(name, ";"):
+			f.fail("queues", separate, "semicolon")
+		case strings.ContainsFunc(name, unicode.IsSpace):
+			f.fail("queues", separate, "space")
+		}
+	}
 }

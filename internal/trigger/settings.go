@@ -1,6 +1,8 @@
-// Package trigger turns the metadata of a KEDA trigger into typed settings. It
-// knows the keys that all job systems share; package jobsystem supplies the rest.
+// Package trigger turns the metadata of a KEDA trigger into typed settings, and
+// does no I/O. One table of keys drives both the parser and docs/trigger.md.
 package trigger
+
+//go:generate go test -run TestReferenceIsCurrent -update
 
 import (
 	"time"

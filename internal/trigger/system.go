@@ -1,15 +1,24 @@
 package trigger
 
 import (
-	"net/url"
-
-	"github.com/busyhold/busyhold/scalers"
+	"slices"
+	"time"
 )
 
 // A SystemName names a job system, as the source key does.
 type SystemName string
 
-// A System says how to read the triggers of one job system.
+// The job systems.
+const (
+	// Sidekiq is Ruby's job system, on Redis.
+	Sidekiq SystemName = "sidekiq"
+	// RabbitMQ stands for any consumers of a RabbitMQ's queues.
+	RabbitMQ SystemName = "rabbitmq"
+	// Celery is Python's job system, on RabbitMQ or Redis.
+	Celery SystemName = "celery"
+)
+
+// A System is what busyhold knows about a job system before it reads the broker.
 type System struct {
 	Name SystemName
 	// Title is its name in a sentence.
@@ -22,8 +31,16 @@ type System struct {
 	// DefaultQueue, a trigger must select queues.
 	JobsPerPod   float64
 	DefaultQueue string
-	// ReadKeys, if set, reads Keys, once the connection, queues and queuePattern have been read.
-	ReadKeys func(*Fields, *Connection, *scalers.Query)
+
+	// ReportDelay is how late its broker may report a job that a worker has taken.
+	ReportDelay time.Duration
+	// WaitsForJobs means that its workers let running jobs end after SIGTERM. Otherwise that is up to the user's code.
+	WaitsForJobs bool
+	// HasShutdownTimeout means that a worker gives up on its jobs some time after
+	// SIGTERM, which its command line has to raise.
+	HasShutdownTimeout bool
+	// Prefetches means that its workers may take jobs before they have a slot for them.
+	Prefetches bool
 }
 
 // A Transport is a kind of broker, which several job systems may run on.
@@ -37,24 +54,40 @@ type Transport struct {
 	DefaultVhost  string
 	// StandInURL goes with any other keys. doctor parses it in place of a URL that it cannot see.
 	StandInURL string
-	// Read sets the connection's address and login. addressKey is url, host or address.
-	Read func(f *Fields, c *Connection, addressKey string)
-	// ErrWrongPassword and ErrNoAnswer are what its errors wrap after a refused login, and a timeout.
-	ErrWrongPassword, ErrNoAnswer error
 }
 
-// An Address is the part of a [Connection] that belongs to its transport. It
-// must be comparable, and hold secrets only as a [Secret].
-type Address interface {
-	Transport() *Transport
-	// Label is a URL with no credential in it. Its query must not be nil.
-	Label(vhost string) (base string, query url.Values)
-	// Hosts are the names and IP addresses that are dialled first.
-	Hosts() []string
-	UsesTLS() bool
-	Secrets() []Secret
-	// TLSSchemes returns the key that gave a host:port, and its schemes without and with TLS.
-	TLSSchemes(hostPort string) (key, plain, secure string)
-	// Advice names the key that is likely to cure an error, or is empty.
-	Advice(err error, c Connection, hasWorked bool) string
+var (
+	systems    = []System{sidekiqSystem, rabbitMQSystem, celerySystem}
+	transports = []*Transport{redisTransport, rabbitMQTransport}
+)
+
+// Lookup returns the system of that name, or the zero System.
+func Lookup(name SystemName) System {
+	for _, s := range systems {
+		if s.Name == name {
+			return s
+		}
+	}
+	return System{}
+}
+
+// SystemsOn names the systems that run on a transport.
+func SystemsOn(t *Transport) []SystemName {
+	return systemsWhere(func(s System) bool { return slices.Contains(s.Transports, t) })
+}
+
+// onlyFor names the systems that take a key, and is empty for a common one.
+func onlyFor(k Key) []SystemName {
+	return systemsWhere(func(s System) bool {
+		return k.in(s.Keys) || slices.ContainsFunc(s.Transports, func(t *Transport) bool { return k.in(t.Keys) })
+	})
+}
+
+func systemsWhere(holds func(System) bool) (names []SystemName) {
+	for _, s := range systems {
+		if holds(s) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }

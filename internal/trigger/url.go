@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// A URL is a broker's URL, cut into its parts. net/url will not do: it refuses a
+// A brokerURL is a broker's URL, cut into its parts. net/url will not do: it refuses a
 // list of Sentinels, and its errors quote the password.
-type URL struct {
+type brokerURL struct {
 	Scheme             string
 	Username, Password string
 	// HasPassword tells "name:@" from "name@".
@@ -21,21 +21,21 @@ type URL struct {
 	Path, Query string
 }
 
-// Option returns a value of the query. Most options tune the worker's own client, so a fault in them is not ours.
-func (u URL) Option(name string) string {
+// option returns a value of the query. Most options tune the worker's own client, so a fault in them is not ours.
+func (u brokerURL) option(name string) string {
 	options, _ := url.ParseQuery(u.Query)
 	return options.Get(name)
 }
 
-// URL reads a key's value, and is zero if that has no scheme.
-func (f *Fields) URL(name string) URL { return f.parseURL(name, f.Text(name)) }
+// url reads a key's value, and is zero if that has no scheme.
+func (f *fields) url(name string) brokerURL { return f.parseURL(name, f.text(name)) }
 
 // nextURL looks for a scheme too, since a password or a list of hosts may hold the separators.
 var nextURL = regexp.MustCompile(`(?i)[;,\s]+((?:redis|sentinel|amqp|pyamqp|librabbitmq|http)[a-z+-]*://)`)
 
-// URLs reads one URL, or several that lead to one broker, as Celery joins them with semicolons.
-func (f *Fields) URLs(name string) (urls []URL) {
-	text, start := f.Text(name), 0
+// urls reads one URL, or several that lead to one broker, as Celery joins them with semicolons.
+func (f *fields) urls(name string) (urls []brokerURL) {
+	text, start := f.text(name), 0
 	for _, match := range nextURL.FindAllStringSubmatchIndex(text, -1) {
 		urls, start = append(urls, f.parseURL(name, text[start:match[0]])), match[2]
 	}
@@ -45,16 +45,16 @@ func (f *Fields) URLs(name string) (urls []URL) {
 	return append(urls, f.parseURL(name, text[start:]))
 }
 
-func (f *Fields) parseURL(name, text string) URL {
+func (f *fields) parseURL(name, text string) brokerURL {
 	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok {
-		return URL{}
+		return brokerURL{}
 	}
-	u := URL{Scheme: strings.ToLower(scheme), Hosts: rest}
+	u := brokerURL{Scheme: strings.ToLower(scheme), Hosts: rest}
 	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
 		if strings.Contains(rest[end:], "@") {
 			// Otherwise part of a password would be taken for the host, and shown.
-			f.Fail(name, "has an @ after a /, ? or #; %s", escapeAdvice)
+			f.fail(name, "has an @ after a /, ? or #; %s", escapeAdvice)
 			return u
 		}
 		u.Hosts = rest[:end]
@@ -63,7 +63,7 @@ func (f *Fields) parseURL(name, text string) URL {
 	}
 	if at := strings.LastIndex(u.Hosts, "@"); at >= 0 {
 		u.Username, u.Password, u.HasPassword = strings.Cut(u.Hosts[:at], ":")
-		u.Username, u.Password = f.Unescape(name, u.Username), f.Unescape(name, u.Password)
+		u.Username, u.Password = f.unescape(name, u.Username), f.unescape(name, u.Password)
 		u.Hosts = u.Hosts[at+1:]
 	}
 	return u
@@ -71,11 +71,11 @@ func (f *Fields) parseURL(name, text string) URL {
 
 const escapeAdvice = "percent-encode special characters, or use the password key, which needs no escaping"
 
-// Unescape decodes part of the URL under a key.
-func (f *Fields) Unescape(name, escaped string) string {
+// unescape decodes part of the URL under a key.
+func (f *fields) unescape(name, escaped string) string {
 	text, err := url.PathUnescape(escaped)
 	if err != nil {
-		f.Fail(name, "has a %% that is not followed by two hex digits; %s", escapeAdvice)
+		f.fail(name, "has a %% that is not followed by two hex digits; %s", escapeAdvice)
 	}
 	return text
 }
@@ -85,12 +85,12 @@ var hostname = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
 // maxHostname allows for a final dot.
 const maxHostname = 254
 
-// HostPort normalises host, host:port or [IPv6]:port, so that equal addresses compare equal.
-func (f *Fields) HostPort(name, text, defaultPort string) string {
+// hostPort normalises host, host:port or [IPv6]:port, so that equal addresses compare equal.
+func (f *fields) hostPort(name, text, defaultPort string) string {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
 		if strings.HasPrefix(text, "[") != strings.HasSuffix(text, "]") {
-			f.Fail(name, "has a bracket without its pair; write an IPv6 address as [ADDRESS]:PORT")
+			f.fail(name, "has a bracket without its pair; write an IPv6 address as [ADDRESS]:PORT")
 		}
 		host = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 	}
@@ -98,19 +98,19 @@ func (f *Fields) HostPort(name, text, defaultPort string) string {
 	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
 		host = ip.String()
 	} else if len(host) > maxHostname || !hostname.MatchString(host) {
-		f.Fail(name, "has no valid host name or IP address")
+		f.fail(name, "has no valid host name or IP address")
 	}
 	if port == "" {
 		port = defaultPort
 	}
-	return net.JoinHostPort(host, f.Port(name, port))
+	return net.JoinHostPort(host, f.port(name, port))
 }
 
-// Port checks a port, and drops any leading zeros.
-func (f *Fields) Port(name, text string) string {
+// port checks a port, and drops any leading zeros.
+func (f *fields) port(name, text string) string {
 	port, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || port == 0 {
-		f.Fail(name, "has a port that is not a number from 1 to 65535")
+		f.fail(name, "has a port that is not a number from 1 to 65535")
 	}
 	return strconv.FormatUint(port, 10)
 }

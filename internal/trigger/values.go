@@ -11,26 +11,26 @@ import (
 
 var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// Choice returns the key's own spelling of the value, so idleFirst gives idle-first.
-func (f *Fields) Choice(name string) string {
-	k := f.parser.key(name)
+// choice returns the key's own spelling of the value, so idleFirst gives idle-first.
+func (f *fields) choice(name string) string {
+	k := keyNamed(name)
 	for _, choice := range k.Choices {
-		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.Text(name))) {
+		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.text(name))) {
 			return choice
 		}
 	}
-	if k.Refusal != "" && f.Has(name) {
-		f.Fail(name, "must be %s; %s", prose.Or(k.Choices), k.Refusal)
+	if k.Refusal != "" && f.has(name) {
+		f.fail(name, "must be %s; %s", prose.Or(k.Choices), k.Refusal)
 	}
-	f.Fail(name, "must be %s", prose.Or(k.Choices))
+	f.fail(name, "must be %s", prose.Or(k.Choices))
 	return ""
 }
 
-// Flag reads a boolean.
-func (f *Fields) Flag(name string) bool {
-	set, ok := ParseBool(f.Text(name))
+// flag reads a boolean.
+func (f *fields) flag(name string) bool {
+	set, ok := ParseBool(f.text(name))
 	if !ok {
-		f.Fail(name, "must be true or false")
+		f.fail(name, "must be true or false")
 	}
 	return set
 }
@@ -46,10 +46,10 @@ func ParseBool(text string) (value, ok bool) {
 	return false, false
 }
 
-func (f *Fields) jobs(name string, least float64) float64 {
-	n, err := strconv.ParseFloat(f.Text(name), 64)
+func (f *fields) jobs(name string, least float64) float64 {
+	n, err := strconv.ParseFloat(f.text(name), 64)
 	if inRange := n >= least && n <= MaxJobs; err != nil || !inRange {
-		f.Fail(name, "must be a number from %g to %.0f, such as 10 or 0.5", least, MaxJobs)
+		f.fail(name, "must be a number from %g to %.0f, such as 10 or 0.5", least, MaxJobs)
 		return 0
 	}
 	return n
@@ -58,23 +58,23 @@ func (f *Fields) jobs(name string, least float64) float64 {
 // ParseDuration reads a time as people type it. A bare number is seconds, and off is zero.
 func ParseDuration(text string) (d time.Duration, ok bool) { return parseDuration(text, "s") }
 
-// Duration reads a time of at most the given length.
-func (f *Fields) Duration(name string, most time.Duration) time.Duration {
-	d, ok := ParseDuration(f.Text(name))
+// duration reads a time of at most the given length.
+func (f *fields) duration(name string, most time.Duration) time.Duration {
+	d, ok := ParseDuration(f.text(name))
 	if !ok || d > most {
-		f.Fail(name, "must be a time from 0 to %.0fh, such as 90, 90s or 1h30m", most.Hours())
+		f.fail(name, "must be a time from 0 to %.0fh, such as 90, 90s or 1h30m", most.Hours())
 		return 0
 	}
 	return d
 }
 
-func (f *Fields) timeout() time.Duration {
-	d, ok := parseDuration(f.Text("timeout"), "ms")
+func (f *fields) timeout() time.Duration {
+	d, ok := parseDuration(f.text("timeout"), "ms")
 	if ok && d == 0 { // KEDA's way to ask for the default
-		d, ok = parseDuration(f.parser.key("timeout").Default, "ms")
+		d, ok = parseDuration(keyNamed("timeout").Default, "ms")
 	}
 	if !ok || d < MinTimeout || d > MaxTimeout {
-		f.Fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", MinTimeout, MaxTimeout.Minutes())
+		f.fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", MinTimeout, MaxTimeout.Minutes())
 	}
 	return d
 }

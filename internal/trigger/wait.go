@@ -31,9 +31,9 @@ func (l WaitLimit) Shortest() time.Duration {
 }
 
 // maxWait reads one time for all queues, and QUEUE=TIME for each exception.
-func (f *Fields) maxWait(q scalers.Query) WaitLimit {
+func (f *fields) maxWait(q scalers.Query) WaitLimit {
 	const key, example = "maxWait", "such as 5m, or 5m, critical=30s"
-	text := f.Text(key)
+	text := f.text(key)
 	if strings.EqualFold(text, "off") {
 		return WaitLimit{}
 	}
@@ -45,21 +45,21 @@ func (f *Fields) maxWait(q scalers.Query) WaitLimit {
 		wait, ok := ParseDuration(strings.TrimSpace(entry[cut+1:]))
 		switch {
 		case !ok, wait < time.Second, wait > MaxWindow:
-			f.Fail(key, "takes times from 1s to %.0fh, %s", MaxWindow.Hours(), example)
+			f.fail(key, "takes times from 1s to %.0fh, %s", MaxWindow.Hours(), example)
 		case !isException && limit.IsSet():
-			f.Fail(key, "has two times for all queues; give an exception as QUEUE=TIME")
+			f.fail(key, "has two times for all queues; give an exception as QUEUE=TIME")
 		case !isException:
 			limit.Default = wait
 		case !q.Selects(queue):
-			f.Fail(key, "has an exception for a queue that the trigger does not select; letter case matters")
+			f.fail(key, "has an exception for a queue that the trigger does not select; letter case matters")
 		case limit.ByQueue[queue] > 0:
-			f.Fail(key, "names a queue twice")
+			f.fail(key, "names a queue twice")
 		default:
 			limit.ByQueue[queue] = wait
 		}
 	}
 	if !limit.IsSet() {
-		f.Fail(key, "needs a time for the queues that it does not name, %s", example)
+		f.fail(key, "needs a time for the queues that it does not name, %s", example)
 	}
 	return limit
 }

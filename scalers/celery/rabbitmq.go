@@ -27,7 +27,7 @@ func OnRabbitMQ(cfg rabbitmq.Config) scalers.Source {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	return newSource(&rabbitBroker{Source: rabbitmq.New(cfg), config: rabbit.Config(cfg), history: queueHistory{}, now: time.Now}, time.Now)
+	return newSource(&rabbitBroker{Source: rabbitmq.New(cfg), config: cfg, history: queueHistory{}, now: time.Now}, time.Now)
 }
 
 // A rabbitBroker has the RabbitMQ source count the messages.

@@ -2,7 +2,6 @@ package celery
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -12,24 +11,9 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// RedisConfig says how to reach the Redis that Celery uses as its broker.
-type RedisConfig struct {
-	// Addrs holds the host:port of Redis, or of each Sentinel if SentinelMaster is set.
-	Addrs              []string
-	Username, Password string
-	DB                 int
-
-	SentinelMaster                     string
-	SentinelUsername, SentinelPassword string
-
-	// KeyPrefix is the transport option global_keyprefix, with any colon that ends it.
-	KeyPrefix string
-
-	// TLS turns TLS on. An empty ServerName means the host being dialled.
-	TLS *tls.Config
-	// Dial opens a TCP connection. If nil, a [net.Dialer] does.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-}
+// RedisConfig says how to reach the Redis that Celery uses as its broker. Its
+// KeyPrefix is the transport option global_keyprefix, with any colon that ends it.
+type RedisConfig = redis.Config
 
 var errPatternOnRedis = fmt.Errorf("a pattern %w: on Redis, Celery keeps no list of queues; name them in queues", scalers.ErrUnsuitable)
 
@@ -52,7 +36,7 @@ func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
 		c.Dial = new(net.Dialer).DialContext
 	}
 	return &redisBroker{
-		config: redis.Config(c), now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
+		config: c, now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
 	}
 }
 

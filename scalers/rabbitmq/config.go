@@ -1,25 +1,16 @@
 package rabbitmq
 
-import (
-	"context"
-	"crypto/tls"
-	"net"
-)
+import "github.com/busyhold/busyhold/internal/transport/rabbit"
 
 // Config says how to reach one virtual host of a RabbitMQ cluster.
-type Config struct {
-	// ManagementURL is http(s)://host:port with any path prefix, without credentials or /api.
-	ManagementURL string
-	// AMQPURL is amqp(s)://host:port, without credentials or vhost. It is
-	// optional, and makes quorum queues wake faster.
-	AMQPURL string
+type Config = rabbit.Config
 
-	Username, Password string
-	Vhost              string
-
-	// TLS applies to https and amqps, and may be nil. An empty ServerName
-	// means the host being dialled.
-	TLS *tls.Config
-	// Dial opens a TCP connection. If nil, a [net.Dialer] does.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-}
+// The causes that an error from any source on RabbitMQ may wrap.
+var (
+	ErrUnreachable   = rabbit.ErrUnreachable
+	ErrNoAnswer      = rabbit.ErrNoAnswer
+	ErrWrongPassword = rabbit.ErrWrongPassword
+	ErrOnlyLocalhost = rabbit.ErrOnlyLocalhost
+	ErrNoVhost       = rabbit.ErrNoVhost
+	ErrNoAccess      = rabbit.ErrNoAccess
+)

@@ -49,7 +49,7 @@ func New(cfg Config) scalers.Source {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	api, background, catalog := rabbit.NewClient(rabbit.Config(cfg)), rabbit.NewBackground(), newCatalog()
+	api, background, catalog := rabbit.NewClient(cfg), rabbit.NewBackground(), newCatalog()
 	cluster := rabbit.NewCluster(api, background)
 	return &source{
 		vhost:      cfg.Vhost,
@@ -60,7 +60,7 @@ func New(cfg Config) scalers.Source {
 		poller:     newPoller(api, background, cluster, catalog),
 		tracer:     newTracer(api, background),
 		sampler:    &sampler{api: api, background: background, catalog: catalog},
-		prober:     rabbit.NewProber(rabbit.Config(cfg), background),
+		prober:     rabbit.NewProber(cfg, background),
 	}
 }
 

@@ -1,26 +1,16 @@
 package sidekiq
 
-import (
-	"context"
-	"crypto/tls"
-	"net"
+import "github.com/busyhold/busyhold/internal/transport/redis"
+
+// Config says how to reach the Redis that Sidekiq uses. Its KeyPrefix is the
+// redis-namespace, without its colon.
+type Config = redis.Config
+
+// The causes that an error from any source on Redis may wrap.
+var (
+	ErrNoAnswer           = redis.ErrNoAnswer
+	ErrNoPassword         = redis.ErrNoPassword
+	ErrNoSentinelPassword = redis.ErrNoSentinelPassword
+	ErrWrongPassword      = redis.ErrWrongPassword
+	ErrWebServer          = redis.ErrWebServer
 )
-
-// Config says how to reach the Redis that Sidekiq uses.
-type Config struct {
-	// Addrs holds the host:port of Redis, or of each Sentinel if SentinelMaster is set.
-	Addrs              []string
-	Username, Password string
-	DB                 int
-
-	SentinelMaster                     string
-	SentinelUsername, SentinelPassword string
-
-	// KeyPrefix is the redis-namespace, without its colon.
-	KeyPrefix string
-
-	// TLS turns TLS on. An empty ServerName means the host being dialled.
-	TLS *tls.Config
-	// Dial opens a TCP connection. If nil, a [net.Dialer] does.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-}

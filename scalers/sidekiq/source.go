@@ -94,7 +94,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	if s.link == nil {
 		var err error
-		if s.link, err = redis.Dial(ctx, redis.Config(s.config), s.now); err != nil {
+		if s.link, err = redis.Dial(ctx, s.config, s.now); err != nil {
 			return nil, err
 		}
 		s.connectedAt, s.roster.listedAt, s.refused = s.now(), time.Time{}, optionalCommands{}

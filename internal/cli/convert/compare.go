@@ -6,14 +6,13 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // connectionOf reads the connection of a busyhold trigger.
 func connectionOf(keys map[string]string) *connection {
 	link := &connection{values: map[string]value{}, auth: keys["connection"]}
-	for _, key := range jobsystem.Builtin.Keys() {
+	for _, key := range trigger.Keys() {
 		if key.Connection {
 			link.set(cmp.Or(key.SameAs, key.Name), value{text: keys[key.Name], variable: keys[key.Name+fromEnv]})
 		}
@@ -44,7 +43,7 @@ func (c *converter) resolve(ctx context.Context, link *connection) (trigger.Conn
 	if link.redisTLS && !link.has("url") {
 		keys["brokerInsecure"] = "true"
 	}
-	resolved, err := jobsystem.Builtin.ParseConnection(keys)
+	resolved, err := trigger.ParseConnection(keys)
 	if err != nil {
 		return trigger.Connection{}, false
 	}

@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -77,12 +76,12 @@ func Convert(ctx context.Context, w Workload, opts Options) []*Trigger {
 
 func (c *converter) existingTriggers() (triggers []*Trigger) {
 	for i, spec := range c.Triggers {
-		if !jobsystem.Builtin.IsOurs(spec.Type, spec.Metadata()) {
+		if !trigger.IsOurs(spec.Type, spec.Metadata()) {
 			continue
 		}
 		t := &Trigger{Existing: &i, Name: spec.Name, Keys: spec.Metadata()}
-		t.Source, _, _ = jobsystem.Builtin.ParseTarget(t.Keys)
-		if t.Source == jobsystem.RabbitMQ && c.workersSource() == jobsystem.Celery {
+		t.Source, _, _ = trigger.ParseTarget(t.Keys)
+		if t.Source == trigger.RabbitMQ && c.workersSource() == trigger.Celery {
 			t.switchToCelery()
 		}
 		triggers = append(triggers, t)
@@ -99,7 +98,7 @@ func (c *converter) successor(ctx context.Context, g *group, triggers []*Trigger
 		theirs := connectionOf(t.Keys)
 		same, known := c.sameBroker(ctx, theirs, g.connection)
 		// With the Secrets out of sight, a trial's trigger is known by its queues.
-		isTrial := !known && jobsystem.Builtin.Observes(t.Keys) && len(t.lacks(g.queues)) == 0
+		isTrial := !known && trigger.Observes(t.Keys) && len(t.lacks(g.queues)) == 0
 		if same || isTrial {
 			return t
 		}

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -138,10 +137,10 @@ func (c *converter) sourceOf(t keda.Trigger) trigger.SystemName {
 
 func (c *converter) sourceOnRabbitMQ(running trigger.SystemName) trigger.SystemName {
 	switch {
-	case running == jobsystem.Celery, running == jobsystem.RabbitMQ:
+	case running == trigger.Celery, running == trigger.RabbitMQ:
 		return running
 	case running == "" && c.OtherProgram() == "":
-		return jobsystem.RabbitMQ
+		return trigger.RabbitMQ
 	}
 	return ""
 }
@@ -149,7 +148,7 @@ func (c *converter) sourceOnRabbitMQ(running trigger.SystemName) trigger.SystemN
 func (c *converter) sourceOnRedis(running trigger.SystemName, list string) trigger.SystemName {
 	// Behind a prefix, the key may as well be that of RQ or Resque.
 	if running == "" && c.OtherProgram() == "" && strings.HasPrefix(list, "queue:") {
-		running = jobsystem.Sidekiq
+		running = trigger.Sidekiq
 	}
 	if _, queue := c.splitListName(list, running); queue == "" {
 		return ""
@@ -160,10 +159,10 @@ func (c *converter) sourceOnRedis(running trigger.SystemName, list string) trigg
 // splitListName finds no queue in the name of any other list.
 func (c *converter) splitListName(list string, source trigger.SystemName) (prefix, queue string) {
 	switch source {
-	case jobsystem.Sidekiq:
+	case trigger.Sidekiq:
 		prefix, queue, _ = strings.Cut(":"+list, ":queue:")
 		return strings.TrimPrefix(prefix, ":"), queue
-	case jobsystem.Celery:
+	case trigger.Celery:
 		return c.splitCeleryList(list)
 	default:
 		return "", ""
@@ -175,7 +174,7 @@ func (c *converter) splitCeleryList(list string) (prefix, queue string) {
 	if strings.HasSuffix(list, "unacked") || strings.HasSuffix(list, "unacked_index") {
 		return "", ""
 	}
-	served, _ := c.workersQueues(jobsystem.Celery)
+	served, _ := c.workersQueues(trigger.Celery)
 	if slices.Contains(served, list) {
 		return "", list
 	}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -50,15 +48,15 @@ func (c *converter) readRabbitMQ(ctx context.Context, old *oldTrigger) *connecti
 
 // needsAMQP reports whether the connection leads only to the management API, where there are no heartbeats.
 func (link *connection) needsAMQP(source trigger.SystemName) bool {
-	return source == jobsystem.Celery && link.overHTTP
+	return source == trigger.Celery && link.overHTTP
 }
 
 // keepManagementURL goes on using the management API that KEDA used, beside an AMQP URL.
 func (c *converter) keepManagementURL(ctx context.Context, link *connection, amqpURL value) {
 	old, _ := c.resolve(ctx, link)
 	next, _ := c.resolve(ctx, &connection{values: map[string]value{"url": amqpURL}})
-	was, seen := old.Address.(rabbit.Address)
-	implied, _ := next.Address.(rabbit.Address)
+	was, seen := old.Address.(trigger.RabbitMQAddress)
+	implied, _ := next.Address.(trigger.RabbitMQAddress)
 	switch {
 	case seen && c.shortened(was.ManagementURL, old) == c.shortened(implied.ManagementURL, next):
 	case seen && link.values["url"].text != "":
@@ -72,7 +70,7 @@ func (t *Trigger) noteRabbitMQsNeeds(link *connection) {
 	if !link.overHTTP {
 		t.note("With an AMQP URL busyhold also needs the management API, on port 15672 or at managementUrl, and a user with the monitoring tag.")
 	}
-	if t.Source == jobsystem.RabbitMQ {
+	if t.Source == trigger.RabbitMQ {
 		t.note("The consumers have to acknowledge a message when its job is done, which a manifest does not show. If they are Celery's, use init --source celery.")
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -145,7 +144,7 @@ func (t *Trigger) addQueues(queues, patterns []string) {
 
 func (t *Trigger) addQueue(name string) {
 	// The key queues would split or refuse such a name.
-	if strings.Contains(name, ",") || t.Source != jobsystem.RabbitMQ && strings.ContainsAny(name, " *;") {
+	if strings.Contains(name, ",") || t.Source != trigger.RabbitMQ && strings.ContainsAny(name, " *;") {
 		t.extend("queuePattern", "|", regexp.QuoteMeta(name))
 		return
 	}
@@ -182,7 +181,7 @@ func (t *Trigger) useOwnKeys() {
 	if settings.ActivationJobs > 0 {
 		t.set("activationJobs", formatNumber(settings.ActivationJobs))
 	}
-	for _, key := range jobsystem.Builtin.Lookup(t.Source).Keys {
+	for _, key := range trigger.Lookup(t.Source).Keys {
 		if key.Section == trigger.KEDAKeys {
 			t.set(key.Name, "")
 		}
@@ -191,7 +190,7 @@ func (t *Trigger) useOwnKeys() {
 
 func (t *Trigger) switchToCelery() {
 	t.useOwnKeys()
-	t.Source = jobsystem.Celery
+	t.Source = trigger.Celery
 	t.set("source", string(t.Source))
 	t.retire("for Celery a missing queue is an empty one", "missingQueue")
 	t.note("source is now celery: by default Celery acknowledges a task before it runs, so RabbitMQ alone does not show it.")

@@ -6,21 +6,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // ParseUnresolved parses metadata whose FromEnv keys still hold the names of
 // variables. Each gets its value in shown, or else a stand-in that is valid beside any other key.
 func ParseUnresolved(source trigger.SystemName, metadata, shown map[string]string) (trigger.Settings, error) {
-	transports := jobsystem.Builtin.Lookup(source).Transports
+	transports := trigger.Lookup(source).Transports
 	if len(transports) == 0 {
-		transports = append(transports, jobsystem.Builtin.UsualTransport(source))
+		transports = trigger.Lookup(trigger.Sidekiq).Transports // any will do, since the error is about the source
 	}
 	// A URL that is out of sight may lead to any broker that the job system runs on.
 	var firstErr error
 	for _, transport := range transports {
-		settings, err := jobsystem.Builtin.Parse(withStandIns(transport, metadata, shown))
+		settings, err := trigger.Parse(withStandIns(transport, metadata, shown))
 		if err == nil {
 			return settings, nil
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -26,8 +25,8 @@ func (c *converter) workersSource() trigger.SystemName {
 		source = cmp.Or(source, c.Pod.Workers("")[0].System)
 	}
 	for _, t := range c.Triggers {
-		if jobsystem.Builtin.IsOurs(t.Type, t.Metadata()) && jobsystem.Builtin.Observes(t.Metadata()) {
-			observed, _, _ := jobsystem.Builtin.ParseTarget(t.Metadata())
+		if trigger.IsOurs(t.Type, t.Metadata()) && trigger.Observes(t.Metadata()) {
+			observed, _, _ := trigger.ParseTarget(t.Metadata())
 			source = cmp.Or(source, observed)
 		}
 	}
@@ -66,7 +65,7 @@ func (c *converter) addWorkersQueues(t *Trigger, all []*Trigger) {
 	switch isNew := t.Existing == nil; {
 	case isNew && t.get("queues")+t.get("queuePattern") == "":
 		t.block("The worker's command does not show its queues. List them with init --queues.")
-	case isNew && !complete && t.Source != jobsystem.RabbitMQ:
+	case isNew && !complete && t.Source != trigger.RabbitMQ:
 		t.note("The worker's command does not show all of its queues. If its config has more, add them with init --queues.")
 	}
 }
@@ -86,7 +85,7 @@ func (c *converter) setJobsPerPod(t *Trigger) {
 	case slots > 0:
 		t.set(key, strconv.Itoa(slots))
 	case t.Existing == nil:
-		t.set(key, cmp.Or(t.oldJobsPerPod, formatNumber(jobsystem.Builtin.Lookup(t.Source).JobsPerPod)))
+		t.set(key, cmp.Or(t.oldJobsPerPod, formatNumber(trigger.Lookup(t.Source).JobsPerPod)))
 		t.note("How many jobs a pod runs at once cannot be seen, so jobsPerPod is %s. Correct it with init --jobs-per-pod.", t.get(key))
 	}
 }

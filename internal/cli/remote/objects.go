@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -94,7 +93,7 @@ func summarize(full *keda.Object) Object {
 		Paused: full.Paused(), NotReady: trigger.Redact(notReady.Message),
 	}
 	for _, t := range full.Spec.Triggers {
-		if metadata := t.Metadata(); jobsystem.Builtin.IsOurs(t.Type, metadata) {
+		if metadata := t.Metadata(); trigger.IsOurs(t.Type, metadata) {
 			o.Addresses = append(o.Addresses, metadata["scalerAddress"])
 			if t.AuthenticationRef != nil {
 				o.Authentications = append(o.Authentications, t.AuthenticationRef.String())

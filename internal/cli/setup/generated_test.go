@@ -9,7 +9,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -121,11 +120,11 @@ var generatedWorkers = []struct {
 	source                     trigger.SystemName
 	command, kedaType, queueIn string
 }{
-	{jobsystem.Sidekiq, `[bundle, exec, sidekiq, -c, "7", -q, a, -q, b]`, "redis", `listName: "queue:%s"`},
-	{jobsystem.Sidekiq, `[sh, -c, "cd /app && sidekiq -q a,2 -q b -c 7 -t 8"]`, "redis", `listName: "queue:%s"`},
-	{jobsystem.Celery, `[celery, -A, shop, worker, -Q, "a,b", -c, "7"]`, "redis", "listName: %s"},
-	{jobsystem.Celery, `[sh, -c, "celery -A shop worker --queues=a,b --autoscale=7,1"]`, "rabbitmq", "queueName: %s"},
-	{jobsystem.RabbitMQ, `[bin/consume]`, "rabbitmq", `value: "7", queueName: %s`},
+	{trigger.Sidekiq, `[bundle, exec, sidekiq, -c, "7", -q, a, -q, b]`, "redis", `listName: "queue:%s"`},
+	{trigger.Sidekiq, `[sh, -c, "cd /app && sidekiq -q a,2 -q b -c 7 -t 8"]`, "redis", `listName: "queue:%s"`},
+	{trigger.Celery, `[celery, -A, shop, worker, -Q, "a,b", -c, "7"]`, "redis", "listName: %s"},
+	{trigger.Celery, `[sh, -c, "celery -A shop worker --queues=a,b --autoscale=7,1"]`, "rabbitmq", "queueName: %s"},
+	{trigger.RabbitMQ, `[bin/consume]`, "rabbitmq", `value: "7", queueName: %s`},
 }
 
 func TestWhereverKEDAFoundItsSettingsOneTriggerReachesTheSameBroker(t *testing.T) {
@@ -146,7 +145,7 @@ func TestWhereverKEDAFoundItsSettingsOneTriggerReachesTheSameBroker(t *testing.T
 		list := func(items []string) string { return strings.Join(items, ", ") }
 		before := fmt.Sprintf(generatedManifests, list(s.stash), list(s.auth), worker.command, list(s.env), triggers.String())
 
-		want, err := jobsystem.Builtin.Parse(map[string]string{"source": string(worker.source), "url": url, "queues": "a, b"})
+		want, err := trigger.Parse(map[string]string{"source": string(worker.source), "url": url, "queues": "a, b"})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -186,7 +185,7 @@ func onlyTrigger(t *rapid.T, manifests string) trigger.Settings {
 			metadata[key] = reference.ReplaceAllStringFunc(lookUp(name), lookUp)
 		}
 	}
-	settings, err := jobsystem.Builtin.Parse(metadata)
+	settings, err := trigger.Parse(metadata)
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, manifests)
 	}

@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/podspec"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 const (
@@ -100,7 +100,7 @@ func (p *plan) hasOnlyOurTriggers() bool {
 func (p *plan) writeCooldown() {
 	var delay time.Duration
 	for _, t := range p.triggers {
-		delay = max(delay, jobsystem.Builtin.Lookup(t.Source).ReportDelay)
+		delay = max(delay, trigger.Lookup(t.Source).ReportDelay)
 	}
 	isChosen := p.scaling.Spec.CooldownPeriod != nil
 	// Another trigger's jobs may have nothing but KEDA's default to protect them.

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // A subject is a workload, with its ScaledObject if it has one.
@@ -166,6 +166,6 @@ func (s *subject) mayChooseEnvContainer() bool {
 
 func (s *subject) usesBusyhold() bool { return slices.ContainsFunc(s.scaling.Spec.Triggers, isOurs) }
 
-func isOurs(t keda.Trigger) bool { return jobsystem.Builtin.IsOurs(t.Type, t.Metadata()) }
+func isOurs(t keda.Trigger) bool { return trigger.IsOurs(t.Type, t.Metadata()) }
 
-func isObserver(t keda.Trigger) bool { return isOurs(t) && jobsystem.Builtin.Observes(t.Metadata()) }
+func isObserver(t keda.Trigger) bool { return isOurs(t) && trigger.Observes(t.Metadata()) }

@@ -21,6 +21,9 @@ var (
 	ErrOverdue = fmt.Errorf("%w in time", ErrNoAnswer)
 
 	ErrWrongPassword = errors.New("RabbitMQ refused the login: wrong username or password")
+	ErrNoVhost       = errors.New("does not exist")
+	ErrNoAccess      = errors.New("the RabbitMQ user has no access")
+	ErrOnlyLocalhost = errors.New("the RabbitMQ user may only log in from localhost; create another for busyhold")
 	ErrNotFound      = errors.New("the management API answered 404")
 	ErrNoStats       = errors.New("RabbitMQ's metrics collector is off")
 	ErrTooLarge      = errors.New("the management API's reply is over the limit")
@@ -30,12 +33,7 @@ var (
 
 const checkProxy = "check for a proxy that caches replies, rewrites paths or decodes %2F"
 
-var (
-	errBadRequest    = fmt.Errorf("%w but status 400", ErrNoAnswer)
-	errNoVhost       = errors.New("does not exist")
-	errNoAccess      = errors.New("the RabbitMQ user has no access")
-	errOnlyLocalhost = errors.New("the RabbitMQ user may only log in from localhost; create another for busyhold")
-)
+var errBadRequest = fmt.Errorf("%w but status 400", ErrNoAnswer)
 
 // networkError explains why a request got no complete reply.
 func networkError(ctx context.Context, err error) error {
@@ -75,9 +73,9 @@ func loginError(body, vhost string) error {
 	case strings.Contains(body, "Not management user"):
 		return errors.New(`the RabbitMQ user lacks the "management" tag; give it "monitoring", which also shows the busy pods`)
 	case strings.Contains(body, "access virtual host"):
-		return fmt.Errorf(`%w to vhost %q; permissions of "^$" there are enough`, errNoAccess, vhost)
+		return fmt.Errorf(`%w to vhost %q; permissions of "^$" there are enough`, ErrNoAccess, vhost)
 	case strings.Contains(body, "only log in via localhost"):
-		return errOnlyLocalhost
+		return ErrOnlyLocalhost
 	}
 	return ErrWrongPassword
 }

@@ -98,7 +98,7 @@ func (c *Client) queues(ctx context.Context, query string) ([]Queue, error) {
 		return nil, errors.New("there is no management API at this URL; check its path prefix")
 	}
 	if userErr == nil && errors.Is(err, ErrNotFound) {
-		return nil, fmt.Errorf("vhost %q %w", c.vhost, errNoVhost)
+		return nil, fmt.Errorf("vhost %q %w", c.vhost, ErrNoVhost)
 	}
 	return nil, cmp.Or(userErr, err)
 }

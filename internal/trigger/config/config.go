@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -109,7 +108,7 @@ func parseConnections(parent entry, dir string, disk files) (map[string]namedCon
 }
 
 func parseNamed(parent entry, dir string) (namedConnection, error) {
-	entries, err := parent.entries(append(jobsystem.Builtin.ConnectionKeys(), "namespaces"))
+	entries, err := parent.entries(append(trigger.ConnectionKeys(), "namespaces"))
 	if err != nil {
 		return namedConnection{}, err
 	}
@@ -175,7 +174,7 @@ func (n namedConnection) read(disk files) (trigger.Connection, error) {
 		values[s.key] = content
 	}
 
-	connection, err := jobsystem.Builtin.ParseConnection(values)
+	connection, err := trigger.ParseConnection(values)
 	if fault, ok := errors.AsType[*trigger.Error](err); ok {
 		if i := slices.IndexFunc(n.keys, func(s setting) bool { return s.key == fault.Key }); i >= 0 {
 			return connection, &lineError{n.keys[i].line, err}

@@ -13,8 +13,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -40,17 +38,17 @@ const version1 = "testdata/v1/config.yaml"
 func TestVersion1KeepsItsMeaningHoweverItIsSaved(t *testing.T) {
 	want := map[string]trigger.Connection{
 		"shop-redis": {
-			Address: redis.Address{Servers: "redis.shop:6380", TLS: true, DB: 2}, Insecure: true, KeyPrefix: "shop",
+			Address: trigger.RedisAddress{Servers: "redis.shop:6380", TLS: true, DB: 2}, Insecure: true, KeyPrefix: "shop",
 			Username: "busyhold", Password: trigger.NewSecret("p@ss/wörd"), Timeout: 2 * time.Second,
 		},
 		"sentinel": {
-			Address: redis.Address{
+			Address: trigger.RedisAddress{
 				Servers: "sentinel-0.data:26379,sentinel-1.data:26379", DB: 1, SentinelMaster: "jobs", SentinelPassword: trigger.NewSecret("007"),
 			},
 			Timeout: 5 * time.Second,
 		},
 		"rabbit": {
-			Address:  rabbit.Address{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:8080/ops"},
+			Address:  trigger.RabbitMQAddress{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:8080/ops"},
 			Username: "busyhold", Password: trigger.NewSecret("s3cret"), Timeout: 5 * time.Second,
 		},
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -64,7 +63,7 @@ func (c *config) resolveNamed(namespace string, t trigger.Settings) (trigger.Con
 	resolved.Vhost = cmp.Or(resolved.Vhost, asked.Vhost)
 	resolved.KeyPrefix = cmp.Or(resolved.KeyPrefix, asked.KeyPrefix)
 	resolved.Source = t.Source
-	systems := jobsystem.Builtin.SystemsOn(resolved.Address.Transport())
+	systems := trigger.SystemsOn(resolved.Address.Transport())
 	switch {
 	case !slices.Contains(systems, t.Source):
 		return refuse("connection", fmt.Sprintf("%s is for source %s, not %s", t.ConnectionName, prose.Or(systems), t.Source))

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -17,7 +16,7 @@ func settings(tb testing.TB, pairs string) trigger.Settings {
 		key, value, _ := strings.Cut(pair, "=")
 		metadata[key] = value
 	}
-	s, err := jobsystem.Builtin.Parse(metadata)
+	s, err := trigger.Parse(metadata)
 	if err != nil {
 		tb.Fatal(err)
 	}

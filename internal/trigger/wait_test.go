@@ -1,4 +1,4 @@
-package jobsystem
+package trigger
 
 import (
 	"strings"
@@ -16,7 +16,7 @@ func withMaxWait(value string, more ...string) map[string]string {
 
 func TestMaxWaitHasOneTimeAndExceptionsByQueue(t *testing.T) {
 	for _, text := range []string{"5m, critical=30s", "critical = 30 ,300", " 5M,\r\ncritical=30S,\n", "5m, a=b=1h, critical=30s"} {
-		s, err := Builtin.Parse(withMaxWait(text))
+		s, err := Parse(withMaxWait(text))
 		if err != nil || s.MaxWait.For("default") != 5*time.Minute || s.MaxWait.For("critical") != 30*time.Second {
 			t.Errorf("%q: got %+v, %v", text, s.MaxWait, err)
 		}
@@ -35,7 +35,7 @@ func TestBadTimesAreRefusedByTheirKey(t *testing.T) {
 		"longestJob: must be a time":     withMaxWait("5m", "longestJob", "-1h"),
 		"protectUntil: must be at least": withMaxWait("5m", "longestJob", "1h", "protectUntil", "30m"),
 	} {
-		if _, err := Builtin.Parse(metadata); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := Parse(metadata); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

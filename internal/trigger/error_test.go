@@ -1,4 +1,4 @@
-package jobsystem
+package trigger
 
 import (
 	"errors"
@@ -8,12 +8,11 @@ import (
 	"testing"
 
 	"github.com/busyhold/busyhold/internal/certs/certstest"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func checkError(t *testing.T, err error, key, problem string) {
 	t.Helper()
-	got, ok := errors.AsType[*trigger.Error](err)
+	got, ok := errors.AsType[*Error](err)
 	if !ok || got.Key != key || !strings.Contains(got.Problem, problem) {
 		t.Errorf("got %v, want an *Error for %s that says %q", err, key, problem)
 	}
@@ -24,7 +23,7 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 	client := ca.Issue(t)
 	secure := func(more metadata) metadata { return with(onSidekiq(metadata{"url": "rediss://redis"}), more) }
 	manyKeys := metadata{}
-	for i := range trigger.MaxKeys {
+	for i := range MaxKeys {
 		manyKeys[fmt.Sprint("key", i)] = "x"
 	}
 
@@ -134,34 +133,34 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{onRabbit(metadata{"excludeUnacknowledged": "true"}), "excludeUnacknowledged", "remove the key"},
 
 		{onSidekiq(manyKeys), "metadata", "100 keys"},
-		{secure(metadata{"brokerCA": strings.Repeat("x", trigger.MaxMetadataBytes)}), "metadata", "512 KiB"},
-		{onSidekiq(metadata{"password": strings.Repeat("x", trigger.MaxTextBytes+1)}), "password", "16 KiB"},
-		{onSidekiq(metadata{"queues": strings.Repeat("q,", trigger.MaxQueues+1)}), "queues", "1000 queues"},
-		{onSidekiq(metadata{"queues": strings.Repeat("q", trigger.MaxNameBytes+1)}), "queues", "255 bytes"},
-		{onSidekiq(metadata{"queuePattern": strings.Repeat("q", trigger.MaxPatternBytes+1)}), "queuePattern", "4096 bytes"},
+		{secure(metadata{"brokerCA": strings.Repeat("x", MaxMetadataBytes)}), "metadata", "512 KiB"},
+		{onSidekiq(metadata{"password": strings.Repeat("x", MaxTextBytes+1)}), "password", "16 KiB"},
+		{onSidekiq(metadata{"queues": strings.Repeat("q,", MaxQueues+1)}), "queues", "1000 queues"},
+		{onSidekiq(metadata{"queues": strings.Repeat("q", MaxNameBytes+1)}), "queues", "255 bytes"},
+		{onSidekiq(metadata{"queuePattern": strings.Repeat("q", MaxPatternBytes+1)}), "queuePattern", "4096 bytes"},
 		{onSidekiq(metadata{"queuePattern": strings.Repeat("q{1000}", 30)}), "queuePattern", "too large"},
-		{onSidekiq(metadata{"url": "redis://" + strings.Repeat("s,", trigger.MaxHosts+1), "sentinelMaster": "m"}), "url", "16 hosts"},
+		{onSidekiq(metadata{"url": "redis://" + strings.Repeat("s,", MaxHosts+1), "sentinelMaster": "m"}), "url", "16 hosts"},
 		{onSidekiq(metadata{"jobsPerPod": "1e10"}), "jobsPerPod", "1000000000"},
 		{onSidekiq(metadata{"smoothing": "25h"}), "smoothing", "24h"},
 	} {
 		t.Run(tc.key, func(t *testing.T) {
-			_, err := Builtin.Parse(tc.metadata)
+			_, err := Parse(tc.metadata)
 			checkError(t, err, tc.key, tc.problem)
 		})
 	}
 }
 
 func TestANamedConnectionTakesNoAddressOrCredentialFromTheTrigger(t *testing.T) {
-	for _, k := range Builtin.Keys() {
+	for _, k := range Keys() {
 		if !k.Connection || k.Name == "vhost" || k.SameAs == "vhost" || k.Name == "keyPrefix" {
 			continue
 		}
-		for _, typed := range []string{k.Name, k.Name + trigger.EnvSuffix} {
+		for _, typed := range []string{k.Name, k.Name + EnvSuffix} {
 			base := onSidekiq(nil)
-			if slices.Contains(Builtin.OnlyFor(k), RabbitMQ) {
+			if slices.Contains(onlyFor(k), RabbitMQ) {
 				base = onRabbit(nil)
 			}
-			_, err := Builtin.Parse(with(base, metadata{"url": "", "connection": "shop", typed: "1"}))
+			_, err := Parse(with(base, metadata{"url": "", "connection": "shop", typed: "1"}))
 			checkError(t, err, typed, "beside connection")
 		}
 	}
@@ -177,7 +176,7 @@ func TestNoErrorRepeatsASecretUnderAnyKey(t *testing.T) {
 	}
 	check := func(m metadata) {
 		t.Helper()
-		s, err := Builtin.Parse(m)
+		s, err := Parse(m)
 		if err != nil && strings.Contains(err.Error(), secret) {
 			t.Errorf("%v gave the error %v", m, err)
 		}
@@ -189,7 +188,7 @@ func TestNoErrorRepeatsASecretUnderAnyKey(t *testing.T) {
 	}
 	for _, base := range []metadata{onSidekiq(nil), onRabbit(nil), onSidekiq(metadata{"url": ""}), onRabbit(metadata{"url": "", "queues": ""})} {
 		for _, value := range append(urls, secret, "(hunter2", "hunter2\x00") {
-			for _, k := range Builtin.Keys() {
+			for _, k := range Keys() {
 				check(with(base, metadata{k.Name: value}))
 			}
 		}
@@ -217,10 +216,10 @@ func FuzzParse(f *testing.F) {
 			name, value, _ := strings.Cut(line, "=")
 			m[name] = value
 		}
-		source, jobsPerPod, targetErr := Builtin.ParseTarget(m)
-		s, err := Builtin.Parse(m)
+		source, jobsPerPod, targetErr := ParseTarget(m)
+		s, err := Parse(m)
 		if err != nil {
-			if fault, ok := errors.AsType[*trigger.Error](err); !ok || fault.Key == "" || len(err.Error()) > 300 {
+			if fault, ok := errors.AsType[*Error](err); !ok || fault.Key == "" || len(err.Error()) > 300 {
 				t.Fatalf("the error is %#v", err)
 			}
 			return

@@ -1,4 +1,4 @@
-package jobsystem
+package trigger
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/trigger.md")
@@ -18,7 +17,7 @@ var update = flag.Bool("update", false, "rewrite docs/trigger.md")
 const referencePath = "../../docs/trigger.md"
 
 func TestReferenceIsCurrent(t *testing.T) {
-	want := Reference(Builtin)
+	want := reference()
 	if *update {
 		if err := os.WriteFile(referencePath, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
@@ -29,7 +28,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	if string(got) != want {
-		t.Error("docs/trigger.md is stale; run go generate ./internal/jobsystem")
+		t.Error("docs/trigger.md is stale; run go generate ./internal/trigger")
 	}
 }
 
@@ -40,7 +39,7 @@ func TestReferenceExampleParses(t *testing.T) {
 		metadata[name] = strings.Trim(value, `"`)
 	}
 	metadata["urlFromEnv"] = "redis://redis" // as KEDA would
-	if _, err := Builtin.Parse(metadata); err != nil {
+	if _, err := Parse(metadata); err != nil {
 		t.Error(err)
 	}
 }
@@ -51,7 +50,7 @@ const referenceExample = `      scalerAddress: busyhold.keda:9090
       queues: critical, default
       jobsPerPod: "10"`
 
-const referenceHead = `<!-- Generated from internal/jobsystem by go generate. Do not edit. -->
+const referenceHead = `<!-- Generated from internal/trigger by go generate. Do not edit. -->
 
 # Trigger reference
 
@@ -74,33 +73,33 @@ ScaledJob can use. Leave 'metricType' at 'AverageValue'.
 `
 
 var sections = []struct{ title, intro string }{
-	trigger.BrokerKeys:  {"Broker", "A trigger gives `source`, and either `url` or `connection`. [Connections](connections.md) has the forms of URL, TLS and the config file."},
-	trigger.QueueKeys:   {"Queues", "A trigger needs `queues` or `queuePattern`, unless its [job system](#job-systems) has a default queue."},
-	trigger.ScalingKeys: {"Scaling", "[Choosing the settings](settings.md) explains these."},
-	trigger.KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](settings.md#moving-over-by-hand) means changing `type` and adding `scalerAddress` and `source`."},
-	trigger.LinkKeys:    {"KEDA's link to busyhold", "KEDA reads these itself, and busyhold ignores them. None of them applies to the broker."},
+	BrokerKeys:  {"Broker", "A trigger gives `source`, and either `url` or `connection`. [Connections](connections.md) has the forms of URL, TLS and the config file."},
+	QueueKeys:   {"Queues", "A trigger needs `queues` or `queuePattern`, unless its [job system](#job-systems) has a default queue."},
+	ScalingKeys: {"Scaling", "[Choosing the settings](settings.md) explains these."},
+	KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](settings.md#moving-over-by-hand) means changing `type` and adding `scalerAddress` and `source`."},
+	LinkKeys:    {"KEDA's link to busyhold", "KEDA reads these itself, and busyhold ignores them. None of them applies to the broker."},
 }
 
-// Reference is the text of docs/trigger.md for the systems of a registry.
-func Reference(r *Registry) string {
+// reference is the text of docs/trigger.md.
+func reference() string {
 	var page strings.Builder
 	fmt.Fprintf(&page, strings.NewReplacer("'", "`", "’", "'").Replace(referenceHead), referenceExample)
 	page.WriteString("\n## Job systems\n\n| `source` | `url` starts with | Default queue | Default `jobsPerPod` |\n|---|---|---|---|\n")
-	for _, s := range r.Systems {
-		schemes := regexp.MustCompile(`\w+://`).ReplaceAllString(trigger.ListSchemes(s.Transports), "`$0`")
+	for _, s := range systems {
+		schemes := regexp.MustCompile(`\w+://`).ReplaceAllString(listSchemes(s.Transports), "`$0`")
 		fmt.Fprintf(&page, "| `%s` | %s | %s | %g |\n", s.Name, schemes, code(s.DefaultQueue), s.JobsPerPod)
 	}
 
-	var refused []trigger.Key
+	var refused []Key
 	for section, s := range sections {
 		fmt.Fprintf(&page, "\n## %s\n\n%s\n\n| Key | Source | Meaning | Default |\n|---|---|---|---|\n", s.title, s.intro)
-		for _, k := range r.Keys() {
+		for _, k := range keys {
 			switch {
-			case k.Section != trigger.Section(section):
+			case k.Section != Section(section):
 			case k.Refused():
 				refused = append(refused, k)
 			default:
-				page.WriteString(referenceRow(r, k))
+				page.WriteString(referenceRow(k))
 			}
 		}
 	}
@@ -111,21 +110,21 @@ func Reference(r *Registry) string {
 	}
 
 	page.WriteString("\n## Limits\n\n| What | Limit |\n|---|---|\n")
-	fmt.Fprintf(&page, "| The metadata of one trigger | %d keys and %d KiB |\n", trigger.MaxKeys, trigger.MaxMetadataBytes>>10)
-	fmt.Fprintf(&page, "| One value, other than PEM or `queues` | %d KiB |\n", trigger.MaxTextBytes>>10)
-	fmt.Fprintf(&page, "| Names in `queues` | %d |\n", trigger.MaxQueues)
-	fmt.Fprintf(&page, "| The name of a queue, vhost, prefix or master | %d bytes |\n", trigger.MaxNameBytes)
-	fmt.Fprintf(&page, "| Sentinels | %d |\n", trigger.MaxHosts)
-	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", trigger.MaxPatternBytes, trigger.MaxPatternSteps, trigger.MaxCompiledBytes>>20)
-	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", trigger.MinJobsPerPod, trigger.MaxJobs)
-	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", trigger.MaxJobs)
-	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", trigger.MaxJobAge.Hours())
-	fmt.Fprintf(&page, "| `lookahead`, `smoothing`, `clearWithin` | %.0fh |\n", trigger.MaxWindow.Hours())
-	fmt.Fprintf(&page, "| `timeout` | %s to %.0fm |\n", trigger.MinTimeout, trigger.MaxTimeout.Minutes())
+	fmt.Fprintf(&page, "| The metadata of one trigger | %d keys and %d KiB |\n", MaxKeys, MaxMetadataBytes>>10)
+	fmt.Fprintf(&page, "| One value, other than PEM or `queues` | %d KiB |\n", MaxTextBytes>>10)
+	fmt.Fprintf(&page, "| Names in `queues` | %d |\n", MaxQueues)
+	fmt.Fprintf(&page, "| The name of a queue, vhost, prefix or master | %d bytes |\n", MaxNameBytes)
+	fmt.Fprintf(&page, "| Sentinels | %d |\n", MaxHosts)
+	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", MaxPatternBytes, MaxPatternSteps, MaxCompiledBytes>>20)
+	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", MinJobsPerPod, MaxJobs)
+	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", MaxJobs)
+	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", MaxJobAge.Hours())
+	fmt.Fprintf(&page, "| `lookahead`, `smoothing`, `clearWithin` | %.0fh |\n", MaxWindow.Hours())
+	fmt.Fprintf(&page, "| `timeout` | %s to %.0fm |\n", MinTimeout, MaxTimeout.Minutes())
 	return page.String()
 }
 
-func referenceRow(r *Registry, k trigger.Key) string {
+func referenceRow(k Key) string {
 	name := "`" + k.Name + "`"
 	if k.Connection {
 		name += " †"
@@ -149,8 +148,8 @@ func referenceRow(r *Registry, k trigger.Key) string {
 		meaning = append(meaning, k.Doc)
 	}
 	var titles []string
-	for _, system := range r.OnlyFor(k) {
-		titles = append(titles, r.Lookup(system).Title)
+	for _, system := range onlyFor(k) {
+		titles = append(titles, Lookup(system).Title)
 	}
 	return fmt.Sprintf("| %s | %s | %s | %s |\n", name, cmp.Or(strings.Join(titles, ", "), "all"), strings.Join(meaning, " "), code(k.Default))
 }

@@ -1,4 +1,4 @@
-package jobsystem
+package trigger
 
 import (
 	"maps"
@@ -9,9 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
-	"github.com/busyhold/busyhold/internal/transport/redis"
-	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -32,9 +29,9 @@ func with(base, more metadata) metadata {
 	return base
 }
 
-func mustParse(t *testing.T, m metadata) trigger.Settings {
+func mustParse(t *testing.T, m metadata) Settings {
 	t.Helper()
-	s, err := Builtin.Parse(m)
+	s, err := Parse(m)
 	if err != nil {
 		t.Fatalf("Parse(%v): %v", m, err)
 	}
@@ -42,31 +39,31 @@ func mustParse(t *testing.T, m metadata) trigger.Settings {
 }
 
 var compare = cmp.Options{
-	cmpopts.EquateComparable(trigger.Secret{}),
+	cmpopts.EquateComparable(Secret{}),
 	cmp.Comparer(func(a, b *regexp.Regexp) bool { return a == b || a != nil && b != nil && a.String() == b.String() }),
 }
 
 func TestDefaults(t *testing.T) {
-	want := trigger.Settings{
+	want := Settings{
 		Source:     Sidekiq,
-		Connection: trigger.Connection{Source: Sidekiq, Address: redis.Address{Servers: "redis:6379"}, Timeout: 5 * time.Second},
+		Connection: Connection{Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Timeout: 5 * time.Second},
 		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second, Ages: true},
 		JobsPerPod: 5,
-		ScaleIn:    trigger.Auto,
+		ScaleIn:    Auto,
 	}
 	if diff := cmp.Diff(want, mustParse(t, onSidekiq(nil)), compare); diff != "" {
 		t.Error(diff)
 	}
 
-	want = trigger.Settings{
+	want = Settings{
 		Source: RabbitMQ,
-		Connection: trigger.Connection{
-			Source: RabbitMQ, Address: rabbit.Address{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:15672"}, Vhost: "/",
-			Username: "guest", Password: trigger.NewSecret("guest"), Timeout: 5 * time.Second,
+		Connection: Connection{
+			Source: RabbitMQ, Address: RabbitMQAddress{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:15672"}, Vhost: "/",
+			Username: "guest", Password: NewSecret("guest"), Timeout: 5 * time.Second,
 		},
 		Query:      scalers.Query{Queues: []string{"jobs"}, Missing: scalers.MissingIsError, Ages: true},
 		JobsPerPod: 1,
-		ScaleIn:    trigger.Auto,
+		ScaleIn:    Auto,
 	}
 	if diff := cmp.Diff(want, mustParse(t, onRabbit(nil)), compare); diff != "" {
 		t.Error(diff)
@@ -80,14 +77,14 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 		"protectAfter": "90", "protectUntil": "1H 30 m", "protectNodes": "True", "smoothing": "1.5", "clearWithin": "2m",
 		"lookahead": "off", "timeout": "1500",
 	})
-	want := trigger.Settings{
+	want := Settings{
 		Source: Sidekiq,
-		Connection: trigger.Connection{
-			Source: Sidekiq, Address: redis.Address{Servers: "redis:6379"}, Password: trigger.NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
+		Connection: Connection{
+			Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Password: NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
 		},
 		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}, Ages: true},
-		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: trigger.IdleFirst,
-		ProtectAfter: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: trigger.PinAlways,
+		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: IdleFirst,
+		ProtectAfter: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: PinAlways,
 		Smoothing: 1500 * time.Millisecond, ClearWithin: 2 * time.Minute,
 	}
 	if diff := cmp.Diff(want, got, compare); diff != "" {
@@ -96,8 +93,8 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestProtectNodesHasThreeValues(t *testing.T) {
-	for text, want := range map[string]trigger.NodeProtection{
-		"": trigger.PinLongJobs, " Auto": trigger.PinLongJobs, "true": trigger.PinAlways, "False": trigger.PinNever,
+	for text, want := range map[string]NodeProtection{
+		"": PinLongJobs, " Auto": PinLongJobs, "true": PinAlways, "False": PinNever,
 	} {
 		if got := mustParse(t, onSidekiq(metadata{"protectNodes": text})).ProtectNodes; got != want {
 			t.Errorf("protectNodes %q gave %v, want %v", text, got, want)
@@ -193,7 +190,7 @@ func TestWhichQueuesAreSelected(t *testing.T) {
 func TestTargetOverlooksOtherFaults(t *testing.T) {
 	for _, tc := range []struct {
 		metadata metadata
-		source   trigger.SystemName
+		source   SystemName
 		want     float64
 	}{
 		{metadata{"source": "sidekiq", "qeueus": "x", "url": "nonsense"}, Sidekiq, 5},
@@ -202,7 +199,7 @@ func TestTargetOverlooksOtherFaults(t *testing.T) {
 		{metadata{"source": "rabbitmq", "queueName": "(", "useRegex": "true"}, RabbitMQ, 20},
 		{metadata{"source": "rabbitmq"}, RabbitMQ, 1},
 	} {
-		source, got, err := Builtin.ParseTarget(tc.metadata)
+		source, got, err := ParseTarget(tc.metadata)
 		if source != tc.source || got != tc.want || err != nil {
 			t.Errorf("ParseTarget(%v) = %v, %v, %v; want %v, %v", tc.metadata, source, got, err, tc.source, tc.want)
 		}
@@ -215,7 +212,7 @@ func TestTargetNamesItsOwnFaults(t *testing.T) {
 		"jobsPerPod": {"source": "sidekiq", "jobsPerPod": "0"},
 		"value":      {"source": "rabbitmq", "value": "many"},
 	} {
-		_, _, err := Builtin.ParseTarget(m)
+		_, _, err := ParseTarget(m)
 		checkError(t, err, key, "must be")
 	}
 }
@@ -231,7 +228,7 @@ func TestIsOurs(t *testing.T) {
 		{"external", "", false},
 		{"redis", "sidekiq", false},
 	} {
-		if got := Builtin.IsOurs(tc.triggerType, metadata{"source": tc.source, "urlFromEnv": "REDIS_URL"}); got != tc.want {
+		if got := IsOurs(tc.triggerType, metadata{"source": tc.source, "urlFromEnv": "REDIS_URL"}); got != tc.want {
 			t.Errorf("IsOurs(%q, source %q) = %v", tc.triggerType, tc.source, got)
 		}
 	}
@@ -240,7 +237,7 @@ func TestIsOurs(t *testing.T) {
 func BenchmarkParse(b *testing.B) {
 	m := onSidekiq(metadata{"scalerAddress": "busyhold:9090", "url": "redis://:pw@redis:6379/1", "queues": "critical, default", "jobsPerPod": "10"})
 	for b.Loop() {
-		if _, err := Builtin.Parse(m); err != nil {
+		if _, err := Parse(m); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -1,4 +1,4 @@
-package jobsystem
+package trigger
 
 import (
 	"bytes"
@@ -12,8 +12,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/busyhold/busyhold/internal/certs/certstest"
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func TestRedisURLs(t *testing.T) {
@@ -55,7 +53,7 @@ func TestRabbitMQURLs(t *testing.T) {
 		{"https://ops/rabbit/", "", "", "https://ops:443/rabbit", "/"},
 	} {
 		c := mustParse(t, onRabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
-		want := rabbit.Address{AMQPURL: tc.amqp, ManagementURL: tc.management, FirstOfSeveral: strings.Count(tc.url, "://") > 1}
+		want := RabbitMQAddress{AMQPURL: tc.amqp, ManagementURL: tc.management, FirstOfSeveral: strings.Count(tc.url, "://") > 1}
 		if c.Address != want || c.Vhost != tc.vhost {
 			t.Errorf("%s gave %+v, vhost %q; want %+v", tc.url, c.Address, c.Vhost, tc)
 		}
@@ -126,7 +124,7 @@ func TestConnectionsAreEqualOnlyIfAddressAndCredentialsAre(t *testing.T) {
 		{onRabbit(nil), onRabbit(metadata{"url": "amqp://guest:guest@rabbit:5672/%2f", "managementUrl": "http://rabbit:15672/"})},
 		{onRabbit(metadata{"vhost": "shop"}), onRabbit(metadata{"url": "amqp://rabbit/shop"})},
 	}
-	groupOf := map[trigger.Connection]int{}
+	groupOf := map[Connection]int{}
 	for i, group := range groups {
 		for _, m := range group {
 			groupOf[mustParse(t, m).Connection] = i
@@ -142,7 +140,7 @@ func TestAnyEscapedPasswordSurvivesAURL(t *testing.T) {
 		password := rapid.StringN(1, 40, -1).Draw(t, "password")
 		login := url.UserPassword("app", password).String()
 		for _, m := range []metadata{onSidekiq(metadata{"url": "redis://" + login + "@host"}), onRabbit(metadata{"url": "amqp://" + login + "@host"})} {
-			s, err := Builtin.Parse(m)
+			s, err := Parse(m)
 			if err != nil || s.Connection.Password.Reveal() != password {
 				t.Fatalf("%s gave %q, %v", m["url"], s.Connection.Password.Reveal(), err)
 			}
@@ -161,7 +159,7 @@ func TestPrintingSettingsShowsNoSecret(t *testing.T) {
 	}
 
 	// fmt calls no method on an unexported field, and reads it by reflection.
-	hidden := struct{ connection trigger.Connection }{s.Connection}
+	hidden := struct{ connection Connection }{s.Connection}
 	var out bytes.Buffer
 	for _, value := range []any{s, &s, s.Connection, s.Connection.Password, hidden} {
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {

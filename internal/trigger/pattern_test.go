@@ -1,11 +1,9 @@
-package jobsystem
+package trigger
 
 import (
 	"runtime"
 	"strings"
 	"testing"
-
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func liveHeap() int {
@@ -22,15 +20,15 @@ func TestPatternTakesNoMoreMemoryThanItIsChargedFor(t *testing.T) {
 	} {
 		for key, extra := range map[string]string{"queuePattern": "", "queueName": "true"} {
 			metadata := map[string]string{"source": "rabbitmq", "url": "amqp://rabbit", key: pattern, "useRegex": extra}
-			first, err := Builtin.Parse(metadata)
+			first, err := Parse(metadata)
 			if err != nil {
 				t.Fatalf("%.20s: %v", pattern, err)
 			}
 			// Enough copies that the runtime's own few kilobytes do not show.
-			kept := make([]trigger.Settings, max(20, 2<<20/first.PatternBytes))
+			kept := make([]Settings, max(20, 2<<20/first.PatternBytes))
 			before := liveHeap()
 			for i := range kept {
-				if kept[i], err = Builtin.Parse(metadata); err != nil {
+				if kept[i], err = Parse(metadata); err != nil {
 					t.Fatalf("%.20s: %v", pattern, err)
 				}
 			}
@@ -43,7 +41,7 @@ func TestPatternTakesNoMoreMemoryThanItIsChargedFor(t *testing.T) {
 }
 
 func TestPatternOfManyLargeClassesIsRefused(t *testing.T) {
-	_, err := Builtin.Parse(map[string]string{"source": "sidekiq", "url": "redis://redis", "queuePattern": strings.Repeat(`\pL`, 1000)})
+	_, err := Parse(map[string]string{"source": "sidekiq", "url": "redis://redis", "queuePattern": strings.Repeat(`\pL`, 1000)})
 	if err == nil || !strings.Contains(err.Error(), "too large") {
 		t.Errorf("got %v", err)
 	}
