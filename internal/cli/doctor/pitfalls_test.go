@@ -15,7 +15,6 @@ func TestWholeManifestsThatAreEasyToMisjudge(t *testing.T) {
 		"keda-controller.yaml":          {"", "nothing to fix"},
 		"oauth-dropped.yaml":            {"keda-trigger", "oauthTokenURI, clientID and clientSecret"},
 		"off-unquoted.yaml":             {"invalid-trigger", "Put the value in quotes"},
-		"queue-weights.yaml":            {"suspect-queue", "Leave the weights out: critical, default"},
 		"quiet-loop.yaml":               {"sidekiq-timeout", "the preStop hook (61s)"},
 		"rq-taken-for-sidekiq.yaml":     {"", "Found no ScaledObject"},
 		"stray-port.yaml":               {"keda-trigger", "port of triggers[0] is not carried over"},

@@ -8,7 +8,6 @@ import (
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/scalers/sidekiq"
 )
 
 // checkQueueNames is for RabbitMQ, where a name may hold a space. The other sources refuse one.
@@ -23,37 +22,6 @@ func (e *exam) checkQueueNames(t *queueTrigger) {
 		Consequence: "If several were meant, none of them is counted.",
 		Fix:         "Separate the names in queues with commas.",
 	})
-}
-
-// checkWeights only warns, since a queue may really be called shard:1.
-func (e *exam) checkWeights(t *queueTrigger) {
-	if t.source != jobsystem.Sidekiq || t.value("listName") != "" {
-		return
-	}
-	var suspects, names []string
-	for _, queue := range t.settings.Query.Queues {
-		name, hasWeight := sidekiq.CutWeight(queue)
-		if !hasWeight || e.workerServes(queue) {
-			continue
-		}
-		if slices.Contains(names, name) {
-			return // one queue does not have two weights
-		}
-		suspects, names = append(suspects, queue), append(names, name)
-	}
-	if len(suspects) == 0 {
-		return
-	}
-	e.add(Finding{
-		ID: suspectQueue, Severity: Warning,
-		Problem:     fmt.Sprintf("%s: queues has %s, and weights mean nothing to busyhold.", t.label, prose.And(suspects)),
-		Consequence: "It has to guess which queues are meant from those that Sidekiq has, and can miss a new one for 30s. An exception in maxWait does not follow the guess.",
-		Fix:         fmt.Sprintf("Leave the weights out: %s.", strings.Join(names, ", ")),
-	})
-}
-
-func (e *exam) workerServes(queue string) bool {
-	return e.pod != nil && slices.ContainsFunc(e.workers(), func(w podspec.Worker) bool { return slices.Contains(w.Queues, queue) })
 }
 
 // checkWorkerQueues compares sidekiq -q or celery -Q with the triggers, unless one of them is invalid.
@@ -98,12 +66,5 @@ func (e *exam) inAnotherCase(queue string) string {
 func (t *queueTrigger) reads(queue string) bool {
 	list := t.value("listName")
 	isKEDAs := list == queue || t.value("queueName") == queue || strings.HasSuffix(":"+list, ":queue:"+queue)
-	return isKEDAs || t.settings.Query.Selects(queue) || t.namesWithWeight(queue)
-}
-
-func (t *queueTrigger) namesWithWeight(queue string) bool {
-	return t.source == jobsystem.Sidekiq && slices.ContainsFunc(t.settings.Query.Queues, func(typed string) bool {
-		name, _ := sidekiq.CutWeight(typed)
-		return name == queue
-	})
+	return isKEDAs || t.settings.Query.Selects(queue)
 }

@@ -85,7 +85,6 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 	e.checkValid(t, shown)
 	e.checkSource(t)
 	e.checkQueueNames(t)
-	e.checkWeights(t)
 	e.checkAuthentication(ctx, t)
 	if t.observes() {
 		return
