@@ -103,9 +103,9 @@ func askReplica[T any](ctx context.Context, c *Cluster, r replica, p page[T], f 
 	switch {
 	case apierrors.IsForbidden(err):
 		return reply, fmt.Errorf("you may not reach busyhold's pods; you need get on pods/proxy in namespace %s", r.namespace)
-	case err != nil && !errors.Is(err, errTooOld):
+	case err != nil:
 		return reply, fmt.Errorf("replica %s: %w; check that it runs, and that no NetworkPolicy or firewall keeps the API server from its port %d",
 			r, err, r.port)
 	}
-	return reply, err
+	return reply, nil
 }

@@ -25,11 +25,7 @@ const (
 	maxReply = 64 << 20
 )
 
-var (
-	errNotStatus  = errors.New("the reply is not busyhold's status")
-	errNoSuchPage = errors.New("HTTP 404 Not Found")
-	errTooOld     = errors.New("the busyhold that is running is older than this command, and keeps no history; upgrade it")
-)
+var errNotStatus = errors.New("the reply is not busyhold's status")
 
 // A Filter narrows a report. An empty field matches everything.
 type Filter struct{ Namespace, Name string }
@@ -64,11 +60,11 @@ func (s *Server) Histories(ctx context.Context, f Filter) (status.Histories, err
 
 func askServer[T any](ctx context.Context, s *Server, p page[T], f Filter) (T, error) {
 	reply, err := p.fetch(ctx, http.DefaultTransport, s.root, f)
-	if err != nil && !errors.Is(err, errTooOld) {
+	if err != nil {
 		return reply, fmt.Errorf("asking %s: %w; check that busyhold runs, and that this is its HTTP port (8080), not the one for gRPC",
 			s.root.Host, err)
 	}
-	return reply, err
+	return reply, nil
 }
 
 // A page is a route of busyhold's HTTP port.
@@ -92,11 +88,6 @@ func (p page[T]) fetch(ctx context.Context, transport http.RoundTripper, root ur
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return reply, fmt.Errorf("no answer within %s", timeout)
-	case errors.Is(err, errNoSuchPage) && p.path != statusPage.path:
-		if _, err := statusPage.fetch(ctx, transport, root, f); err != nil {
-			return reply, err
-		}
-		return reply, errTooOld
 	case err != nil:
 		return reply, err
 	case json.Unmarshal(body, &reply) != nil || p.now(reply).IsZero():
@@ -132,9 +123,6 @@ func get(ctx context.Context, transport http.RoundTripper, address string) ([]by
 	var refusal metav1.Status
 	if json.Unmarshal(body, &refusal) == nil && refusal.Kind == "Status" {
 		return nil, &apierrors.StatusError{ErrStatus: refusal}
-	}
-	if response.StatusCode == http.StatusNotFound {
-		return nil, errNoSuchPage
 	}
 	return nil, fmt.Errorf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 }

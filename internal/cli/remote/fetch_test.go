@@ -88,21 +88,3 @@ func TestHungServerIsGivenUpOn(t *testing.T) {
 		}
 	})
 }
-
-func TestAServerWithNoHistoryIsCalledOlder(t *testing.T) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("/status", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = w.Write([]byte(`{"now": "2026-03-03T09:00:00Z"}`))
-	})
-	for handler, want := range map[*http.ServeMux]string{mux: "upgrade it", http.NewServeMux(): "HTTP 404 Not Found; check that busyhold runs"} {
-		web := httptest.NewServer(handler)
-		defer web.Close()
-		server, err := NewServer(web.URL)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if _, err := server.Histories(t.Context(), Filter{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
