@@ -59,4 +59,3 @@ spec:
         urlFromEnv: REDIS_URL
         queues: default
         jobsPerPod: "10"
-        protectNodes: "true"

@@ -55,4 +55,3 @@ spec:
         jobsPerPod: "10" # Sidekiq's -c
         longestJob: 1h
         maxWait: 5m, critical=1m, exports=30m
-        protectNodes: "true" # cluster-autoscaler would cut the grace period to 10 minutes

@@ -36,4 +36,3 @@ spec:
         urlFromEnv: AMQP_URL
         queues: reports
         jobsPerPod: "1"
-        scaleIn: least-busy # the plain count, from which KEDA subtracts the Jobs that are running

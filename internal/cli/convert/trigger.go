@@ -67,15 +67,6 @@ func (t *Trigger) set(key, value string) {
 	t.Keys[t.typed(key)] = value
 }
 
-// Offer sets a key unless the trigger has it, and reports whether it did.
-func (t *Trigger) Offer(key, value string) bool {
-	if t.get(key) != "" {
-		return false
-	}
-	t.set(key, value)
-	return true
-}
-
 func (t *Trigger) retire(reason string, keys ...string) {
 	for _, key := range keys {
 		if t.get(key) != "" {

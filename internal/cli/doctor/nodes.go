@@ -17,7 +17,7 @@ import (
 	"github.com/busyhold/busyhold/internal/prose"
 )
 
-const useProtectNodes = `protectNodes: "true" on the trigger keeps a node only while a pod on it is busy.`
+const useProtectNodes = `busyhold keeps a node only while a long job runs on it, or any job with protectNodes: "true".`
 
 func (e *exam) checkNodeAnnotations() {
 	for _, pin := range []struct{ key, value string }{

@@ -9,7 +9,6 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
 	"github.com/busyhold/busyhold/internal/prose"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func (e *exam) workload() convert.Workload {
@@ -68,9 +67,6 @@ func (e *exam) spellOut(t *convert.Trigger) (fix, snippet string) {
 	triggerType, advice := "external-push", []string{"Use the trigger below instead. `busyhold init` prints the whole change."}
 	if e.isJob() {
 		triggerType, advice = "external", []string{"Use the trigger below instead."}
-		// Without access to Kubernetes busyhold cannot know that this is a ScaledJob.
-		// Asking for enough pods to keep the busy ones would start Jobs with no work.
-		t.Offer("scaleIn", string(trigger.LeastBusy))
 	}
 	if len(t.Replaces) == 0 {
 		advice = []string{"Add the trigger below."}

@@ -62,7 +62,7 @@ func TestKEDAsTriggerBesideOurs(t *testing.T) {
 	})
 }
 
-func TestTheTriggerSuggestedForAScaledJobKeepsNoPods(t *testing.T) {
+func TestTheTriggerSuggestedForAScaledJobIsPolled(t *testing.T) {
 	const job = `{apiVersion: keda.sh/v1alpha1, kind: ScaledJob, metadata: {name: reports}, spec: {
   jobTargetRef: {template: {spec: {containers: [{name: worker}]}}},
   triggers: [{type: rabbitmq, metadata: {host: "amqp://rabbit", queueName: reports, value: "1"}}]}}`
@@ -75,7 +75,6 @@ func TestTheTriggerSuggestedForAScaledJobKeepsNoPods(t *testing.T) {
     url: amqp://rabbit
     queues: reports
     jobsPerPod: "1"
-    scaleIn: least-busy
 `
 	if diff := cmp.Diff(want, report.Findings[0].Snippet); diff != "" {
 		t.Error(diff)

@@ -30,7 +30,7 @@ func (e *exam) checkLongestJob(t *queueTrigger) {
 			ID: unprotectedNode, Severity: Warning,
 			Problem:     problem + ", and nothing keeps a busy pod's node.",
 			Consequence: "When cluster-autoscaler removes a node, it cuts the grace period to 10 minutes by default.",
-			Fix:         useProtectNodes,
+			Fix:         `Remove protectNodes: "false". busyhold then keeps a node only while a long job runs on it.`,
 		})
 	}
 }

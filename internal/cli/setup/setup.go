@@ -155,7 +155,6 @@ func (p *plan) open(ctx context.Context) (err error) {
 }
 
 func (p *plan) switchOver() error {
-	p.protectNodes()
 	p.writeTriggers()
 	p.writeLimits()
 	if err := p.rereadScaling(); err != nil {

@@ -9,8 +9,6 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
 	"github.com/busyhold/busyhold/internal/kube/keda"
-	"github.com/busyhold/busyhold/internal/podspec"
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -103,14 +101,6 @@ func (p *plan) writeEnvContainer() {
 	for _, t := range p.triggers {
 		if slices.ContainsFunc(t.SortedKeys(), func(key string) bool { return strings.HasSuffix(key, trigger.EnvSuffix) }) {
 			p.scaledOut.At("spec", "scaleTargetRef").Set("envSourceContainerName", container)
-		}
-	}
-}
-
-func (p *plan) protectNodes() {
-	for _, t := range p.triggers {
-		if t.Settings.LongestJob > podspec.AutoscalerGrace && t.Offer("protectNodes", "true") {
-			p.note("protectNodes is on, since cluster-autoscaler would cut the grace period to %s.", prose.Span(podspec.AutoscalerGrace))
 		}
 	}
 }
