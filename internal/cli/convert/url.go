@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
@@ -111,7 +110,7 @@ func (c *converter) fromWorker(ctx context.Context, source trigger.SystemName) *
 	if scheme == "sentinel" && c.SentinelMaster == "" {
 		t.block("%s leads to Sentinels, and the manifests do not show their master_name. Give it with init --sentinel-master.", variable)
 	}
-	if source == jobsystem.RabbitMQ || strings.Contains(scheme, "amqp") {
+	if source == trigger.RabbitMQ || strings.Contains(scheme, "amqp") {
 		t.noteRabbitMQsNeeds(&connection{})
 	}
 	return t
@@ -121,9 +120,9 @@ func (c *converter) fromWorker(ctx context.Context, source trigger.SystemName) *
 func (c *converter) brokerVariable(ctx context.Context, source trigger.SystemName) string {
 	var usual []string
 	switch source {
-	case jobsystem.Sidekiq:
+	case trigger.Sidekiq:
 		usual = []string{cmp.Or(c.see(ctx, value{variable: "REDIS_PROVIDER"}), "REDIS_URL")}
-	case jobsystem.Celery:
+	case trigger.Celery:
 		onCommandLine := podspec.CeleryBrokerVariable(*cmp.Or(c.Pod.EnvContainer(), &c.Pod.Spec.Containers[0]))
 		usual = []string{onCommandLine, "CELERY_BROKER_URL"}
 	default:
@@ -134,7 +133,7 @@ func (c *converter) brokerVariable(ctx context.Context, source trigger.SystemNam
 	}
 	// A Redis may as well be a cache.
 	brokers := slices.DeleteFunc(c.workersURLs(ctx), func(u workersURL) bool { return u.Vhost == "" })
-	if len(brokers) != 1 || source == jobsystem.Sidekiq {
+	if len(brokers) != 1 || source == trigger.Sidekiq {
 		return ""
 	}
 	return brokers[0].variable

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // checkCelery looks for what hides a worker's tasks, or cuts them short.
 func (e *exam) checkCelery(w podspec.Worker) {
 	e.checkAbruptStop(w)
-	if !e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == jobsystem.Celery }) || e.isJob() {
+	if !e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.source == trigger.Celery }) || e.isJob() {
 		return
 	}
 	e.checkPrefetch(w)
@@ -44,7 +44,7 @@ func (e *exam) checkPrefetch(w podspec.Worker) {
 	const celerysDefault = 4
 	multiplier := cmp.Or(w.Celery.PrefetchMultiplier, celerysDefault)
 	mayBeLate := func(t *queueTrigger) bool {
-		if t.source != jobsystem.Celery || !t.settings.MaxWait.IsSet() {
+		if t.source != trigger.Celery || !t.settings.MaxWait.IsSet() {
 			return false
 		}
 		longestJob := t.settings.LongestJob

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // checkQueueNames is for RabbitMQ, where a name may hold a space. The other sources refuse one.
 func (e *exam) checkQueueNames(t *queueTrigger) {
 	i := slices.IndexFunc(t.settings.Query.Queues, func(name string) bool { return strings.Contains(name, " ") })
-	if i < 0 || t.source != jobsystem.RabbitMQ || t.value("queueName") != "" {
+	if i < 0 || t.source != trigger.RabbitMQ || t.value("queueName") != "" {
 		return
 	}
 	e.add(Finding{

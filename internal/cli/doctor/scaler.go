@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -185,7 +184,7 @@ func (e *exam) checkSlots(label string, s triggerStatus) {
 }
 
 func (e *exam) checkConsumers(label string, s triggerStatus) {
-	if s.Source != string(jobsystem.RabbitMQ) {
+	if s.Source != string(trigger.RabbitMQ) {
 		return
 	}
 	var autoAcking int
@@ -226,7 +225,7 @@ func (e *exam) checkExpectedJobLength(t *queueTrigger) {
 	if t.settings.LongestJob > 0 {
 		longest, setting = t.settings.LongestJob, "longestJob"
 	}
-	if t.source == jobsystem.RabbitMQ && longest > usualConsumerTimeout {
+	if t.source == trigger.RabbitMQ && longest > usualConsumerTimeout {
 		e.add(Finding{
 			ID: consumerTimeout, Severity: Note,
 			Problem:     fmt.Sprintf("%s: %s allows for jobs of %s.", t.label, setting, prose.Span(longest)),

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 func (e *exam) checkBehavior() {
@@ -71,7 +71,7 @@ func (e *exam) checkCooldown() {
 	var window time.Duration
 	for _, t := range e.triggers {
 		if !t.observes() {
-			window = max(window, jobsystem.Builtin.Lookup(t.source).ReportDelay)
+			window = max(window, trigger.Lookup(t.source).ReportDelay)
 		}
 	}
 	if e.Cooldown() >= window {

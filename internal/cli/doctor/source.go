@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/podspec"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // checkSource compares a trigger's source with the job system that the pods are seen to run.
@@ -23,17 +23,17 @@ func (e *exam) checkSource(t *queueTrigger) {
 		return
 	}
 	f := Finding{ID: wrongSource, Severity: Error, Consequence: "Its running jobs read as none, so their pods are removed, and the workload can go to zero under them."}
-	runs := jobsystem.Builtin.Lookup(w.System).Title
+	runs := trigger.Lookup(w.System).Title
 	switch {
-	case t.source == jobsystem.RabbitMQ && w.System == jobsystem.Celery:
+	case t.source == trigger.RabbitMQ && w.System == trigger.Celery:
 		f.Consequence = "Unless task_acks_late is set, Celery acknowledges a task before it runs it. " +
 			"RabbitMQ then shows a busy pod as idle, the pod is removed, and the task is lost."
 		f.Fix = "Use source: celery, which follows the workers' heartbeats. `busyhold init` prints that change."
-	case t.source == jobsystem.RabbitMQ:
+	case t.source == trigger.RabbitMQ:
 		return // any program may consume from RabbitMQ too
 	case w.Visible:
 		f.Fix = fmt.Sprintf("Use source: %s.", w.System)
-	case w.Other != "" && t.source == jobsystem.Sidekiq:
+	case w.Other != "" && t.source == trigger.Sidekiq:
 		runs, f.Fix = w.Other, "Use one of KEDA's own triggers, since busyhold has no source for it."
 	default:
 		return

@@ -1,9 +1,9 @@
 package doctor
 
-import "github.com/busyhold/busyhold/internal/jobsystem"
+import "github.com/busyhold/busyhold/internal/trigger"
 
 // observes is true of a trial's trigger. It always answers 0, so none of its settings can harm the workload.
-func (t *queueTrigger) observes() bool { return t.ours && jobsystem.Builtin.Observes(t.metadata) }
+func (t *queueTrigger) observes() bool { return t.ours && trigger.Observes(t.metadata) }
 
 // scales is true of any other trigger of busyhold's.
 func (t *queueTrigger) scales() bool { return t.ours && !t.observes() }

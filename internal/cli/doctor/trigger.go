@@ -10,7 +10,6 @@ import (
 
 	"github.com/busyhold/busyhold/internal/cli/convert"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -48,9 +47,9 @@ func (e *exam) queueTriggers(unknown [][]string) []*queueTrigger {
 		switch t.source = convert.SourceOf(spec, e.workload()); {
 		case t.source != "":
 		// The address gives away a trigger whose type or source is missing or misspelt.
-		case jobsystem.Builtin.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
+		case trigger.IsOurs(t.Type, t.metadata), strings.Contains(t.value("scalerAddress"), "busyhold"):
 			t.ours = true
-			t.source, _, _ = jobsystem.Builtin.ParseTarget(t.metadata)
+			t.source, _, _ = trigger.ParseTarget(t.metadata)
 			t.settings, t.invalid = convert.ParseUnresolved(t.source, t.metadata, nil)
 		// With wrongly indented keys there is no telling whether it is meant for busyhold.
 		case t.isExternal() && (len(t.metadata) == 0 || len(t.unknownFields) > 0):
