@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // RedisConfig says how to reach the Redis that Celery uses as its broker. Its

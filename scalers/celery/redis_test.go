@@ -10,8 +10,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 const heartbeats = "/0.celeryev/worker.heartbeat"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"unique"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 const (

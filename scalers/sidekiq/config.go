@@ -1,6 +1,6 @@
 package sidekiq
 
-import "github.com/busyhold/busyhold/internal/transport/redis"
+import "github.com/busyhold/busyhold/scalers/internal/redis"
 
 // Config says how to reach the Redis that Sidekiq uses. Its KeyPrefix is the
 // redis-namespace, without its colon.

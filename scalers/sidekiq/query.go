@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // A queryState is what one read has found out for one query.

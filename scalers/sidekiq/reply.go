@@ -7,7 +7,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 func (s *source) keyError(name string, err error) error {

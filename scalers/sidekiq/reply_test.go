@@ -13,8 +13,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // answer has Redis give a raw reply to every use of a command.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // checkSpellingEvery is long, since the set of all queues may be large.

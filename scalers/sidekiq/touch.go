@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // maxUnserved bounds the queues that are watched although no process is known to

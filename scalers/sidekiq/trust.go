@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 var (

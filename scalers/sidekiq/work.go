@@ -10,7 +10,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/busyhold/busyhold/internal/transport/redis"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // A work hash holds the arguments of every running job, and can only be
