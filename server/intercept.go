@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/busyhold/busyhold/internal/metrics"
 	"github.com/busyhold/busyhold/internal/panics"
+	"github.com/busyhold/busyhold/internal/status/metrics"
 )
 
 // interceptors count each call, and end it as Unavailable if its handler panics.

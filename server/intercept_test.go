@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/busyhold/busyhold/internal/metrics"
 	"github.com/busyhold/busyhold/internal/panics"
 	report "github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/metrics"
 	pb "github.com/busyhold/busyhold/proto/externalscaler"
 )
 

@@ -21,9 +21,9 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/busyhold/busyhold/internal/engine"
-	"github.com/busyhold/busyhold/internal/metrics"
 	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/metrics"
 	"github.com/busyhold/busyhold/proto/externalscaler"
 )
 

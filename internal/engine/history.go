@@ -4,11 +4,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/history"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/history"
 )
 
 // A past is what is remembered of a workload. While the engine has the

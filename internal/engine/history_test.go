@@ -9,8 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/busyhold/busyhold/internal/budget"
-	"github.com/busyhold/busyhold/internal/history"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/history"
 	"github.com/busyhold/busyhold/scalers"
 )
 

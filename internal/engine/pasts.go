@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/budget"
-	"github.com/busyhold/busyhold/internal/history"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/history"
 )
 
 // pasts are those of forgotten workloads. KEDA moves between replicas whenever it

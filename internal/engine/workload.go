@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/guard"
-	"github.com/busyhold/busyhold/internal/history"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/record"
+	"github.com/busyhold/busyhold/internal/status/history"
 )
 
 // A workload is the triggers of one namespace and name. They are decided
