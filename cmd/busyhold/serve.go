@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/busyhold/busyhold/internal/broker"
-	"github.com/busyhold/busyhold/internal/certs"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
@@ -112,7 +111,7 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 		go parts.Config.Run(ctx)
 	}
 	if f.tlsCert != "" {
-		if options.Credentials, err = certs.Server(f.tlsCert, f.tlsKey, f.tlsClientCA, log); err != nil {
+		if options.Credentials, err = server.TLS(f.tlsCert, f.tlsKey, f.tlsClientCA, log); err != nil {
 			return err
 		}
 	}

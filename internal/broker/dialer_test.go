@@ -15,9 +15,9 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/busyhold/busyhold/internal/certs/certstest"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/server/certstest"
 )
 
 // open returns the source for metadata written as key=value.

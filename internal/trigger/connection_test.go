@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/busyhold/busyhold/internal/certs/certstest"
+	"github.com/busyhold/busyhold/server/certstest"
 )
 
 func TestRedisURLs(t *testing.T) {

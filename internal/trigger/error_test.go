@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/busyhold/busyhold/internal/certs/certstest"
+	"github.com/busyhold/busyhold/server/certstest"
 )
 
 func checkError(t *testing.T, err error, key, problem string) {

@@ -1,4 +1,4 @@
-package certs
+package server
 
 import (
 	"crypto/tls"

@@ -1,4 +1,4 @@
-package certs
+package server
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
-	"github.com/busyhold/busyhold/internal/certs/certstest"
+	"github.com/busyhold/busyhold/server/certstest"
 )
 
 // A listener does one handshake at a time, with certificates in files of its own.
@@ -33,7 +33,7 @@ func listen(t *testing.T, pair certstest.Pair, clientCA string) *listener {
 		caFile = l.write("ca", clientCA)
 	}
 	var err error
-	if l.creds, err = Server(l.write("cert", pair.Cert), l.write("key", pair.Key), caFile, slog.New(slog.NewTextHandler(&l.log, nil))); err != nil {
+	if l.creds, err = TLS(l.write("cert", pair.Cert), l.write("key", pair.Key), caFile, slog.New(slog.NewTextHandler(&l.log, nil))); err != nil {
 		t.Fatal(err)
 	}
 	return l
@@ -164,7 +164,7 @@ func TestUnusableFilesStopTheStart(t *testing.T) {
 		{cert, l.write("other", ca.Key), "", "does not match"},
 		{cert, key, key, "--tls-client-ca: the file holds no PEM certificate"},
 	} {
-		if _, err := Server(tc.cert, tc.key, tc.clientCA, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), tc.want) {
+		if _, err := TLS(tc.cert, tc.key, tc.clientCA, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
 		}
 	}

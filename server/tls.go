@@ -1,5 +1,4 @@
-// Package certs secures the gRPC listener with certificates that may rotate.
-package certs
+package server
 
 import (
 	"bytes"
@@ -15,11 +14,11 @@ import (
 	"google.golang.org/grpc/credentials"
 )
 
-// Server returns credentials for TLS, or for mutual TLS if clientCAFile is set.
+// TLS returns credentials for TLS, or for mutual TLS if clientCAFile is set.
 //
 // The files are read again for each new connection, which is cheap beside the
 // handshake and needs no watcher. While they are unusable, the last good ones serve.
-func Server(certFile, keyFile, clientCAFile string, log *slog.Logger) (credentials.TransportCredentials, error) {
+func TLS(certFile, keyFile, clientCAFile string, log *slog.Logger) (credentials.TransportCredentials, error) {
 	pair := &rotating[tls.Certificate]{flags: "--tls-cert and --tls-key", paths: []string{certFile, keyFile}, parse: parsePair, log: log}
 	if err := pair.load(); err != nil {
 		return nil, err
