@@ -45,7 +45,7 @@ linters:
               desc: &status the commands learn what the scaler decided only through internal/status
             - pkg: github.com/busyhold/busyhold/internal/policy
               desc: *status
-            - pkg: github.com/busyhold/busyhold/internal/watch
+            - pkg: github.com/busyhold/busyhold/internal/status/metrics
               desc: *status
             - pkg: github.com/busyhold/busyhold/internal/guard
               desc: *status

@@ -19,7 +19,6 @@ import (
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -70,12 +69,12 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 	now := time.Now()
 	longAgo := now.Add(-time.Minute)
 	var (
-		idle           = &tracked{askedAt: now, reading: watch.Reading{At: now}}
-		busy           = &tracked{askedAt: now, reading: watch.Reading{At: now, Snapshot: scalers.Snapshot{Queues: []scalers.Queue{{Waiting: 1}}}}}
+		idle           = &tracked{askedAt: now, reading: reading{At: now}}
+		busy           = &tracked{askedAt: now, reading: reading{At: now, Snapshot: scalers.Snapshot{Queues: []scalers.Queue{{Waiting: 1}}}}}
 		failing        = &tracked{askedAt: now, refused: errors.New("connection refused")}
 		restarted      = &tracked{askedAt: now}
-		staleIdle      = &tracked{askedAt: now, reading: watch.Reading{At: longAgo}}
-		unaskedIdle    = &tracked{askedAt: longAgo, reading: watch.Reading{At: now}}
+		staleIdle      = &tracked{askedAt: now, reading: reading{At: longAgo}}
+		unaskedIdle    = &tracked{askedAt: longAgo, reading: reading{At: now}}
 		unaskedFailing = &tracked{askedAt: longAgo, refused: failing.refused, streams: make([]chan struct{}, 1)}
 		pushing        = &tracked{askedAt: longAgo, reading: busy.reading, streams: make([]chan struct{}, 1)}
 	)

@@ -22,7 +22,6 @@ import (
 	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/internal/trigger/config"
-	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -66,7 +65,7 @@ type Request struct {
 // An Engine answers requests from memory that pollers keep fresh.
 type Engine struct {
 	Options
-	hub     *watch.Hub
+	hub     *hub
 	stop    context.CancelFunc
 	tidying sync.WaitGroup
 	budget  *budget.Budget
@@ -101,7 +100,7 @@ func New(o Options) *Engine {
 		workloads: map[workloadKey]*workload{}, pasts: pasts{},
 	}
 	e.refusedObservers.Interval = time.Minute
-	e.hub = watch.NewHub(o.Open, o.PollInterval, e.budget, o.Log)
+	e.hub = newHub(o.Open, o.PollInterval, e.budget, o.Log)
 	e.tidying.Go(func() {
 		ticker := time.NewTicker(min(o.ForgetAfter/2, 5*time.Second))
 		defer ticker.Stop()

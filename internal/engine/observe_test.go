@@ -14,7 +14,6 @@ import (
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/watch"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -136,7 +135,7 @@ func TestObserverWouldLetIdlePodsGoAlthoughItMarksNone(t *testing.T) {
 	start := time.Now()
 	for second := range 10 {
 		now := start.Add(time.Duration(second) * time.Second)
-		observer.reading = watch.Reading{At: now, Snapshot: snapshot}
+		observer.reading = reading{At: now, Snapshot: snapshot}
 		w.decideGroup(observing, &state, nil, now)
 	}
 	if got := observer.answer; got.Replicas != 1 || got.Mode != "idle-first" {

@@ -11,7 +11,6 @@ import (
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
-	"github.com/busyhold/busyhold/internal/watch"
 )
 
 // tracked is the state of one trigger. Its workload's lock guards it.
@@ -28,9 +27,9 @@ type tracked struct {
 	release  func()       // gives its memory back to the budget
 	observed budget.Usage // the part of its charge that follows its reading and its pods
 
-	subscription *watch.Subscription
+	subscription *subscription
 	refused      error // why there is no subscription
-	reading      watch.Reading
+	reading      reading
 	refreshedAt  atomic.Pointer[time.Time] // for the call that follows; needs no lock
 
 	// slot is the position in the ScaledObject's Triggers of the one that this is, or -1.
@@ -74,7 +73,7 @@ func (t *tracked) connect() {
 	}
 
 	t.disconnect()
-	t.reading = watch.Reading{}
+	t.reading = reading{}
 	if err == nil {
 		t.subscription, err = e.hub.Subscribe(c, t.settings.Query, t.receive)
 	}
@@ -89,7 +88,7 @@ func (t *tracked) disconnect() {
 	}
 }
 
-func (t *tracked) receive(from *watch.Subscription, r watch.Reading) {
+func (t *tracked) receive(from *subscription, r reading) {
 	t.workload.mu.Lock()
 	defer t.workload.mu.Unlock()
 	if t.subscription != from {
@@ -126,7 +125,7 @@ func (t *tracked) chargeFor(observed budget.Usage) {
 }
 
 // awaitsReading reports whether a poll that began at the given time has yet to deliver to the trigger.
-func (t *tracked) awaitsReading(from *watch.Subscription, began time.Time) bool {
+func (t *tracked) awaitsReading(from *subscription, began time.Time) bool {
 	return t.subscription != nil && t.subscription.Connection() == from.Connection() && t.reading.At.Before(began)
 }
 

@@ -1,5 +1,4 @@
-// Package watch polls brokers: one poller for each, shared by its triggers.
-package watch
+package engine
 
 import (
 	"context"
@@ -13,16 +12,16 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// A Reading is a snapshot with its time. If the broker could not be read, the
+// A reading is a snapshot with its time. If the broker could not be read, the
 // snapshot holds only Err.
-type Reading struct {
+type reading struct {
 	scalers.Snapshot
 	// At is when the read began, so the reading is no older than this.
 	At time.Time
 }
 
-// A Hub starts a poller for a broker's first subscription, and stops it after the last.
-type Hub struct {
+// A hub starts a poller for a broker's first subscription, and stops it after the last.
+type hub struct {
 	open     func(trigger.Connection) (scalers.Source, error)
 	interval time.Duration
 	budget   *budget.Budget
@@ -34,22 +33,22 @@ type Hub struct {
 	running sync.WaitGroup
 }
 
-// NewHub returns a hub that reads each broker once an interval. open must not block.
-func NewHub(open func(trigger.Connection) (scalers.Source, error), interval time.Duration, b *budget.Budget, log *slog.Logger) *Hub {
-	return &Hub{open: open, interval: interval, budget: b, log: log, catcher: panics.NewCatcher(log), pollers: map[trigger.Connection]*poller{}}
+// newHub returns a hub that reads each broker once an interval. open must not block.
+func newHub(open func(trigger.Connection) (scalers.Source, error), interval time.Duration, b *budget.Budget, log *slog.Logger) *hub {
+	return &hub{open: open, interval: interval, budget: b, log: log, catcher: panics.NewCatcher(log), pollers: map[trigger.Connection]*poller{}}
 }
 
-// A Subscription is one trigger's interest in a broker.
-type Subscription struct {
-	hub     *Hub
+// A subscription is one trigger's interest in a broker.
+type subscription struct {
+	hub     *hub
 	poller  *poller
 	query   scalers.Query
-	deliver func(*Subscription, Reading)
+	deliver func(*subscription, reading)
 }
 
 // Subscribe passes each reading of the query to deliver, which runs on the
 // poller's goroutine and so must not block. One more reading may arrive after Cancel.
-func (h *Hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(*Subscription, Reading)) (*Subscription, error) {
+func (h *hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(*subscription, reading)) (*subscription, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.pollers[c]
@@ -60,12 +59,12 @@ func (h *Hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(*Sub
 		}
 		h.pollers[c] = p
 	}
-	s := &Subscription{hub: h, poller: p, query: q, deliver: deliver}
+	s := &subscription{hub: h, poller: p, query: q, deliver: deliver}
 	p.add(s)
 	return s, nil
 }
 
-func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
+func (h *hub) startPoller(c trigger.Connection) (*poller, error) {
 	release, err := h.budget.Reserve(budget.Shared, budget.Usage{Brokers: 1, OtherBytes: len(c.CA)})
 	if err != nil {
 		return nil, err
@@ -88,15 +87,15 @@ func (h *Hub) startPoller(c trigger.Connection) (*poller, error) {
 }
 
 // Connection is that of the broker. Subscriptions that are read together return the same pointer.
-func (s *Subscription) Connection() *trigger.Connection { return &s.poller.connection }
+func (s *subscription) Connection() *trigger.Connection { return &s.poller.connection }
 
 // Refresh asks for a reading now. The channel is closed once one that began
 // after the call has been delivered, or the poller has stopped. While the
 // broker is failing, the reading is its last error.
-func (s *Subscription) Refresh() <-chan struct{} { return s.poller.requestRefresh(s) }
+func (s *subscription) Refresh() <-chan struct{} { return s.poller.requestRefresh(s) }
 
 // Cancel ends the subscription.
-func (s *Subscription) Cancel() {
+func (s *subscription) Cancel() {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if p := s.poller; p.remove(s) && s.hub.pollers[p.connection] == p {
@@ -106,7 +105,7 @@ func (s *Subscription) Cancel() {
 }
 
 // Close stops every poller, and waits until their connections are closed.
-func (h *Hub) Close() {
+func (h *hub) Close() {
 	h.mu.Lock()
 	for _, p := range h.pollers {
 		p.stop()
@@ -127,7 +126,7 @@ type Health struct {
 }
 
 // Health returns the state of each poller.
-func (h *Hub) Health() []Health {
+func (h *hub) Health() []Health {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	all := make([]Health, 0, len(h.pollers))

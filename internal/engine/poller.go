@@ -1,4 +1,4 @@
-package watch
+package engine
 
 import (
 	"context"
@@ -32,7 +32,7 @@ type poller struct {
 	// Only the poller's goroutine uses these.
 	source  *isolatedSource
 	queries []scalers.Query // reused, since collecting the garbage of polls is what delays calls
-	failure Reading         // the last reading, if it failed
+	failure reading         // the last reading, if it failed
 	charged budget.Usage
 
 	mu      sync.Mutex
@@ -41,10 +41,10 @@ type poller struct {
 	health  Health
 }
 
-type set map[*Subscription]bool
+type set map[*subscription]bool
 
-func (s set) list() []*Subscription {
-	return slices.AppendSeq(make([]*Subscription, 0, len(s)), maps.Keys(s))
+func (s set) list() []*subscription {
+	return slices.AppendSeq(make([]*subscription, 0, len(s)), maps.Keys(s))
 }
 
 // A refresh is the subscriptions that wait for the next reading.
@@ -103,7 +103,7 @@ func (p *poller) serveRefresh(ctx context.Context) {
 }
 
 // read delivers a snapshot to each of subs, or the broker's failure to every subscription.
-func (p *poller) read(ctx context.Context, subs []*Subscription, waiting set) {
+func (p *poller) read(ctx context.Context, subs []*subscription, waiting set) {
 	if len(subs) == 0 {
 		return
 	}
@@ -122,18 +122,18 @@ func (p *poller) read(ctx context.Context, subs []*Subscription, waiting set) {
 	}
 	if err != nil {
 		p.queries = nil // a source that is stuck still has them
-		p.failure = Reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
+		p.failure = reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
 		for _, s := range p.subscriptions() {
 			s.deliver(s, p.failure)
 		}
 		return
 	}
-	p.failure = Reading{}
+	p.failure = reading{}
 	if i := slices.IndexFunc(snapshots, isBrokerwide); i >= 0 {
 		p.chargeFor(budget.Usage{Workers: len(snapshots[i].Brokerwide.Roster.All())})
 	}
 	for i, s := range subs {
-		s.deliver(s, Reading{Snapshot: snapshots[i], At: start})
+		s.deliver(s, reading{Snapshot: snapshots[i], At: start})
 	}
 	spare.Return(snapshots)
 }
@@ -170,27 +170,27 @@ func (p *poller) report() Health {
 	return health
 }
 
-func (p *poller) add(s *Subscription) {
+func (p *poller) add(s *subscription) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.subs[s] = true
 }
 
-func (p *poller) remove(s *Subscription) (wasLast bool) {
+func (p *poller) remove(s *subscription) (wasLast bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.subs, s)
 	return len(p.subs) == 0
 }
 
-func (p *poller) subscriptions() []*Subscription {
+func (p *poller) subscriptions() []*subscription {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.subs.list()
 }
 
 // requestRefresh puts s in the next reading, and returns a channel that is closed after it.
-func (p *poller) requestRefresh(s *Subscription) <-chan struct{} {
+func (p *poller) requestRefresh(s *subscription) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refresh.subs[s] = true
