@@ -56,7 +56,7 @@ func (s *scaler) GetMetrics(ctx context.Context, req *pb.GetMetricsRequest) (*pb
 		return nil, rpcError(err)
 	}
 	return &pb.GetMetricsResponse{MetricValues: []*pb.MetricValue{{
-		MetricName: metricName(answer.Source), MetricValue: wholeValue(answer), MetricValueFloat: answer.Value,
+		MetricName: metricName(answer.Source), MetricValue: roundUp(answer.Value), MetricValueFloat: answer.Value,
 	}}}, nil
 }
 
@@ -76,12 +76,7 @@ func request(ref *pb.ScaledObjectRef) engine.Request {
 
 func metricName(source trigger.SystemName) string { return string(source) + "-jobs" }
 
-// wholeValue is for KEDA before 2.17, which reads only the integer fields. The
-// target is rounded up there, so the value grows with it to ask for as many pods.
-func wholeValue(a engine.Answer) int64 {
-	return roundUp(a.Value / a.JobsPerPod * math.Ceil(a.JobsPerPod))
-}
-
+// roundUp fills the protocol's integer fields, which KEDA reads only if the floats are 0.
 func roundUp(f float64) int64 {
 	const roundingError = 1e-9
 	return int64(math.Ceil(f - roundingError))

@@ -17,9 +17,8 @@ const (
 
 // An Answer is a decision for KEDA.
 type Answer struct {
-	Active            bool
-	Value, JobsPerPod float64
-
+	Active bool
+	Value  float64
 	Source trigger.SystemName
 }
 
@@ -56,7 +55,7 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 			if err == nil && !r.FollowsUp {
 				t.countPoll()
 			}
-			return Answer{Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, Source: t.settings.Source}, err
+			return Answer{Active: d.Active, Value: d.Value, Source: t.settings.Source}, err
 		}
 	}
 }

@@ -52,10 +52,6 @@ func (w *workload) decide(now time.Time) {
 		for g := range groups {
 			w.decideGroup(g, &state, owners, now)
 		}
-		// A plan lacks pods while every trigger fails, which does not mean that they have gone.
-		if state.Err == nil && len(w.pods()) == len(state.Pods) {
-			w.removals.update(w.pods())
-		}
 		var room [4]*tracked
 		triggers := w.scalingTriggers(room[:0])
 		w.remember(triggers, &state, now)

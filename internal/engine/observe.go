@@ -28,8 +28,8 @@ func (e *Engine) observe(r Request) Answer {
 			t.countPoll()
 		}
 	})
-	source, jobsPerPod, _ := jobsystem.Builtin.ParseTarget(r.Metadata) // never fails for an observer
-	return Answer{Source: source, JobsPerPod: jobsPerPod}
+	source, _, _ := jobsystem.Builtin.ParseTarget(r.Metadata) // never fails for an observer
+	return Answer{Source: source}
 }
 
 // imaginedMarks are those that the observers would have written, by the pod's

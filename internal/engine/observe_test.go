@@ -36,7 +36,7 @@ func mustChangeNothing(t *testing.T, e *Engine, r Request) {
 	for range 6 {
 		start := time.Now()
 		got, err := e.Ask(t.Context(), r)
-		if got.Active || got.Value != 0 || got.JobsPerPod <= 0 || err != nil || time.Since(start) > 0 {
+		if got.Active || got.Value != 0 || err != nil || time.Since(start) > 0 {
 			t.Errorf("got %+v and %v after %s", got, err, time.Since(start))
 		}
 		advance(10 * time.Second)

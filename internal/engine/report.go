@@ -93,7 +93,7 @@ func (t *tracked) report() status.Trigger {
 		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep, NeededReplicas: d.Needed,
 		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: d.HoldingSince,
 		Doubt: string(d.Unreported.Cause), DoubtSince: d.Unreported.Since,
-		Waiting: d.Waiting, Due: d.Due, Running: d.Running, RemovedBusy: w.removals.count,
+		Waiting: d.Waiting, Due: d.Due, Running: d.Running,
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
 	r.OldestJobSeconds, r.LongestJobSeconds = d.OldestJob.Seconds(), t.settings.LongestJob.Seconds()

@@ -25,7 +25,6 @@ type workload struct {
 	marker   *guard.Marker
 	keeper   *guard.Keeper
 	object   *kube.ScaledObject // as last seen, or nil
-	removals removals
 	record   record.Record
 	past     *past
 	// estimator follows the observers' answers.

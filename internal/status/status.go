@@ -145,10 +145,6 @@ type Trigger struct {
 	// History holds the latest changes, oldest first and at least 5 s apart.
 	// Each sample holds until the next.
 	History []Sample `json:"history,omitempty"`
-
-	// RemovedBusy counts the workload's pods that were removed while busy,
-	// by anyone. It is the same for all triggers of a workload.
-	RemovedBusy int `json:"removedBusy"`
 }
 
 // A Warning says that longestJob or maxWait is not being met, and why.

@@ -64,7 +64,7 @@ func TestExplainEventsAndMetricsTellWhatBecameOfEachPod(t *testing.T) {
 	metrics := func() (string, error) {
 		return ns.TryKubectl("get", "--raw", "/api/v1/namespaces/"+release.Name+"/pods/"+replica+":8080/proxy/metrics")
 	}
-	removed := fmt.Sprintf(`(?m)^busyhold_pods_removed_busy_total\{workload="worker",workload_namespace=%q\} `, ns.Name)
+	removed := fmt.Sprintf(`(?m)^busyhold_jobs_interrupted_total\{cause="deletion",workload="worker",workload_namespace=%q\} `, ns.Name)
 
 	ns.Kubectl("delete", "pod", idle[0].Pod)
 	awaitText(ns, "an idle pod's removal not to count", metrics, removed+"0$")

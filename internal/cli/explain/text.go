@@ -85,9 +85,6 @@ func (p *page) workload(triggers []status.Trigger, o remote.Object, now time.Tim
 	if o.NotReady != "" && !failing {
 		p.field("Not ready", yellow, notReadyMessage(o))
 	}
-	if first.RemovedBusy > 0 {
-		p.field("Removed", yellow, prose.Count(first.RemovedBusy, "pod")+" while busy, by anyone: rollouts and evictions count too")
-	}
 }
 
 func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {

@@ -96,7 +96,7 @@ func golden(t *testing.T, name, got string) {
 func steady(t *status.Trigger) {
 	t.Summary, t.Reason = "billing/worker wants 3 replicas: 2 jobs are running, and it holds every pod until no work is left.", "Holding"
 	t.Mode, t.Fallback, t.HoldingSince = "hold", "a rollout is under way", ago(42*time.Minute)
-	t.Replicas, t.Due, t.Running, t.RemovedBusy = new(3), 0, 2, 1
+	t.Replicas, t.Due, t.Running = new(3), 0, 2
 	t.Queues = []status.Queue{{Name: "default", Running: 2}}
 	t.FailedDefences = []status.FailedDefence{{Name: "queue-watch", Cause: "ERR max number of clients reached"}}
 	t.Pods = []status.Pod{
@@ -121,7 +121,7 @@ func TestTextMatchesTheGoldenFiles(t *testing.T) {
 		"several-triggers": severalTriggers,
 		"no-kubernetes": factsOf(edited(func(t *status.Trigger) {
 			steady(t)
-			t.Replica, t.Replicas, t.Pods, t.RemovedBusy, t.HoldingSince = "", nil, nil, 0, ago(time.Minute)
+			t.Replica, t.Replicas, t.Pods, t.HoldingSince = "", nil, nil, ago(time.Minute)
 			t.Fallback, t.KeptAwake = "busyhold has no access to Kubernetes", false
 			t.Workers = []status.Worker{
 				{Name: "host-c", Kept: true, Listening: true, AutoAck: true},

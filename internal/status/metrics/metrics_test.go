@@ -40,7 +40,7 @@ func TestTriggerIsServedWithoutNamesOfQueuesOrPods(t *testing.T) {
 	m := reporting(status.Report{Now: now, Triggers: []status.Trigger{{
 		Namespace: "shop", Name: "worker", Source: "sidekiq", Broker: "redis://r", Mode: "hold", Reason: "Holding",
 		Fallback: "busy pod worker-a is not Ready", HoldingSince: now.Add(-time.Minute), ReadAt: now.Add(-time.Second / 2),
-		Active: true, Waiting: 1, Due: 2, Running: 3, KeptPods: 4, WantedReplicas: 5, Replicas: new(6), RemovedBusy: 7,
+		Active: true, Waiting: 1, Due: 2, Running: 3, KeptPods: 4, WantedReplicas: 5, Replicas: new(6),
 		Queues: []status.Queue{{Name: "default"}}, Pods: []status.Pod{{Name: "worker-a"}},
 	}}})
 	wantSeries(t, m, "busyhold_trigger",
@@ -57,7 +57,6 @@ busyhold_trigger_reading_age_seconds{…} 0.5`,
 		`busyhold_trigger_up{…} 1`,
 		`busyhold_trigger_wanted_replicas{…} 5`)
 	wantSeries(t, m, "busyhold_workload", `busyhold_workload_replicas{…} 6`)
-	wantSeries(t, m, "busyhold_pods", `busyhold_pods_removed_busy_total{…} 7`)
 	if problems, err := testutil.GatherAndLint(m.registry); len(problems) > 0 || err != nil {
 		t.Error(problems, err)
 	}
@@ -66,7 +65,6 @@ busyhold_trigger_reading_age_seconds{…} 0.5`,
 func TestUnknownIsNotServedAsZero(t *testing.T) {
 	m := reporting(status.Report{Triggers: []status.Trigger{{Namespace: "shop", Name: "worker", Reason: "Unavailable", Error: "down"}}})
 	wantSeries(t, m, "busyhold_trigger", `busyhold_trigger_info{broker="",mode="",reason="Unavailable",source="",…} 1`, `busyhold_trigger_up{…} 0`)
-	wantSeries(t, m, "busyhold_pods")
 	wantSeries(t, m, "busyhold_workload")
 }
 
@@ -78,11 +76,11 @@ func TestFailedDefenceIsServedOnceByNameEvenWhileTheTriggerFails(t *testing.T) {
 
 func TestWorkloadIsServedOnceAndWithoutWhatAnEditLeftBehind(t *testing.T) {
 	m := reporting(status.Report{Triggers: []status.Trigger{
-		{Namespace: "shop", Name: "worker", Replicas: new(2), RemovedBusy: 1},
-		{Namespace: "shop", Name: "worker", Index: 1, Replicas: new(2), RemovedBusy: 1},
+		{Namespace: "shop", Name: "worker", Replicas: new(2)},
+		{Namespace: "shop", Name: "worker", Index: 1, Replicas: new(2)},
 		{Namespace: "shop", Name: "worker", Index: 2, Unmatched: true, Error: "a typo that has been fixed"},
 	}})
-	wantSeries(t, m, "busyhold_pods", `busyhold_pods_removed_busy_total{…} 1`)
+	wantSeries(t, m, "busyhold_workload", `busyhold_workload_replicas{…} 2`)
 	wantSeries(t, m, "busyhold_trigger_up", `busyhold_trigger_up{…} 1`, `busyhold_trigger_up{trigger="1",…} 1`)
 }
 

@@ -17,7 +17,7 @@ type reportCollector struct {
 	report func() status.Report
 	all    []*prometheus.Desc
 
-	replicas, removedBusy                          *prometheus.Desc
+	replicas                                       *prometheus.Desc
 	info, up, readingAge, active, jobs             *prometheus.Desc
 	wanted, kept, fallback, holding, failedDefence *prometheus.Desc
 	oldestWait, maxWait, warning                   *prometheus.Desc
@@ -38,7 +38,6 @@ func newReportCollector(report func() status.Report) *reportCollector {
 	broker := []string{"broker", "source"}
 
 	c.replicas = describe("busyhold_workload_replicas", "Replicas that the workload is set to.", workload)
-	c.removedBusy = describe("busyhold_pods_removed_busy_total", "Pods that were told to stop while busy, by anyone.", workload)
 
 	c.info = describe("busyhold_trigger_info", "Always 1. The labels give the mode in force, and what decided the value.",
 		trigger, "source", "broker", "mode", "reason")
@@ -77,10 +76,6 @@ func (c *reportCollector) Collect(out chan<- prometheus.Metric) {
 	for triggers := range report.Workloads() {
 		first := triggers[0]
 		workload := series{out, []string{first.Namespace, first.Name}}
-		// Without access to Kubernetes removals are not seen, so 0 would mislead.
-		if first.Replicas != nil || first.RemovedBusy > 0 {
-			workload.counter(c.removedBusy, float64(first.RemovedBusy))
-		}
 		if first.Replicas != nil {
 			workload.gauge(c.replicas, float64(*first.Replicas))
 		}
