@@ -1,9 +1,11 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -12,6 +14,8 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
+const maxReaders = 16
+
 // routes serves readiness without looking at any broker: one broker's outage
 // must not take the scaler away from the others.
 func routes(e *engine.Engine, metrics http.Handler) http.Handler {
@@ -19,14 +23,14 @@ func routes(e *engine.Engine, metrics http.Handler) http.Handler {
 	ok := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 	mux.HandleFunc("GET /healthz", ok)
 	mux.HandleFunc("GET /readyz", ok)
-	mux.Handle("GET /metrics", oneAtATime(metrics.ServeHTTP))
-	mux.Handle("GET /status", oneAtATime(func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET /metrics", fewAtOnce(buffered(metrics.ServeHTTP)))
+	mux.Handle("GET /status", fewAtOnce(buffered(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(e.Report(filterOf(r))) // it fails only if the caller has gone
-	}))
-	mux.Handle("GET /history", oneAtATime(func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(e.Report(filterOf(r))) // neither a report nor a buffer can make it fail
+	})))
+	mux.Handle("GET /history", fewAtOnce(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = status.WriteHistories(w, time.Now(), e.Histories(filterOf(r)))
+		_ = status.WriteHistories(w, time.Now(), e.Histories(filterOf(r))) // it fails only if the reader has gone
 	}))
 	return mux
 }
@@ -36,14 +40,38 @@ func filterOf(r *http.Request) engine.Filter {
 	return engine.Filter{Namespace: query.Get("namespace"), Name: query.Get("name"), Detail: true}
 }
 
-// oneAtATime makes requests take turns. A page about every trigger takes more
-// memory than the triggers do, and the budget has room for one of each.
-func oneAtATime(serve http.HandlerFunc) http.HandlerFunc {
-	turn := semaphore.NewWeighted(1)
+// fewAtOnce refuses a page to more than [maxReaders], since each holds a copy until it has read it.
+func fewAtOnce(serve http.HandlerFunc) http.HandlerFunc {
+	readers := semaphore.NewWeighted(maxReaders)
 	return func(w http.ResponseWriter, r *http.Request) {
-		if turn.Acquire(r.Context(), 1) == nil {
-			defer turn.Release(1)
-			serve(w, r)
+		if !readers.TryAcquire(1) {
+			http.Error(w, fmt.Sprintf("busyhold is at its limit of %d readers of this page at once", maxReaders), http.StatusServiceUnavailable)
+			return
 		}
+		defer readers.Release(1)
+		serve(w, r)
 	}
 }
+
+// buffered makes pages one at a time, since making one takes many times its size.
+// It sends them afterwards, so that a slow reader holds up no other.
+func buffered(serve http.HandlerFunc) http.HandlerFunc {
+	var making sync.Mutex
+	makePage := func(page *pageBuffer, r *http.Request) {
+		making.Lock()
+		defer making.Unlock()
+		serve(page, r)
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		page := &pageBuffer{ResponseWriter: w}
+		makePage(page, r)
+		_, _ = page.body.WriteTo(w) // it fails only if the reader has gone
+	}
+}
+
+type pageBuffer struct {
+	http.ResponseWriter
+	body bytes.Buffer
+}
+
+func (p *pageBuffer) Write(text []byte) (int, error) { return p.body.Write(text) }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -68,7 +69,7 @@ func TestCallsAndStreamsAreCountedEvenIfTheyPanic(t *testing.T) {
 		func(any, grpc.ServerStream) error { panic("broken") })
 
 	page := httptest.NewRecorder()
-	meters.Handler().ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	meters.Handler(log.Default()).ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	for _, series := range []string{
 		`busyhold_rpcs_total{code="OK",method="IsActive"} 1`,
 		`busyhold_rpcs_total{code="Unavailable",method="StreamIsActive"} 1`,

@@ -68,12 +68,13 @@ func Serve(ctx context.Context, e *engine.Engine, o Options) error {
 	grpc_health_v1.RegisterHealthServer(rpc, checks)
 	reflection.Register(rpc)
 
+	errorLog := slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn)
 	web := &http.Server{
-		Handler:           routes(e, meters.Handler()),
+		Handler:           routes(e, meters.Handler(errorLog)),
 		ReadHeaderTimeout: 10 * time.Second,
 		WriteTimeout:      time.Minute,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn),
+		ErrorLog:          errorLog,
 	}
 
 	group.Go(func() error { return ignore(rpc.Serve(o.GRPC), grpc.ErrServerStopped) })

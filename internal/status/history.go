@@ -15,8 +15,7 @@ type Histories struct {
 	Workloads []History `json:"workloads"`
 }
 
-// WriteHistories writes [Histories] as JSON, one workload at a time: unpacked,
-// a history takes ten times the memory in which it is kept.
+// WriteHistories writes [Histories] as JSON, one workload at a time, so that no reader holds a copy of them all.
 func WriteHistories(w io.Writer, now time.Time, workloads iter.Seq[History]) error {
 	if _, err := fmt.Fprintf(w, `{"now":%q,"workloads":[`, now.Format(time.RFC3339Nano)); err != nil {
 		return err

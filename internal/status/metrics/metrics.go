@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"log"
 	"net/http"
 	"path"
 	"runtime"
@@ -49,9 +50,9 @@ func New(version string, report func() status.Report) *Metrics {
 	}
 }
 
-// Handler serves /metrics.
-func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+// Handler serves /metrics, and logs why a scrape fails.
+func (m *Metrics) Handler(errorLog *log.Logger) http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorLog: errorLog})
 }
 
 // TimeCall records how long a unary call took.

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -24,7 +25,7 @@ func reporting(report status.Report) *Metrics {
 func wantSeries(t *testing.T, m *Metrics, prefix string, want ...string) {
 	t.Helper()
 	reply := httptest.NewRecorder()
-	m.Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	m.Handler(log.Default()).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	if reply.Code != http.StatusOK {
 		t.Fatal(reply.Body)
 	}
