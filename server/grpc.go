@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/engine"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
@@ -93,7 +92,7 @@ func rpcError(err error) error {
 		code = codes.InvalidArgument
 	case errors.Is(err, kube.ErrNoAccess):
 		code = codes.FailedPrecondition
-	case errors.Is(err, budget.ErrLimit):
+	case errors.Is(err, engine.ErrLimit):
 		code = codes.ResourceExhausted
 	}
 	return status.Error(code, err.Error())

@@ -11,7 +11,6 @@ import (
 )
 
 // interceptors count each call, and end it as Unavailable if its handler panics.
-// They are no chain, since each layer would add to the stack of every open stream.
 type interceptors struct {
 	meters  *metrics.Metrics
 	catcher *panics.Catcher
@@ -28,26 +27,9 @@ func (i *interceptors) unary(ctx context.Context, request any, info *grpc.UnaryS
 }
 
 func (i *interceptors) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
-	if fault := i.catcher.Catch(func() { err = handle(server, &shallowStream{stream, i.catcher}) }); fault != nil {
+	if fault := i.catcher.Catch(func() { err = handle(server, stream) }); fault != nil {
 		err = rpcError(fault)
 	}
 	i.meters.CountCall(info.FullMethod, err)
-	return err
-}
-
-// A shallowStream decodes and encodes its messages without growing its own goroutine's stack.
-type shallowStream struct {
-	grpc.ServerStream
-	catcher *panics.Catcher
-}
-
-func (s *shallowStream) RecvMsg(message any) error { return s.apart(s.ServerStream.RecvMsg, message) }
-
-func (s *shallowStream) SendMsg(message any) error { return s.apart(s.ServerStream.SendMsg, message) }
-
-func (s *shallowStream) apart(transfer func(any) error, message any) (err error) {
-	if fault := s.catcher.CatchApart(func() { err = transfer(message) }); fault != nil {
-		return rpcError(fault)
-	}
 	return err
 }

@@ -45,7 +45,8 @@ func newServeCommand() *cobra.Command {
 			if err := errors.Join(err, f.check()); err != nil {
 				return err
 			}
-			tuneCollector(f.memoryLimit.Value())
+			slog.SetDefault(log) // for the sources, which log only panics
+			limitMemory(f.memoryLimit.Value())
 			return f.serve(cmd.Context(), log)
 		},
 	}
@@ -55,7 +56,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.config, "config", "", "`file` of named connections")
 	flags.Var(&f.pollInterval, "poll-interval", "how often each broker is read, from 10ms to 5s")
 	flags.Var(&f.forgetAfter, "forget-after", "how long a trigger is kept once KEDA stops asking about it")
-	flags.Var(&f.memoryLimit, "memory-limit", "the memory that the process may use, such as 256Mi; triggers that would not fit are refused")
+	flags.Var(&f.memoryLimit, "memory-limit", "the memory that the process may use, such as 256Mi; each 128Mi admits 1,000 triggers")
 	flags.BoolVar(&f.keepAwake, "keep-awake", true, "annotate a busy workload's ScaledObject, so that no outage scales it to zero")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "certificate `file` for gRPC, reloaded when it changes")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "`file` with the certificate's key")
@@ -65,12 +66,8 @@ func newServeCommand() *cobra.Command {
 	return cmd
 }
 
-// tuneCollector trades a little CPU for memory, unless Go's own variables say otherwise.
-func tuneCollector(memoryLimit int64) {
-	// Go counts stacks towards the next collection, and each of KEDA's streams holds one.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
-	}
+// limitMemory has Go collect garbage harder near the limit, unless its own variable says otherwise.
+func limitMemory(memoryLimit int64) {
 	// Go's limit leaves out the program's code and the kernel's socket buffers, which the container's counts.
 	if os.Getenv("GOMEMLIMIT") == "" && memoryLimit > 0 {
 		debug.SetMemoryLimit(memoryLimit / 5 * 4)

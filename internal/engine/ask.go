@@ -34,7 +34,7 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 	}
 	start, refreshed := time.Now(), r.FollowsUp && t.takeRefresh()
 	for {
-		d, needsRefresh, err := t.decide(r.FollowsUp)
+		d, needsRefresh, err := t.decide()
 		switch {
 		case needsRefresh && !refreshed:
 			if err := t.refresh(ctx); err != nil {
@@ -74,16 +74,14 @@ func (t *tracked) countPoll() {
 
 // decide returns the trigger's latest answer, and says whether that needs fresh
 // readings before KEDA may be told.
-func (t *tracked) decide(followsUp bool) (d policy.Answer, needsRefresh bool, err error) {
+func (t *tracked) decide() (d policy.Answer, needsRefresh bool, err error) {
 	t.workload.mu.Lock()
 	defer t.workload.mu.Unlock()
 	if t.subscription == nil {
 		return t.answer, false, t.err
 	}
-	w, now := t.workload, time.Now()
-	if justFoundAsleep := followsUp && now.Sub(w.decidedAt) < pairGap && w.staysAsleep(now); !justFoundAsleep {
-		w.decide(now)
-	}
+	now := time.Now()
+	t.workload.decide(now)
 	if t.err != nil {
 		return t.answer, t.reading.At.IsZero(), t.err
 	}

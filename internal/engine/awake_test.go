@@ -75,8 +75,8 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 		restarted      = &tracked{askedAt: now}
 		staleIdle      = &tracked{askedAt: now, reading: reading{At: longAgo}}
 		unaskedIdle    = &tracked{askedAt: longAgo, reading: reading{At: now}}
-		unaskedFailing = &tracked{askedAt: longAgo, refused: failing.refused, streams: make([]chan struct{}, 1)}
-		pushing        = &tracked{askedAt: longAgo, reading: busy.reading, streams: make([]chan struct{}, 1)}
+		unaskedFailing = &tracked{askedAt: longAgo, refused: failing.refused, streams: make([]signal, 1)}
+		pushing        = &tracked{askedAt: longAgo, reading: busy.reading, streams: make([]signal, 1)}
 	)
 	const set, cleared, left = "set", "cleared", "left"
 	for name, c := range map[string]struct {

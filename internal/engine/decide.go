@@ -42,18 +42,17 @@ func objectGroup(observes bool) group {
 // decide makes a new plan from what is in memory, and hands it out. A panic on
 // the way fails this workload alone.
 func (w *workload) decide(now time.Time) {
-	w.decidedAt = now
 	err := w.engine.catcher.Catch(func() {
 		state := w.state()
 		owners := w.assign(state.Object)
 		for _, t := range w.triggers {
 			t.group = groupOf(t, &state)
+			t.takeReading()
 		}
 		for g := range groups {
 			w.decideGroup(g, &state, owners, now)
 		}
-		var room [4]*tracked
-		triggers := w.scalingTriggers(room[:0])
+		triggers := w.scalingTriggers()
 		w.remember(triggers, &state, now)
 		w.followPods(triggers, &state, now)
 	})
@@ -64,33 +63,6 @@ func (w *workload) decide(now time.Time) {
 			t.settle(policy.Answer{}, err)
 		}
 	}
-}
-
-// asleepEvery is how often a sleeping workload is decided while nothing happens
-// to it. Most workloads sleep, so this is most of the scaler's work. It has to
-// be less than the 15 s for which the history takes a sample to hold. With
-// 10 s, a third would fall just before the one that KEDA's poll brings every 30 s.
-const asleepEvery = 11 * time.Second
-
-// staysAsleep reports whether the workload was lately found to have no pods
-// and no work, and no reading since shows any.
-func (w *workload) staysAsleep(now time.Time) bool {
-	dueBeforeNextPoll := now.Sub(w.decidedAt)+w.engine.PollInterval > asleepEvery
-	if dueBeforeNextPoll || len(w.pods()) > 0 {
-		return false
-	}
-	for _, t := range w.triggers {
-		r := &t.reading
-		if t.answer.Reason != policy.NoWork || r.Err != nil || r.Wake {
-			return false
-		}
-		// With no pods, none of a brokerwide list of workers is this workload's.
-		hasWorkers := len(r.Workers) > 0 || (hasRoster(r.Brokerwide) && !w.plan(t.group).knowsTarget)
-		if r.MaybeDue > 0 || hasWorkers || slices.ContainsFunc(r.Queues, hasJobs) {
-			return false
-		}
-	}
-	return true
 }
 
 // decided is what a group keeps of its last plan.
@@ -116,14 +88,12 @@ func (w *workload) pods() []policy.PodStatus {
 	return w.plan(observing).pods
 }
 
+func (w *workload) members(g group) []*tracked {
+	return slices.DeleteFunc(slices.Clone(w.triggers), func(t *tracked) bool { return t.group != g })
+}
+
 func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tracked, now time.Time) {
-	var room [4]*tracked // spares an allocation for each of thousands of decisions a second
-	members := room[:0]
-	for _, t := range w.triggers {
-		if t.group == g {
-			members = append(members, t)
-		}
-	}
+	members := w.members(g)
 	if len(members) == 0 && g != ofObject {
 		w.plans[g] = nil
 		return
@@ -137,7 +107,6 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 	}
 	for i, t := range members {
 		t.settle(plan.Answers[i], t.failure(state))
-		t.chargeForReading(len(in.Target.Pods))
 		w.announce(t, state, now)
 	}
 	switch {
@@ -150,7 +119,7 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 
 // gather returns the policy's input, whose first triggers are the members.
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
-	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plan(g).memory, Triggers: w.inputTriggers[:0]}
+	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plan(g).memory}
 	for _, t := range members {
 		in.Triggers = append(in.Triggers, policy.Trigger{
 			ID: t.serial, State: t.inputState(state, now), Streaming: len(t.streams) > 0,
@@ -163,7 +132,6 @@ func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState
 		// A write that began while KEDA was asking is seen through.
 		in.Asked = in.Asked || w.keeper.Pending()
 	}
-	w.inputTriggers = in.Triggers
 	return in
 }
 

@@ -34,17 +34,10 @@ type decisionLog struct {
 	// warnedAt holds when each kind of warning was last an event.
 	warnedAt map[policy.WarningReason]time.Time
 
-	samples []sample // oldest first; only the changes
+	samples []status.Sample // oldest first; only the changes
 }
 
 type outcome struct{ reason, fallback string }
-
-// A sample is small, since each of thousands of triggers has dozens.
-type sample struct {
-	at                       int64 // Unix seconds
-	backlog, running, wanted int
-	unavailable              bool
-}
 
 func newDecisionLog() decisionLog {
 	// Having no work is not news after a start.
@@ -58,7 +51,7 @@ func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
 	}
 	d := t.answer
 	next := outcome{reason: t.reason()}
-	s.record(sample{backlog: d.Waiting + d.Due, running: d.Running, wanted: d.Replicas, unavailable: t.err != nil}, now)
+	s.record(status.Sample{Backlog: d.Waiting + d.Due, Running: d.Running, WantedReplicas: d.Replicas, Unavailable: t.err != nil}, now)
 	if d.Reason == policy.Holding {
 		next.fallback = d.Fallback
 	}
@@ -93,17 +86,17 @@ func (s *decisionLog) newWarning(t *tracked, now time.Time) (guard.Event, bool) 
 	return guard.Event{}, false
 }
 
-func (s *decisionLog) record(next sample, now time.Time) {
+func (s *decisionLog) record(next status.Sample, now time.Time) {
 	if n := len(s.samples); n > 0 {
-		next.at = s.samples[n-1].at
-		if next == s.samples[n-1] || now.Sub(time.Unix(next.at, 0)) < sampleEvery {
+		next.At = s.samples[n-1].At
+		if next == s.samples[n-1] || now.Sub(next.At) < sampleEvery {
 			return
 		}
 	}
 	if len(s.samples) == maxSamples {
 		s.samples = slices.Delete(s.samples, 0, 1)
 	}
-	next.at = now.Unix()
+	next.At = now.Truncate(time.Second)
 	s.samples = append(s.samples, next)
 }
 

@@ -114,10 +114,10 @@ func TestHistoryKeepsTheLatestChangesAndMarksOutages(t *testing.T) {
 	l.hear(time.Hour, policy.Answer{}, errors.New("timeout"))
 
 	samples := l.log.samples
-	if len(samples) != maxSamples || samples[maxSamples-2].backlog != 7 || !samples[maxSamples-1].unavailable {
+	if len(samples) != maxSamples || samples[maxSamples-2].Backlog != 7 || !samples[maxSamples-1].Unavailable {
 		t.Fatalf("got %+v", samples)
 	}
-	if step := samples[1].at - samples[0].at; step != 5 {
-		t.Errorf("samples are %d s apart", step)
+	if step := samples[1].At.Sub(samples[0].At); step != sampleEvery {
+		t.Errorf("samples are %s apart", step)
 	}
 }

@@ -51,10 +51,10 @@ func (t *tracked) requestReadings() (own <-chan struct{}, others []<-chan struct
 		sharesPods := other != t && other.slot >= 0 && t.slot >= 0 && other.group == t.group
 		// One that is failing already counts as unread, so it is not worth waiting for.
 		if sharesPods && other.subscription != nil && other.reading.Err == nil {
-			others = append(others, other.subscription.Refresh())
+			others = append(others, other.subscription.refresh())
 		}
 	}
-	return t.subscription.Refresh(), others
+	return t.subscription.refresh(), others
 }
 
 func (w *workload) noteRefresh(began time.Time) {

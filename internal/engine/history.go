@@ -11,14 +11,16 @@ import (
 	"github.com/busyhold/busyhold/internal/status/history"
 )
 
+// maxStopped is how many entries of its record a workload keeps.
+const maxStopped = 32
+
 // A past is what is remembered of a workload. While the engine has the
 // workload, that one's lock guards it, and afterwards the engine's.
 type past struct {
 	history.History
 	setup status.Setup
 	// stopped are the latest entries of the record, oldest first.
-	stopped    []status.StoppedJob
-	maxStopped int
+	stopped []status.StoppedJob
 }
 
 // remember adds the decision that has just been made to the workload's history.
@@ -57,19 +59,14 @@ func (w *workload) estimate(observers []*tracked, o *kube.ScaledObject, now time
 	return w.estimator.Replicas(now, wanted, active, rules)
 }
 
-// scalingTriggers appends those that scale the ScaledObject, or failing that its observers, or the ScaledJob's.
-func (w *workload) scalingTriggers(triggers []*tracked) []*tracked {
-	for _, g := range [...]group{ofObject, observing, ofJob} {
-		for _, t := range w.triggers {
-			if t.group == g {
-				triggers = append(triggers, t)
-			}
-		}
-		if len(triggers) > 0 {
-			break
+// scalingTriggers are those that scale the ScaledObject, or failing that its observers, or the ScaledJob's.
+func (w *workload) scalingTriggers() []*tracked {
+	for _, g := range []group{ofObject, observing, ofJob} {
+		if members := w.members(g); len(members) > 0 {
+			return members
 		}
 	}
-	return triggers
+	return nil
 }
 
 func (t *tracked) addTo(s *history.Sample) {

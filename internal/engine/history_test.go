@@ -6,9 +6,7 @@ import (
 	"strconv"
 	"testing"
 	"time"
-	"unsafe"
 
-	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/status/history"
 	"github.com/busyhold/busyhold/scalers"
@@ -97,9 +95,7 @@ func TestHistoryOutlivesItsTriggerForAWeek(t *testing.T) {
 			t.Errorf("%d s are covered, want %d", got, first+20)
 		}
 		advance(history.Retention + time.Hour)
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if len(e.pasts) > 0 {
+		if len(slices.Collect(e.Histories(Filter{}))) > 0 {
 			t.Error("it is kept for ever")
 		}
 	})
@@ -107,32 +103,27 @@ func TestHistoryOutlivesItsTriggerForAWeek(t *testing.T) {
 
 func TestOnlyTheLatestForgottenHistoriesAreKept(t *testing.T) {
 	all, start := pasts{}, time.Now()
-	for i := range budget.MaxForgottenHistories + 1 {
-		p := &past{History: history.New(history.Coarse)}
+	for i := range maxPasts + 1 {
+		p := &past{}
 		p.Add(start, history.Sample{})
 		p.Add(start.Add(time.Duration(1+min(i, 1))*time.Second), history.Sample{})
 		all.keep(workloadKey{name: strconv.Itoa(i)}, p)
 	}
-	if len(all) != budget.MaxForgottenHistories || all[workloadKey{name: "0"}] != nil {
+	if len(all) != maxPasts || all[workloadKey{name: "0"}] != nil {
 		t.Errorf("%d are kept", len(all))
 	}
 }
 
-func TestAPastFitsWhatTheBudgetChargesForIt(t *testing.T) {
-	if size := int(unsafe.Sizeof(past{})) + int(history.Coarse); size > budget.HistoryCost {
-		t.Errorf("it takes %d bytes", size)
-	}
-}
-
 func TestInterruptionsOutlastOtherEntries(t *testing.T) {
-	p := &past{History: history.New(history.Coarse), maxStopped: 2}
-	for i, outcome := range []status.Outcome{status.Interrupted, status.Finished, status.Finished, status.Unknown} {
+	p := &past{}
+	outcomes := slices.Concat([]status.Outcome{status.Interrupted, status.Unknown}, slices.Repeat([]status.Outcome{status.Finished}, 2*maxStopped))
+	for i, outcome := range outcomes {
 		p.addStopped(time.Now(), status.StoppedJob{Pod: strconv.Itoa(i), Count: 1, Outcome: outcome, Cause: status.Rollout})
 	}
-	if len(p.stopped) != 2 || p.stopped[0].Pod != "0" || p.stopped[1].Pod != "3" {
+	if len(p.stopped) != maxStopped || p.stopped[0].Pod != "0" || p.stopped[1].Pod != "1" || p.stopped[maxStopped-1].Pod != strconv.Itoa(len(outcomes)-1) {
 		t.Errorf("it keeps %+v", p.stopped)
 	}
-	if got, want := p.Totals().StoppedJobs, (status.StoppedJobs{Finished: 2, Unknown: 1, ByRollout: 1}); got != want {
+	if got, want := p.Totals().StoppedJobs, (status.StoppedJobs{Finished: 2 * maxStopped, Unknown: 1, ByRollout: 1}); got != want {
 		t.Errorf("it counts %+v, want %+v", got, want)
 	}
 }

@@ -4,10 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/panics"
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -16,39 +17,48 @@ import (
 // snapshot holds only Err.
 type reading struct {
 	scalers.Snapshot
-	// At is when the read began, so the reading is no older than this.
+	// At is when the read began, so the reading is no older than this. It is zero before the first.
 	At time.Time
+}
+
+// A signal wakes one goroutine. Raising it never blocks, and raising it again before that has woken does nothing.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
 }
 
 // A hub starts a poller for a broker's first subscription, and stops it after the last.
 type hub struct {
-	open     func(trigger.Connection) (scalers.Source, error)
+	open     func(trigger.Connection) (scalers.Source, error) // must not block
 	interval time.Duration
-	budget   *budget.Budget
+	limit    limit
 	log      *slog.Logger
 	catcher  *panics.Catcher
+	running  sync.WaitGroup
 
 	mu      sync.Mutex
-	pollers map[trigger.Connection]*poller
-	running sync.WaitGroup
+	pollers pollers
 }
 
-// newHub returns a hub that reads each broker once an interval. open must not block.
-func newHub(open func(trigger.Connection) (scalers.Source, error), interval time.Duration, b *budget.Budget, log *slog.Logger) *hub {
-	return &hub{open: open, interval: interval, budget: b, log: log, catcher: panics.NewCatcher(log), pollers: map[trigger.Connection]*poller{}}
-}
+type pollers map[trigger.Connection]*poller
 
-// A subscription is one trigger's interest in a broker.
+// A subscription is one trigger's interest in a broker. The poller leaves each
+// reading in it and raises news, and so never waits for a workload.
 type subscription struct {
-	hub     *hub
-	poller  *poller
-	query   scalers.Query
-	deliver func(*subscription, reading)
+	hub    *hub
+	poller *poller
+	query  scalers.Query
+	latest atomic.Pointer[reading]
+	news   signal
 }
 
-// Subscribe passes each reading of the query to deliver, which runs on the
-// poller's goroutine and so must not block. One more reading may arrive after Cancel.
-func (h *hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(*subscription, reading)) (*subscription, error) {
+func (h *hub) subscribe(c trigger.Connection, q scalers.Query, news signal) (*subscription, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.pollers[c]
@@ -59,79 +69,55 @@ func (h *hub) Subscribe(c trigger.Connection, q scalers.Query, deliver func(*sub
 		}
 		h.pollers[c] = p
 	}
-	s := &subscription{hub: h, poller: p, query: q, deliver: deliver}
+	s := &subscription{hub: h, poller: p, query: q, news: news}
+	s.latest.Store(&reading{})
 	p.add(s)
 	return s, nil
 }
 
 func (h *hub) startPoller(c trigger.Connection) (*poller, error) {
-	release, err := h.budget.Reserve(budget.Shared, budget.Usage{Brokers: 1, OtherBytes: len(c.CA)})
-	if err != nil {
+	if err := h.limit.take(1); err != nil {
 		return nil, err
 	}
 	source := &isolatedSource{open: func() (scalers.Source, error) { return h.open(c) }, catcher: h.catcher}
 	if err := source.ensureOpen(); err != nil {
-		release()
+		h.limit.giveBack(1)
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &poller{
-		connection: c, source: source, interval: h.interval, budget: h.budget, log: h.log.With("broker", c.String()), stop: stop,
-		requested: make(chan struct{}, 1), subs: set{}, refresh: newRefresh(), health: Health{Connection: c},
+		connection: c, source: source, interval: h.interval, log: h.log.With("broker", c.String()), stop: stop,
+		requested: newSignal(), subs: set{}, refresh: newRefresh(), health: status.Broker{Name: c.String(), Source: string(c.Source)},
 	}
 	h.running.Go(func() {
-		defer release()
+		defer h.limit.giveBack(1)
 		p.run(ctx)
 	})
 	return p, nil
 }
 
-// Connection is that of the broker. Subscriptions that are read together return the same pointer.
-func (s *subscription) Connection() *trigger.Connection { return &s.poller.connection }
-
-// Refresh asks for a reading now. The channel is closed once one that began
-// after the call has been delivered, or the poller has stopped. While the
-// broker is failing, the reading is its last error.
-func (s *subscription) Refresh() <-chan struct{} { return s.poller.requestRefresh(s) }
-
-// Cancel ends the subscription.
-func (s *subscription) Cancel() {
-	s.hub.mu.Lock()
-	defer s.hub.mu.Unlock()
-	if p := s.poller; p.remove(s) && s.hub.pollers[p.connection] == p {
-		p.stop()
-		delete(s.hub.pollers, p.connection)
-	}
-}
-
-// Close stops every poller, and waits until their connections are closed.
-func (h *hub) Close() {
-	h.mu.Lock()
-	for _, p := range h.pollers {
-		p.stop()
-	}
-	clear(h.pollers)
-	h.mu.Unlock()
-	h.running.Wait()
-}
-
-// Health is how the polling of one broker is going.
-type Health struct {
-	Connection    trigger.Connection
-	Triggers      int
-	Err           error
-	Reads, Errors int
-	// Busy is the time spent in all reads together.
-	Busy time.Duration
-}
-
-// Health returns the state of each poller.
-func (h *hub) Health() []Health {
+func (h *hub) report() []status.Broker {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	all := make([]Health, 0, len(h.pollers))
+	var all []status.Broker
 	for _, p := range h.pollers {
 		all = append(all, p.report())
 	}
 	return all
+}
+
+func (s *subscription) connection() trigger.Connection { return s.poller.connection }
+
+// refresh asks for a reading now. The channel is closed once one that began
+// after the call has arrived, or the poller has stopped. While the
+// broker is failing, the reading is its last error.
+func (s *subscription) refresh() <-chan struct{} { return s.poller.requestRefresh(s) }
+
+func (s *subscription) cancel() {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if wasLast := s.poller.remove(s); wasLast {
+		s.poller.stop()
+		delete(s.hub.pollers, s.connection())
+	}
 }

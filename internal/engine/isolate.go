@@ -48,8 +48,7 @@ func (s *isolatedSource) ensureOpen() (err error) {
 	return err
 }
 
-// Read returns at most leeway after ctx ends. After an error, the source
-// may still be using the slice of queries.
+// Read returns at most leeway after ctx ends.
 func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	if err := s.ensureOpen(); err != nil {
 		return nil, err

@@ -1,10 +1,14 @@
 package engine
 
 import (
+	"log/slog"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -102,4 +106,33 @@ func TestPanicWhileDecidingFailsOneWorkloadForAMoment(t *testing.T) {
 			}
 		}
 	})
+}
+
+// This runs on the real clock, since a fake one stands still while a goroutine waits for a lock.
+func TestWorkloadThatIsSlowToDecideHoldsUpNoOther(t *testing.T) {
+	broker := &stubBroker{}
+	e := New(Options{
+		PollInterval: 10 * time.Millisecond, ForgetAfter: time.Second, Log: slog.New(slog.DiscardHandler),
+		Open: func(trigger.Connection) (scalers.Source, error) { return broker, nil },
+	})
+	defer e.Close()
+	slow, err := e.track(requestTo("a", "slow"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	slow.workload.mu.Lock()
+	defer slow.workload.mu.Unlock()
+	waiting.Go(func() { _, _ = e.Ask(t.Context(), requestTo("a", "slow")) })
+	waiting.Go(func() { _ = slices.Collect(e.Histories(Filter{})) })
+
+	other := Filter{Name: "other"}
+	mustAsk(t, e, requestTo("a", other.Name))
+	broker.setWaiting(3)
+	waitUntil(t, "another workload on its broker sees new jobs", func() bool {
+		_, err := e.track(requestTo("a", other.Name)) // which does not decide
+		return err == nil && e.Report(other).Triggers[0].Waiting == 3
+	})
+	waitUntil(t, "that one is forgotten", func() bool { return len(e.Report(other).Triggers) == 0 })
 }

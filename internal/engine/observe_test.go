@@ -121,7 +121,7 @@ func TestObserverHasNoSayInAnotherTriggersAnswer(t *testing.T) {
 func TestObserverWouldLetIdlePodsGoAlthoughItMarksNone(t *testing.T) {
 	w := &workload{engine: New(Options{ForgetAfter: time.Hour, PollInterval: time.Hour, Log: slog.New(slog.DiscardHandler)}), marker: &guard.Marker{}}
 	defer w.engine.Close()
-	observer := newTracked(w, triggerID{}, observerOf("a", "worker").Metadata)
+	observer := newTracked(w, observerOf("a", "worker").Metadata)
 	observer.group, w.triggers = observing, []*tracked{observer}
 
 	state := kube.WorkloadState{Target: policy.Target{Replicas: 3}}

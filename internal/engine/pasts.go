@@ -7,24 +7,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/status"
-	"github.com/busyhold/busyhold/internal/status/history"
 )
+
+// maxPasts is how many forgotten workloads keep their history.
+const maxPasts = 1000
 
 // pasts are those of forgotten workloads. KEDA moves between replicas whenever it
 // reconnects, and a report needs what each of them saw. The engine's lock guards them.
 type pasts map[workloadKey]*past
 
-// pastFor returns what is remembered of a workload that has come back, or else an empty past.
-func (e *Engine) pastFor(key workloadKey) *past {
-	if p := e.pasts[key]; p != nil {
-		return p
-	}
-	if len(e.workloads)+len(e.pasts) < budget.MaxFineHistories {
-		return &past{History: history.New(history.Fine), maxStopped: budget.FineEntries}
-	}
-	return &past{History: history.New(history.Coarse), maxStopped: budget.CoarseEntries}
+// take returns what is remembered of a workload that has come back, or else an empty past.
+func (all pasts) take(key workloadKey) *past {
+	p := cmp.Or(all[key], &past{})
+	delete(all, key)
+	return p
 }
 
 // keep makes room by dropping the past that ended first.
@@ -33,14 +30,10 @@ func (all pasts) keep(key workloadKey, p *past) {
 		return
 	}
 	all[key] = p
-	if len(all) > budget.MaxForgottenHistories {
+	if len(all) > maxPasts {
 		oldest := slices.MinFunc(slices.Collect(maps.Keys(all)), func(a, b workloadKey) int { return all[a].End().Compare(all[b].End()) })
 		delete(all, oldest)
 	}
-}
-
-func (all pasts) expire(now time.Time) {
-	maps.DeleteFunc(all, func(_ workloadKey, p *past) bool { return now.Sub(p.End()) > history.Retention })
 }
 
 // Histories yields what is remembered of the workloads, forgotten ones too.
@@ -67,18 +60,16 @@ func (e *Engine) rememberedKeys(f Filter) []workloadKey {
 
 func (e *Engine) historyOf(key workloadKey) status.History {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	p := e.pasts[key]
-	if w := e.workloads[key]; w != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		p = w.past
+	w, forgotten := e.workloads[key], cmp.Or(e.pasts[key], &past{}).report(key)
+	e.mu.Unlock()
+	if w == nil {
+		return forgotten
 	}
-	if p == nil {
-		return status.History{}
-	}
-	return status.History{
-		Namespace: key.namespace, Name: key.name, Setup: p.setup,
-		Periods: slices.Collect(p.Periods(time.Now())), Stopped: slices.Clone(p.stopped),
-	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.past.report(key)
+}
+
+func (p *past) report(key workloadKey) status.History {
+	return status.History{Namespace: key.namespace, Name: key.name, Setup: p.setup, Periods: p.Periods(time.Now()), Stopped: slices.Clone(p.stopped)}
 }

@@ -10,8 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/budget"
-	"github.com/busyhold/busyhold/internal/spare"
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -24,28 +23,23 @@ const maxBackoff = 4 * time.Second
 type poller struct {
 	connection trigger.Connection
 	interval   time.Duration
-	budget     *budget.Budget
 	log        *slog.Logger
 	stop       context.CancelFunc
-	requested  chan struct{} // holds a signal while a refresh is wanted
+	requested  signal // that a refresh is wanted
 
 	// Only the poller's goroutine uses these.
 	source  *isolatedSource
-	queries []scalers.Query // reused, since collecting the garbage of polls is what delays calls
-	failure reading         // the last reading, if it failed
-	charged budget.Usage
+	failure reading // the last reading, if it failed
 
 	mu      sync.Mutex
 	subs    set
 	refresh refresh
-	health  Health
+	health  status.Broker
 }
 
 type set map[*subscription]bool
 
-func (s set) list() []*subscription {
-	return slices.AppendSeq(make([]*subscription, 0, len(s)), maps.Keys(s))
-}
+func (s set) list() []*subscription { return slices.Collect(maps.Keys(s)) }
 
 // A refresh is the subscriptions that wait for the next reading.
 type refresh struct {
@@ -57,7 +51,6 @@ func newRefresh() refresh { return refresh{subs: set{}, done: make(chan struct{}
 
 func (p *poller) run(ctx context.Context) {
 	defer p.source.Close()
-	defer p.chargeFor(budget.Usage{})
 	// Whoever waits for a reading, now or later, finds this channel closed.
 	defer func() { close(p.refresh.done) }()
 
@@ -97,9 +90,7 @@ func (p *poller) serveRefresh(ctx context.Context) {
 		p.read(ctx, waiting.subs.list(), waiting.subs)
 		return
 	}
-	for s := range waiting.subs {
-		s.deliver(s, p.failure)
-	}
+	deliver(waiting.subs.list(), func(int) reading { return p.failure })
 }
 
 // read delivers a snapshot to each of subs, or the broker's failure to every subscription.
@@ -107,62 +98,55 @@ func (p *poller) read(ctx context.Context, subs []*subscription, waiting set) {
 	if len(subs) == 0 {
 		return
 	}
-	p.queries = p.queries[:0]
-	for _, s := range subs {
-		query := s.query
-		query.Fresh = waiting[s]
-		p.queries = append(p.queries, query)
+	queries := make([]scalers.Query, len(subs))
+	for i, s := range subs {
+		queries[i] = s.query
+		queries[i].Fresh = waiting[s]
 	}
 	start := time.Now()
 	readCtx, cancel := context.WithTimeout(ctx, p.connection.Timeout)
 	defer cancel()
-	snapshots, err := p.source.Read(readCtx, p.queries)
+	snapshots, err := p.source.Read(readCtx, queries)
 	if ctx.Err() == nil {
 		p.record(err, time.Since(start))
 	}
 	if err != nil {
-		p.queries = nil // a source that is stuck still has them
 		p.failure = reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
-		for _, s := range p.subscriptions() {
-			s.deliver(s, p.failure)
-		}
+		deliver(p.subscriptions(), func(int) reading { return p.failure })
 		return
 	}
 	p.failure = reading{}
-	if i := slices.IndexFunc(snapshots, isBrokerwide); i >= 0 {
-		p.chargeFor(budget.Usage{Workers: len(snapshots[i].Brokerwide.Roster.All())})
-	}
-	for i, s := range subs {
-		s.deliver(s, reading{Snapshot: snapshots[i], At: start})
-	}
-	spare.Return(snapshots)
+	deliver(subs, func(i int) reading { return reading{Snapshot: snapshots[i], At: start} })
 }
 
-func isBrokerwide(s scalers.Snapshot) bool { return s.Brokerwide != nil }
-
-func (p *poller) chargeFor(u budget.Usage) {
-	p.budget.Adjust(budget.Shared, p.charged, u)
-	p.charged = u
+// deliver wakes no workload until all have their readings, so that one with several triggers decides on them together.
+func deliver(subs []*subscription, readingFor func(i int) reading) {
+	for i, s := range subs {
+		s.latest.Store(new(readingFor(i)))
+	}
+	for _, s := range subs {
+		s.news.raise()
+	}
 }
 
 func (p *poller) record(err error, took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case err != nil && p.health.Err == nil:
+	case err != nil && p.health.Error == "":
 		p.log.Warn("broker is unavailable", "err", err)
-	case err == nil && p.health.Err != nil:
+	case err == nil && p.health.Error != "":
 		p.log.Info("broker is back")
 	}
-	p.health.Err = err
+	p.health.Error = text(err)
 	p.health.Reads++
-	p.health.Busy += took
+	p.health.ReadSeconds += took.Seconds()
 	if err != nil {
-		p.health.Errors++
+		p.health.ReadErrors++
 	}
 }
 
-func (p *poller) report() Health {
+func (p *poller) report() status.Broker {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	health := p.health
@@ -194,10 +178,7 @@ func (p *poller) requestRefresh(s *subscription) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refresh.subs[s] = true
-	select {
-	case p.requested <- struct{}{}:
-	default:
-	}
+	p.requested.raise()
 	return p.refresh.done
 }
 

@@ -73,7 +73,7 @@ func (w *workload) announceInterruption(job status.StoppedJob, object *kube.Scal
 // addStopped counts the job, and keeps its entry.
 func (p *past) addStopped(now time.Time, job status.StoppedJob) {
 	p.AddStopped(now, job)
-	if len(p.stopped) == p.maxStopped {
+	if len(p.stopped) == maxStopped {
 		p.dropEntry()
 	}
 	p.stopped = append(p.stopped, job)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/policy"
@@ -23,17 +24,8 @@ func (f Filter) matches(key workloadKey) bool {
 // Report describes the triggers and their brokers. It asks no broker, and
 // does not count as asking about a trigger.
 func (e *Engine) Report(f Filter) status.Report {
-	e.mu.Lock()
-	var workloads []*workload
-	for key, w := range e.workloads {
-		if f.matches(key) {
-			workloads = append(workloads, w)
-		}
-	}
-	e.mu.Unlock()
-
 	report := status.Report{Now: time.Now(), Triggers: []status.Trigger{}, Brokers: []status.Broker{}}
-	for _, w := range workloads {
+	for _, w := range e.matching(f) {
 		report.Triggers = append(report.Triggers, w.report(f.Detail)...)
 	}
 
@@ -41,12 +33,9 @@ func (e *Engine) Report(f Filter) status.Report {
 	for i := range report.Triggers {
 		used[report.Triggers[i].Broker] = true
 	}
-	for _, h := range e.hub.Health() {
-		if name := h.Connection.String(); used[name] {
-			report.Brokers = append(report.Brokers, status.Broker{
-				Name: name, Source: string(h.Connection.Source), Triggers: h.Triggers, Error: text(h.Err),
-				Reads: h.Reads, ReadErrors: h.Errors, ReadSeconds: h.Busy.Seconds(),
-			})
+	for _, b := range e.hub.report() {
+		if used[b.Name] {
+			report.Brokers = append(report.Brokers, b)
 		}
 	}
 	report.Sort()
@@ -102,7 +91,7 @@ func (t *tracked) report() status.Trigger {
 		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Reason), Message: warning.Message})
 	}
 	if t.subscription != nil {
-		r.Broker = t.subscription.Connection().String()
+		r.Broker = t.subscription.connection().String()
 	}
 	if plan := w.plan(t.group); plan.knowsTarget {
 		r.Replicas = new(plan.replicas)
@@ -117,11 +106,7 @@ func (t *tracked) report() status.Trigger {
 }
 
 func (t *tracked) addDetail(r *status.Trigger) {
-	for _, s := range t.log.samples {
-		r.History = append(r.History, status.Sample{
-			At: time.Unix(s.at, 0), Backlog: s.backlog, Running: s.running, WantedReplicas: s.wanted, Unavailable: s.unavailable,
-		})
-	}
+	r.History = slices.Clone(t.log.samples)
 	if t.err != nil {
 		return
 	}

@@ -1,12 +1,11 @@
 package engine
 
 import (
-	"cmp"
-	"slices"
+	"crypto/sha256"
+	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/budget"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
@@ -16,16 +15,14 @@ import (
 // tracked is the state of one trigger. Its workload's lock guards it.
 type tracked struct {
 	workload *workload
-	id       triggerID
-	serial   int // its ID for the policy
+	id       [sha256.Size]byte // of its metadata, for the record, which must keep no secret
+	serial   int               // its ID for the policy
 	metadata map[string]string
 	settings trigger.Settings
 	invalid  error // from parsing the metadata
 	observes bool  // even if the settings are invalid
 	askedAt  time.Time
-	streams  []chan struct{}
-	release  func()       // gives its memory back to the budget
-	observed budget.Usage // the part of its charge that follows its reading and its pods
+	streams  []signal
 
 	subscription *subscription
 	refused      error // why there is no subscription
@@ -51,9 +48,10 @@ type tracked struct {
 	log decisionLog
 }
 
-func newTracked(w *workload, id triggerID, metadata map[string]string) *tracked {
+func newTracked(w *workload, metadata map[string]string) *tracked {
 	w.admitted++
-	t := &tracked{workload: w, id: id, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
+	t := &tracked{workload: w, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
+	t.id = sha256.Sum256(fmt.Appendf(nil, "%q", metadata))
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
 	t.settings, t.invalid = jobsystem.Builtin.Parse(metadata)
 	t.observes = jobsystem.Builtin.Observes(metadata)
@@ -68,14 +66,14 @@ func (t *tracked) connect() {
 	if err == nil {
 		c, err = e.Config.Resolve(t.workload.namespace, t.settings)
 	}
-	if err == nil && t.subscription != nil && c == *t.subscription.Connection() {
+	if err == nil && t.subscription != nil && c == t.subscription.connection() {
 		return
 	}
 
 	t.disconnect()
 	t.reading = reading{}
 	if err == nil {
-		t.subscription, err = e.hub.Subscribe(c, t.settings.Query, t.receive)
+		t.subscription, err = e.hub.subscribe(c, t.settings.Query, t.workload.news)
 	}
 	t.refused = err
 	t.workload.decide(time.Now())
@@ -83,51 +81,18 @@ func (t *tracked) connect() {
 
 func (t *tracked) disconnect() {
 	if t.subscription != nil {
-		t.subscription.Cancel()
+		t.subscription.cancel()
 		t.subscription = nil
 	}
 }
 
-func (t *tracked) receive(from *subscription, r reading) {
-	t.workload.mu.Lock()
-	defer t.workload.mu.Unlock()
-	if t.subscription != from {
-		return
-	}
-	t.reading = r
-	if t.workload.staysAsleep(r.At) {
-		return
-	}
-	// One poll serves all of the workload's triggers on a broker, and the last to get it decides.
-	awaits := func(other *tracked) bool { return other.awaitsReading(from, r.At) }
-	if !slices.ContainsFunc(t.workload.triggers, awaits) {
-		t.workload.decide(time.Now())
+func (t *tracked) takeReading() {
+	if t.subscription != nil {
+		t.reading = *t.subscription.latest.Load()
 	}
 }
 
-// chargeForReading tells the budget how large the trigger's reading and its workload have become.
-func (t *tracked) chargeForReading(pods int) {
-	// Of a brokerwide roster, which all triggers share, an answer has copies of the workload's own workers.
-	own := cmp.Or(t.answer.Snapshot, &t.reading.Snapshot)
-	usage := budget.Usage{Rows: len(own.Queues) + len(own.Workers), Pods: pods}
-	// The workload's triggers share these.
-	if t.slot == 0 {
-		usage.PodWatches, usage.Entries = min(1, pods), len(t.workload.past.stopped)
-	}
-	t.chargeFor(usage)
-}
-
-func (t *tracked) chargeFor(observed budget.Usage) {
-	if observed != t.observed {
-		t.workload.engine.budget.Adjust(t.workload.String(), t.observed, observed)
-		t.observed = observed
-	}
-}
-
-// awaitsReading reports whether a poll that began at the given time has yet to deliver to the trigger.
-func (t *tracked) awaitsReading(from *subscription, began time.Time) bool {
-	return t.subscription != nil && t.subscription.Connection() == from.Connection() && t.reading.At.Before(began)
-}
+func (t *tracked) isStreaming() bool { return len(t.streams) > 0 }
 
 // settle records the outcome of a decision, and wakes the streams if it is news to them.
 func (t *tracked) settle(answer policy.Answer, err error) {
@@ -135,10 +100,7 @@ func (t *tracked) settle(answer policy.Answer, err error) {
 	t.answer, t.err = answer, err
 	if woke {
 		for _, stream := range t.streams {
-			select {
-			case stream <- struct{}{}:
-			default:
-			}
+			stream.raise()
 		}
 	}
 }

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +20,8 @@ import (
 type workload struct {
 	workloadKey
 	engine *Engine
+	news   signal        // that a trigger has a new reading
+	done   chan struct{} // closed once the workload is forgotten
 
 	mu       sync.Mutex
 	triggers []*tracked     // in the order first asked about
@@ -30,20 +34,56 @@ type workload struct {
 	// estimator follows the observers' answers.
 	estimator history.Estimator
 
-	decidedAt     time.Time
-	plans         [groups]*decided
-	inputTriggers []policy.Trigger // kept only to be filled again
+	plans [groups]*decided
 	// refreshBegan is when a call last asked for new readings. An older one has failed to arrive.
 	refreshBegan time.Time
 	admitted     int // triggers, ever
 }
 
-func (e *Engine) newWorkload(key workloadKey) *workload {
-	w := &workload{workloadKey: key, engine: e, past: e.pastFor(key)}
+// tidyEvery is how often a workload looks for triggers to forget, and for rotated credentials.
+const tidyEvery = 5 * time.Second
+
+var errForgotten = errors.New("the trigger was forgotten while it was being read")
+
+func (e *Engine) newWorkload(key workloadKey, p *past) *workload {
+	w := &workload{workloadKey: key, engine: e, news: newSignal(), done: make(chan struct{}), past: p}
 	if e.Cluster != nil {
 		w.cluster, w.marker, w.keeper = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker(), e.Guard.NewKeeper()
 	}
 	return w
+}
+
+// run is the workload's loop. It decides on each new reading, for as long as KEDA asks about a trigger.
+func (w *workload) run() {
+	tidy := time.NewTicker(min(w.engine.ForgetAfter/2, tidyEvery))
+	defer tidy.Stop()
+	for {
+		select {
+		case <-w.done:
+			return
+		case <-w.news:
+			_ = w.step(func() { w.decide(time.Now()) })
+		case <-tidy.C:
+			_ = w.step(w.tidy)
+		}
+	}
+}
+
+// step changes the workload under its lock, and forgets it if that leaves it with no trigger.
+// It fails if the workload is forgotten already, or on a panic, which it logs.
+func (w *workload) step(change func()) (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	select {
+	case <-w.done:
+		return errForgotten
+	default:
+	}
+	err = w.engine.catcher.Catch(change)
+	if len(w.triggers) == 0 {
+		w.close()
+	}
+	return err
 }
 
 func (w *workload) close() {
@@ -52,42 +92,80 @@ func (w *workload) close() {
 		w.keeper.Withdraw()
 		w.cluster.Close()
 	}
+	w.engine.forget(w.workloadKey, w.past)
+	w.past = &past{} // the engine's lock guards the old one from now on
+	close(w.done)
 }
 
-func (w *workload) find(id triggerID) *tracked {
+// track returns the trigger that has the metadata, and notes that KEDA has asked about it.
+func (w *workload) track(metadata map[string]string) (t *tracked, refused error) {
+	err := w.step(func() {
+		if t, refused = w.findOrAdmit(metadata); refused != nil {
+			// KEDA does have another request to send, so none of these may stand in for it.
+			for _, other := range w.triggers {
+				other.polls = 0
+			}
+			return
+		}
+		t.askedAt = time.Now()
+		t.connect()
+	})
+	return t, cmp.Or(err, refused)
+}
+
+func (w *workload) findOrAdmit(metadata map[string]string) (*tracked, error) {
 	for _, t := range w.triggers {
-		if t.id == id {
-			return t
+		if maps.Equal(t.metadata, metadata) {
+			return t, nil
 		}
 	}
-	return nil
+	t := newTracked(w, metadata)
+	if !w.makeRoom(t.weight()) {
+		return nil, errTooManyTriggers
+	}
+	if err := w.engine.limits.triggers.take(t.weight()); err != nil {
+		return nil, err
+	}
+	w.triggers = append(w.triggers, t)
+	return t, nil
 }
 
-// drop removes the triggers that are done with. It needs the engine's lock too.
+// makeRoom drops the triggers that were asked about longest ago, of those with no stream, until the weight fits.
+func (w *workload) makeRoom(weight int) (fits bool) {
+	for weight <= maxPerWorkload {
+		if used, _ := w.load(); used+weight <= maxPerWorkload {
+			return true
+		}
+		spare := slices.DeleteFunc(slices.Clone(w.triggers), (*tracked).isStreaming)
+		if len(spare) == 0 {
+			break
+		}
+		oldest := slices.MinFunc(spare, func(a, b *tracked) int { return a.askedAt.Compare(b.askedAt) })
+		w.drop(func(t *tracked) bool { return t == oldest })
+	}
+	return false
+}
+
+// tidy drops the triggers that KEDA has stopped asking about. The others pick up
+// rotated credentials, which one that only has a stream open would otherwise never do.
+func (w *workload) tidy() {
+	w.drop(func(t *tracked) bool { return !t.isStreaming() && time.Since(t.askedAt) > w.engine.ForgetAfter })
+	for _, t := range w.triggers {
+		t.connect()
+	}
+}
+
 func (w *workload) drop(done func(*tracked) bool) {
 	w.triggers = slices.DeleteFunc(w.triggers, func(t *tracked) bool {
 		if !done(t) {
 			return false
 		}
-		t.release()
+		w.engine.limits.triggers.giveBack(t.weight())
 		t.disconnect()
-		t.refused = errDropped
-		t.settle(policy.Answer{}, errDropped)
+		t.refused = errForgotten
+		t.settle(policy.Answer{}, errForgotten)
 		return true
 	})
-}
-
-var errDropped = errors.New("the trigger was dropped while it was being read")
-
-// evict drops the trigger that was asked about longest ago, of those with no stream.
-func (w *workload) evict() {
-	var oldest *tracked
-	for _, t := range w.triggers {
-		if len(t.streams) == 0 && (oldest == nil || t.askedAt.Before(oldest.askedAt)) {
-			oldest = t
-		}
-	}
-	w.drop(func(t *tracked) bool { return t == oldest })
 }
 
 func (w *workload) state() kube.WorkloadState {

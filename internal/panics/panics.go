@@ -42,12 +42,3 @@ func (c *Catcher) Catch(f func()) (err error) {
 	f()
 	return nil
 }
-
-// CatchApart is [Catcher.Catch] on another goroutine, for which it waits. A
-// goroutine keeps the stack that its deepest call needed, and each of KEDA's
-// streams is one that mostly waits. This keeps those at 4 KiB instead of 8 or 16.
-func (c *Catcher) CatchApart(f func()) error {
-	done := make(chan error, 1)
-	go func() { done <- c.Catch(f) }()
-	return <-done
-}

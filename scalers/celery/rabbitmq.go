@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/rabbitmq"
@@ -64,7 +63,6 @@ func (b *rabbitBroker) readQueues(ctx context.Context, queries []scalers.Query) 
 	for i := range snapshots {
 		readings[i] = b.interpret(&snapshots[i], queries[i], now)
 	}
-	spare.Return(snapshots)
 	return readings, nil
 }
 

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -80,7 +79,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err != nil {
 		return nil, err
 	}
-	snapshots := spare.Snapshots(len(readings))
+	snapshots := make([]scalers.Snapshot, len(readings))
 	for i, r := range readings {
 		snapshots[i] = r.with(workers, deaf)
 	}

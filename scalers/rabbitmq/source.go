@@ -13,7 +13,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -88,7 +87,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	s.sampler.poll(r.start, s.tracer.reading.hasPollers())
 	s.probe(r, pace)
 
-	snapshots := spare.Snapshots(len(queries))
+	snapshots := make([]scalers.Snapshot, len(queries))
 	for i, query := range queries {
 		snapshots[i] = s.snapshot(query, r.selections[i], r.start)
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/spare"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -21,7 +20,7 @@ func (s *source) snapshots(states []queryState, budget *budget) []scalers.Snapsh
 			p.lists = jobLists{}
 		}
 	}
-	snapshots := spare.Snapshots(len(states))
+	snapshots := make([]scalers.Snapshot, len(states))
 	for i := range states {
 		state, snap := &states[i], &snapshots[i]
 		*snap = common

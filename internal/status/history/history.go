@@ -4,7 +4,7 @@
 package history
 
 import (
-	"iter"
+	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/status"
@@ -14,20 +14,12 @@ const (
 	// Retention is how long a period is kept after its end.
 	Retention = 7 * 24 * time.Hour
 
+	// maxPeriods keeps the oldest to about half a day each.
+	maxPeriods = 64
 	// step is the length of the newest periods, in seconds.
 	step = 5
 	// maxSilence is how many seconds a sample holds for. After a longer silence, the time since is not covered.
 	maxSilence = 15
-)
-
-// A Size is the bytes in which a history keeps its periods.
-type Size int
-
-const (
-	// Coarse holds some 25 periods of a busy workload: enough for totals, and the shape of the last day.
-	Coarse Size = 1 << 10
-	// Fine holds some 160, so that a plot of a week shows each day's peak.
-	Fine Size = 6 << 10
 )
 
 // A Sample is a workload at one moment.
@@ -47,18 +39,15 @@ type Sample struct {
 	Asked int
 }
 
-// A History is the past of one workload, for use by one goroutine at a time.
+// A History is the past of one workload, for use by one goroutine at a time. Its zero value is empty.
 type History struct {
-	closed archive
+	closed []status.Period // oldest first
 	// open is the newest period, which is still growing.
 	open status.Period
 	// seenAt is the Unix second of the last sample, or 0 if the workload has been unknown since.
 	seenAt int64
 	totals status.Figures
 }
-
-// New returns an empty history, which takes all the memory that it ever will.
-func New(size Size) History { return History{closed: make(archive, 0, size)} }
 
 // Add takes a sample to stand for the time since the last one.
 func (h *History) Add(now time.Time, s Sample) {
@@ -94,7 +83,7 @@ func (h *History) record(from, to int64, f status.Figures) {
 	followsGap, isFull := from > h.open.To, h.open.To-h.open.From >= step
 	if followsGap || (isFull && to > from) {
 		if h.open.To != 0 {
-			h.closed.append(h.open)
+			h.archive()
 		}
 		h.open = status.Period{From: from}
 	}
@@ -123,24 +112,14 @@ func (s Sample) over(seconds int64) status.Figures {
 }
 
 // Periods returns those that have ended within [Retention], oldest first.
-func (h *History) Periods(now time.Time) iter.Seq[status.Period] {
-	expired := now.Add(-Retention).Unix()
-	return func(yield func(status.Period) bool) {
-		for _, p := range h.closed.all() {
-			if p.To > expired && !yield(p) {
-				return
-			}
-		}
-		if h.open.To > expired {
-			yield(h.open)
-		}
-	}
+func (h *History) Periods(now time.Time) []status.Period {
+	return Since(slices.Concat(h.closed, []status.Period{h.open}), now.Add(-Retention))
 }
 
 // LongestJob returns the longest of the jobs in [History.Periods].
 func (h *History) LongestJob(now time.Time) time.Duration {
 	var seconds int64
-	for p := range h.Periods(now) {
+	for _, p := range h.Periods(now) {
 		seconds = max(seconds, p.LongestJob)
 	}
 	return time.Duration(seconds) * time.Second

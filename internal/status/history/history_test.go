@@ -1,10 +1,8 @@
 package history
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"reflect"
-	"slices"
 	"testing"
 	"time"
 
@@ -30,11 +28,11 @@ func watch(h *History, from, to, every time.Duration, s Sample) {
 }
 
 func totalAt(h *History, at time.Duration) status.Period {
-	return Total(slices.Collect(h.Periods(start.Add(at))))
+	return Total(h.Periods(start.Add(at)))
 }
 
 func TestFiguresAreSamplesTimesSeconds(t *testing.T) {
-	h := New(Coarse)
+	var h History
 	watch(&h, 0, time.Minute, 500*time.Millisecond, Sample{Running: 3, Waiting: 7, OldestJob: 42 * time.Second, SeesPods: true, Pods: 4, BusyPods: 1})
 	watch(&h, 61*time.Second, 90*time.Second, time.Second, Sample{
 		OldestWait: 80 * time.Second, HasMaxWait: true, Late: true, Needed: 9, SeesPods: true, Pods: 2, Trial: true, Asked: 5,
@@ -56,7 +54,7 @@ func TestTimeWithoutCountsIsNotCovered(t *testing.T) {
 		"an outage of the broker": func(h *History) time.Duration { h.AddUnknown(); return 4 * time.Second },
 		"a silence":               func(*History) time.Duration { return time.Hour },
 	} {
-		h := New(Coarse)
+		var h History
 		watch(&h, 0, time.Minute, time.Second, busy)
 		gap := interrupt(&h)
 		watch(&h, time.Minute+gap, 2*time.Minute+gap, time.Second, busy)
@@ -67,7 +65,7 @@ func TestTimeWithoutCountsIsNotCovered(t *testing.T) {
 }
 
 func TestAClockThatIsSetBackCoversNoTimeTwice(t *testing.T) {
-	h := New(Coarse)
+	var h History
 	watch(&h, 0, time.Minute, time.Second, busy)
 	watch(&h, 20*time.Second, 90*time.Second, time.Second, busy)
 	if got := totalAt(&h, time.Hour); got.Covered != 90 {
@@ -76,52 +74,48 @@ func TestAClockThatIsSetBackCoversNoTimeTwice(t *testing.T) {
 }
 
 func TestJobsThatAreInterruptedInAGapStillCount(t *testing.T) {
-	h := New(Coarse)
+	var h History
 	watch(&h, 0, time.Minute, time.Second, busy)
 	h.AddUnknown()
 	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Interrupted, Cause: status.Eviction, Count: 2, Age: status.Age{AtLeastSeconds: 42, AtMostSeconds: 42}})
 	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Unknown, Count: 1, Age: status.Age{AtLeastSeconds: 90, AtMostSeconds: 90}})
-	got := Total(Since(slices.Collect(h.Periods(start.Add(time.Hour))), start.Add(30*time.Minute)))
+	got := Total(Since(h.Periods(start.Add(time.Hour)), start.Add(30*time.Minute)))
 	if got.ByEviction != 2 || got.LongestJob != 42 || got.Covered != 0 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestAWeekIsKeptMoreCoarselyTheOlderItIs(t *testing.T) {
-	for size, coarsestByAge := range map[Size]map[time.Duration]time.Duration{
-		Coarse: {time.Hour: 90 * time.Minute, day: 10 * time.Hour, 6 * day: 36 * time.Hour},
-		Fine:   {time.Hour: 10 * time.Minute, day: 90 * time.Minute, 6 * day: 5 * time.Hour},
-	} {
-		h := New(size)
-		now := start.Add(9 * day)
-		for at := start.Unix(); at < now.Unix(); at += 120 {
-			h.record(at, at+120, busy.over(120))
-		}
-		periods := slices.Collect(h.Periods(now))
+	coarsestByAge := map[time.Duration]time.Duration{time.Hour: 30 * time.Minute, day: 4 * time.Hour, 6 * day: 14 * time.Hour}
+	var h History
+	now := start.Add(9 * day)
+	for at := start.Unix(); at < now.Unix(); at += 120 {
+		h.record(at, at+120, busy.over(120))
+	}
+	periods := h.Periods(now)
 
-		if kept := now.Sub(time.Unix(periods[0].From, 0)); kept < Retention || kept > Retention+coarsestByAge[6*day] {
-			t.Errorf("%d bytes keep %s", size, kept)
+	if kept := now.Sub(time.Unix(periods[0].From, 0)); kept < Retention || kept > Retention+coarsestByAge[6*day] {
+		t.Errorf("it keeps %s", kept)
+	}
+	for age, coarsest := range coarsestByAge {
+		p := Since(periods, now.Add(-age))[0]
+		if length := time.Duration(p.To-p.From) * time.Second; length > coarsest {
+			t.Errorf("the period of %s ago lasts %s", age, length)
 		}
-		for age, coarsest := range coarsestByAge {
-			p := Since(periods, now.Add(-age))[0]
-			if length := time.Duration(p.To-p.From) * time.Second; length > coarsest {
-				t.Errorf("in %d bytes, the period of %s ago lasts %s", size, age, length)
-			}
-		}
-		if got, want := h.Totals().Covered, int64((9 * day).Seconds()); got != want {
-			t.Errorf("the totals cover %d s, want %d", got, want)
-		}
-		if longest := h.LongestJob(now.Add(Retention)); longest > 0 {
-			t.Errorf("a week later, a job of %s is remembered", longest)
-		}
+	}
+	if got, want := h.Totals().Covered, int64((9 * day).Seconds()); got != want {
+		t.Errorf("the totals cover %d s, want %d", got, want)
+	}
+	if longest := h.LongestJob(now.Add(Retention)); longest > 0 {
+		t.Errorf("a week later, a job of %s is remembered", longest)
 	}
 }
 
 func TestALongGapKeepsItsPlace(t *testing.T) {
-	h := New(Coarse)
+	var h History
 	watch(&h, 0, day, 15*time.Second, busy)
 	watch(&h, day+3*time.Hour, 3*day, 15*time.Second, busy)
-	for _, p := range slices.Collect(h.Periods(start.Add(3 * day))) {
+	for _, p := range h.Periods(start.Add(3 * day)) {
 		if p.Covered != p.To-p.From {
 			t.Errorf("a period of %d s covers %d", p.To-p.From, p.Covered)
 		}
@@ -132,7 +126,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 	for seed := range uint64(10) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		large := func() int { return r.IntN(1 << r.IntN(31)) }
-		h := New(Coarse)
+		var h History
 		now := start
 		for range 3000 {
 			now = now.Add(time.Duration(r.IntN(20_000)) * time.Millisecond)
@@ -145,7 +139,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 				h.Add(now, Sample{Running: large(), Waiting: large(), OldestJob: time.Duration(large()) * time.Second, SeesPods: true, Pods: large()})
 			}
 		}
-		periods := slices.Collect(h.Periods(now))
+		periods := h.Periods(now)
 		if diff := cmp.Diff(h.Totals(), Total(periods).Figures); diff != "" {
 			t.Errorf("seed %d: %s", seed, diff)
 		}
@@ -154,39 +148,20 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 				t.Fatalf("seed %d: period %d is %+v", seed, i, p)
 			}
 		}
-		if size := Size(cap(h.closed)); size != Coarse {
-			t.Errorf("seed %d: it takes %d bytes", seed, size)
+		if len(h.closed) > maxPeriods {
+			t.Errorf("seed %d: it has %d periods", seed, len(h.closed))
 		}
 	}
 }
 
-func TestEveryFieldOfAPeriodIsStored(t *testing.T) {
+func TestEveryFigureIsAddedUp(t *testing.T) {
 	var p status.Period
 	for i, field := range reflect.VisibleFields(reflect.TypeFor[status.Period]()) {
 		if !field.Anonymous {
 			reflect.ValueOf(&p).Elem().FieldByIndex(field.Index).SetInt(int64(i + 1))
 		}
 	}
-	if got, _ := decode(encode(nil, p)); got != p {
-		t.Error(cmp.Diff(p, got))
-	}
-}
-
-// BenchmarkSampleAfterAWeek also reports how many periods a full history holds.
-func BenchmarkSampleAfterAWeek(b *testing.B) {
-	for _, size := range []Size{Coarse, Fine} {
-		for name, sample := range map[string]Sample{"busy": busy, "asleep": {SeesPods: true}} {
-			b.Run(fmt.Sprintf("%s in %d bytes", name, size), func(b *testing.B) {
-				h := New(size)
-				watch(&h, 0, Retention, 15*time.Second, sample)
-				now := start.Add(Retention)
-				b.ReportAllocs()
-				for b.Loop() {
-					now = now.Add(time.Second)
-					h.Add(now, sample)
-				}
-				b.ReportMetric(float64(len(slices.Collect(h.Periods(now)))), "periods")
-			})
-		}
+	if diff := cmp.Diff(p, Total([]status.Period{p})); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -2,7 +2,6 @@ package history
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -26,7 +25,7 @@ func mergeOf(end time.Duration, interrupted func(at time.Duration) bool, replica
 	const every = 10 * time.Second
 	var histories []History
 	for range replicas {
-		histories = append(histories, New(Coarse))
+		histories = append(histories, History{})
 	}
 	for at := time.Duration(0); at <= end; at += every {
 		var covered, counted bool
@@ -53,7 +52,7 @@ func mergeOf(end time.Duration, interrupted func(at time.Duration) bool, replica
 	}
 	var periods [][]status.Period
 	for i := range histories {
-		periods = append(periods, slices.Collect(histories[i].Periods(start.Add(end))))
+		periods = append(periods, histories[i].Periods(start.Add(end)))
 	}
 	return Total(Merge(periods)).Figures, truth
 }
