@@ -93,7 +93,7 @@ func TestForeignReplyIsAnErrorAndIsNotEchoed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, "4.2.5", func(r *rig) {
-				r.answer(anyURI, reply.status, reply.body)
+				r.answer("/api/queues", reply.status, reply.body)
 				r.throughout(3*time.Second, fails(reply.words), orEmpty("a"))
 			})
 		})

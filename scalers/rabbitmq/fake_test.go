@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -70,6 +71,9 @@ type fake struct {
 	// old answers as 3.10 does.
 	old, noStats bool
 	tags         []string
+	ratesMode    string
+	// unlisted queues are only counted.
+	unlisted int
 	// slowStats is by how much collect_statistics_interval is longer than its default.
 	slowStats  time.Duration
 	bootedAt   time.Time
@@ -86,6 +90,7 @@ func (f *fake) routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(*http.Request) (any, time.Duration){
 		"/api/whoami":                  func(*http.Request) (any, time.Duration) { return object{"tags": f.tags}, 0 },
+		"/api/overview":                f.overview,
 		"/api/nodes":                   f.nodes,
 		"/api/queues/jobs":             f.list,
 		"/api/queues/jobs/{name}":      f.single,
@@ -126,6 +131,9 @@ func (q *fakeQueue) row(name string, counted bool, lag time.Duration) object {
 }
 
 func (f *fake) list(r *http.Request) (any, time.Duration) {
+	if r.URL.Query().Has("page") {
+		return object{"total_count": len(f.queues) + f.unlisted}, time.Duration(len(f.queues)) * rowCost
+	}
 	totals := r.URL.Query().Has("enable_queue_totals")
 	if totals {
 		if time.Since(f.listedAt) > hibernateAfter {
@@ -191,6 +199,10 @@ func (f *fake) statsRow(name string, q *fakeQueue) object {
 // sinceReport is the age of something that has been renewed at that interval since the broker started.
 func (f *fake) sinceReport(interval time.Duration) time.Duration {
 	return time.Since(f.bootedAt) % interval
+}
+
+func (f *fake) overview(*http.Request) (any, time.Duration) {
+	return object{"rates_mode": cmp.Or(f.ratesMode, "basic"), "object_totals": object{"channels": len(f.channels)}}, 0
 }
 
 func (f *fake) nodes(*http.Request) (any, time.Duration) {

@@ -123,15 +123,13 @@ func TestAbsurdReplyIsRefusedEarlyAndNotFetchedAtEveryPoll(t *testing.T) {
 		"spaces":      {"", repeat("    "), "256 KiB for one row", 1},
 		"huge string": {`[{"name":"`, repeat(long), "256 KiB for one row", 1},
 		"huge array":  {`[{"name":"a","members":[`, repeat(`"",`), "256 KiB for one row", 1},
-		"long name":   {"[", repeat(`{"name":"` + long + long + long + `"},`), "2 KiB of names in one row", 1},
-		"many names":  {"[", repeat(`{"name":"` + long + `"},`), "6 MiB in all", 7},
 		"many rows":   {"[", func(i int) string { return fmt.Sprintf(`{"name":"%d"},`, i) }, "50000 rows", 1},
-		"padded rows": {"[", repeat(`{"name":"a","x":"` + strings.Repeat(long, 100) + `"},`), "limit of 64 MiB", 65},
+		"padded rows": {"[", repeat(`{"name":"a","x":"` + strings.Repeat(long, 100) + `"},`), "limit of 32 MiB", 33},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, "4.2.5", func(r *rig) {
 				var sent atomic.Int64
-				r.override(anyURI, endless(reply.prefix, reply.piece, &sent))
+				r.override("/api/queues", endless(reply.prefix, reply.piece, &sent))
 				r.throughout(10*time.Second, fails(reply.words), named("a"))
 				if sent.Load() > reply.maxMiB<<20 {
 					r.Errorf("read %d bytes", sent.Load())
@@ -142,6 +140,21 @@ func TestAbsurdReplyIsRefusedEarlyAndNotFetchedAtEveryPoll(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestVhostWithTooManyQueuesIsRefusedWithoutBeingListed(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.declare(classic, "a")
+		r.unlisted = rabbit.MaxRows
+		r.override("/api/queues", func(_ http.ResponseWriter, req *http.Request) { r.Errorf("asked for %s", req.RequestURI) })
+		r.throughout(time.Minute, fails("the vhost has 50001 queues"), named("a"))
+		if r.requests > 5 {
+			r.Errorf("sent %d requests", r.requests)
+		}
+		r.restore()
+		r.with(func() { r.unlisted = 0 })
+		r.within(16*time.Second, shows(0, 0), named("a"))
+	})
 }
 
 func TestVhostOfTenThousandQueuesWithTheLongestNamesIsRead(t *testing.T) {

@@ -69,7 +69,8 @@ func (r *rig) connect(adjust func(*Config)) {
 		handler := routes
 		r.with(func() {
 			for prefix, override := range r.overrides {
-				if strings.HasPrefix(req.RequestURI, prefix) {
+				onlyForLists := prefix == "/api/queues" && req.URL.Query().Has("page")
+				if strings.HasPrefix(req.RequestURI, prefix) && !onlyForLists {
 					handler = override
 				}
 			}

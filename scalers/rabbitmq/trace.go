@@ -13,8 +13,8 @@ const (
 	// traceInterval is how often the channels are read, unless that takes more than traceShare of a broker's core.
 	traceInterval = 2 * time.Second
 	traceShare    = 0.005
-	// userInterval is how soon a change to the user's tags is noticed.
-	userInterval = 30 * time.Second
+	// overviewInterval is how soon a change to the cluster's size or to the user's tags is noticed.
+	overviewInterval = 30 * time.Second
 )
 
 var (
@@ -33,8 +33,15 @@ type tracer struct {
 	reading *channelReading
 	err     error
 
-	user   rabbit.User
-	userAt time.Time
+	traceContext
+}
+
+// A traceContext is what seldom changes between readings.
+type traceContext struct {
+	// user and overview were read at overviewAt.
+	user       rabbit.User
+	overview   rabbit.Overview
+	overviewAt time.Time
 	// labels holds the name that each connection's client gave it.
 	labels map[string]string
 }
@@ -42,8 +49,7 @@ type tracer struct {
 type traceReply struct {
 	channels  []rabbit.Channel
 	consumers []rabbit.Consumer
-	labels    map[string]string
-	user      *rabbit.User // nil if it was not read
+	traceContext
 }
 
 func newTracer(api *rabbit.Client, background *rabbit.Background) *tracer {
@@ -57,28 +63,30 @@ func (t *tracer) interval() time.Duration {
 // startIfDue starts a reading if one is due, and reports whether it started the very first.
 func (t *tracer) startIfDue() (first bool) {
 	interval := t.interval()
-	if errors.Is(t.err, rabbit.ErrNoStats) {
-		interval = userInterval
+	if errors.Is(t.err, rabbit.ErrNoStats) || errors.Is(t.err, rabbit.ErrTooLarge) {
+		interval = overviewInterval
 	}
 	if !t.call.Due(interval) {
 		return false
 	}
 	first = t.call.Started().IsZero()
-	labels, withUser := t.labels, time.Since(t.userAt) >= userInterval
-	t.call.Start(t.background, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, labels, withUser) })
+	known := t.traceContext
+	t.call.Start(t.background, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, known) })
 	return first
 }
 
 // readChannels reads the vhost's channels and consumers. Connections are read
 // only when one is not in labels, because a label never changes.
-func readChannels(ctx context.Context, api *rabbit.Client, labels map[string]string, withUser bool) (reply traceReply, err error) {
-	reply.labels = labels
-	if withUser {
-		user, err := api.User(ctx)
-		if err != nil {
+func readChannels(ctx context.Context, api *rabbit.Client, known traceContext) (reply traceReply, err error) {
+	reply.traceContext = known
+	if time.Since(known.overviewAt) >= overviewInterval {
+		reply.overviewAt = time.Now()
+		if reply.user, err = api.User(ctx); err != nil {
 			return reply, err
 		}
-		reply.user = &user
+		if reply.overview, err = api.Overview(ctx); err != nil {
+			return reply, err
+		}
 	}
 	if reply.channels, err = api.Channels(ctx); err != nil {
 		return reply, err
@@ -118,10 +126,7 @@ func (t *tracer) collect(statsInterval time.Duration) bool {
 		return false
 	}
 	reply := got.Value
-	if reply.user != nil {
-		t.user, t.userAt = *reply.user, t.call.Started()
-	}
-	t.labels = reply.labels
+	t.traceContext = reply.traceContext
 	t.cost.Record(got.Took, len(reply.channels)+len(reply.consumers))
 	t.reading = t.reading.next(reply, t.call.Started(), statsLag(statsInterval))
 	return true

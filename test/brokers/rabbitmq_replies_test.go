@@ -1,6 +1,8 @@
 package brokers
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -62,4 +64,38 @@ func TestRabbitMQProbeLetsAQueueExpireByOperatorPolicy(t *testing.T) {
 			t.Error("no queue was probed")
 		}
 	})
+}
+
+// The limit is on the whole cluster, so this takes a node of its own.
+func TestRabbitMQIsNotAskedForAListThatIsTooLong(t *testing.T) {
+	t.Parallel()
+	const tooMany = 50_001
+	v := testbed.StartRabbitMQ(t, "4.2").NewVhost(t)
+	v.Declare("jobs", "classic")
+	v.Publish("jobs", 2)
+	v.Crowd(tooMany)
+	testbed.Eventually(t, 5*testbed.Patience, "the consumers to be in the statistics", func() error {
+		if overview := v.Broker.API(t, http.MethodGet, nil, "overview"); !bytes.Contains(overview, fmt.Append(nil, `"consumers":`, tooMany)) {
+			return errors.New("some are missing")
+		}
+		return nil
+	})
+
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		if strings.HasPrefix(r.In.URL.Path, "/api/consumers") {
+			t.Errorf("busyhold asked for %s", r.In.URL)
+		}
+		r.Out.URL.Scheme, r.Out.URL.Host = "http", v.Broker.Management
+	}})
+	t.Cleanup(proxy.Close)
+	b := testbed.StartBusyhold(t)
+	trigger := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"managementUrl": proxy.URL})
+	trigger.Await(testbed.Value(2))
+	testbed.Eventually(t, testbed.Patience, "the limit to be named", func() error {
+		if !strings.Contains(b.Page(t, "/status"), "limit of 50000 rows") {
+			return errors.New("it is not in the status")
+		}
+		return nil
+	})
+	trigger.Await(testbed.Value(2))
 }

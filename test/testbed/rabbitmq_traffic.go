@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
@@ -90,4 +91,21 @@ func (v *Vhost) Poll(queue string, opts ConsumerOptions) {
 // its progress does. Such a channel reports only at collect_statistics_interval.
 func (v *Vhost) KeepTalking(c *Consumer) {
 	v.repeat(func() error { return c.channel.Publish("", "nowhere", false, false, amqp.Publishing{}) })
+}
+
+// Crowd adds so many consumers, on empty queues of their own.
+func (v *Vhost) Crowd(consumers int) {
+	v.tb.Helper()
+	const perQueue = 250 // a queue takes longer over each further one
+	var channel *amqp.Channel
+	for i := range consumers {
+		queue := fmt.Sprint("crowd-", i/perQueue)
+		if i%perQueue == 0 {
+			v.Declare(queue, "classic")
+			channel = v.open(ConsumerOptions{})
+		}
+		const noWait = true
+		_, err := channel.Consume(queue, "", false, false, false, noWait, nil)
+		must(v.tb, err)
+	}
 }

@@ -14,8 +14,7 @@ const (
 	consumersQuery   = "columns=queue,channel_details,ack_required,prefetch_count,exclusive"
 	connectionsQuery = "columns=name,vhost,user_provided_name"
 
-	// maxLabel is how much is kept of a connection's label. Any client can choose
-	// a long one, so that must not fail the whole list.
+	// maxLabel is how much is kept of a connection's label. Any client can choose a long one.
 	maxLabel = 512
 
 	// CounterInterval is how often [Counters] are renewed, whatever collect_statistics_interval says.
@@ -122,10 +121,6 @@ type channelRow struct {
 	Stats optional[messageStats] `json:"message_stats"`
 }
 
-func (r channelRow) textSize() int {
-	return len(r.Name) + len(r.Connection.value.Name.value) + len(r.Connection.value.PeerHost.value)
-}
-
 func (r channelRow) parse(vhost string) (Channel, error) {
 	connection := r.Connection.value
 	return Channel{
@@ -149,11 +144,6 @@ type consumerRow struct {
 	Exclusive   optional[bool]   `json:"exclusive"`
 }
 
-func (r consumerRow) textSize() int {
-	channel := r.Channel.value
-	return len(r.Queue.Name) + len(channel.Name.value) + len(channel.Connection.value) + len(channel.PeerHost.value)
-}
-
 func (r consumerRow) parse(vhost string) (Consumer, error) {
 	channel := r.Channel.value
 	return Consumer{
@@ -169,19 +159,14 @@ type connectionRow struct {
 	Label optional[string] `json:"user_provided_name"`
 }
 
-func (r connectionRow) label() string { return r.Label.value[:min(len(r.Label.value), maxLabel)] }
-
-func (r connectionRow) textSize() int { return len(r.Name) + len(r.label()) }
-
 func (r connectionRow) parse(vhost string) (Connection, error) {
-	return Connection{Name: r.Name, Label: strings.Clone(r.label())}, checkRow(r.Name, r.Vhost, vhost)
+	label := r.Label.value[:min(len(r.Label.value), maxLabel)]
+	return Connection{Name: r.Name, Label: strings.Clone(label)}, checkRow(r.Name, r.Vhost, vhost)
 }
 
 type userRow struct {
 	Tags optional[[]string] `json:"tags"`
 }
-
-func (userRow) textSize() int { return 0 }
 
 func (r userRow) parse(string) (User, error) {
 	return User{Monitors: slices.Contains(r.Tags.value, "monitoring") || slices.Contains(r.Tags.value, "administrator")}, nil

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/panics"
@@ -24,15 +23,13 @@ const (
 	// maxErrorBody is how much of a refusal is searched for its reason.
 	maxErrorBody = 4 << 10
 	maxHeaders   = 64 << 10
-	// retryOversizedAfter is how long a list that was too large is not asked for again.
-	retryOversizedAfter = 15 * time.Second
 )
 
 // A Client calls the management API. It is safe for concurrent use.
 type Client struct {
 	http                        *http.Client
 	base, vhost, user, password string
-	oversized                   oversizedLists
+	vhostSize                   sizeCheck
 }
 
 // NewClient returns a client that connects at its first request.
@@ -138,35 +135,4 @@ func (b *replyBody) Read(p []byte) (int, error) {
 		b.err = err
 	}
 	return n, err
-}
-
-// oversizedLists remembers the lists that were too large, so that reading them
-// again at every poll does not take the time and memory of other brokers.
-type oversizedLists struct {
-	mu     sync.Mutex
-	byPath map[string]oversizedList
-}
-
-type oversizedList struct {
-	err error
-	at  time.Time
-}
-
-func (o *oversizedLists) add(path []string, err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.byPath == nil {
-		o.byPath = map[string]oversizedList{}
-	}
-	o.byPath[strings.Join(path, "/")] = oversizedList{err, time.Now()}
-}
-
-// check returns the list's last error until it is time to try again.
-func (o *oversizedLists) check(path []string) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if last := o.byPath[strings.Join(path, "/")]; time.Since(last.at) < retryOversizedAfter {
-		return last.err
-	}
-	return nil
 }

@@ -166,8 +166,6 @@ type nodeRow struct {
 	Partitions optional[[]present] `json:"partitions"`
 }
 
-func (r nodeRow) textSize() int { return len(r.Name) }
-
 func (r nodeRow) parse(vhost string) (node, error) {
 	return node{
 		name: r.Name, running: r.Running.value, partitioned: len(r.Partitions.value) > 0,

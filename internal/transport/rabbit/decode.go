@@ -9,31 +9,22 @@ import (
 	"io"
 )
 
-// Replies are decoded a row at a time, so these limits bound the memory that one can take.
+// A reply is decoded a row at a time, and within these limits in bytes.
 const (
-	// MaxRows is the most queues, channels, consumers or connections in one vhost.
-	MaxRows = 50_000
-	// maxReply and maxRow are in bytes of JSON.
-	maxReply = 64 << 20
+	maxReply = 32 << 20
 	maxRow   = 256 << 10
-	// maxRowText and maxText bound the names that are kept from a row, and from a whole reply.
-	maxRowText = 2 << 10
-	maxText    = 6 << 20
 )
 
 var (
 	errLongReply = fmt.Errorf("%w of %d MiB", ErrTooLarge, maxReply>>20)
 	errLongRow   = fmt.Errorf("%w of %d KiB for one row", ErrTooLarge, maxRow>>10)
 	errManyRows  = fmt.Errorf("%w of %d rows", ErrTooLarge, MaxRows)
-	errLongNames = fmt.Errorf("%w of %d KiB of names in one row, or %d MiB in all", ErrTooLarge, maxRowText>>10, maxText>>20)
 )
 
 // A row is a JSON object of the management API, which callers get as a T.
 type row[T any] interface {
 	// parse fails if the row is not about something in that vhost.
 	parse(vhost string) (T, error)
-	// textSize is the length of the strings that parse keeps.
-	textSize() int
 }
 
 // getOne reads a resource that is a single object.
@@ -50,16 +41,10 @@ func getOne[R row[T], T any](ctx context.Context, c *Client, query string, path 
 
 // getList reads a resource that is a list of objects.
 func getList[R row[T], T any](ctx context.Context, c *Client, query string, path ...string) (list []T, err error) {
-	if err := c.oversized.check(path); err != nil {
-		return nil, err
-	}
 	err = c.get(ctx, query, path, func(body io.Reader) error {
 		list, err = decodeList[R](newDecoder(body), c.vhost)
 		return err
 	})
-	if errors.Is(err, ErrTooLarge) {
-		c.oversized.add(path, err)
-	}
 	return list, err
 }
 
@@ -90,11 +75,6 @@ func decodeRow[R row[T], T any](d *decoder, vhost string) (none T, err error) {
 		return none, d.failure()
 	}
 	d.body.N = min(maxRow, maxReply-d.json.InputOffset())
-	size := (*r).textSize()
-	d.text += size
-	if size > maxRowText || d.text > maxText {
-		return none, errLongNames
-	}
 	return (*r).parse(vhost)
 }
 
@@ -102,7 +82,6 @@ func decodeRow[R row[T], T any](d *decoder, vhost string) (none T, err error) {
 type decoder struct {
 	json *json.Decoder
 	body *io.LimitedReader // its limit is renewed after each row
-	text int
 }
 
 func newDecoder(body io.Reader) *decoder {

@@ -33,6 +33,8 @@ func FuzzReplyIsDecodedOrRefusedInOurOwnWords(f *testing.F) {
 		checkDecoding[connectionRow](t, data)
 		checkDecoding[nodeRow](t, data)
 		checkDecoding[userRow](t, data)
+		checkDecoding[pageRow](t, data)
+		checkDecoding[overviewRow](t, data)
 	})
 }
 

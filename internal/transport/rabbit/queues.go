@@ -87,7 +87,7 @@ func checkQueueName(name, wanted string) error {
 }
 
 func (c *Client) queues(ctx context.Context, query string) ([]Queue, error) {
-	queues, err := getList[queueRow](ctx, c, query, "queues", c.vhost)
+	queues, err := c.listQueues(ctx, query)
 	if !errors.Is(err, ErrNotFound) && !errors.Is(err, errBadRequest) {
 		return queues, err
 	}
@@ -116,10 +116,6 @@ type queueRow struct {
 	Online  optional[[]present] `json:"online"`
 }
 
-func (r queueRow) textSize() int {
-	return len(r.Name) + len(r.Type) + len(r.State.value) + len(r.Leader.value)
-}
-
 func (r queueRow) parse(vhost string) (Queue, error) {
 	return Queue{
 		Name: r.Name, Type: r.Type, State: r.State.value,
@@ -142,8 +138,6 @@ type detailsRow struct {
 		Expires present `json:"expires"`
 	}] `json:"effective_policy_definition"`
 }
-
-func (r detailsRow) textSize() int { return len(r.Name) }
 
 func (r detailsRow) parse(vhost string) (QueueDetails, error) {
 	mayExpire := r.Policy == nil || r.Policy.value.Expires || r.Arguments.value.Expires
