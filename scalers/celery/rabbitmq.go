@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 	"github.com/busyhold/busyhold/scalers/rabbitmq"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // forgetAfter is how long what was learned for a query outlives its last Read.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // maxCancelled bounds the cancelled consumers that a reading remembers.

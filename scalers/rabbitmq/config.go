@@ -1,6 +1,6 @@
 package rabbitmq
 
-import "github.com/busyhold/busyhold/internal/transport/rabbit"
+import "github.com/busyhold/busyhold/scalers/internal/rabbit"
 
 // Config says how to reach one virtual host of a RabbitMQ cluster.
 type Config = rabbit.Config

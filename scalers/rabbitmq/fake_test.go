@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // How late and how costly the real broker is, at its worst.

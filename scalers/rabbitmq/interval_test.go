@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 func (r *rig) collectStatisticsEvery(interval time.Duration) {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // A poller keeps the catalog's counts fresh with three kinds of request: the

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // quorumLag is how long a quorum queue's counts take to show what has happened,

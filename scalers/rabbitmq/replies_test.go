@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 const idleRow = `"type":"classic","messages_ready":0,"messages_unacknowledged":0`

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // A round is one call of Read.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 const (

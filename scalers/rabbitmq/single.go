@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // urgentRate is how many queues a second may be read ahead of their turn, because pods are about to be removed.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // reconnectTime is how long workers are given to come back after an outage.

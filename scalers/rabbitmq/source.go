@@ -13,8 +13,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // defaultTimeout stands in for the deadline of a Read that has none.

@@ -3,7 +3,7 @@ package rabbitmq
 import (
 	"time"
 
-	"github.com/busyhold/busyhold/internal/transport/rabbit"
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 )
 
 func FuzzReplyIsDecodedOrRefusedInOurOwnWords(f *testing.F) {
-	captured, err := filepath.Glob("../../../scalers/rabbitmq/testdata/*/*.json")
+	captured, err := filepath.Glob("../../rabbitmq/testdata/*/*.json")
 	if err != nil || len(captured) == 0 {
 		f.Fatalf("found no captured replies: %v", err)
 	}
