@@ -6,8 +6,8 @@ FUZZ_TIME ?= 5s
 
 bench: bench-cost bench-outcomes bench-cluster ## Run every benchmark
 
-bench-cost: ## Measure CPU, memory and round trips beside KEDA's own triggers (RUN=regexp for a part)
-	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2
+bench-cost: ## Measure CPU, memory and round trips, and fill the limits (RUN=Triggers/sidekiq for a part)
+	test/tools.sh redis rabbitmq-4.2
 	$(BENCH) -run '^TestCost.*$(RUN)'
 
 soak: ## Look for leaks after ten minutes of triggers coming and going

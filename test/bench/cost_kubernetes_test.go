@@ -18,34 +18,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/busyhold/busyhold/test/testbed"
 )
-
-// Nothing but the API server runs, so pods exist only as objects, and nothing changes unless busyhold changes it.
-func TestCostWithKubernetes(t *testing.T) {
-	report := newCostReport(t, "cost-kubernetes")
-	api := startAPIServer(t)
-	s, _ := newSidekiqSite(t, sidekiqFleet{workloads: 1000, still: true})
-	inBatches(t, s.workloads, func(i int) error { return api.addWorkload(i, i < awake(s.workloads), s.metadata(i)) })
-
-	// The counters are read as the window opens, and as it closes.
-	var writes []int
-	read := s.read
-	s.read = func() counters {
-		writes = append(writes, api.writes(t))
-		return read()
-	}
-	s.settle += 10*time.Second + kedaPoll // for the marks and events of the start, of which the last wait for a poll
-	const scenario = "1,000 ScaledObjects"
-	report.addCost(scenario, s.underBusyhold(t, "--kubeconfig", api.kubeconfig), "", cost{})
-	if writes[0] == 0 {
-		t.Fatal("busyhold marked no pod, so it was not at work")
-	}
-	report.add(scenario, "writes to Kubernetes at the start", float64(writes[0]))
-	report.add(scenario, "writes while nothing changes", float64(writes[1]-writes[0]))
-}
 
 // An apiServer logs each write that busyhold's user makes.
 type apiServer struct {
@@ -147,9 +122,13 @@ func (a *apiServer) send(method, path, yaml string) error {
 	return err
 }
 
+func (a *apiServer) addNamespace(name string) error {
+	return a.send(http.MethodPost, "/api/v1/namespaces", "metadata: {name: "+name+"}")
+}
+
 // addWorkload creates a ScaledObject, its Deployment, and the pods of one that is awake.
-func (a *apiServer) addWorkload(workload int, awake bool, metadata testbed.Metadata) error {
-	name, replicas := workloadName(workload), 0
+func (a *apiServer) addWorkload(namespace string, workload int, metadata testbed.Metadata) error {
+	name, awake, replicas := workloadName(workload), isAwake(workload), 0
 	if awake {
 		replicas = podsPerWorkload
 	}
@@ -164,19 +143,19 @@ func (a *apiServer) addWorkload(workload int, awake bool, metadata testbed.Metad
 	}
 
 	const podSpec = "{nodeName: node, containers: [{name: worker, image: worker, args: [bundle, exec, sidekiq]}]}"
-	create("/apis/keda.sh/v1alpha1/namespaces/default/scaledobjects", name, fmt.Sprintf(`
+	create("/apis/keda.sh/v1alpha1/namespaces/"+namespace+"/scaledobjects", name, fmt.Sprintf(`
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {name: %[1]s}
 spec: {scaleTargetRef: {name: %[1]s}, triggers: [{type: external-push, metadata: %s}]}`, name, trigger), "")
 
-	create("/apis/apps/v1/namespaces/default/deployments", name, fmt.Sprintf(`
+	create("/apis/apps/v1/namespaces/"+namespace+"/deployments", name, fmt.Sprintf(`
 metadata: {name: %[1]s}
 spec: {replicas: %d, selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %[3]s}}`,
 		name, replicas, podSpec), fmt.Sprintf("{replicas: %d, updatedReplicas: %[1]d}", replicas))
 
 	for pod := range replicas {
-		create("/api/v1/namespaces/default/pods", podName(workload, pod), fmt.Sprintf(`
+		create("/api/v1/namespaces/"+namespace+"/pods", podName(workload, pod), fmt.Sprintf(`
 metadata:
   name: %s
   labels: {app: %s, pod-template-hash: 7d4b9c}

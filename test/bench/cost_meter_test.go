@@ -5,28 +5,21 @@
 package bench
 
 import (
-	"flag"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/busyhold/busyhold/test/testbed"
 )
-
-// The default is a whole number of KEDA's polls, Sidekiq's heartbeats and RabbitMQ's statistics.
-var costWindow = flag.Duration("cost.window", 30*time.Second, "how long each cost is measured for")
 
 func must(tb testing.TB, err error) {
 	tb.Helper()
@@ -35,24 +28,11 @@ func must(tb testing.TB, err error) {
 	}
 }
 
-// counters only ever grow.
-type counters struct{ scalerCPU, brokerCPU, roundTrips float64 }
-
-// perSecond returns how fast the counters grow during the window.
-func perSecond(window time.Duration, read func() counters) counters {
+// perSecond returns how fast a counter grows during the window.
+func perSecond(window time.Duration, read func() float64) float64 {
 	before, start := read(), time.Now()
 	time.Sleep(window)
-	after, took := read(), time.Since(start).Seconds()
-	return counters{
-		scalerCPU:  (after.scalerCPU - before.scalerCPU) / took,
-		brokerCPU:  (after.brokerCPU - before.brokerCPU) / took,
-		roundTrips: (after.roundTrips - before.roundTrips) / took,
-	}
-}
-
-// above takes out what the broker does when nobody polls it.
-func (c counters) above(idle counters) counters {
-	return counters{c.scalerCPU, c.brokerCPU - idle.brokerCPU, c.roundTrips - idle.roundTrips}
+	return (read() - before) / time.Since(start).Seconds()
 }
 
 // cpuSeconds reads the clock that clock_getcpuclockid(3) names, which is finer than /proc's ticks.
@@ -74,13 +54,11 @@ func stolenSeconds(tb testing.TB) float64 {
 }
 
 // peakMiB is the most resident memory that the process has ever had, its mapped code included.
-func peakMiB(tb testing.TB, p *testbed.Process) float64 { return statusMiB(tb, p, "VmHWM:") }
-
-func statusMiB(tb testing.TB, p *testbed.Process, label string) float64 {
+func peakMiB(tb testing.TB, p *testbed.Process) float64 {
 	tb.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	must(tb, err)
-	return numberAfter(tb, label, string(status)) / 1024
+	return numberAfter(tb, "VmHWM:", string(status)) / 1024
 }
 
 // numberAfter returns the number on the line that starts with label.
@@ -93,48 +71,6 @@ func numberAfter(tb testing.TB, label, text string) float64 {
 	n, err := strconv.ParseFloat(match[1], 64)
 	must(tb, err)
 	return n
-}
-
-// timings collects durations from many goroutines.
-type timings struct {
-	mu  sync.Mutex
-	all []time.Duration
-}
-
-func (t *timings) add(d time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.all = append(t.all, d)
-}
-
-// take returns what has been collected, in order, and starts afresh.
-func (t *timings) take() []time.Duration {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	all := t.all
-	t.all = nil
-	slices.Sort(all)
-	return all
-}
-
-func percentileMs(sorted []time.Duration, percent int) float64 {
-	return 1000 * sorted[(len(sorted)*percent+99)/100-1].Seconds()
-}
-
-// timeEmptyCalls times health checks of a second busyhold, which has nothing else to do.
-func timeEmptyCalls(t *testing.T, took *timings) (stop func()) {
-	idle, calling := testbed.StartBusyhold(t), newCrowd(t)
-	health := grpc_health_v1.NewHealthClient(idle.Conn)
-	calling.every(37*time.Millisecond, 0, 1, func() {
-		start := time.Now()
-		_, err := health.Check(calling.ctx, &grpc_health_v1.HealthCheckRequest{})
-		took.add(time.Since(start))
-		calling.check(t, err)
-	})
-	return func() {
-		calling.stop()
-		must(t, idle.Stop())
-	}
 }
 
 // countTrips returns an address that leads to target, and counts each time that

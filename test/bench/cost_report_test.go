@@ -24,7 +24,7 @@ type costFigure struct {
 	Scenario string  `json:"scenario"`
 	Measure  string  `json:"measure"`
 	Value    float64 `json:"value"`
-	// Versus names the figure Other: KEDA's, or that of the plain scenario.
+	// Versus names the figure Other: KEDA's, or the target.
 	Versus string  `json:"versus,omitempty"`
 	Other  float64 `json:"other,omitempty"`
 	Ratio  float64 `json:"ratio,omitempty"`
@@ -65,28 +65,6 @@ func (r *costReport) compare(scenario, measure string, value float64, versus str
 		f.Versus, f.Other, f.Ratio = versus, threeDigits(other), threeDigits(value/other)
 	}
 	r.Figures = append(r.Figures, f)
-}
-
-// addCost adds all that a run measured, beside whatever the other run has of it.
-func (r *costReport) addCost(scenario string, c cost, versus string, other cost) {
-	add := func(measure string, value, otherValue float64) {
-		if value != 0 {
-			r.compare(scenario, measure, value, versus, otherValue)
-		}
-	}
-	add("RPC, median (ms)", c.rpcMedian, other.rpcMedian)
-	add("RPC, 99th percentile (ms)", c.rpcTail, other.rpcTail)
-	add("GetMetrics for idle pods (% of RPCs)", 100*c.waitingShare, 0)
-	add("their median (ms)", c.waitingMedian, 0)
-	add("the others' 99th percentile (ms)", c.otherTail, 0)
-	add("an idle server's 99th percentile (ms)", c.emptyTail, 0)
-	add("peak memory (MiB)", c.memory, other.memory)
-	add("of which the mapped binary (MiB)", c.mapped, 0)
-	add("CPU (% of a core)", 100*c.scalerCPU, 100*other.scalerCPU)
-	add("round trips a second", c.roundTrips, other.roundTrips)
-	add("broker's CPU (% of a core)", 100*c.brokerCPU, 100*other.brokerCPU)
-	add("push to wake, median (ms)", c.wakeMedian, other.wakeMedian)
-	add("load average", c.load, 0)
 }
 
 func threeDigits(x float64) float64 {

@@ -15,121 +15,56 @@ import (
 	"github.com/busyhold/busyhold/test/testbed"
 )
 
-func TestCostOfSidekiq(t *testing.T) {
-	report := newCostReport(t, "cost-sidekiq")
-	var plain cost
-	t.Run("plain", func(t *testing.T) {
-		s, server := newSidekiqSite(t, sidekiqFleet{workloads: 1000})
-		plain = s.underBusyhold(t)
-		peer := s.underKEDA(t, func(i int) peerScaler { return kedaRedis(t, server.Addr, "queue:"+queueName(i)) })
-		report.addCost("1,000 triggers", plain, "KEDA", peer)
-	})
-	t.Run("maxWait", func(t *testing.T) {
-		s, server := newSidekiqSite(t, sidekiqFleet{workloads: 1000, backlog: backlog})
-		s.metadata = withMaxWait(s.metadata)
-		c := s.underBusyhold(t)
-		peer := s.underKEDA(t, func(i int) peerScaler { return kedaRedis(t, server.Addr, "queue:"+queueName(i)) })
-		report.addCost("1,000 triggers with maxWait", c, "KEDA", peer)
-	})
-	t.Run("tenfold", func(t *testing.T) {
-		s, _ := newSidekiqSite(t, sidekiqFleet{workloads: 10_000})
-		report.addCost("10,000 triggers", s.underBusyhold(t), "plain", plain)
-	})
-	t.Run("scheduled", func(t *testing.T) {
-		s, _ := newSidekiqSite(t, sidekiqFleet{workloads: 1000, due: 1_000_000})
-		report.addCost("a million jobs due", s.underBusyhold(t), "plain", plain)
-	})
-	t.Run("arguments", func(t *testing.T) {
-		s, _ := newSidekiqSite(t, sidekiqFleet{workloads: 1000, due: 500, argumentBytes: 100_000})
-		c := s.underBusyhold(t)
-		c.roundTrips, c.brokerCPU = 0, 0 // lost among the workers' own 6 MB a second
-		report.addCost("100 KB arguments", c, "plain", plain)
-	})
-	t.Run("patterns", func(t *testing.T) {
-		s, server := newSidekiqSite(t, sidekiqFleet{workloads: 1000})
-		s.metadata = func(i int) testbed.Metadata {
-			return testbed.Metadata{"source": "sidekiq", "url": server.URL(), "queuePattern": workloadName(i) + "-.*"}
-		}
-		report.addCost("1,000 patterns", s.underBusyhold(t), "plain", plain)
-	})
-}
-
-// A sidekiqFleet writes what Sidekiq 7's processes would, one for each pod.
-type sidekiqFleet struct {
-	workloads int
-	// due jobs wait in the schedule for the busy workloads.
-	due           int
-	argumentBytes int
-	// backlog is how many jobs wait for each workload that is full.
-	backlog int
-	// still leaves out the steady traffic, so that only heartbeats move.
-	still bool
-
-	started time.Time
-}
-
 const (
 	sidekiqThreads   = 10
 	sidekiqHeartbeat = 10 * time.Second
 )
 
-func newSidekiqSite(t *testing.T, f sidekiqFleet) (*site, *testbed.Redis) {
+func newSidekiqSite(t *testing.T) *site {
 	server := testbed.StartRedis(t)
-	f.start(t, server.Client)
-	s := &site{
-		workloads: f.workloads,
-		settle:    2*sidekiqHeartbeat + 2*time.Second,
-		metadata: func(i int) testbed.Metadata {
-			return testbed.Metadata{
-				"scalerAddress": "busyhold.keda:9090", "source": "sidekiq", "url": server.URL(),
-				"queues": queueName(i), "jobsPerPod": strconv.Itoa(sidekiqThreads),
-			}
-		},
-		// Redis counts each read from a socket, so a long pipeline counts as several round trips.
-		read: func() counters {
-			stats := server.Client.Info(t.Context(), "stats").Val()
-			return counters{brokerCPU: cpuSeconds(t, server.Process), roundTrips: numberAfter(t, "total_reads_processed:", stats)}
-		},
+	fleet := &sidekiqFleet{workloads: *costWorkloads, awake: *costAwake}
+	fleet.start(t, server.Client)
+	return &site{
+		metadata: testbed.Metadata{"source": "sidekiq", "url": server.URL(), "jobsPerPod": strconv.Itoa(sidekiqThreads)},
+		push:     func(i int) { server.Do(t, "lpush", "queue:"+queueName(i), fleet.enqueued(i, 0)) },
+		trips:    redisTrips(t, server),
+		peer:     func(i int) peerScaler { return kedaRedis(t, server.Addr, "queue:"+queueName(i)) },
+		settle:   2*sidekiqHeartbeat + 2*time.Second,
 	}
-	// When more is due than busyhold reads, every workload is awake already.
-	if !f.still && f.due == 0 {
-		s.push = func(i int) { server.Do(t, "lpush", "queue:"+queueName(i), f.job(i, 0)) }
+}
+
+// redisTrips counts each read from a socket, so a long pipeline counts as several round trips.
+func redisTrips(t *testing.T, server *testbed.Redis) func() float64 {
+	return func() float64 {
+		return numberAfter(t, "total_reads_processed:", server.Client.Info(t.Context(), "stats").Val())
 	}
-	s.idle = perSecond(sidekiqHeartbeat/5, s.read)
-	return s, server
+}
+
+// A sidekiqFleet writes what Sidekiq 7's processes would, one for each pod.
+type sidekiqFleet struct {
+	workloads, awake int
+	started          time.Time
 }
 
 func (f *sidekiqFleet) start(t *testing.T, client *redis.Client) {
 	f.started = time.Now()
 	ctx, pipe := t.Context(), client.TxPipeline()
-	flush := func() {
-		_, err := pipe.Exec(ctx)
-		must(t, err)
-	}
 	for i := range f.workloads {
 		pipe.SAdd(ctx, "queues", queueName(i))
 	}
-	pods := awake(f.workloads) * podsPerWorkload
+	pods := f.awake * podsPerWorkload
 	for pod := range pods {
 		f.beat(ctx, pipe, pod)
 	}
-	for i := range awake(f.workloads) {
+	for i := range f.awake {
 		if activityOf(i) == steadyJobs {
-			for n := range f.backlog {
+			for n := range backlog {
 				pipe.LPush(ctx, "queue:"+queueName(i), f.enqueued(i, n))
 			}
 		}
 	}
-	flush()
-	var batch []redis.Z
-	for n := range f.due {
-		batch = append(batch, redis.Z{Score: float64(f.started.Unix()) - float64(n)/1000, Member: f.job(n%4, n)})
-		if len(batch) == 1000 || n == f.due-1 {
-			pipe.ZAdd(ctx, "schedule", batch...)
-			flush()
-			batch = nil
-		}
-	}
+	_, err := pipe.Exec(ctx)
+	must(t, err)
 
 	// Each second has a tenth of the heartbeats, and a job that passes through each steady queue.
 	running, second := newCrowd(t), 0
@@ -138,9 +73,9 @@ func (f *sidekiqFleet) start(t *testing.T, client *redis.Client) {
 		for pod := second % 10; pod < pods; pod += 10 {
 			f.beat(ctx, pipe, pod)
 		}
-		for i := range awake(f.workloads) {
-			if activityOf(i) == steadyJobs && !f.still {
-				pipe.LPush(ctx, "queue:"+queueName(i), f.enqueued(i, f.backlog+second))
+		for i := range f.awake {
+			if activityOf(i) == steadyJobs {
+				pipe.LPush(ctx, "queue:"+queueName(i), f.enqueued(i, backlog+second))
 				pipe.RPop(ctx, "queue:"+queueName(i))
 			}
 		}
@@ -172,8 +107,8 @@ func (f *sidekiqFleet) beat(ctx context.Context, pipe redis.Pipeliner, n int) {
 }
 
 func (f *sidekiqFleet) job(workload, id int) string {
-	return fmt.Sprintf(`{"retry":true,"queue":%q,"args":["%s"],"class":"ReportJob","jid":"%024x","created_at":%d}`,
-		queueName(workload), strings.Repeat("x", f.argumentBytes), id, f.started.Unix())
+	return fmt.Sprintf(`{"retry":true,"queue":%q,"args":[],"class":"ReportJob","jid":"%024x","created_at":%d}`,
+		queueName(workload), id, f.started.Unix())
 }
 
 // enqueued is a job that enters its queue now.

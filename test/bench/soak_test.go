@@ -33,7 +33,7 @@ const (
 func TestSoakLeaksNothing(t *testing.T) {
 	report := newCostReport(t, "soak")
 	redis, rabbit := testbed.StartRedis(t), testbed.StartRabbitMQ(t, "4.2")
-	(&sidekiqFleet{workloads: 200}).start(t, redis.Client)
+	(&sidekiqFleet{workloads: 200, awake: 5}).start(t, redis.Client)
 	vhost := rabbit.NewVhost(t)
 	vhost.Declare(queueName(0), "classic")
 	vhost.Declare(queueName(1), "quorum")

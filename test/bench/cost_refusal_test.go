@@ -88,62 +88,59 @@ func loadsOn(t *testing.T, redis *testbed.Redis) []load {
 		return testbed.Metadata{"source": "sidekiq", "url": redis.URL(), "timeout": "1m", key: value}
 	}
 	return []load{
-		{what: "brokers", metadata: func(i int) testbed.Metadata { return with("keyPrefix", fmt.Sprint(i)) }},
-		{what: `patterns like q1\pL{900}`, metadata: func(i int) testbed.Metadata { return with("queuePattern", fmt.Sprintf(`q%d\pL{900}`, i)) }},
-		{what: "triggers of 400 KiB", metadata: func(int) testbed.Metadata { return with("queues", "a,"+strings.Repeat(" ", 400<<10)+"b") }},
-		{what: "triggers of 1,000 queues", metadata: func(i int) testbed.Metadata {
-			metadata := with("queues", strings.Join(queueNames(1000), fmt.Sprintf("-%d,", i)))
-			metadata["keyPrefix"] = fmt.Sprint("many-", i/20) // one broker takes only so many queues
+		{"brokers", func(i int) testbed.Metadata {
+			metadata := with("queues", "waiting")
+			metadata["keyPrefix"] = fmt.Sprint(i)
 			return metadata
-		}},
-		{what: "triggers without streams", metadata: func(i int) testbed.Metadata { return with("queues", queueName(i)) }},
-		{what: "triggers with streams", withStream: true, metadata: func(i int) testbed.Metadata { return with("queues", "waiting,"+queueName(i)) }},
+		}, false},
+		{`patterns like q1\pL{900}`, func(i int) testbed.Metadata { return with("queuePattern", fmt.Sprintf(`waiting|q%d\pL{900}`, i)) }, true},
+		{"triggers of 400 KiB", func(int) testbed.Metadata { return with("queues", "waiting,"+strings.Repeat(" ", 400<<10)+"b") }, true},
+		{"triggers of 1,000 queues", func(i int) testbed.Metadata {
+			metadata := with("queues", queueList(i, 1000))
+			metadata["keyPrefix"] = fmt.Sprint("many-", i/5) // one broker takes only so many queues
+			return metadata
+		}, false},
+		{"plain triggers", func(i int) testbed.Metadata { return with("queues", "waiting,"+queueName(i)) }, true},
 	}
 }
 
-// measureFullServers fills the memory budget with each load, and then with all
-// of them together while brokers send the given oversized replies.
-func measureFullServers(t *testing.T, report *costReport, replies []oversizedReply) {
-	const plenty = 20_001
-	loads := loadsOn(t, testbed.StartRedis(t))
-	for _, l := range loads {
-		t.Run(l.what, func(t *testing.T) {
-			b := startCapped(t)
-			n := l.add(t, b, plenty)
-			report.add(l.what, "admitted", float64(n))
-			l.add(t, b, plenty) // whatever room the last, concurrent calls left
+func queueList(workload, n int) string {
+	names := make([]string, n)
+	for i := range names {
+		names[i] = fmt.Sprint(queueName(workload), i)
+	}
+	return strings.Join(names, ",")
+}
+
+// TestCostOfRefusal fills a scaler with each load, and then with the most brokers and the most triggers together.
+func TestCostOfRefusal(t *testing.T) {
+	report, loads := newCostReport(t, "cost-refusal"), loadsOn(t, testbed.StartRedis(t))
+	fill := func(what string, loads ...load) {
+		t.Run(what, func(t *testing.T) {
+			const plenty = 20_001
+			b, admitted := startCapped(t), 0
+			first := b.Trigger(t, loads[0].metadata(0))
+			must(t, first.Read().Err)
+			for _, l := range loads {
+				admitted += l.add(t, b, plenty)
+			}
 			start := time.Now()
-			err := l.addOne(t, b, plenty)
-			report.add(l.what, "refused after (ms)", msSince(start))
-			if !full.Met(testbed.Reading{Err: err}) {
+			if err := loads[0].addOne(t, b, plenty); !full.Met(testbed.Reading{Err: err}) {
 				t.Errorf("one more got: %v", err)
 			}
-			scrape(t, b)
-			report.add(l.what, "peak memory (MiB)", peakMiB(t, b.Process))
+			report.add(what, "refused after (ms)", msSince(start))
+			report.add(what, "admitted", float64(1+admitted))
+			for range 3 {
+				scrape(t, b)
+			}
+			must(t, first.Read().Err)
+			report.compare(what, "peak memory (MiB)", peakMiB(t, b.Process), "the limit", chartMemoryLimit>>20)
 		})
 	}
-	t.Run("together", func(t *testing.T) {
-		b := startCapped(t)
-		sound := b.Trigger(t, loads[0].metadata(0))
-		sound.Await(testbed.Idle)
-		var failing []*testbed.Trigger
-		for _, reply := range replies {
-			failing = append(failing, b.Trigger(t, reply.metadata))
-			failing[len(failing)-1].Stays(0, reply.want)
-		}
-		for i, n := range []int{200, 200, 20, 20, 2000, plenty} {
-			report.add("all together", loads[i].what, float64(loads[i].add(t, b, n)))
-		}
-		// Long enough for each of the failing brokers to be read twice more.
-		for start := time.Now(); time.Since(start) < 12*time.Second; {
-			scrape(t, b)
-			sound.Stays(time.Second, testbed.Idle)
-		}
-		for i, trigger := range failing {
-			trigger.Stays(0, replies[i].want)
-		}
-		report.add("all together", "peak memory (MiB)", peakMiB(t, b.Process))
-	})
+	for _, l := range loads {
+		fill(l.what, l)
+	}
+	fill("brokers and plain triggers", loads[0], loads[len(loads)-1])
 }
 
 // scrape fetches the largest pages at once, as two Prometheus servers and a person might.
