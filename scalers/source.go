@@ -1,5 +1,5 @@
 // Package scalers defines what busyhold needs from a broker: a [Source] that
-// answers each [Query] with a [Snapshot].
+// answers each [Query] with a [Reading].
 package scalers
 
 import (
@@ -13,20 +13,20 @@ import (
 // A Source reads one broker, and never writes to it. Its methods are not
 // called concurrently, and its errors hold no credential and no job's arguments.
 type Source interface {
-	// Read returns one snapshot for each query, in order, or an error if the
+	// Read returns one reading for each query, in order, or an error if the
 	// broker could not be read at all. It returns as soon as ctx ends. The slice
-	// of queries and the slice of snapshots are the caller's to change afterwards.
-	// What a snapshot refers to may be shared with others, and must not be changed.
+	// of queries and the slice of readings are the caller's to change afterwards.
+	// What a reading refers to may be shared with others, and must not be changed.
 	//
 	// A call may carry any subset of the queries in use, so what a source
 	// remembers between calls must expire by age, not by absence.
-	Read(ctx context.Context, queries []Query) ([]Snapshot, error)
+	Read(ctx context.Context, queries []Query) ([]Reading, error)
 
 	// Close releases every connection.
 	Close() error
 }
 
-// ErrUnsuitable is wrapped by a [Snapshot.Err] that waiting will not cure: the
+// ErrUnsuitable is wrapped by a [Reading.Err] that waiting will not cure: the
 // query asks for something that cannot be counted.
 var ErrUnsuitable = errors.New("cannot be scaled on")
 
@@ -64,12 +64,12 @@ func (q Query) Selects(queue string) bool {
 type Missing int
 
 const (
-	// MissingIsError fails the snapshot.
+	// MissingIsError fails the reading.
 	MissingIsError Missing = iota
 	// MissingIsEmpty counts no jobs.
 	MissingIsEmpty
-	// MissingWakes sets [Snapshot.Wake], for workers that declare their own queue.
+	// MissingWakes sets [Reading.NeedsWorker], for workers that declare their own queue.
 	MissingWakes
-	// MissingIsSuspect counts no jobs, and sets [Snapshot.Suspect].
+	// MissingIsSuspect counts no jobs, and is a [SuspectQueue].
 	MissingIsSuspect
 )

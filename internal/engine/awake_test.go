@@ -111,7 +111,7 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 				members = append(members, owner)
 			}
 		}
-		action := policy.Decide(w.gather(ofObject, members, &state, c.owners[:], now)).Actions.Awake
+		action := new(policy.Workload).Decide(w.gather(ofObject, members, &state, c.owners[:], now)).Actions.Awake
 		got := left
 		if value, changed := w.awakePatch(action, state.Object, c.owners[:])[marks.ForceActivation]; changed && value == nil {
 			got = cleared

@@ -67,7 +67,7 @@ func (w *workload) decide(now time.Time) {
 
 // decided is what a group keeps of its last plan.
 type decided struct {
-	memory policy.Memory
+	policy *policy.Workload
 	pods   []policy.PodStatus
 	// replicas is the target's, if Kubernetes says.
 	replicas    int
@@ -100,9 +100,10 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 	}
 
 	in := w.gather(g, members, state, owners, now)
-	plan := policy.Decide(in)
+	decider := cmp.Or(w.plan(g).policy, new(policy.Workload))
+	plan := decider.Decide(in)
 	w.plans[g] = &decided{
-		memory: plan.Memory, pods: plan.Pods,
+		policy: decider, pods: plan.Pods,
 		replicas: in.Target.Replicas, knowsTarget: in.Target.Unknown == "" && !in.Target.Job,
 	}
 	for i, t := range members {
@@ -119,11 +120,11 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 
 // gather returns the policy's input, whose first triggers are the members.
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
-	in := policy.Input{Now: now, Target: w.targetOf(g, state), Memory: w.plan(g).memory}
+	in := policy.Input{Now: now, Target: w.targetOf(g, state)}
 	for _, t := range members {
 		in.Triggers = append(in.Triggers, policy.Trigger{
 			ID: t.serial, State: t.inputState(state, now), Streaming: len(t.streams) > 0,
-			Settings: &t.settings, Snapshot: &t.reading.Snapshot, Grace: t.grace(state),
+			Settings: &t.settings, Reading: new(t.reading.Snapshot), Grace: t.grace(state),
 		})
 		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
 	}
@@ -222,10 +223,8 @@ func (t *tracked) failure(state *kube.WorkloadState) error {
 // mayHideWorkers reports whether the reading shows nothing at all, and is too early to be believed.
 func (t *tracked) mayHideWorkers() bool {
 	r := &t.reading
-	return r.Brokerwide != nil && r.Brokerwide.Incomplete && !hasRoster(r.Brokerwide) && !slices.ContainsFunc(r.Queues, hasJobs)
+	return r.AsOf.IsZero() && len(r.Roster.All()) == 0 && !slices.ContainsFunc(r.Queues, hasJobs)
 }
-
-func hasRoster(b *scalers.Brokerwide) bool { return b != nil && len(b.Roster.All()) > 0 }
 
 func hasJobs(q scalers.Queue) bool { return q.Waiting+q.Due+q.Running+q.Orphaned+q.Held > 0 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 const (
@@ -32,7 +33,7 @@ type decisionLog struct {
 	events             *rate.Limiter
 
 	// warnedAt holds when each kind of warning was last an event.
-	warnedAt map[policy.WarningReason]time.Time
+	warnedAt map[scalers.ProblemKind]time.Time
 
 	samples []status.Sample // oldest first; only the changes
 }
@@ -73,15 +74,15 @@ func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
 
 // newWarning returns an event for a warning that has not had one lately.
 func (s *decisionLog) newWarning(t *tracked, now time.Time) (guard.Event, bool) {
-	for _, w := range t.answer.Warnings {
-		if now.Sub(s.warnedAt[w.Reason]) < warnEvery {
+	for _, w := range t.answer.Problems {
+		if now.Sub(s.warnedAt[w.Kind]) < warnEvery {
 			continue
 		}
 		if s.warnedAt == nil {
-			s.warnedAt = map[policy.WarningReason]time.Time{}
+			s.warnedAt = map[scalers.ProblemKind]time.Time{}
 		}
-		s.warnedAt[w.Reason] = now
-		return guard.Event{Reason: string(w.Reason), Message: w.Message, Warning: true}, true
+		s.warnedAt[w.Kind] = now
+		return guard.Event{Reason: string(w.Kind), Message: w.Message, Warning: true}, true
 	}
 	return guard.Event{}, false
 }

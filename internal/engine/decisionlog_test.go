@@ -10,8 +10,6 @@ import (
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/trigger"
-	"github.com/busyhold/busyhold/scalers"
 )
 
 // A listener evaluates one trigger twice a second, and keeps its events.
@@ -27,11 +25,7 @@ func newListener() *listener {
 }
 
 func (l *listener) hear(length time.Duration, d policy.Answer, err error) {
-	// Only an answer that the policy has made can put itself into words.
-	read := policy.Trigger{State: policy.Read, Settings: &trigger.Settings{JobsPerPod: 1}, Snapshot: &scalers.Snapshot{}}
-	l.answer, l.err = policy.Decide(policy.Input{Triggers: []policy.Trigger{read}}).Answers[0], err
-	to := &l.answer
-	to.Reason, to.Fallback, to.Replicas, to.Waiting, to.Due = d.Reason, d.Fallback, d.Replicas, d.Waiting, d.Due
+	l.answer, l.err = d, err
 	for end := l.now.Add(length); l.now.Before(end); l.now = l.now.Add(time.Second / 2) {
 		if event, due := l.log.update(l.tracked, l.now); due {
 			l.events = append(l.events, event)

@@ -72,7 +72,7 @@ func (w *workload) scalingTriggers() []*tracked {
 func (t *tracked) addTo(s *history.Sample) {
 	a := &t.answer
 	s.Running, s.Waiting = s.Running+a.Running, s.Waiting+a.Waiting
-	s.OldestJob, s.OldestWait = max(s.OldestJob, a.OldestJob), max(s.OldestWait, a.OldestWait)
+	s.OldestJob, s.OldestWait = max(s.OldestJob, a.OldestJob.AtLeast), max(s.OldestWait, a.OldestWait)
 	s.HasMaxWait, s.Late = s.HasMaxWait || t.settings.MaxWait.IsSet(), s.Late || a.Late
 	s.Needed = max(s.Needed, a.Needed)
 }
@@ -82,7 +82,7 @@ func countPods(pods []policy.PodStatus, t *tracked) (all, busy int) {
 	for _, p := range pods {
 		if p.Pod.Phase != policy.Unscheduled {
 			all++
-			busy += min(1, p.Load.Jobs)
+			busy += min(1, p.Jobs)
 		}
 	}
 	if busy == 0 {

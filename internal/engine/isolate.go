@@ -77,6 +77,7 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 		return nil, fault
 	}
 	for i := range snapshots {
+		snapshots[i] = snapshots[i].Dated(time.Now())
 		if slices.ContainsFunc(snapshots[i].Queues, hasImpossibleCount) {
 			snapshots[i] = scalers.Snapshot{Err: errors.New("the broker reported an impossible number of jobs")}
 		}
@@ -88,11 +89,6 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 func checkShape(snapshots []scalers.Snapshot, queries []scalers.Query) error {
 	if len(snapshots) != len(queries) {
 		return fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(snapshots), len(queries))
-	}
-	for i := range snapshots {
-		if s := &snapshots[i]; s.Brokerwide != nil && len(s.Workers) > 0 {
-			return errors.New("a bug in busyhold: a brokerwide snapshot has workers outside its roster")
-		}
 	}
 	return nil
 }

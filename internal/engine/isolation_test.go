@@ -21,10 +21,7 @@ func TestBugInASourceFailsItsBrokerAloneAndTheSourceIsReplaced(t *testing.T) {
 		"panic with secrets": {func() []scalers.Snapshot { panic("hunter2") }, "a panic of type string"},
 		"too few snapshots":  {func() []scalers.Snapshot { return nil }, "0 answers to 1 queries"},
 		"too many snapshots": {func() []scalers.Snapshot { return make([]scalers.Snapshot, 2) }, "2 answers to 1 queries"},
-		"workers beside a roster": {func() []scalers.Snapshot {
-			return []scalers.Snapshot{{Workers: make([]scalers.Worker, 1), Brokerwide: &scalers.Brokerwide{}}}
-		}, "outside its roster"},
-		"ignored deadline": {func() []scalers.Snapshot { time.Sleep(20 * time.Second); return nil }, "did not stop"},
+		"ignored deadline":   {func() []scalers.Snapshot { time.Sleep(20 * time.Second); return nil }, "did not stop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withBrokers(t, func(t *testing.T, e *Engine, a, b *stubBroker) {

@@ -53,7 +53,7 @@ func (w *workload) recordInput(triggers []*tracked, state *kube.WorkloadState, n
 		p := record.Pod{Name: pod.Name, UID: string(pod.UID), Containers: containers, Life: pod.Life(containers)}
 		if len(statuses) == len(state.Pods) {
 			p.Workers = statuses[i].Workers
-			p.MayHoldJob = statuses[i].Load.State == policy.Unsure || statuses[i].Load.State == policy.Silent
+			p.MayHoldJob = statuses[i].State == policy.Unsure || statuses[i].State == policy.Silent
 		}
 		if slices.ContainsFunc(p.Workers, func(w *scalers.Worker) bool { return w.Prefetches }) {
 			p.Slots = int(math.Ceil(first.settings.JobsPerPod))

@@ -81,23 +81,20 @@ func (t *tracked) report() status.Trigger {
 		ReadAt: t.reading.At, AskedAt: t.askedAt, Streams: len(t.streams),
 		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep, NeededReplicas: d.Needed,
 		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: d.HoldingSince,
-		Doubt: string(d.Unreported.Cause), DoubtSince: d.Unreported.Since,
+		Doubt: string(d.Doubt.Why), DoubtSince: d.Doubt.Since,
 		Waiting: d.Waiting, Due: d.Due, Running: d.Running,
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
-	r.OldestJobSeconds, r.LongestJobSeconds = d.OldestJob.Seconds(), t.settings.LongestJob.Seconds()
+	r.OldestJobSeconds, r.LongestJobSeconds = d.OldestJob.AtLeast.Seconds(), t.settings.LongestJob.Seconds()
 	r.Trust = t.trust
-	for _, warning := range d.Warnings {
-		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Reason), Message: warning.Message})
+	for _, warning := range d.Problems {
+		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Kind), Message: warning.Message})
 	}
 	if t.subscription != nil {
 		r.Broker = t.subscription.connection().String()
 	}
 	if plan := w.plan(t.group); plan.knowsTarget {
 		r.Replicas = new(plan.replicas)
-	}
-	for _, failed := range t.reading.FailedDefences {
-		r.FailedDefences = append(r.FailedDefences, status.FailedDefence(failed))
 	}
 	if t.group != ofJob && !t.observes {
 		w.reportAwake(&r)
@@ -110,26 +107,27 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	if t.err != nil {
 		return
 	}
-	snapshot := cmp.Or(t.answer.Snapshot, &t.reading.Snapshot)
-	for _, q := range snapshot.Queues {
+	for _, q := range t.answer.Queues {
 		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Held: q.Held, Paused: q.Paused})
 	}
 	for _, v := range t.workload.plan(t.group).pods {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
-	for _, w := range snapshot.Workers {
-		worker := reportWorker(w)
-		worker.Kept = t.answer.KeepsEveryWorker && (w.Listening || worker.Jobs > 0)
-		r.Workers = append(r.Workers, worker)
+	for _, w := range t.answer.Workers {
+		r.Workers = append(r.Workers, reportWorker(w))
 	}
 }
 
 func reportPod(v policy.PodStatus) status.Pod {
 	p := status.Pod{
-		Name: v.Pod.Name, State: v.Load.State.String(), Kept: v.Kept(), KeptBy: string(v.KeptBy), AtRisk: v.AtRisk(),
-		Jobs: v.Load.Jobs, Slots: v.Load.Slots, OldestJob: v.Load.Oldest,
-		Doubt: string(v.Load.Doubt.Cause), DoubtSince: v.Load.Doubt.Since,
-		DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
+		Name: v.Pod.Name, State: v.State.String(), Kept: v.KeptBy != "", KeptBy: string(v.KeptBy), AtRisk: v.AtRisk(),
+		Jobs: v.Jobs, Slots: v.Slots, DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
+	}
+	if v.Oldest.AtLeast > 0 {
+		p.OldestJob = time.Now().Add(-v.Oldest.AtLeast)
+	}
+	if v.State > policy.Overdue && v.State < policy.Busy {
+		p.Doubt, p.DoubtSince = string(v.Why), v.Since
 	}
 	if v.Pod.Terminating {
 		p.State = "terminating"
@@ -137,15 +135,15 @@ func reportPod(v policy.PodStatus) status.Pod {
 	return p
 }
 
-func reportWorker(w scalers.Worker) status.Worker {
+func reportWorker(w policy.WorkerStatus) status.Worker {
 	r := status.Worker{
 		Name: cmp.Or(w.Host, w.Label, w.Address, w.ID), Listening: w.Listening, Unsure: w.Unsure,
-		Slots: w.Slots, AutoAck: w.AutoAck,
+		Slots: w.Slots, AutoAck: slices.ContainsFunc(w.Pools, func(p scalers.Pool) bool { return p.AutoAck }),
 	}
 	for _, job := range w.Jobs {
 		r.Jobs += job.Count
-		if !job.Started.IsZero() && (r.OldestJob.IsZero() || job.Started.Before(r.OldestJob)) {
-			r.OldestJob = job.Started
+		if began := job.StartedBefore; !began.IsZero() && (r.OldestJob.IsZero() || began.Before(r.OldestJob)) {
+			r.OldestJob = began
 		}
 	}
 	return r

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,18 +54,11 @@ func trimPod(full *corev1.Pod) *Pod {
 	}
 	p.state = policy.Pod{
 		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
-		Created: full.CreationTimestamp.Time, Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
+		Created: full.CreationTimestamp.Time, RunningSince: runningSince(full), Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
 	}
 	p.containers, p.life = podspec.Read(&full.Spec), lifeOf(full)
 	if len(full.Spec.Containers) == 1 {
 		p.onlyContainer = full.Spec.Containers[0].Name
-	}
-	for _, c := range full.Status.ContainerStatuses {
-		p.state.Restarts += int(c.RestartCount)
-		// The count grows only once the container runs again.
-		if c.State.Terminated != nil || (c.State.Waiting != nil && c.LastTerminationState.Terminated != nil) {
-			p.state.Restarts++
-		}
 	}
 	// On the host's network, the name and the address are the node's.
 	if !full.Spec.HostNetwork {
@@ -75,6 +69,17 @@ func trimPod(full *corev1.Pod) *Pod {
 		}
 	}
 	return p
+}
+
+// runningSince returns when the longest-running of the pod's containers started, or failing that when the pod was created.
+func runningSince(pod *corev1.Pod) time.Time {
+	var since time.Time
+	for _, c := range pod.Status.ContainerStatuses {
+		if running := c.State.Running; running != nil && (since.IsZero() || running.StartedAt.Time.Before(since)) {
+			since = running.StartedAt.Time
+		}
+	}
+	return cmp.Or(since, pod.CreationTimestamp.Time)
 }
 
 func phase(pod *corev1.Pod) policy.Phase {

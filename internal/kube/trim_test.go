@@ -47,7 +47,7 @@ func TestPodIsSeenAsItsBrokerAndItsReplicaSetSeeIt(t *testing.T) {
 		"crashed, and not yet restarted": {
 			`{metadata: {name: p}, spec: {nodeName: node},
 			  status: {phase: Running, containerStatuses: [{restartCount: 2, state: {waiting: {}}, lastState: {terminated: {}}}]}}`,
-			policy.Pod{Name: "p", Hostname: "p", Phase: policy.Stopped, Restarts: 3},
+			policy.Pod{Name: "p", Hostname: "p", Phase: policy.Stopped},
 		},
 	} {
 		got := trimmed(t, trimPod, strings.ReplaceAll(tc.manifest, "\t", "")).state

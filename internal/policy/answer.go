@@ -16,55 +16,45 @@ type Answer struct {
 	Value    float64
 	Replicas int
 	Reason   Reason
+	// Cause ends the sentence "It wants so many replicas: ...".
+	Cause string
 
-	// Snapshot is the trigger's, less any workers that a brokerwide one has of other workloads.
-	Snapshot *scalers.Snapshot
-
+	// Queues and Workers are the reading's, as far as they concern the workload.
+	Queues                []scalers.Queue
+	Workers               []WorkerStatus
 	Waiting, Due, Running int
-	// Unreported is why work may be running that those counts lack.
-	Unreported Doubt
-	// Needed is the pods that the jobs call for.
-	Needed int
-	// Keep is the number of pods that the value leaves room for whatever the demand.
-	Keep int
-	// Mode is the scale-in mode in force, and Fallback why it is not idle-first
-	// where that was asked for.
+	// Doubt is why work may be running that those counts lack. It is zero if none may.
+	Doubt Verdict
+
+	// Needed is the pods that the jobs call for, and Keep those that the value leaves room for whatever the jobs.
+	Needed, Keep int
+	// Mode is the way of scaling in that is in force, and Fallback why that is hold where auto was asked for.
 	Mode     trigger.Mode
 	Fallback string
-
-	// ReleasesPods means that pods would go which a job taken since the snapshot should keep.
+	// ReleasesPods means that pods would go which a job taken since the reading should keep.
 	ReleasesPods bool
-	// KeepsEveryWorker means that no pod can be seen, and that those of all workers stay.
-	KeepsEveryWorker bool
-	// HoldingSince is since when every pod has been kept although demand called for fewer.
+	// HoldingSince is since when every pod has stayed although the jobs called for fewer.
 	HoldingSince time.Time
 
-	// OldestWait is how long the longest-waiting job has waited.
+	// OldestWait is how long the longest-waiting job has waited, and Late that a job has outwaited its maxWait.
 	OldestWait time.Duration
-	// Late means that a job has waited for longer than its queue's maxWait.
-	Late bool
-	// OldestJob is how long the longest-running job is known to have run, on a pod that is leaving too.
-	OldestJob time.Duration
-	// Warnings say which promise is not being kept, and why.
-	Warnings []Warning
+	Late       bool
+	// OldestJob is the age of the longest-running job, on a pod that is leaving too.
+	OldestJob Age
+	Problems  []scalers.Problem
+}
 
-	protectsPods bool
-
-	// For Summary.
-	settings                    *trigger.Settings
-	staying                     stayingPods
-	where                       string
-	limited                     string
-	fullPods, hoarded, orphaned int
-	held, elsewhere             int
-	wait                        waitPlan
-	podStart                    time.Duration
+// A WorkerStatus is a worker that reports.
+type WorkerStatus struct {
+	*scalers.Worker
+	// Listening means that it takes jobs from the trigger's queues, and Unsure that it may hold one that it has not reported.
+	Listening, Unsure bool
 }
 
 // A Reason names what decided the value. The names appear in Kubernetes events.
 type Reason string
 
-// The reasons for a decision.
+// The reasons for an answer.
 const (
 	NoWork          Reason = "NoWork"
 	BelowActivation Reason = "BelowActivation"
@@ -77,133 +67,136 @@ const (
 	Limited         Reason = "Limited"
 	PodsFull        Reason = "PodsFull"
 	MaxWait         Reason = "MaxWait"
-	Smoothed        Reason = "Smoothed"
-	Measuring       Reason = "Measuring"
-	Paced           Reason = "Paced"
 	Holding         Reason = "Holding"
 	BusyPods        Reason = "BusyPods"
 	AwaitingReports Reason = "AwaitingReports"
 	SilentWorker    Reason = "SilentWorker"
 	NoWorker        Reason = "NoWorker"
-	LastPod         Reason = "LastPod"
+	AutoAck         Reason = "AutoAck"
 )
 
 // answer raises the demand to the pods that have to stay.
-func answer(r reading, from *assessment, s *selection, last told) Answer {
-	w, k := &from.work, &from.risk
-	a := Answer{
-		Value: from.demand.value, Reason: from.demand.reason,
-		Snapshot: r.snapshot, held: w.held, elsewhere: w.reported.elsewhere,
-		Waiting: w.waiting, Due: w.due, Running: w.running, Unreported: k.unreported,
-		Needed:   from.demand.pods,
-		settings: r.settings, staying: s.staying, where: k.silence.where,
-		OldestWait: from.backlog.oldestWait, Late: from.backlog.isLate(r), OldestJob: w.oldestJob(r), Warnings: warnings(r, from),
-		limited: from.backlog.limited, fullPods: from.demand.fullPods, hoarded: w.hoarded, orphaned: w.orphaned,
-		wait: from.demand.wait, podStart: from.demand.podStart,
+func (a *assessment) answer(s *selection) Answer {
+	ans := Answer{
+		Value: a.demand.value, Reason: a.demand.reason, Needed: a.demand.pods,
+		Queues: a.queues, Workers: a.workerStatuses(), Waiting: a.waiting, Due: a.due, Running: a.running, Doubt: a.doubt(),
+		OldestWait: a.backlog.oldestWait, Late: a.isLate(), OldestJob: a.oldestJob(), Problems: a.problems(),
 	}
-	a.Mode, a.Fallback = s.modeInForce(r, k)
+	ans.Mode, ans.Fallback = a.mode(s)
 
-	keepsPods := a.Mode != trigger.LeastBusy
-	// A pod can be busy with a job from a queue that the trigger does not list.
-	working := w.running > 0 || k.unreported.exists() || (k.busy && keepsPods)
-	needsWorker := r.snapshot.Wake || w.orphaned > 0 || w.held > 0
-	a.Active = working || needsWorker || float64(w.waiting+w.due) > r.settings.ActivationJobs
+	// Out of sight, nothing can show that the work has ended.
+	workIsOutOfSight := a.lostSight() && (a.state.active || a.target.Replicas > 0)
+	working := a.running > 0 || workIsOutOfSight || slices.ContainsFunc(a.verdicts(), Verdict.mayBeWorking)
+	needsWorker := a.Reading.NeedsWorker || a.orphaned > 0 || a.held > 0
+	ans.Active = working || needsWorker || float64(a.waiting+a.due) > a.Settings.ActivationJobs
 
-	if working && keepsPods {
-		a.protectsPods = k.mayBeBusy
-		a.Keep = max(1, a.podsToKeep(from.size.pods))
+	if working && ans.Mode != trigger.LeastBusy {
+		ans.Keep = max(1, a.podsToKeep(ans.Mode, s))
 	}
-	if floor := valueFor(a.Keep, r.settings); floor > a.Value {
-		a.Value, a.Reason = floor, a.reasonToKeep(k)
+	if floor := a.valueFor(ans.Keep); floor > ans.Value {
+		ans.Value, ans.Reason = floor, a.reasonToKeep(&ans)
 	}
-	if a.Value == 0 || !a.Active {
-		a.Reason = a.reasonWithoutValue(k, r.snapshot)
+	if ans.Value == 0 || !ans.Active {
+		ans.Reason = a.reasonWithoutValue(&ans)
 	}
-	if a.Active {
-		a.Replicas = max(1, podsFor(a.Value, r.settings))
+	if ans.Active {
+		ans.Replicas = max(1, a.podsFor(ans.Value))
 	}
+	ans.Cause = a.cause(&ans, s)
 
-	a.ReleasesPods, a.KeepsEveryWorker = a.releasesPods(r), a.keepsEveryWorker(r)
-	if a.holdsEveryPod(s) {
-		a.HoldingSince = cmp.Or(last.holdingSince, r.now)
+	caresWhichPodsGo := !ans.Active || ans.Mode != trigger.LeastBusy
+	ans.ReleasesPods = caresWhichPodsGo && ans.Replicas < max(a.target.Replicas, a.state.size.pods)
+	noneLeaves := ans.Mode == trigger.Hold || !s.anyLeaves
+	if ans.Keep > max(1, ans.Needed) && noneLeaves {
+		ans.HoldingSince = cmp.Or(a.state.holdingSince, a.now)
 	}
-	return a
+	a.state.active, a.state.holdingSince = ans.Active, ans.HoldingSince
+	return ans
 }
 
-func (a *Answer) podsToKeep(size int) int {
-	switch {
-	case !a.protectsPods:
-		return 0
-	case a.Mode == trigger.IdleFirst:
-		return min(size, a.staying.total())
+func (a *assessment) podsToKeep(mode trigger.Mode, s *selection) int {
+	if mode == trigger.Hold {
+		return a.state.size.pods
 	}
-	return size
+	return min(a.state.size.pods, s.busy+s.unsure+s.unmarked)
 }
 
-// reasonToKeep says why the pods to keep outweigh the demand.
-func (a *Answer) reasonToKeep(k *risk) Reason {
-	switch {
-	case a.Running == 0 && (k.silence.cause != "" || !k.busy):
-		return k.reasonForDoubt()
-	case !k.mayBeBusy:
-		return LastPod
-	case a.Mode == trigger.IdleFirst:
-		return BusyPods
+// doubt returns the weightiest verdict that rests on what the workers have not said.
+func (a *assessment) doubt() (doubt Verdict) {
+	for _, v := range a.verdicts() {
+		if v.mayBeWorking() && v.State != Busy && v.State > doubt.State {
+			doubt = v
+		}
 	}
-	return Holding
+	return doubt
+}
+
+// reasonToKeep says why the pods that stay outweigh the demand.
+func (a *assessment) reasonToKeep(ans *Answer) Reason {
+	someIsBusy := slices.ContainsFunc(a.verdicts(), func(v Verdict) bool { return v.State == Busy })
+	onlyDoubt := ans.Doubt.State == Silent || (ans.Doubt.State == Unsure && !someIsBusy)
+	switch {
+	case a.running == 0 && onlyDoubt:
+		return reasonForDoubt(ans.Doubt)
+	case ans.Mode == trigger.Hold:
+		return Holding
+	}
+	return BusyPods
 }
 
 // reasonWithoutValue covers the answers in which the value plays no part.
-func (a *Answer) reasonWithoutValue(k *risk, snapshot *scalers.Snapshot) Reason {
+func (a *assessment) reasonWithoutValue(ans *Answer) Reason {
 	switch {
-	case snapshot.Wake:
+	case a.Reading.NeedsWorker:
 		return QueueMissing
 	case a.orphaned > 0:
 		return Orphaned
-	case a.Active && a.limited != "":
-		return Limited
-	case a.Active && !k.unreported.exists() && a.Due > 0:
-		return Scheduled
-	case a.held > 0 && !k.unreported.exists():
-		return Held
-	case a.Active:
-		return k.reasonForDoubt()
-	case a.Waiting+a.Due > 0:
+	case !ans.Active && a.waiting+a.due > 0:
 		return BelowActivation
+	case !ans.Active:
+		return NoWork
+	case a.backlog.limited != "":
+		return Limited
+	case ans.Doubt.mayBeWorking():
+		return reasonForDoubt(ans.Doubt)
+	case a.due > 0:
+		return Scheduled
+	case a.held > 0:
+		return Held
 	}
-	return NoWork
+	return Demand
 }
 
-func (k *risk) reasonForDoubt() Reason {
-	switch k.silence.cause {
-	case StoppedReporting:
-		return SilentWorker
-	case NoWorkerOnBroker:
-		return NoWorker
-	default:
+func reasonForDoubt(doubt Verdict) Reason {
+	switch {
+	case doubt.State != Silent:
 		return AwaitingReports
+	case doubt.Why == NoWorkerOnBroker:
+		return NoWorker
+	case doubt.Why == AcksFirst:
+		return AutoAck
 	}
+	return SilentWorker
 }
 
-func (a *Answer) releasesPods(r reading) bool {
-	if r.target.Unknown != "" {
-		return !a.Active && slices.ContainsFunc(r.snapshot.Workers, func(w scalers.Worker) bool { return w.Listening })
+func (a *assessment) workerStatuses() (all []WorkerStatus) {
+	for _, w := range a.workers {
+		if isAnybodys := w.ServesAnyQueue() && !w.pod.isPod() && a.target.known(); !w.silent && !isAnybodys {
+			all = append(all, WorkerStatus{w.Worker, w.takesJobs(), a.mayHaveTaken(w)})
+		}
 	}
-	caresWhichPodsGo := !a.Active || a.Mode != trigger.LeastBusy
-	return caresWhichPodsGo && a.Replicas < r.target.Replicas
+	return all
 }
 
-func (a *Answer) keepsEveryWorker(r reading) bool {
-	if len(r.target.Pods) > 0 || a.Keep == 0 {
-		return false
+func (a *assessment) oldestJob() Age {
+	oldest := noJobs
+	for _, w := range a.workers {
+		for _, job := range w.Jobs {
+			isOurs := w.pod.isPod() || (w.pod == unmatched && a.selects(w, job))
+			if isOurs && !w.silent {
+				oldest = oldest.older(a.ageOf(w, job))
+			}
+		}
 	}
-	// Under protectAfter, the one pod that is kept may be any of several.
-	keepsLastPodOnly := a.Keep == 1 && r.settings.ProtectAfter > 0 && a.Reason != Holding
-	return !keepsLastPodOnly || len(r.snapshot.Workers) <= 1
-}
-
-func (a *Answer) holdsEveryPod(s *selection) bool {
-	exceedsDemand := slices.Contains([]Reason{Holding, BusyPods, AwaitingReports, SilentWorker, NoWorker}, a.Reason)
-	noneLeaves := a.Mode == trigger.Hold || !s.anyLeaves
-	return exceedsDemand && noneLeaves && a.Keep > 1
+	return oldest
 }

@@ -17,79 +17,77 @@ const (
 
 // A backlog is the waiting jobs, by whether more pods would start them sooner.
 type backlog struct {
+	// flows are the queues in which jobs wait.
+	flows      []*flow
+	oldestWait time.Duration
+
 	// helpable counts the waiting jobs that a new pod could take, and unfollowed those of them that are in no flow.
 	helpable, unfollowed int
 	// lasting means that some of them have waited for long enough to show that no
 	// worker is about to take them, and confirmed that workers have reported since.
 	lasting, confirmed bool
 	// idlePods take none of them, although they have room and others are full.
-	idlePods   int
-	oldestWait time.Duration
+	idlePods int
 
 	// limited names a queue whose jobs wait although workers have room, as
 	// behind a rate limiter. limitedPods is how many pods such queues can use.
 	limited     string
 	limitedPods int
-
-	flows flows
 }
 
-// flows are sorted by queue.
-type flows []flow
-
 // followBacklog measures each queue in which jobs wait.
-func followBacklog(r reading, w *work, current *size, last flows) backlog {
-	var b backlog
-	for i := range r.snapshot.Queues {
-		q := &r.snapshot.Queues[i]
-		f, known := last.find(q.Name)
-		switch {
-		case q.Waiting == 0 || q.Paused:
-			// What a job costs is worth remembering until the next backlog.
-			if known && r.settings.MaxWait.IsSet() && len(b.flows) < maxFlows/2 {
-				b.flows = append(b.flows, flow{queue: q.Name, cost: f.cost})
+func (a *assessment) followBacklog() {
+	b, last, next := &a.backlog, a.state.flows, map[string]*flow{}
+	backlogged := 0
+	for _, q := range a.queues {
+		if hasBacklog(q) {
+			backlogged++
+		}
+	}
+	for i := range a.queues {
+		q := &a.queues[i]
+		switch f := last[q.Name]; {
+		case !hasBacklog(*q):
+			// How long a job takes is worth remembering until the next backlog.
+			if f != nil && a.Settings.MaxWait.IsSet() && len(next) < maxFlows/2 {
+				next[q.Name] = &flow{queue: q.Name, jobTime: f.jobTime}
 			}
-		case len(b.flows) == maxFlows:
+		case len(next) == maxFlows:
 			b.helpable += q.Waiting
 			b.unfollowed += q.Waiting
 		default:
-			b.add(f.follow(q, w.occupancyOf(r, q, current), w.listening.least, r.now), q, w, r.now)
+			next[q.Name] = cmp.Or(f, &flow{queue: q.Name})
+			a.followQueue(next[q.Name], q, backlogged)
 		}
 	}
-	return b
+	a.state.flows = next
 }
 
-func (all flows) find(queue string) (flow, bool) {
-	i, found := slices.BinarySearchFunc(all, queue, func(f flow, name string) int { return cmp.Compare(f.queue, name) })
-	if !found {
-		return flow{queue: queue}, false
-	}
-	return all[i], true
-}
+func hasBacklog(q scalers.Queue) bool { return q.Waiting > 0 && !q.Paused }
 
-func (b *backlog) add(f flow, q *scalers.Queue, w *work, now time.Time) {
-	if pods, limited := f.findLimit(q, w, now); limited {
-		f.limit = sample[int]{now, pods}
-	}
+func (a *assessment) followQueue(f *flow, q *scalers.Queue, backloggedQueues int) {
+	b, moved := &a.backlog, f.waiting == 0 || q.Taken != f.taken
+	f.follow(q, a.occupancyOf(q, backloggedQueues), a.now)
+	takers := a.countTakers(f, q)
+	a.followLimit(&f.limit, q, takers, moved)
+
 	b.flows = append(b.flows, f)
-	b.oldestWait = max(b.oldestWait, now.Sub(f.oldest))
-	if f.isLimited(now) {
-		b.limited, b.limitedPods = cmp.Or(b.limited, q.Name), max(b.limitedPods, f.limit.value)
+	b.oldestWait = max(b.oldestWait, a.now.Sub(f.oldest))
+	if f.limit.applies(a.now) {
+		b.limited, b.limitedPods = cmp.Or(b.limited, q.Name), max(b.limitedPods, f.limit.pods)
 		return
 	}
 	b.helpable += q.Waiting
-	if f.hasLasted(now) {
+	if a.now.Sub(f.since) >= backlogLasts {
 		b.lasting = true
-		b.confirmed = b.confirmed || q.Takers.Full+q.Takers.Partial > 0
-		b.idlePods = max(b.idlePods, q.Takers.Idle/w.listenersPerPod())
+		b.confirmed = b.confirmed || takers.full+takers.partial > 0
+		b.idlePods = max(b.idlePods, takers.idle/a.capacity.workersPerPod())
 	}
 }
 
-func (b *backlog) isLate(r reading) bool {
-	limit := r.settings.MaxWait
-	return limit.IsSet() && slices.ContainsFunc(b.flows, func(f flow) bool {
-		return f.waiting > 0 && r.now.Sub(f.oldest) > limit.For(f.queue)
-	})
+func (a *assessment) isLate() bool {
+	limit := a.Settings.MaxWait
+	return limit.IsSet() && slices.ContainsFunc(a.backlog.flows, func(f *flow) bool { return a.now.Sub(f.oldest) > limit.For(f.queue) })
 }
 
 // occupancy is how much of the workers a queue's jobs take up.
@@ -101,20 +99,19 @@ type occupancy struct {
 
 // occupancyOf goes by the fact that while jobs wait, the workers hold all that
 // they can. Their reports lag, and jobs missing from those would seem to have finished.
-func (w *work) occupancyOf(r reading, q *scalers.Queue, current *size) occupancy {
-	reported := max(w.heldByListeners, w.running+w.reported.overdue)
-	unreported := max(0, w.listenerSlots-reported)
-	o := occupancy{jobs: float64(q.Running) + float64(unreported)/float64(w.backloggedQueues)}
+func (a *assessment) occupancyOf(q *scalers.Queue, backloggedQueues int) occupancy {
+	c, perPod := a.capacity, a.Settings.JobsPerPod
+	unreported := max(0, c.slots-max(c.jobs, a.running+a.reported.overdue))
+	o := occupancy{jobs: float64(q.Running) + float64(unreported)/float64(backloggedQueues)}
 
-	perPod := r.settings.JobsPerPod
 	// The queue's jobs may be running on terminating pods and in other workloads too.
 	o.slots = o.jobs
-	if w.inQueues > 0 {
-		o.slots -= float64(q.Running) * float64(w.inQueues-w.running) / float64(w.inQueues)
+	if a.inQueues > 0 {
+		o.slots -= float64(q.Running) * float64(a.inQueues-a.running) / float64(a.inQueues)
 	}
-	if capacity := max(w.listenerSlots, w.heldByListeners); capacity > 0 {
-		o.slots *= float64(current.workers.least) * perPod / float64(capacity)
+	if room := max(c.slots, c.jobs); room > 0 {
+		o.slots *= float64(c.pods) * perPod / float64(room)
 	}
-	o.slots = min(o.slots, float64(current.pods)*perPod)
+	o.slots = min(o.slots, float64(a.state.size.pods)*perPod)
 	return o
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // fleetOf has n pods, every other one busy. identify says how the broker knows a pod's worker.
-func fleetOf(n int, identify func(*scalers.Worker)) (scalers.Snapshot, Target) {
+func fleetOf(n int, identify func(*scalers.Worker)) (scene, Target) {
 	var hosts strings.Builder
 	for i := range n {
 		fmt.Fprintf(&hosts, "worker-7d9c5b6f8d-%05d ", i)
@@ -22,7 +22,7 @@ func fleetOf(n int, identify func(*scalers.Worker)) (scalers.Snapshot, Target) {
 			workers[i].Jobs = []scalers.Job{job(time.Minute), job(time.Second)}
 		}
 	}
-	return snapshot(0, workers...), deployment(hosts.String())
+	return queue(0, workers...), deployment(hosts.String())
 }
 
 func byHost(*scalers.Worker)      {}
@@ -33,25 +33,25 @@ func byNothing(w *scalers.Worker) {
 }
 
 func BenchmarkOneReading(b *testing.B) {
-	run := func(name string, snap scalers.Snapshot, t Target) {
+	run := func(name string, seen scene, t Target) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			r := newRig(trigger.Settings{})
 			for b.Loop() {
-				r.plan(snap, t)
+				r.plan(seen, t)
 			}
 		})
 	}
-	run("asleep", snapshot(0), Target{})
-	snap, t := fleetOf(100, byHost)
-	run("100 workers without Kubernetes", snap, noKubernetes)
-	run("100 workers by hostname", snap, t)
-	snap, t = fleetOf(100, byAddress)
-	run("100 workers by address", snap, t)
-	snap, t = fleetOf(100, byLabel)
-	run("100 workers by label", snap, t)
-	snap, t = fleetOf(100, byNothing)
-	run("100 workers untraced", snap, t)
+	run("asleep", queue(0), Target{})
+	seen, t := fleetOf(100, byHost)
+	run("100 workers without Kubernetes", seen, noKubernetes)
+	run("100 workers by hostname", seen, t)
+	seen, t = fleetOf(100, byAddress)
+	run("100 workers by address", seen, t)
+	seen, t = fleetOf(100, byLabel)
+	run("100 workers by label", seen, t)
+	seen, t = fleetOf(100, byNothing)
+	run("100 workers untraced", seen, t)
 }
 
 // BenchmarkThousandTriggers reports the share of a core that two readings a
@@ -59,20 +59,20 @@ func BenchmarkOneReading(b *testing.B) {
 func BenchmarkThousandTriggers(b *testing.B) {
 	type workload struct {
 		*rig
-		snap   scalers.Snapshot
+		seen   scene
 		target Target
 	}
 	var all []workload
 	for _, kind := range []struct{ count, workers int }{{900, 0}, {80, 5}, {20, 100}} {
 		for range kind.count {
-			snap, t := fleetOf(kind.workers, byHost)
-			all = append(all, workload{newRig(trigger.Settings{}), snap, t})
+			seen, t := fleetOf(kind.workers, byHost)
+			all = append(all, workload{newRig(trigger.Settings{}), seen, t})
 		}
 	}
 	b.ReportAllocs()
 	for b.Loop() {
 		for _, w := range all {
-			w.plan(w.snap, w.target)
+			w.plan(w.seen, w.target)
 		}
 	}
 	b.ReportMetric(2*b.Elapsed().Seconds()/float64(b.N), "cores")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -14,12 +15,18 @@ const (
 	arrivalsEvery, maxArrivals = 3 * time.Second, 48
 	// An arrival rate is lasting if it has held for two of these in a row.
 	arrivalSpan = 12 * time.Second
+
+	// jobTimeMemory is how long a measurement counts, unless jobs are so long that it has to count for longer.
+	jobTimeMemory = 30 * time.Second
+	// enoughJobs is how many have to finish before their mean is believed.
+	enoughJobs = 3
 )
 
 // A flow is what has been measured of one queue.
 type flow struct {
 	queue string
-	cost  jobCost
+	// jobTime is slot-seconds spent over jobs finished.
+	jobTime average
 
 	// The rest is about the present backlog, and zero without one.
 	since, readAt  time.Time
@@ -28,33 +35,25 @@ type flow struct {
 	// oldest is when the longest-waiting job arrived.
 	oldest time.Time
 	// arrivals count the jobs that had come by each time, from the same start as taken.
-	arrivals window[int]
-	growth   growth
-	stall    stall
-	// limit is the pods that the queue could use when it last showed itself limited.
-	limit sample[int]
+	arrivals []sample
+	// takeRate is jobs taken over seconds.
+	takeRate average
+	limit    limit
 }
 
-func (f flow) hasLasted(now time.Time) bool { return now.Sub(f.since) >= backlogLasts }
-
-func (f flow) isLimited(now time.Time) bool { return now.Sub(f.limit.at) < limitLasts }
-
 // follow takes in a reading in which jobs wait.
-func (f flow) follow(q *scalers.Queue, held occupancy, listeningPods int, now time.Time) flow {
+func (f *flow) follow(q *scalers.Queue, held occupancy, now time.Time) {
 	arrived := q.Taken + q.Waiting
 	// A count that falls has been started again.
-	continues := f.waiting > 0 && q.Taken >= f.taken
-	if continues {
-		finished := float64(q.Taken-f.taken) - (held.jobs - f.held.jobs)
-		f.cost = f.cost.add(f.held.slots, finished, now.Sub(f.readAt))
-		f.arrivals = thin(f.arrivals.withEvery(arrivalsEvery, arrived, now), q.Taken, now)
+	if continues := f.waiting > 0 && q.Taken >= f.taken; continues {
+		taken, elapsed := float64(q.Taken-f.taken), now.Sub(f.readAt)
+		jobSeconds, _ := f.jobSeconds()
+		f.jobTime.add(f.held.slots*elapsed.Seconds(), taken-(held.jobs-f.held.jobs), elapsed, max(jobTimeMemory, seconds(4*jobSeconds)))
+		f.takeRate.add(taken, elapsed.Seconds(), elapsed, arrivalSpan)
+		f.sampleArrivals(arrived, q.Taken, now)
 	} else {
-		f.since, f.arrivals = now, window[int]{{cmp.Or(q.Oldest, now), arrived}}
+		f.since, f.arrivals = now, []sample{{cmp.Or(q.Oldest, now), arrived}}
 	}
-	if !continues || q.Taken > f.taken {
-		f.stall = stall{since: now, pods: listeningPods}
-	}
-	f.stall, f.growth = f.stall.follow(listeningPods, now), f.growth.follow(q.Takers)
 	f.readAt, f.waiting, f.taken, f.held = now, q.Waiting, q.Taken, held
 
 	f.oldest = q.Oldest
@@ -62,29 +61,40 @@ func (f flow) follow(q *scalers.Queue, held occupancy, listeningPods int, now ti
 		f.oldest = cmp.Or(f.oldest, arrivedAt)
 		break
 	}
-	return f
 }
 
-// thin drops the samples that are no longer needed, and every other one if there are too many.
-func thin(arrivals window[int], taken int, now time.Time) window[int] {
-	for len(arrivals) > 1 && arrivals[1].value <= taken && now.Sub(arrivals[1].at) > 2*arrivalSpan {
-		arrivals = arrivals[1:]
+// jobSeconds returns how long a job takes up a slot, and whether enough have finished to tell.
+func (f *flow) jobSeconds() (float64, bool) {
+	if f.jobTime.weight < enoughJobs || f.jobTime.sum <= 0 {
+		return 0, false
 	}
-	if len(arrivals) <= maxArrivals {
-		return arrivals
+	return f.jobTime.mean(), true
+}
+
+// sampleArrivals also drops the samples that are no longer needed, and every other one if there are too many.
+func (f *flow) sampleArrivals(arrived, taken int, now time.Time) {
+	if now.Sub(f.arrivals[len(f.arrivals)-1].at) >= arrivalsEvery {
+		f.arrivals = append(f.arrivals, sample{now, arrived})
 	}
-	var fewer window[int]
-	for i, s := range arrivals {
-		if i%2 == 0 || now.Sub(s.at) <= 2*arrivalSpan {
+	isOld := func(s sample) bool { return now.Sub(s.at) > 2*arrivalSpan }
+	for len(f.arrivals) > 1 && f.arrivals[1].value <= taken && isOld(f.arrivals[1]) {
+		f.arrivals = f.arrivals[1:]
+	}
+	if len(f.arrivals) <= maxArrivals {
+		return
+	}
+	var fewer []sample
+	for i, s := range f.arrivals {
+		if i%2 == 0 || !isOld(s) {
 			fewer = append(fewer, s)
 		}
 	}
-	return fewer
+	f.arrivals = fewer
 }
 
 // byArrival yields times, oldest first, each with how many waiting jobs must be
 // taken before all that arrived then have started.
-func (f flow) byArrival() iter.Seq2[time.Time, int] {
+func (f *flow) byArrival() iter.Seq2[time.Time, int] {
 	return func(yield func(time.Time, int) bool) {
 		arrivedAfter := f.arrivals[0].at
 		for _, s := range f.arrivals {
@@ -98,14 +108,24 @@ func (f flow) byArrival() iter.Seq2[time.Time, int] {
 }
 
 // lastingArrivals is the jobs a second that keep coming. A burst does not count.
-func (f flow) lastingArrivals() float64 {
-	rate, end := math.Inf(1), sample[int]{f.readAt, f.taken + f.waiting}
+func (f *flow) lastingArrivals() float64 {
+	rate, end := math.Inf(1), sample{f.readAt, f.taken + f.waiting}
 	for range 2 {
-		start, found := f.arrivals.latestBefore(end.at.Add(-arrivalSpan))
+		start, found := f.arrivalsBy(end.at.Add(-arrivalSpan))
 		if !found {
 			return 0
 		}
 		rate, end = min(rate, float64(end.value-start.value)/end.at.Sub(start.at).Seconds()), start
 	}
 	return max(rate, 0)
+}
+
+// arrivalsBy returns the newest sample that is not after the given time.
+func (f *flow) arrivalsBy(t time.Time) (sample, bool) {
+	for _, s := range slices.Backward(f.arrivals) {
+		if !s.at.After(t) {
+			return s, true
+		}
+	}
+	return sample{}, false
 }

@@ -8,6 +8,18 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
+// An owner is the position of a worker's pod in [Target.Pods], or one of these.
+type owner int
+
+const (
+	// unmatched workers may be ours, but match no pod.
+	unmatched owner = -1 - iota
+	// foreign workers belong to another workload.
+	foreign
+)
+
+func (o owner) isPod() bool { return o >= 0 }
+
 // A podIndex finds a worker's pod by hostname, by IP address, or by the pod's name in its label.
 type podIndex struct {
 	pods      []Pod
@@ -16,43 +28,17 @@ type podIndex struct {
 	names []string
 }
 
-// rebuilt returns the index of the pods. It is cheap if they have the addresses that they have in x.
-func (x podIndex) rebuilt(pods []Pod) podIndex {
-	if x.fits(pods) {
-		x.pods = pods
-		return x
-	}
-	x = podIndex{pods: pods, byAddress: make(map[string]owner, 2*len(pods))}
-	for i := range pods {
-		x.add(pods[i].Hostname, owner(i))
-		for _, ip := range pods[i].IPs {
+func newPodIndex(pods []Pod) podIndex {
+	x := podIndex{pods: pods, byAddress: map[string]owner{}}
+	for i, p := range pods {
+		x.add(p.Hostname, owner(i))
+		for _, ip := range p.IPs {
 			x.add(ip, owner(i))
 		}
-		x.names = append(append(x.names, pods[i].Name, pods[i].Hostname), pods[i].IPs...)
+		x.names = append(append(x.names, p.Name, p.Hostname), p.IPs...)
 	}
 	x.names = slices.Compact(x.names)
 	return x
-}
-
-func (x podIndex) fits(pods []Pod) bool {
-	if len(pods) != len(x.pods) {
-		return false
-	}
-	for i := range pods {
-		a, b := &pods[i], &x.pods[i]
-		if a.Name != b.Name || a.Hostname != b.Hostname || a.Terminating != b.Terminating || !slices.Equal(a.IPs, b.IPs) {
-			return false
-		}
-	}
-	return true
-}
-
-func (x podIndex) ownersOf(workers []scalers.Worker) []owner {
-	owners := make([]owner, len(workers))
-	for i := range workers {
-		owners[i] = x.find(&workers[i])
-	}
-	return owners
 }
 
 // add lets a live pod take over the address of a terminating one. An address
@@ -78,7 +64,7 @@ func (x podIndex) find(w *scalers.Worker) owner {
 		}
 	}
 	for i := range x.pods {
-		if name := x.pods[i].Name; w.Host == name || containsWord(w.Label, name) {
+		if p := &x.pods[i]; w.Host == p.Name || containsWord(w.Label, p.Name) || containsWord(w.Label, p.Hostname) {
 			return owner(i)
 		}
 	}
@@ -87,7 +73,7 @@ func (x podIndex) find(w *scalers.Worker) owner {
 
 // containsWord does not find worker-1 in worker-10.
 func containsWord(text, word string) bool {
-	for from := 0; from < len(text); {
+	for from := 0; word != "" && from < len(text); {
 		i := strings.Index(text[from:], word)
 		if i < 0 {
 			return false

@@ -18,12 +18,8 @@ func TestRosterOffersEveryWorkerThatIsOnAPod(t *testing.T) {
 		return strings.Join([]string{pick("", "", name()), pick("", name()), pick("", "", name())}, pick("", "", ".", "@", " ", "é", "×"))
 	}
 
-	var roster scalers.Roster
-	var index podIndex
 	pods, matched := []Pod{{Name: name()}, {Name: name()}}, 0
 	for range 20_000 {
-		// One change at a time, which an index that is carried over has to notice.
-		pods = slices.Clone(pods)
 		switch p := &pods[random.IntN(len(pods))]; random.IntN(5) {
 		case 0:
 			p.Name = name()
@@ -38,15 +34,10 @@ func TestRosterOffersEveryWorkerThatIsOnAPod(t *testing.T) {
 		for i := range workers {
 			workers[i] = &scalers.Worker{Host: text(), Address: text(), Label: text()}
 		}
-		roster, index = roster.Rebuilt(workers), index.rebuilt(pods)
-
-		offered := roster.Mentioning(index.names)
+		index := newPodIndex(pods)
+		offered := scalers.NewRoster(workers).Find(nil, index.names)
 		for _, w := range workers {
-			want := podIndex{}.rebuilt(pods).find(w)
-			if got := index.find(w); got != want {
-				t.Fatalf("worker %+v is on pod %d of %+v, but the old index says %d", *w, want, pods, got)
-			}
-			if !want.isPod() {
+			if !index.find(w).isPod() {
 				continue
 			}
 			matched++

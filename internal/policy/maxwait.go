@@ -13,7 +13,48 @@ const (
 	hpaPeriod = 15 * time.Second
 	// aimPercent of maxWait is planned for. The rest is for what is not measured.
 	aimPercent = 90
+	// countersLag is how long a broker may take to count a finished job.
+	countersLag = 10 * time.Second
 )
+
+// meetMaxWait leaves due jobs out: they are planned for once a worker has moved them to their queue.
+func (a *assessment) meetMaxWait(running float64) {
+	b, d, pods := &a.backlog, &a.demand, a.state.size.pods
+	usual := a.state.usualLoad.follow(running, a.now)
+	aboutToBeTaken := a.capacity.jobs < a.capacity.slots && !b.lasting
+	if b.helpable == 0 || aboutToBeTaken {
+		// Jobs that have ended, or that are only passing through the queue, may keep a pod but not add one.
+		d.value = min(usual+float64(b.helpable), max(running, a.valueFor(pods)))
+		// A count of random jobs varies by about its square root. Within half of that, a dip is not worth a pod's restart.
+		if withNoise := d.value + math.Sqrt(d.value)/2; a.podsFor(withNoise) == pods {
+			d.value = withNoise
+		}
+		return
+	}
+	d.wait = a.planForWait()
+	d.value, d.reason = a.valueFor(max(1, d.wait.pods)), MaxWait
+	if d.wait.urgent {
+		a.outrunTolerance()
+	}
+}
+
+// usualLoad smooths the number of running jobs, which under steady traffic would otherwise add and remove a pod at every other look.
+type usualLoad struct {
+	jobs average
+	at   time.Time
+}
+
+// follow takes a great change at once.
+func (u *usualLoad) follow(running float64, now time.Time) float64 {
+	const memory = 10 * time.Second
+	elapsed := now.Sub(u.at)
+	if usual := u.jobs.mean(); running <= usual/2 || running > 2*usual {
+		u.jobs, elapsed = average{}, memory
+	}
+	u.jobs.add(running*elapsed.Seconds(), elapsed.Seconds(), elapsed, memory)
+	u.at = now
+	return u.jobs.mean()
+}
 
 // A waitPlan is the arithmetic behind the pods that maxWait calls for.
 type waitPlan struct {
@@ -31,21 +72,20 @@ type waitPlan struct {
 
 // planForWait returns the fewest pods that start every waiting job in time:
 // those that work now, and enough more for what they will not get to.
-func planForWait(r reading, w *work, b *backlog, current *size, start *startup) waitPlan {
-	perPod := r.settings.JobsPerPod
-	var plan waitPlan
+func (a *assessment) planForWait() (plan waitPlan) {
+	b, start, pods, perPod := &a.backlog, a.demand.start, a.state.size.pods, a.Settings.JobsPerPod
 	// The extra slots that it takes on new pods, and on those that are starting and so will come sooner.
 	onNewPods, onStartingPods := float64(b.unfollowed), float64(b.unfollowed)
 	inUse, greatestNeed := 0.0, -1.0
 	for _, f := range b.flows {
-		if f.waiting == 0 || f.isLimited(r.now) {
+		if f.limit.applies(a.now) {
 			continue
 		}
-		limit := r.settings.MaxWait.For(f.queue)
-		need := f.extraSlots(limit, hpaPeriod+start.takes, r.now)
+		limit := a.Settings.MaxWait.For(f.queue)
+		need := f.extraSlots(limit, hpaPeriod+start.takes, a.now)
 		sooner := need
 		if need.jobSeconds > 0 {
-			sooner = f.extraSlots(limit, start.remaining, r.now)
+			sooner = f.extraSlots(limit, start.remaining, a.now)
 		}
 		onNewPods, onStartingPods, inUse = onNewPods+need.slots, onStartingPods+sooner.slots, inUse+f.held.slots
 		plan.urgent = plan.urgent || need.urgent
@@ -58,32 +98,31 @@ func planForWait(r reading, w *work, b *backlog, current *size, start *startup) 
 
 	// Settled pods are those that are not still starting: they work, or have stopped taking jobs.
 	// Slots in use count too, since a new worker takes jobs before the broker shows the worker.
-	working := int(inUse / perPod)
-	if current.workers.least > 0 || current.workers.incomplete {
-		working = max(working, current.workingPods())
-	}
-	settled := min(working+w.quietPods(r.target), current.pods)
+	settled := min(max(int(inUse/perPod), a.capacity.pods)+a.quietPods(), pods)
 
-	extra, starting := onNewPods, float64(current.pods-settled)*perPod
+	extra, starting := onNewPods, float64(pods-settled)*perPod
 	if starting > 0 && onNewPods > starting {
 		// What the starting pods cannot do falls to new ones, which have less time and so need more slots for it.
-		extra = starting
-		if shortfall := onStartingPods - starting; shortfall > 0 {
-			extra += shortfall * onNewPods / onStartingPods
-		}
+		extra = starting + max(0, onStartingPods-starting)*onNewPods/max(1, onStartingPods)
 	}
-	plan.pods = settled + podsFor(min(extra, float64(b.helpable)), r.settings)
+	plan.pods = settled + a.podsFor(min(extra, float64(b.helpable)))
 	// Giving pods back in the middle of a backlog would only mean starting them again.
-	if plan.measuring || 2*plan.pods > current.pods {
-		plan.pods = max(plan.pods, current.pods)
+	if plan.measuring || 2*plan.pods > pods {
+		plan.pods = max(plan.pods, pods)
 	}
 	return plan
 }
 
-// quietPods counts the pods that are staying, and whose workers take no new jobs.
-func (w *work) quietPods(t *Target) (quiet int) {
-	for i, pod := range w.pods {
-		if pod.hasWorker && !pod.listening && !t.leaving(&t.Pods[i]) {
+// quietPods counts the pods that are staying, and whose workers have stopped taking the queues' jobs.
+func (a *assessment) quietPods() (quiet int) {
+	takesJobs := map[owner]bool{}
+	for _, w := range a.workers {
+		if w.ours && w.pod.isPod() && w.serves && !w.silent {
+			takesJobs[w.pod] = takesJobs[w.pod] || w.Taking
+		}
+	}
+	for _, takes := range takesJobs {
+		if !takes {
 			quiet++
 		}
 	}
@@ -97,9 +136,9 @@ type slotNeed struct {
 }
 
 // extraSlots returns what a queue needs beyond the slots that it has, if more take that long to come.
-func (f flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
+func (f *flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
 	aim := limit * aimPercent / 100
-	jobSeconds, measured := f.cost.seconds()
+	jobSeconds, measured := f.jobSeconds()
 	hasTime := now.Sub(f.oldest)+delay < aim
 	switch {
 	case !measured && hasTime:
@@ -125,29 +164,32 @@ func (f flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
 
 // isStuck reports whether the jobs in the slots have proved longer than was
 // measured, so that the rate no longer says when a slot will be free.
-func (f flow) isStuck(limit time.Duration, now time.Time) bool {
-	stalled := now.Sub(f.stall.since)
+func (f *flow) isStuck(limit time.Duration, now time.Time) bool {
+	stalled := now.Sub(f.limit.stall.since)
 	if stalled <= countersLag {
 		return false
 	}
-	jobSeconds, _ := f.cost.seconds()
+	const telling = 10
+	jobSeconds, _ := f.jobSeconds()
+	expectedJobs := f.held.slots * stalled.Seconds() / jobSeconds
 	isLate := now.Sub(f.oldest) > limit
-	return stalled.Seconds() > jobSeconds || (isLate && stalled > limit/4)
+	return expectedJobs > min(telling, f.held.slots) || (isLate && stalled > limit/4)
 }
 
 // whyLate says why maxWait is not being met, or is empty if it is.
-func whyLate(r reading, b *backlog, pods int, start *startup) string {
-	for _, f := range b.flows {
-		limit := r.settings.MaxWait.For(f.queue)
-		if f.waiting == 0 {
-			continue
-		}
-		isLate, most := r.now.Sub(f.oldest) > limit, r.target.MaxReplicas
+func (a *assessment) whyLate() string {
+	if !a.Settings.MaxWait.IsSet() {
+		return ""
+	}
+	pods, start, most := a.demand.pods, a.demand.start, a.target.MaxReplicas
+	for _, f := range a.backlog.flows {
+		limit := a.Settings.MaxWait.For(f.queue)
+		isLate := a.now.Sub(f.oldest) > limit
 		switch {
-		case most > 0 && pods > most && (isLate || r.target.Replicas >= most):
+		case most > 0 && pods > most && (isLate || a.target.Replicas >= most):
 			return fmt.Sprintf("it takes %d pods, and maxReplicaCount allows %d", pods, most)
 		case !isLate:
-		case f.isLimited(r.now):
+		case f.limit.applies(a.now):
 			return fmt.Sprintf("something other than the pods limits queue %q", f.queue)
 		case start.failed > 0:
 			return prose.Count(start.failed, "new pod") + " failed to start in the usual time"
@@ -159,15 +201,4 @@ func whyLate(r reading, b *backlog, pods int, start *startup) string {
 		}
 	}
 	return ""
-}
-
-// followUsualLoad smooths the number of running jobs, which under steady traffic
-// would otherwise add and remove a pod at every other look. It follows a great change at once.
-func followUsualLoad(last sample[float64], running float64, now time.Time) sample[float64] {
-	const memorySeconds = 10
-	if running < last.value/2 || running > 2*last.value {
-		return sample[float64]{now, running}
-	}
-	fade := math.Exp(-now.Sub(last.at).Seconds() / memorySeconds)
-	return sample[float64]{now, last.value*fade + running*(1-fade)}
 }

@@ -14,14 +14,14 @@ var twoMinutes = trigger.WaitLimit{Default: 2 * time.Minute}
 // drain has one full pod take so many jobs a second from a backlog.
 func (r *rig) drain(backlog, aSecond, seconds int, t Target) (d decision) {
 	for second := range seconds {
-		d = r.read(withQueue(snapshot(backlog-second*aSecond, worker("a", jobs(5))), func(q *scalers.Queue) { q.Taken = second * aSecond }), t)
+		d = r.read(withQueue(queue(backlog-second*aSecond, process("a", jobs(5))), func(q *scalers.Queue) { q.Taken = second * aSecond }), t)
 	}
 	return d
 }
 
 func warningsOf(d decision) string {
 	var all []string
-	for _, w := range d.Warnings {
+	for _, w := range d.Problems {
 		all = append(all, w.Message)
 	}
 	return strings.Join(all, " ")
@@ -49,18 +49,18 @@ func TestMaxWaitAsksForTheFewestPodsThatStartJobsInTime(t *testing.T) {
 
 func TestMaxWaitStartsOnePodToMeasureAndRemembersWhatItMeasured(t *testing.T) {
 	r := newRig(trigger.Settings{MaxWait: twoMinutes})
-	expect(t, "the first flood", r.read(snapshot(6000), Target{}).Replicas, 1)
+	expect(t, "the first flood", r.read(queue(6000), Target{}).Replicas, 1)
 	r.drain(6000, 25, 30, deployment("a"))
-	r.readFor(time.Hour, snapshot(0), Target{})
-	expect(t, "the next", r.read(snapshot(6000), Target{}).Replicas, 4)
+	r.readFor(time.Hour, queue(0), Target{})
+	expect(t, "the next", r.read(queue(6000), Target{}).Replicas, 4)
 }
 
 func TestUrgentQueueBehindFullPodsGetsAPodAtOnce(t *testing.T) {
 	limit := trigger.WaitLimit{Default: time.Hour, ByQueue: map[string]time.Duration{"critical": 30 * time.Second}}
-	for queue, want := range map[string]int{"critical": 2, "bulk": 1} {
-		snap := snapshot(0, worker("a", jobs(5)))
-		snap.Queues = append([]scalers.Queue{{Name: queue, Waiting: 1}}, snap.Queues...)
-		expect(t, queue, newRig(trigger.Settings{MaxWait: limit}).read(snap, deployment("a")).Replicas, want)
+	for name, want := range map[string]int{"critical": 2, "bulk": 1} {
+		seen := queue(0, process("a", jobs(5)))
+		seen.Queues = append([]scalers.Queue{{Name: name, Waiting: 1}}, seen.Queues...)
+		expect(t, name, newRig(trigger.Settings{MaxWait: limit}).read(seen, deployment("a")).Replicas, want)
 	}
 }
 
@@ -83,7 +83,7 @@ func TestMaxWaitSaysWhyItCannotBeMet(t *testing.T) {
 func TestTimeToStartAPodIsLearned(t *testing.T) {
 	r := newRig(trigger.Settings{MaxWait: twoMinutes})
 	target := deployment("a").withPod("a", func(p *Pod) { p.Created = epoch })
-	r.readFor(79*time.Second, snapshot(0), target.withPhase("a", Pending))
+	r.readFor(79*time.Second, queue(0), target.withPhase("a", Pending))
 	if d := r.drain(2000, 25, 10, target); !strings.Contains(d.Summary(), "takes 1m20s to start") {
 		t.Error(d.Summary())
 	}
@@ -91,12 +91,12 @@ func TestTimeToStartAPodIsLearned(t *testing.T) {
 
 func TestLongestJobLetsBusyPodsGoOnlyWhereTheyFinishTheirJobs(t *testing.T) {
 	abc := deployment("a b c")
-	steady := snapshot(0, unsure(worker("a", jobs(3))), unsure(worker("b", jobs(1))), unsure(worker("c")))
-	overrun := snapshot(0, worker("a", job(2*time.Hour)), worker("b", job(2*time.Hour)), worker("c", jobs(1)))
+	steady := queue(0, unsure(process("a", jobs(3))), unsure(process("b", jobs(1))), unsure(process("c")))
+	overrun := queue(0, process("a", job(2*time.Hour)), process("b", job(2*time.Hour)), process("c", jobs(1)))
 	const tooShort = "The pods are not known to give a job longestJob (1h) to finish, so a deploy can interrupt jobs: "
 	for name, tc := range map[string]struct {
 		grace    Grace
-		snap     scalers.Snapshot
+		seen     scene
 		target   Target
 		replicas int
 		costs    []int
@@ -106,13 +106,12 @@ func TestLongestJobLetsBusyPodsGoOnlyWhereTheyFinishTheirJobs(t *testing.T) {
 		"in a rollout too":           {Grace{Covers: true}, steady, abc.with(func(t *Target) { t.Rollout = true }), 1, []int{0, costLight, costIdle}, ""},
 		"jobs have outlasted it": {Grace{Covers: true}, overrun, abc, 2, []int{0, 0, costIdle},
 			"A job has run for more than longestJob (1h). Raise that, and the grace period with it."},
-		"it is too short":   {Grace{Fix: "set -t 3600"}, steady, abc, 3, []int{0, 0, 0}, tooShort + "set -t 3600."},
-		"it cannot be seen": {Grace{}, steady, noKubernetes, 3, nil, tooShort + "no access to Kubernetes."},
+		"it is too short": {Grace{Fix: "set -t 3600"}, steady, abc, 3, []int{0, 0, 0}, tooShort + "set -t 3600."},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(trigger.Settings{LongestJob: time.Hour})
 			r.grace = tc.grace
-			d := r.settle(tc.snap, tc.target)
+			d := r.settle(tc.seen, tc.target)
 			expect(t, "replicas", d.Replicas, tc.replicas)
 			expect(t, "warning", warningsOf(d), tc.warning)
 			for i, cost := range tc.costs {
@@ -126,30 +125,30 @@ func TestMaxWaitAddsNoPodsThatTheJobsDoNotCallFor(t *testing.T) {
 	ten, tenPods := fullFleet(10)
 	thirteen, surging := fullFleet(13)
 	surging.Replicas, surging.Rollout = 10, true
-	shared := snapshot(1, append(ten[:2:2], worker("foreign", jobs(150)))...)
+	shared := queue(1, append(ten[:2:2], process("foreign", jobs(150)))...)
 	shared.Queues = append(shared.Queues, scalers.Queue{Name: "other", Waiting: 1, Running: 150})
 
 	for name, tc := range map[string]struct {
 		limit   time.Duration
 		seconds int
-		snap    scalers.Snapshot
+		seen    scene
 		target  Target
 		want    int
 	}{
-		"a rollout's surge":              {time.Hour, 60, snapshot(5, thirteen...), surging, 10},
+		"a rollout's surge":              {time.Hour, 60, queue(5, thirteen...), surging, 10},
 		"another workload's jobs":        {30 * time.Second, 60, shared, deployment("p0 p1"), 3},
-		"a job that passes idle workers": {30 * time.Second, 1, snapshot(1, append(idlers("p1 p2 p3 p4 p5 p6 p7 p8 p9"), worker("p0", jobs(1)))...), tenPods, 1},
+		"a job that passes idle workers": {30 * time.Second, 1, queue(1, append(idlers("p1 p2 p3 p4 p5 p6 p7 p8 p9"), process("p0", jobs(1)))...), tenPods, 1},
 	} {
 		r := newRig(trigger.Settings{MaxWait: trigger.WaitLimit{Default: tc.limit}})
 		r.grace.Covers = true
-		expect(t, name, r.readFor(time.Duration(tc.seconds)*time.Second, tc.snap, tc.target).Replicas, tc.want)
+		expect(t, name, r.readFor(time.Duration(tc.seconds)*time.Second, tc.seen, tc.target).Replicas, tc.want)
 	}
 }
 
 func TestMaxWaitDoesNotWaitForAPodThatTakesNoMore(t *testing.T) {
-	quiet := worker("b")
-	quiet.Listening = false
-	d := newRig(trigger.Settings{MaxWait: twoMinutes}).readFor(90*time.Second, snapshot(5, worker("a", jobs(5)), quiet), deployment("a b"))
+	quiet := process("b")
+	quiet.Taking = false
+	d := newRig(trigger.Settings{MaxWait: twoMinutes}).readFor(90*time.Second, queue(5, process("a", jobs(5)), quiet), deployment("a b"))
 	expect(t, "replicas", d.Replicas, 3)
 }
 
@@ -161,7 +160,9 @@ func TestQueueThatNoPodServesIsTriedWithOnePodAndThenLeft(t *testing.T) {
 		for i := range workers {
 			workers[i].Jobs = nil
 		}
-		pods = r.readFor(30*time.Second, snapshot(1, workers...), target).Replicas
+		seen := queue(0, workers...)
+		seen.Queues = append(seen.Queues, scalers.Queue{Name: "unserved", Waiting: 1})
+		pods = r.readFor(30*time.Second, seen, target).Replicas
 		most = max(most, pods)
 	}
 	expect(t, "at most", most, 2)
@@ -179,10 +180,10 @@ func TestJobBehindSlotsThatTurnOutToHoldLongJobsGetsAPod(t *testing.T) {
 		r := newRig(trigger.Settings{MaxWait: twoMinutes})
 		workers, target := fullFleet(100)
 		for second := range 600 {
-			r.read(withQueue(snapshot(5, workers...), func(q *scalers.Queue) { q.Taken = second * 500 / tc.secondsAJob }), target)
+			r.read(withQueue(queue(5, workers...), func(q *scalers.Queue) { q.Taken = second * 500 / tc.secondsAJob }), target)
 		}
-		r.read(snapshot(0, workers...), target)
-		expect(t, name+", at first", r.readFor(30*time.Second, snapshot(1, workers...), target).Replicas, 100)
-		expect(t, name, r.readFor(tc.within-30*time.Second, snapshot(1, workers...), target).Replicas, 111)
+		r.read(queue(0, workers...), target)
+		expect(t, name+", at first", r.readFor(30*time.Second, queue(1, workers...), target).Replicas, 100)
+		expect(t, name, r.readFor(tc.within-30*time.Second, queue(1, workers...), target).Replicas, 111)
 	}
 }

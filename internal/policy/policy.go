@@ -1,23 +1,11 @@
 // Package policy decides what KEDA is told about a workload, and what is
 // written to Kubernetes. It does no I/O and reads no clock.
 //
-// [Decide] runs these stages, each in the file of its name:
-//
-//	narrow     which workers are the workload's, if the broker lists them all
-//	attribute  which pod has which worker, and which jobs are the workload's
-//	classify   whether each pod is busy, idle or in doubt
-//	size       how many pods there are to hold
-//	backlog    which waiting jobs a new pod would help, and how fast they move
-//	demand     how many pods the jobs call for
-//	scaleIn    which pods have to stay
-//	answer     the value, and its reason
-//	actions    the annotations to write
-//
-// No stage changes its input. What a stage has to remember is a part of its
-// result, which [Memory] gives to it again at the next decision.
+// Start at [Workload.Decide]. Whether a pod may go is decided in one place: judge, in verdict.go.
 package policy
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -26,15 +14,13 @@ import (
 )
 
 // Input is everything that is known about one workload at one moment. The plan
-// refers to its snapshots and pods, so the caller must not change those afterwards.
+// refers to its readings and pods, so the caller must not change those afterwards.
 type Input struct {
 	Now      time.Time
 	Triggers []Trigger
 	Target   Target
 	// Asked means that KEDA is getting its answers from this replica of busyhold.
 	Asked bool
-	// Memory is that of the last [Plan], or zero at first.
-	Memory Memory
 }
 
 // A Trigger is one of the workload's busyhold triggers.
@@ -44,21 +30,20 @@ type Trigger struct {
 	State TriggerState
 	// Streaming means that KEDA has a stream open, on which it hears at once that the trigger is active.
 	Streaming bool
-	// Settings and Snapshot are used only if State is [Read] or [Stale].
+	// Settings and Reading are used only if State is [Read] or [Stale].
 	Settings *trigger.Settings
-	Snapshot *scalers.Snapshot
-	// Grace matters only if the settings have a longestJob.
-	Grace Grace
+	Reading  *scalers.Reading
+	Grace    Grace
 }
 
-// Grace says whether the target's pods give this trigger's jobs longestJob to
-// finish once they are told to stop. It is zero if that cannot be seen.
+// Grace says whether the target's pods are known to finish this trigger's jobs
+// once they are told to stop. It is zero without a longestJob, or pods to look at.
 type Grace struct {
 	Covers bool
-	// Fix says what to set if they do not.
-	Fix string
-	// Takes is the longest that a pod which does needs, from being told to stop.
+	// Takes is the longest that they then need.
 	Takes time.Duration
+	// Fix says what to change if they are not.
+	Fix string
 }
 
 // A TriggerState says what has been learned from a trigger's broker.
@@ -66,103 +51,157 @@ type TriggerState int
 
 // The states of a trigger.
 const (
-	// Unread means that there is neither a snapshot nor an error yet.
+	// Unread means that there is neither a reading nor an error yet.
 	Unread TriggerState = iota
 	// Elsewhere means that KEDA sends this trigger to another installation of busyhold.
 	Elsewhere
 	Failing
-	// Stale means that the snapshot should have been replaced by now.
+	// Stale means that the reading should have been replaced by now.
 	Stale
 	Read
 )
 
-func (t Trigger) hasSnapshot() bool { return t.State >= Stale }
+func (t Trigger) hasReading() bool { return t.State >= Stale }
+
+// someUnread reports whether a trigger cannot vouch for the pods that another would let go.
+func (in *Input) someUnread() bool {
+	return len(in.Triggers) > 1 && slices.ContainsFunc(in.Triggers, func(t Trigger) bool { return t.State != Read })
+}
 
 // A Plan is what to tell KEDA and what to write.
 type Plan struct {
-	// Answers are in the order of the triggers. A trigger without a snapshot
+	// Answers are in the order of the triggers. A trigger without a reading
 	// keeps the replicas that it has, and so only its HoldingSince is set.
 	Answers []Answer
-	// Pods are in the order of the target's. There are none if no trigger has a snapshot.
+	// Pods are in the order of the target's. There are none if no trigger has a reading.
 	Pods    []PodStatus
 	Actions Actions
-	Memory  Memory
 }
 
-// An assessment is what the stages make of one trigger.
+// Actions are the writes that a plan calls for.
+type Actions struct {
+	Marks []MarkChange
+	Awake AwakeAction
+}
+
+// A Workload is what one decision leaves for the next. Its zero value has seen nothing yet.
+type Workload struct {
+	triggers map[int]*triggerState // by ID
+	pods     map[string]*podState  // by UID
+}
+
+// triggerState is what is remembered of a trigger, from the last time that it had a reading.
+type triggerState struct {
+	active       bool
+	holdingSince time.Time
+
+	// foreign holds the IDs of workers that are not ours, or no longer are. Without it,
+	// each new pod would make them possibly ours again until its own worker reported.
+	foreign map[string]bool
+	// untraced is the last verdict on work that is on no known pod.
+	untraced Verdict
+
+	size      size
+	shares    shares
+	flows     map[string]*flow // by queue
+	usualLoad usualLoad
+	podStart  average
+}
+
+// podState is all that is remembered of a pod.
+type podState struct {
+	rank     rankRange
+	contacts map[int]*contact // by the trigger's ID
+}
+
+// An assessment is one trigger's part in one decision. Each stage fills in its own fields.
 type assessment struct {
-	// settings is nil if the trigger has no snapshot, and then the rest is zero.
-	settings *trigger.Settings
+	Trigger
+	now    time.Time
+	target *Target
+	state  *triggerState
 
-	own     narrowing
-	work    work
-	risk    risk
-	size    size
-	backlog backlog
-	demand  demand
+	work
+	pods     []PodStatus // one for each of the target's
+	untraced Verdict
+	backlog  backlog
+	demand   demand
 }
 
-// A reading is one trigger's part of the input.
-type reading struct {
-	now      time.Time
-	settings *trigger.Settings
-	snapshot *scalers.Snapshot
-	target   *Target
-	podIndex *podIndex
-	grace    Grace
-}
+// Decide returns the plan for the workload.
+func (w *Workload) Decide(in Input) Plan {
+	w.forgetDeparted(&in)
+	index := newPodIndex(in.Target.Pods)
 
-func (in *Input) reading(t Trigger) reading {
-	return reading{now: in.Now, settings: t.Settings, snapshot: t.Snapshot, target: &in.Target, podIndex: &in.Memory.index, grace: t.Grace}
-}
-
-// Decide returns the plan for a workload.
-func Decide(in Input) Plan {
-	plan := Plan{Answers: make([]Answer, len(in.Triggers)), Memory: in.Memory}
-	for i, t := range in.Triggers {
-		plan.Answers[i].HoldingSince = in.Memory.recall(t.ID).told.holdingSince
-	}
-	if !slices.ContainsFunc(in.Triggers, Trigger.hasSnapshot) {
-		plan.Actions.Awake = keepAwake(&in, plan.Answers)
-		return plan
-	}
-
-	in.Memory.index = in.Memory.index.rebuilt(in.Target.Pods)
-	var room [2]assessment // spares most workloads an allocation
-	triggers := slices.Grow(room[:0], len(in.Triggers))[:len(in.Triggers)]
-	for i, t := range in.Triggers {
-		if t.hasSnapshot() {
-			triggers[i].assess(&in, t)
-		}
-	}
-	plan.Pods = mergePods(&in, triggers)
-	selection := scaleIn(&in, triggers, plan.Pods)
-	plan.Memory = Memory{triggers: make([]triggerMemory, len(triggers)), index: in.Memory.index, ranks: selection.ranks}
-	for i, t := range in.Triggers {
-		a, last := &triggers[i], in.Memory.recall(t.ID)
-		if !t.hasSnapshot() {
-			plan.Memory.triggers[i] = last.whileUnread(t.ID)
+	var assessments []*assessment
+	for _, t := range in.Triggers {
+		if !t.hasReading() {
 			continue
 		}
-		r := in.reading(t)
-		r.snapshot = a.own.snapshot
-		plan.Answers[i] = answer(r, a, &selection, last.told)
-		plan.Memory.triggers[i] = a.memory(t.ID, &plan.Answers[i])
+		a := &assessment{Trigger: t, now: in.Now, target: &in.Target, state: w.triggers[t.ID]}
+		contacts := w.contactsOf(t.ID, in.Target.Pods)
+		a.findWorkers(index)
+		a.countJobs()
+		a.judgePods(contacts)
+		a.followSize(w.podsOfOthers(&in, t.ID))
+		a.followBacklog()
+		a.computeDemand(contacts)
+		assessments = append(assessments, a)
 	}
-	markKept(&in.Target, plan.Pods, plan.Answers, &selection)
-	plan.Actions = actions(&in, triggers, &plan)
+
+	plan := Plan{Answers: make([]Answer, len(in.Triggers))}
+	for i, t := range in.Triggers {
+		plan.Answers[i].HoldingSince = w.triggers[t.ID].holdingSince
+	}
+	if len(assessments) > 0 {
+		plan.Pods = mergePods(&in, assessments)
+		staying := w.selectStaying(&in, assessments, plan.Pods)
+		for _, a := range assessments {
+			position := slices.IndexFunc(in.Triggers, func(t Trigger) bool { return t.ID == a.ID })
+			plan.Answers[position] = a.answer(staying)
+		}
+		staying.explain(plan.Answers)
+		plan.Actions.Marks = markChanges(&in, assessments, plan.Pods)
+	}
+	plan.Actions.Awake = keepAwake(&in, plan.Answers)
 	return plan
 }
 
-// assess runs the stages that look at one trigger alone.
-func (a *assessment) assess(in *Input, t Trigger) {
-	r, last := in.reading(t), in.Memory.recall(t.ID)
-	a.settings = t.Settings
-	a.own = narrow(r, &last.takes)
-	r.snapshot = a.own.snapshot
-	a.work = attribute(r, &last.work)
-	a.risk = classify(r, &a.work, &last.risk, last.told)
-	a.size = countPods(r, &a.work, &a.risk, &last.size, last.requested, in.podsOfOthers(t.ID))
-	a.backlog = followBacklog(r, &a.work, &a.size, last.flows)
-	a.demand = computeDemand(r, &a.work, &a.backlog, &a.size, last.rates)
+// forgetDeparted leaves a state for each of the input's triggers and pods, and for no other.
+func (w *Workload) forgetDeparted(in *Input) {
+	triggers := map[int]*triggerState{}
+	for _, t := range in.Triggers {
+		triggers[t.ID] = orNew(w.triggers[t.ID])
+	}
+	w.triggers = triggers
+
+	if !in.Target.known() {
+		return // its pods are out of sight, not gone
+	}
+	pods := make(map[string]*podState, len(in.Target.Pods))
+	for _, p := range in.Target.Pods {
+		pods[p.UID] = orNew(w.pods[p.UID])
+		maps.DeleteFunc(pods[p.UID].contacts, func(id int, _ *contact) bool { return triggers[id] == nil })
+	}
+	w.pods = pods
+}
+
+func (w *Workload) contactsOf(triggerID int, pods []Pod) []*contact {
+	contacts := make([]*contact, len(pods))
+	for i := range pods {
+		state := w.pods[pods[i].UID]
+		if state.contacts == nil {
+			state.contacts = map[int]*contact{}
+		}
+		contacts[i] = orNew(state.contacts[triggerID])
+		state.contacts[triggerID] = contacts[i]
+	}
+	return contacts
+}
+
+func orNew[T any](p *T) *T {
+	if p == nil {
+		return new(T)
+	}
+	return p
 }

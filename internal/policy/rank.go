@@ -35,16 +35,13 @@ func higher(a, b rank) rank {
 
 // A rankRange bounds the ranks that the ReplicaSet may see a pod at, given that its cache lags.
 type rankRange struct {
-	uid             string
 	lowest, highest rank
 
 	current   rank
 	changedAt time.Time
 }
 
-func (r rankRange) podUID() string { return r.uid }
-
-func (r rankRange) follow(p *Pod, now time.Time) rankRange {
+func (r *rankRange) follow(p *Pod, now time.Time) {
 	current := rank{p.Phase, p.Cost}
 	if p.Phase == Stopped {
 		current.phase = NotReady // a ReplicaSet does not tell the two apart
@@ -58,12 +55,11 @@ func (r rankRange) follow(p *Pod, now time.Time) rankRange {
 	switch {
 	case r.changedAt.IsZero():
 		// What came before is unknown, except that a pod starts without a cost.
-		r = rankRange{uid: p.UID, highest: rank{best.phase, 0}, current: current, changedAt: now}
+		*r = rankRange{highest: rank{best.phase, 0}, current: current, changedAt: now}
 	case current != r.current:
 		r.current, r.changedAt = current, now
 	case now.Sub(r.changedAt) >= cacheLag:
 		r.lowest, r.highest = current, best
 	}
 	r.lowest, r.highest = lower(r.lowest, current), higher(r.highest, best)
-	return r
 }

@@ -18,7 +18,7 @@ var noKubernetes = Target{Unknown: "no access to Kubernetes"}
 // A rig feeds one trigger its readings, on a clock of its own.
 type rig struct {
 	settings trigger.Settings
-	memory   Memory
+	workload Workload
 	grace    Grace
 	now      time.Time
 }
@@ -39,24 +39,43 @@ func newRig(s trigger.Settings) *rig {
 	return &rig{settings: s, now: epoch}
 }
 
-// second is another trigger of the workload, with default settings.
-func second(snap scalers.Snapshot) Trigger {
-	return Trigger{ID: 2, State: Read, Settings: &newRig(trigger.Settings{}).settings, Snapshot: &snap}
+// A scene is a reading whose workers have just reported, unless they say otherwise.
+type scene struct {
+	scalers.Reading
+	Workers []scalers.Worker
 }
 
-var unread = Trigger{ID: 2, State: Unread}
+func (s scene) at(now time.Time) *scalers.Reading {
+	var workers []*scalers.Worker
+	for _, w := range s.Workers {
+		if w.NextBy.IsZero() {
+			w.AsOf, w.LastHeard = cmp.Or(w.AsOf, now), cmp.Or(w.LastHeard, now)
+		}
+		workers = append(workers, &w)
+	}
+	s.Roster, s.AsOf, s.LastTake = scalers.NewRoster(workers), cmp.Or(s.AsOf, now), cmp.Or(s.LastTake, lastTake)
+	return &s.Reading
+}
+
+// lastTake is when a job last left the queues of a scene.
+var lastTake = epoch.Add(-time.Minute)
+
+// another is a second trigger of the workload, with default settings.
+func another(seen scene) Trigger {
+	return Trigger{ID: 2, State: Read, Settings: &newRig(trigger.Settings{}).settings, Reading: seen.at(epoch)}
+}
+
+var unreadTrigger = Trigger{ID: 2, State: Unread}
 
 // plan decides on one reading, a second after the last.
-func (r *rig) plan(snap scalers.Snapshot, t Target, others ...Trigger) Plan {
+func (r *rig) plan(seen scene, t Target, others ...Trigger) Plan {
 	r.now = r.now.Add(time.Second)
-	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Snapshot: &snap, Grace: r.grace}
-	plan := Decide(Input{Now: r.now, Triggers: append([]Trigger{own}, others...), Target: t, Memory: r.memory})
-	r.memory = plan.Memory
-	return plan
+	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Reading: seen.at(r.now), Grace: r.grace}
+	return r.workload.Decide(Input{Now: r.now, Triggers: append([]Trigger{own}, others...), Target: t})
 }
 
-func (r *rig) read(snap scalers.Snapshot, t Target, others ...Trigger) decision {
-	plan := r.plan(snap, t, others...)
+func (r *rig) read(seen scene, t Target, others ...Trigger) decision {
+	plan := r.plan(seen, t, others...)
 	d := decision{Answer: plan.Answers[0]}
 	for _, p := range plan.Pods {
 		d.Pods = append(d.Pods, podDecision{p, p.Pod.Marks})
@@ -68,19 +87,19 @@ func (r *rig) read(snap scalers.Snapshot, t Target, others ...Trigger) decision 
 }
 
 // readFor repeats a reading, and returns the last decision.
-func (r *rig) readFor(span time.Duration, snap scalers.Snapshot, t Target, others ...Trigger) (d decision) {
+func (r *rig) readFor(span time.Duration, seen scene, t Target, others ...Trigger) (d decision) {
 	for range span / time.Second {
-		d = r.read(snap, t, others...)
+		d = r.read(seen, t, others...)
 	}
 	return d
 }
 
 // settle repeats a reading, and stores the marks that are wanted, until they can be relied on.
-func (r *rig) settle(snap scalers.Snapshot, t Target, others ...Trigger) decision {
-	for _, change := range r.plan(snap, t, others...).Actions.Marks {
+func (r *rig) settle(seen scene, t Target, others ...Trigger) decision {
+	for _, change := range r.plan(seen, t, others...).Actions.Marks {
 		t = t.withMarks(t.Pods[change.Pod].Name, change.Want)
 	}
-	return r.readFor(cacheLag+time.Second, snap, t, others...)
+	return r.readFor(cacheLag+time.Second, seen, t, others...)
 }
 
 // deployment has a Ready pod for each of the names, which spaces separate.
@@ -122,54 +141,71 @@ func (t Target) without(name string) Target {
 	return t.withPod(name, func(p *Pod) { p.Terminating = true })
 }
 
-func worker(host string, jobs ...scalers.Job) scalers.Worker {
-	return scalers.Worker{ID: host + ":1", Host: host, Listening: true, Slots: 5, Jobs: jobs}
+var onDefault = []scalers.Pool{{Queues: []string{"default"}}}
+
+// process is a worker like Sidekiq's, with five slots for the queue "default" and for any other.
+func process(host string, jobs ...scalers.Job) scalers.Worker {
+	pools := []scalers.Pool{{Queues: []string{"bulk", "critical", "default", "other"}, Slots: 5}}
+	return scalers.Worker{ID: host + ":1", Host: host, Taking: true, Slots: 5, Pools: pools, Jobs: jobs}
 }
 
 func idlers(hosts string) (workers []scalers.Worker) {
 	for host := range strings.FieldsSeq(hosts) {
-		workers = append(workers, worker(host))
+		workers = append(workers, process(host))
 	}
 	return workers
 }
 
-// unsure may have taken a job at any time since a rig started.
+// unsure has not reported since the last take.
 func unsure(w scalers.Worker) scalers.Worker {
-	w.Unsure, w.UnsureSince = true, epoch
+	w.AsOf = lastTake.Add(-time.Second)
 	return w
+}
+
+// silent last reported when a rig started.
+func silent(w scalers.Worker) scalers.Worker {
+	w.AsOf, w.LastHeard, w.NextBy = cmp.Or(w.AsOf, epoch), epoch, epoch
+	return w
+}
+
+// listed is a worker that the broker names, and that has not been heard.
+func listed(host string) scalers.Worker {
+	return scalers.Worker{ID: host + ":0", Host: host, FirstHeard: epoch, NextBy: epoch}
 }
 
 // job is from the trigger's queues, and has the given age when a rig starts.
 func job(age time.Duration) scalers.Job {
-	return scalers.Job{Count: 1, Selected: true, Started: epoch.Add(-age)}
+	return scalers.Job{Count: 1, Queue: "default", StartedAfter: epoch.Add(-age), StartedBefore: epoch.Add(-age)}
 }
 
-func jobs(n int) scalers.Job { return scalers.Job{Count: n, Selected: true, Started: epoch} }
+func jobs(n int) scalers.Job {
+	return scalers.Job{Count: n, Queue: "default", StartedAfter: epoch, StartedBefore: epoch}
+}
 
-func busy(host string) scalers.Worker { return worker(host, job(time.Minute)) }
+func busy(host string) scalers.Worker { return process(host, job(time.Minute)) }
 
-// snapshot counts as running what its workers report.
-func snapshot(waiting int, workers ...scalers.Worker) scalers.Snapshot {
+// queue counts as running what its workers report.
+func queue(waiting int, workers ...scalers.Worker) scene {
 	q := scalers.Queue{Name: "default", Waiting: waiting}
 	for _, w := range workers {
 		for _, j := range w.Jobs {
-			if j.Selected {
+			if j.Queue == q.Name && w.NextBy.IsZero() {
 				q.Running += j.Count
 			}
 		}
 	}
-	return scalers.Snapshot{Queues: []scalers.Queue{q}, Workers: workers}
+	return scene{scalers.Reading{Queues: []scalers.Queue{q}}, workers}
 }
 
-func edit(snap scalers.Snapshot, change func(*scalers.Snapshot)) scalers.Snapshot {
-	snap.Queues = append([]scalers.Queue(nil), snap.Queues...)
-	change(&snap)
-	return snap
+func edit(seen scene, change func(*scene)) scene {
+	seen.Queues = append([]scalers.Queue(nil), seen.Queues...)
+	change(&seen)
+	return seen
 }
 
-func recovering(snap scalers.Snapshot) scalers.Snapshot {
-	snap.Recovering = true
-	return snap
+func recovering(seen scene) scene {
+	seen.CompleteAt = epoch.Add(24 * time.Hour)
+	return seen
 }
 
 // names lists the pods of a decision that pass a test.
@@ -183,7 +219,7 @@ func names(d decision, test func(podDecision) bool) string {
 	return strings.Join(found, " ")
 }
 
-func kept(d decision) string { return names(d, func(v podDecision) bool { return v.Kept() }) }
+func kept(d decision) string { return names(d, func(v podDecision) bool { return v.KeptBy != "" }) }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -194,19 +230,10 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 
 // proxied is a connection that cannot be traced to a pod.
 func proxied(id string, jobs ...scalers.Job) scalers.Worker {
-	return scalers.Worker{ID: id, Address: "proxy", Listening: true, Jobs: jobs}
+	return scalers.Worker{ID: id, Address: "proxy", Taking: true, Pools: onDefault, Jobs: jobs}
 }
 
-func withClients(snap scalers.Snapshot, clients ...string) scalers.Snapshot {
-	snap.Clients = map[string]bool{}
-	for _, client := range clients {
-		snap.Clients[client] = true
-	}
-	return snap
-}
-
-// withSilent adds a worker that last reported when a rig started.
-func withSilent(snap scalers.Snapshot, w scalers.Worker) scalers.Snapshot {
-	snap.SilentWorkers = []scalers.SilentWorker{{ID: w.ID, Host: w.Host, Since: epoch, MayHoldJob: len(w.Jobs) > 0}}
-	return snap
+func untraced(seen scene, why string) scene {
+	seen.Problems = []scalers.Problem{{Kind: scalers.WorkersUntraced, Message: why}}
+	return seen
 }

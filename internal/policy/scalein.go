@@ -2,142 +2,147 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
 )
 
-// A selection is the pods that have to stay if the idle ones are to go first.
+// A selection is the pods that the replicas must leave room for, so that the ReplicaSet removes only pods that may go.
 type selection struct {
-	// These say why deletion costs would not decide which pods go.
-	targetObstacle, workObstacle string
+	target *Target
+	pods   []PodStatus
+	stays  []bool // for each pod
+	// obstacle says why deletion costs would not decide which pods go.
+	obstacle string
 
-	ranks []rankRange // one for each of the target's pods
-	// lowestNeeded is the lowest rank that a pod which must not go may have.
-	lowestNeeded rank
-
-	staying stayingPods
+	// These count the pods that stay: on evidence of work, for doubt, and because they are not yet first in line to go.
+	busy, unsure, unmarked int
 	// anyLeaves means that some pod that is not yet terminating may go.
 	anyLeaves bool
 }
 
-// stayingPods counts the selected pods by why they stay.
-type stayingPods struct {
-	busy, unsure int
-	unmarked     int // idle, but not certain to be removed before the others
-}
-
-func (s stayingPods) total() int { return s.busy + s.unsure + s.unmarked }
-
-// scaleIn selects every pod but those that the ReplicaSet is certain to remove
+// selectStaying selects every pod but those that the ReplicaSet is certain to remove
 // before any that must stay. It goes by the deletion costs that are stored, not
 // those that are wanted, so a value can never run ahead of its marks.
-func scaleIn(in *Input, triggers []assessment, pods []PodStatus) selection {
+func (w *Workload) selectStaying(in *Input, triggers []*assessment, pods []PodStatus) *selection {
 	t := &in.Target
-	s := selection{
-		targetObstacle: obstacleInTarget(t), workObstacle: obstacleInWork(t, triggers, pods),
-		ranks: in.Memory.ranks, lowestNeeded: rank{phase: Ready + 1},
-	}
-	if !t.known() {
-		return s
-	}
+	s := &selection{target: t, pods: pods, stays: make([]bool, len(pods)), obstacle: findObstacle(t, triggers, pods)}
 
-	s.ranks = make([]rankRange, len(pods))
-	for i, p := range pods {
-		s.ranks[i] = byUID(in.Memory.ranks, i, p.Pod.UID).follow(p.Pod, in.Now)
-		if !t.leaving(p.Pod) && !p.Load.State.removable() {
-			s.lowestNeeded = lower(s.lowestNeeded, s.ranks[i].lowest)
+	lowestThatStays := rank{phase: Ready + 1}
+	for _, p := range pods {
+		ranks := &w.pods[p.Pod.UID].rank
+		ranks.follow(p.Pod, in.Now)
+		if !t.leaving(p.Pod) && !p.MayGo {
+			lowestThatStays = lower(lowestThatStays, ranks.lowest)
 		}
 	}
 	for i, p := range pods {
+		goesFirst := w.pods[p.Pod.UID].rank.highest.below(lowestThatStays)
+		s.stays[i] = !t.leaving(p.Pod) && !goesFirst
 		switch {
-		case p.Pod.Terminating:
-		case t.leaving(p.Pod), !s.keeps(i):
-			s.anyLeaves = true
-		case p.Load.State.protected():
-			s.staying.busy++
-		case p.Load.State == Unsure:
-			s.staying.unsure++
+		case !s.stays[i]:
+			s.anyLeaves = s.anyLeaves || !p.Pod.Terminating
+		case p.staysForWork():
+			s.busy++
+		case !p.MayGo:
+			s.unsure++
 		default:
-			s.staying.unmarked++
+			s.unmarked++
 		}
 	}
 	return s
 }
 
-func (s *selection) keeps(pod int) bool { return !s.ranks[pod].highest.below(s.lowestNeeded) }
-
-func obstacleInTarget(t *Target) string {
-	why := cmp.Or(t.Unknown, t.NoReplicaSet, t.PatchError)
-	if why == "" && t.Rollout {
+func findObstacle(t *Target, triggers []*assessment, pods []PodStatus) string {
+	if why := cmp.Or(t.Unknown, t.NoReplicaSet, t.PatchError); why != "" {
+		return why
+	}
+	if t.Rollout {
 		return "a rollout is under way"
 	}
-	return why
-}
-
-func obstacleInWork(t *Target, triggers []assessment, pods []PodStatus) string {
-	for i := range triggers {
-		if a := &triggers[i]; a.settings != nil && a.risk.untraced != "" {
-			return a.risk.untraced
+	for _, a := range triggers {
+		if why := a.whyUntraced(); why != "" {
+			return why
 		}
 	}
 	for _, p := range pods {
-		isBusy := !t.leaving(p.Pod) && p.Load.State.protected()
-		if isBusy && p.Pod.Phase != Ready {
+		if !t.leaving(p.Pod) && p.staysForWork() && p.Pod.Phase != Ready {
 			return "busy pod " + p.Pod.Name + " is not Ready, so Kubernetes would remove it first"
 		}
 	}
 	return ""
 }
 
-// modeInForce also says why that is not idle-first, where that was asked for.
-func (s *selection) modeInForce(r reading, own *risk) (mode trigger.Mode, fallback string) {
-	asked, obstacle := r.settings.ScaleIn, cmp.Or(s.targetObstacle, own.untraced, s.workObstacle)
-	switch {
-	case r.target.Job:
-		return trigger.LeastBusy, "" // keeping pods would start empty Jobs
-	case own.covered && !own.mayBeBusy:
-		return trigger.LeastBusy, ""
-	case !wantsIdleFirst(asked):
-		return asked, ""
-	case obstacle != "":
-		return trigger.Hold, obstacle
+// whyUntraced says why work may be on a pod that cannot be told from the others, if it may.
+func (a *assessment) whyUntraced() string {
+	hasUnmatched := slices.ContainsFunc(a.workers, func(w *worker) bool { return w.pod == unmatched && !w.ServesAnyQueue() })
+	switch hidden := a.Reading.Problem(scalers.WorkersUntraced); {
+	case hidden != "" && a.running > 0:
+		return hidden
+	case a.target.unfoundPods() > 0 && (hasUnmatched || !a.untraced.MayGo):
+		return "some replicas have no pod that can be found"
+	case !a.untraced.MayGo:
+		return "some running work cannot be traced to a pod"
 	}
-	return trigger.IdleFirst, ""
+	return ""
 }
 
-func wantsIdleFirst(m trigger.Mode) bool { return m == trigger.Auto || m == trigger.IdleFirst }
+// mode returns the way of scaling in that is in force, and why that is not auto if auto was asked for.
+func (a *assessment) mode(s *selection) (mode trigger.Mode, fallback string) {
+	switch {
+	case !a.target.known() && !a.lostSight():
+		return trigger.LeastBusy, "" // there are no pods to keep, and for a ScaledJob that would start empty Jobs
+	case a.Settings.ScaleIn != trigger.Auto:
+		return a.Settings.ScaleIn, ""
+	case a.Grace.Covers && !a.keepsPods():
+		return trigger.LeastBusy, ""
+	case s.obstacle != "":
+		return trigger.Hold, s.obstacle
+	}
+	return trigger.Auto, ""
+}
 
-// KeptBy is why a pod stays.
+// keepsPods reports whether this trigger has a pod stay because it may be working.
+func (a *assessment) keepsPods() bool {
+	return slices.ContainsFunc(a.verdicts(), func(v Verdict) bool { return v.mayBeWorking() && !v.MayGo })
+}
+
+// verdicts returns those on the pods that are staying, and the one on work that is on no known pod.
+func (a *assessment) verdicts() []Verdict {
+	var all []Verdict
+	for _, p := range a.pods {
+		if !a.target.leaving(p.Pod) {
+			all = append(all, p.Verdict)
+		}
+	}
+	return append(all, a.untraced)
+}
+
+// KeptBy is why the replicas leave room for a pod.
 type KeptBy string
 
-// A pod stays for its own work, because every pod does, or because the
-// ReplicaSet is not yet certain to remove it before those with work.
+// A pod stays by its own verdict, because every pod does, or because the
+// ReplicaSet is not yet certain to remove it before those that have to stay.
 const (
 	KeptByWork  KeptBy = "work"
 	KeptByHold  KeptBy = "hold"
 	KeptByOrder KeptBy = "order"
 )
 
-// markKept sets KeptBy on the pods that some answer leaves room for.
-func markKept(t *Target, pods []PodStatus, answers []Answer, s *selection) {
-	for i := range answers {
-		a := &answers[i]
-		if !a.protectsPods {
-			continue
-		}
-		for j := range pods {
-			p, holds := &pods[j], a.Mode == trigger.Hold
-			if stays := !t.leaving(p.Pod) && (holds || s.keeps(j)); !stays {
-				continue
-			}
-			switch {
-			case !p.Load.State.removable():
-				p.KeptBy = KeptByWork
-			case holds:
-				p.KeptBy = KeptByHold
-			case !p.Kept():
-				p.KeptBy = KeptByOrder
-			}
+// explain sets KeptBy on the pods that some answer leaves room for.
+func (s *selection) explain(answers []Answer) {
+	keeps := slices.ContainsFunc(answers, func(a Answer) bool { return a.Keep > 0 })
+	holds := slices.ContainsFunc(answers, func(a Answer) bool { return a.Keep > 0 && a.Mode == trigger.Hold })
+	for i := range s.pods {
+		switch p := &s.pods[i]; {
+		case !keeps, s.target.leaving(p.Pod):
+		case !p.MayGo:
+			p.KeptBy = KeptByWork
+		case holds:
+			p.KeptBy = KeptByHold
+		case s.stays[i]:
+			p.KeptBy = KeptByOrder
 		}
 	}
 }

@@ -7,18 +7,18 @@ import (
 )
 
 func TestEachPodSaysWhyItIsKept(t *testing.T) {
-	snap, target := snapshot(0, busy("a"), worker("b")), deployment("a b")
-	holder := second(snap)
+	seen, target := queue(0, busy("a"), process("b")), deployment("a b")
+	holder := another(seen)
 	holder.Settings.ScaleIn = trigger.Hold
 
 	for name, tc := range map[string]struct {
 		decision     decision
 		ofBusy, idle KeptBy
 	}{
-		"before the idle pod is marked": {newRig(trigger.Settings{}).read(snap, target), KeptByWork, KeptByOrder},
-		"once it is":                    {newRig(trigger.Settings{}).settle(snap, target), KeptByWork, ""},
-		"when another trigger holds":    {newRig(trigger.Settings{}).read(snap, target, holder), KeptByWork, KeptByHold},
-		"with least-busy":               {newRig(trigger.Settings{ScaleIn: trigger.LeastBusy}).read(snap, target), "", ""},
+		"before the idle pod is marked": {newRig(trigger.Settings{}).read(seen, target), KeptByWork, KeptByOrder},
+		"once it is":                    {newRig(trigger.Settings{}).settle(seen, target), KeptByWork, ""},
+		"when another trigger holds":    {newRig(trigger.Settings{}).read(seen, target, holder), KeptByWork, KeptByHold},
+		"with least-busy":               {newRig(trigger.Settings{ScaleIn: trigger.LeastBusy}).read(seen, target), "", ""},
 	} {
 		a, b := tc.decision.Pods[0], tc.decision.Pods[1]
 		expect(t, name+", the busy pod", a.KeptBy, tc.ofBusy)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -8,7 +9,8 @@ import (
 const (
 	// assumedStart stands in until a pod has been seen to start.
 	assumedStart = 30 * time.Second
-	startsKept   = 8
+	// longestStart bounds the starts that are learned from, and startMemory is about how many of them count.
+	longestStart, startMemory = 10 * time.Minute, 8
 )
 
 // A startup is how long pods take from their creation to their worker's first report.
@@ -18,36 +20,31 @@ type startup struct {
 	remaining time.Duration
 	// failed counts those that have taken far longer than that.
 	failed int
-
-	starting []string        // UIDs
-	seen     []time.Duration // the latest starts
 }
 
-func followStartup(r reading, w *work, last *startup) startup {
-	s := startup{seen: last.seen}
+func (a *assessment) followStartup(contacts []*contact) startup {
+	hasUnmatched := slices.ContainsFunc(a.workers, func(w *worker) bool { return w.pod == unmatched })
 	var ages []time.Duration
-	for i := range r.target.Pods {
-		p := &r.target.Pods[i]
+	for i, c := range contacts {
+		p := &a.target.Pods[i]
+		age := a.now.Sub(p.Created)
 		switch {
-		case r.target.leaving(p), p.Created.IsZero():
-		case !w.pods[i].hasWorker:
-			s.starting = append(s.starting, p.UID)
+		case a.target.leaving(p), p.Created.IsZero():
+		case c.heardAt.IsZero():
+			c.starting = true
 			// A Ready pod's worker may only be hidden by a proxy.
-			if p.Phase < Ready || w.unmatched == 0 {
-				ages = append(ages, r.now.Sub(p.Created))
+			if p.Phase < Ready || !hasUnmatched {
+				ages = append(ages, age)
 			}
-		case slices.Contains(last.starting, p.UID) && r.now.Sub(p.Created) < 2*podStarts:
-			s.seen = append(slices.Clip(s.seen[max(0, len(s.seen)+1-startsKept):]), r.now.Sub(p.Created))
+		case c.starting && age < longestStart:
+			c.starting = false
+			a.state.podStart.add(age.Seconds(), 1, 1, startMemory)
 		}
 	}
 
-	s.takes = assumedStart
-	if sorted := slices.Sorted(slices.Values(s.seen)); len(sorted) > 0 {
-		s.takes = sorted[len(sorted)*3/4]
-	}
-	s.remaining = s.takes
-	if len(ages) > 0 {
-		s.remaining = 0
+	s := startup{takes: cmp.Or(seconds(a.state.podStart.mean()), assumedStart)}
+	if len(ages) == 0 {
+		s.remaining = s.takes
 	}
 	for _, age := range ages {
 		s.remaining += max(s.takes-age, 0) / time.Duration(len(ages))

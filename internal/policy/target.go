@@ -1,14 +1,11 @@
 package policy
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // A Target is what Kubernetes says about the workload that a trigger scales.
 type Target struct {
 	// Unknown says why Kubernetes cannot tell us about the workload. If it is
-	// set, no other field is.
+	// set, no other field is but Replicas, which is then the last that was seen.
 	Unknown string
 	// Job marks a ScaledJob, which has no replicas to keep.
 	Job bool
@@ -37,34 +34,22 @@ func (t *Target) mayWork(p *Pod) bool { return !t.leaving(p) && p.Phase != Unsch
 // runs reports whether a pod is here to stay, and has a container running.
 func (t *Target) runs(p *Pod) bool { return !t.leaving(p) && p.Phase >= NotReady }
 
-func (t *Target) mayHaveWorkers() bool {
+func (t *Target) count(test func(*Pod) bool) (n int) {
 	for i := range t.Pods {
-		if t.mayWork(&t.Pods[i]) {
-			return true
+		if test(&t.Pods[i]) {
+			n++
 		}
 	}
-	return !t.known() || t.lacksPods()
+	return n
 }
 
-// lacksPods reports whether fewer pods were found than there are replicas. The
-// others may not exist yet, or may be running where we do not look.
-func (t *Target) lacksPods() bool {
-	found := 0
-	for i := range t.Pods {
-		if !t.Pods[i].Terminating {
-			found++
-		}
-	}
-	return found < t.Replicas
+// unfoundPods counts the replicas for which no pod was found. Those may not exist yet, or may be running where we do not look.
+func (t *Target) unfoundPods() int {
+	return max(0, t.Replicas-t.count(func(p *Pod) bool { return !p.Terminating }))
 }
 
-// rulesOutHost reports whether every pod is known, and none has that hostname.
-func (t *Target) rulesOutHost(host string) bool {
-	if !t.known() || t.lacksPods() {
-		return false
-	}
-	return !slices.ContainsFunc(t.Pods, func(p Pod) bool { return p.Hostname == host })
-}
+// seesEveryPod reports whether the workload can have no pods but those listed.
+func (t *Target) seesEveryPod() bool { return t.known() && t.unfoundPods() == 0 }
 
 // A Pod is one pod of a [Target].
 type Pod struct {
@@ -74,11 +59,11 @@ type Pod struct {
 	Hostname string
 	IPs      []string
 
-	Created     time.Time
+	// RunningSince is a time before which none of its present processes existed.
+	Created, RunningSince time.Time
+
 	Phase       Phase
 	Terminating bool
-	// Restarts grows whenever one of its containers stops.
-	Restarts int
 
 	// Cost is its deletion cost, whoever set it.
 	Cost int

@@ -59,7 +59,7 @@ func (l *jobList) see(workers []*scalers.Worker, now time.Time) {
 			hasReport, l.last.at, l.workers, l.wasTaking = true, now, l.workers[:0], false
 		}
 		l.workers = append(l.workers, w.ID)
-		l.wasTaking = l.wasTaking || w.Listening
+		l.wasTaking = l.wasTaking || w.Taking
 		l.replace(w, now)
 	}
 	if hasReport && len(l.last.jobs) > 0 {

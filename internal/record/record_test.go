@@ -69,7 +69,7 @@ func (r *rig) addPod(name string) {
 func (r *rig) report(id string, classes ...string) *scalers.Worker {
 	w := &scalers.Worker{ID: id}
 	for _, class := range classes {
-		w.Jobs = append(w.Jobs, scalers.Job{Count: 1, Queue: "low", Class: class, Started: time.Unix(1_000_000, 0)})
+		w.Jobs = append(w.Jobs, scalers.Job{Count: 1, Queue: "low", Class: class, StartedAfter: time.Unix(1_000_000, 0), StartedBefore: time.Unix(1_000_000, 0)})
 	}
 	r.a.Workers = []*scalers.Worker{w}
 	return w
@@ -171,7 +171,7 @@ func TestOutcomesAndCauses(t *testing.T) {
 		}, []string{"1 A unknown scale-in"}},
 		{"a script waits and exits, and Celery never hears of it", hiddenCelery, []string{"A"}, func(r *rig) {
 			r.scaleIn()
-			r.report("first", "A").Listening = true
+			r.report("first", "A").Taking = true
 			r.wait(30)
 			r.exit(0)
 		}, []string{"1 A unknown scale-in"}},
@@ -289,7 +289,7 @@ func TestExitFromBeforeThePodWasFoundIsNotRecorded(t *testing.T) {
 func TestARunOfShortJobsIsNotTakenForOneOldJob(t *testing.T) {
 	r := newRig(consumer, "A")
 	for range 60 {
-		r.report("first", "A").Jobs[0].Renewed = r.in.Now
+		r.report("first", "A").Jobs[0].StartedBefore = r.in.Now
 		r.wait(2)
 	}
 	r.crash(kube.Exit{Code: killed, OOMKilled: true})

@@ -38,7 +38,7 @@ func TestTrustFollowsWhatStoppingPodsShow(t *testing.T) {
 		{"a consumer goes on taking jobs", consumer, func(r *rig) {
 			r.delete()
 			r.wait(30)
-			r.report("first", "B").Jobs[0].Started = r.in.Now
+			r.report("first", "B").Jobs[0].StartedBefore = r.in.Now
 			r.wait(20)
 			r.exit(0)
 		}, status.Unproven, false},

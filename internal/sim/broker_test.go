@@ -6,22 +6,29 @@ type brokerKind string
 
 const (
 	sidekiq brokerKind = "Sidekiq"
+	celery  brokerKind = "Celery"
 	classic brokerKind = "RabbitMQ, classic queue"
 	quorum  brokerKind = "RabbitMQ, quorum queue"
 )
 
+var allBrokers = []brokerKind{sidekiq, celery, classic, quorum}
+
+func (b brokerKind) hasHeartbeats() bool { return b == sidekiq || b == celery }
+
 const (
-	// hashLasts is how long Redis keeps a Sidekiq process after its last beat,
-	// and memberLasts how long until another process prunes its name.
-	hashLasts, memberLasts = 60, 70
+	// hashLasts is how long Redis keeps a Sidekiq process after its last beat.
+	hashLasts = 60
 	// quorumEvery is how often a quorum queue publishes its counts.
 	quorumEvery = 5
 )
 
-// reportEvery is the heartbeat of Sidekiq, and the lateness of RabbitMQ's channels.
+// reportEvery is the time between heartbeats, or the lateness of RabbitMQ's channels.
 func (s *scenario) reportEvery() int {
-	if s.LateStatistics {
+	switch {
+	case s.LateStatistics:
 		return 40
+	case s.Broker == celery:
+		return 2
 	}
 	return 10
 }
@@ -40,8 +47,6 @@ type broker struct {
 
 type counts struct {
 	waiting, running, taken int
-	// backlogSince is when jobs began to wait without a break.
-	backlogSince int
 	// touchedAt is when a job last came or went, and at when all this was true.
 	touchedAt, at int
 }
@@ -56,30 +61,29 @@ type worker struct {
 	pod           *pod // nil for a stranger
 	host, address string
 	jobs          []job
+	begun         int
 	quiet, dead   bool
 
 	report
 	nextReport int
 	// emptyAt is when it was last reported to hold nothing.
 	emptyAt int
-	// idleSince is the first of its unbroken reports of a free slot, or -1.
-	idleSince int
 	// gone is when the broker drops a dead worker.
 	goneAt int
 }
 
 type report struct {
-	reportedAt int
-	held       []job
-	listening  bool
+	reportedAt, reportedBegun int
+	held                      []job
+	listening                 bool
 }
 
 func (w *world) startWorker(p *pod, host, address string, at int) *worker {
-	k := &worker{pod: p, host: host, address: address, nextReport: w.now, emptyAt: w.now, idleSince: -1, report: report{reportedAt: long}}
+	k := &worker{pod: p, host: host, address: address, nextReport: w.now, emptyAt: w.now, report: report{reportedAt: long}}
 	switch {
 	case at == long:
 		k.report, k.nextReport = report{reportedAt: -1, listening: true}, w.upTo(w.reportEvery()-1)
-	case w.Broker != sidekiq:
+	case !w.Broker.hasHeartbeats():
 		// A connection shows only some time after it opens.
 		k.nextReport += w.reportEvery()/2 + w.upTo(w.reportEvery()/2)
 	}
@@ -95,7 +99,7 @@ func (w *world) stopWorker(k *worker) {
 	b := &w.broker
 	k.dead, k.goneAt = true, w.now
 	switch {
-	case w.Broker != sidekiq:
+	case !w.Broker.hasHeartbeats():
 		k.goneAt += w.upTo(w.reportEvery() / 2)
 	case len(k.jobs) > 0:
 		// Killed, it never signs off.
@@ -110,10 +114,7 @@ func (w *world) stopWorker(k *worker) {
 }
 
 func (w *world) push(j job) {
-	q := &w.broker.queues[j.queue]
-	if q.waiting++; q.waiting == 1 {
-		q.backlogSince = w.now
-	}
+	w.broker.queues[j.queue].waiting++
 	j.pushedAt = w.now
 	w.broker.queue = append(w.broker.queue, j)
 	w.touch(j)
@@ -173,12 +174,7 @@ func (w *world) report(among func(*worker) bool) {
 		if k.dead || w.now < k.nextReport || !among(k) || slices.ContainsFunc(k.jobs, func(j job) bool { return j.mute }) {
 			continue
 		}
-		k.report, k.nextReport = report{w.now, append(k.held[:0], k.jobs...), !k.quiet}, w.now+w.reportEvery()
-		if len(k.held) == w.Slots {
-			k.idleSince = -1
-		} else if k.idleSince <= max(w.broker.queues[0].backlogSince, w.broker.queues[1].backlogSince) {
-			k.idleSince = w.now
-		}
+		k.report, k.nextReport = report{w.now, k.begun, append(k.held[:0], k.jobs...), !k.quiet}, w.now+w.reportEvery()
 		if len(k.held) == 0 {
 			k.emptyAt = w.now
 		}
@@ -214,7 +210,7 @@ func (w *world) finishJobs(k *worker, at float64) {
 			return false
 		}
 		w.broker.ended, w.stirredAt = append(w.broker.ended, w.now), w.now
-		if w.Broker != sidekiq {
+		if !w.Broker.hasHeartbeats() {
 			w.touch(j)
 		}
 		return true
@@ -236,6 +232,7 @@ func (w *world) dealJobs(at float64) {
 				b.queues[j.queue].taken++
 				w.waits[w.now-j.pushedAt]++
 				w.slotSeconds += j.takes
+				k.begun++
 				k.jobs, b.queue, dealt = append(k.jobs, j), b.queue[1:], true
 				w.touch(j)
 			}

@@ -52,7 +52,7 @@ type status struct {
 	exists, terminating bool
 	phase               policy.Phase
 	marks               policy.Marks
-	version, restarts   int
+	version             int
 }
 
 func (p *pod) live() bool { return p.exists && !p.terminating }
@@ -207,6 +207,18 @@ func (w *world) deletePod(p *pod) {
 	}
 }
 
+// consolidate evicts a pod, unless that has asked node autoscalers not to.
+func (w *world) consolidate() {
+	pods := w.cluster.pods
+	if len(pods) == 0 {
+		return
+	}
+	if p := pods[w.upTo(len(pods)-1)]; p.live() && !p.marks.Pin {
+		w.checkEviction(p)
+		w.deletePod(p)
+	}
+}
+
 // target is the workload as busyhold's cache has it.
 func (w *world) target() policy.Target {
 	if w.NoKubernetes {
@@ -221,7 +233,7 @@ func (w *world) target() policy.Target {
 		if s := &p.past[then]; s.exists && !w.PodsNotFound {
 			t.Pods = append(t.Pods, policy.Pod{
 				Name: p.name, UID: p.name, Hostname: p.name, IPs: p.ips,
-				Phase: s.phase, Terminating: s.terminating, Cost: s.marks.Cost, Marks: s.marks, Restarts: s.restarts, Created: clock(p.createdAt),
+				Phase: s.phase, Terminating: s.terminating, Cost: s.marks.Cost, Marks: s.marks, Created: clock(p.createdAt),
 			})
 		}
 	}

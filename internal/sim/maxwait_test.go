@@ -35,7 +35,7 @@ func TestMaxWaitHoldsUp(t *testing.T) {
 		mostPods int
 	}{
 		"through a restart in mid-flood": {flood, func(s *scenario) { s.Incidents = []incident{{Kind: restart, At: 60, Lasts: 3}} }, 10},
-		"without Kubernetes":             {flood, func(s *scenario) { s.NoKubernetes = true }, 10},
+		"while the API server is away":   {flood, func(s *scenario) { s.Incidents = []incident{{Kind: apiAway, At: 40, Lasts: 100}} }, 10},
 		"when long jobs follow short":    {shortThenLong, func(*scenario) {}, 35},
 		"with pods that are slow to start": {
 			steady(40, 2, 30*minute), func(s *scenario) { s.Boot = 70 }, 50,

@@ -16,10 +16,11 @@ const (
 	unknownIsNotZero  promise = "unknown is never zero"
 	cautionAddsNoPods promise = "caution never adds pods"
 	finishedMeansGone promise = "finished means gone"
+	longJobsPinNodes  promise = "a long job pins its node"
 	writesSettle      promise = "marks are written only on change"
 )
 
-// mostRewrites takes a pod through idle, young, busy and overdue.
+// mostRewrites takes a pod through idle, busy, pinned and overdue.
 const mostRewrites = 4
 
 // lateness is how old any news may be by the time that it is acted on.
@@ -54,11 +55,11 @@ func (w *world) checkVictim(p *pod, readAt int) {
 		return
 	}
 	w.interrupted += len(p.worker.jobs)
-	if w.KEDAsOwn || w.graceCoversJobs() || w.Settings.ScaleIn == trigger.LeastBusy || w.uncounted || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
+	if w.KEDAsOwn || w.NoKubernetes || w.graceCoversJobs() || w.Settings.ScaleIn == trigger.LeastBusy || (p.wellAt > 0 && p.sickAt >= w.now-w.ActLag-w.ViewLag+1) {
 		return
 	}
 	for _, j := range p.worker.jobs {
-		if j.startedAt <= readAt && !w.young(j, readAt) && !w.overdue(p.worker, j) {
+		if j.startedAt <= readAt && !w.overdue(p.worker, j) {
 			w.breach(busyPodsAreSpared, "%s was removed with a job begun at %ds, on the reading of %ds", p.name, j.startedAt, readAt)
 		}
 	}
@@ -70,20 +71,25 @@ func (s *scenario) graceCoversJobs() bool {
 	return seesPods && s.Settings.ScaleIn == trigger.Auto && s.Settings.LongestJob > 0 && s.Grace >= seconds(s.Settings.LongestJob)
 }
 
-// noteReconnect excuses a scaler without Kubernetes that an outage or a
-// restart has kept from counting a pod while the HPA's window covered it.
-func (w *world) noteReconnect() {
-	unshown := func(p *pod) bool { return p.worker == nil || p.worker.reportedAt == long }
-	w.uncounted = w.uncounted || (w.NoKubernetes && w.cluster.count(unshown) > 0)
+// checkEviction judges a pod that a node autoscaler was free to evict. Only
+// Sidekiq can date a job among others, and busyhold needs an untroubled time to do so.
+func (w *world) checkEviction(p *pod) {
+	const longJob = 30
+	knownBy := longJob + w.lateness() + w.reportEvery() + w.PatchLag
+	seesJobs := !w.NoKubernetes && !w.PodsNotFound && w.Tracing != byNothing && (w.Broker == sidekiq || w.Slots == 1)
+	if p.worker == nil || !seesJobs || w.now-w.troubledAt < knownBy || w.graceCoversJobs() || w.Settings.ProtectNodes == trigger.PinNever {
+		return
+	}
+	for _, j := range p.worker.jobs {
+		mayBeUnheard := slices.ContainsFunc(p.worker.jobs, func(j job) bool { return j.mute })
+		if w.now-j.startedAt > knownBy && !w.overdue(p.worker, j) && !mayBeUnheard {
+			w.breach(longJobsPinNodes, "%s was evicted with a job begun at %ds", p.name, j.startedAt)
+		}
+	}
 }
 
-// young reports whether protectAfter excuses the loss of a job.
-func (w *world) young(j job, at int) bool {
-	return at-j.startedAt < seconds(w.Settings.ProtectAfter)
-}
-
-// overdue reports whether protectUntil excuses it. RabbitMQ can tell only how long
-// a pod has held messages, and a silent Sidekiq only how long it has been silent.
+// overdue reports whether protectUntil excuses the loss of a job. RabbitMQ and Celery can tell
+// only how long a pod has held jobs, and a silent worker only how long it has been silent.
 func (w *world) overdue(k *worker, j job) bool {
 	until, since := seconds(w.Settings.ProtectUntil), j.startedAt
 	if k.reportedAt > long {
@@ -129,7 +135,7 @@ func (w *world) finished() bool {
 }
 
 // checkValue holds what the HPA is told to the pods that there are, or that
-// real jobs call for. Without Kubernetes, the broker is all there is to count pods by.
+// real jobs call for. Out of Kubernetes's sight, there may be as many as were ever asked for.
 func (w *world) checkValue(r *reading) {
 	if w.KEDAsOwn {
 		return
@@ -137,6 +143,8 @@ func (w *world) checkValue(r *reading) {
 	pods := max(1, r.target.Replicas)
 	if w.NoKubernetes {
 		pods = max(1, r.scaler.mostWorkers)
+	} else if w.during(apiAway) {
+		pods = max(pods, r.scaler.mostNeeded)
 	}
 	if wanted := w.podsFor(r.Value); wanted > pods {
 		// Behind full pods, the waiting jobs call for pods of their own, and for enough to move the HPA.
@@ -152,7 +160,7 @@ func (w *world) checkValue(r *reading) {
 func (w *world) recentJobs(r *reading) int {
 	b := &w.broker
 	since := w.now - w.lateness()
-	if r.snap.Recovering {
+	if clock(w.now).Before(r.seen.CompleteAt) {
 		since = long // the reports may be from before an outage
 	}
 	b.ended = slices.DeleteFunc(b.ended, func(at int) bool { return at < w.now-2*hashLasts })
@@ -163,7 +171,7 @@ func (w *world) recentJobs(r *reading) int {
 		}
 	}
 	for _, k := range b.workers {
-		traced := k.pod != nil && !w.NoKubernetes && !w.PodsNotFound && w.Tracing != byNothing
+		traced := k.pod != nil && !w.NoKubernetes && !w.PodsNotFound && w.Tracing != byNothing && !w.during(apiAway)
 		if !traced || !k.pod.terminating || k.pod.deletedAt >= since {
 			// A mute worker's last report stands for longer.
 			jobs += max(len(k.jobs), len(k.held))

@@ -46,7 +46,7 @@ var bursts = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) burst {
 
 var incidents = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) incident {
 	return incident{
-		Kind:  oneOf(t, "kind", restart, cron, badImage, patchesFail, notReady, rollout, sidecars, brokerDown, partition),
+		Kind:  oneOf(t, "kind", restart, cron, badImage, patchesFail, notReady, rollout, eviction, brokerDown, partition, apiAway),
 		Pods:  oneOf(t, "pods", 8, 4),
 		At:    between(t, "at", 0, busyFor) * 37 % busyFor,
 		Lasts: oneOf(t, "lasts", 3, 20, 1, 70, 200),
@@ -58,14 +58,11 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 		s := scenario{
 			Seed: rapid.Uint64().Draw(t, "seed"),
 			Settings: trigger.Settings{
-				ScaleIn:        oneOf(t, "scaleIn", trigger.Auto, trigger.IdleFirst, trigger.Auto, trigger.Hold, trigger.LeastBusy),
+				ScaleIn:        oneOf(t, "scaleIn", trigger.Auto, trigger.Auto, trigger.Auto, trigger.Hold, trigger.LeastBusy),
 				JobsPerPod:     oneOf(t, "jobsPerPod", 5, 1, 2, 0.7),
 				ActivationJobs: oneOf(t, "activationJobs", 0.0, 0, 0, 2),
-				ProtectAfter:   oneOf(t, "protectAfter", 0, 0, 20*time.Second),
 				ProtectUntil:   oneOf(t, "protectUntil", 0, 0, 0, 70*time.Second),
-				ProtectNodes:   map[bool]trigger.NodeProtection{true: trigger.PinAlways}[rapid.Bool().Draw(t, "protectNodes")],
-				Smoothing:      oneOf(t, "smoothing", 0, 0, 0, time.Minute),
-				ClearWithin:    oneOf(t, "clearWithin", 0, 0, 0, 2*time.Minute),
+				ProtectNodes:   oneOf(t, "protectNodes", trigger.PinLongJobs, trigger.PinAlways, trigger.PinNever),
 			},
 			Broker: broker, Slots: oneOf(t, "slots", 1, 2, 5), NoKubernetes: !kubernetes,
 			Pods: oneOf(t, "pods", 6, 0, 3, 1), MaxPods: oneOf(t, "maxPods", 6, 8, 12),
@@ -78,12 +75,10 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 			Bursts: bursts.Draw(t, "bursts"), Incidents: incidents.Draw(t, "incidents"),
 		}
 		s.SecondTrigger = oneOf(t, "secondTrigger", false, true)
-		if s.Settings.Smoothing+s.Settings.ClearWithin == 0 {
-			s.Settings.MaxWait.Default = oneOf(t, "maxWait", 0, 0, time.Minute, 5*time.Minute)
-		}
+		s.Settings.MaxWait.Default = oneOf(t, "maxWait", 0, 0, time.Minute, 5*time.Minute)
 		s.Settings.LongestJob = oneOf(t, "longestJob", 0, 0, 100*time.Second)
 		s.MinPods = min(s.Pods, oneOf(t, "minPods", 0, 1))
-		if broker != sidekiq {
+		if !broker.hasHeartbeats() {
 			s.Tracing = oneOf(t, "tracing", byAddress, byLabel, byAddress, byNothing)
 			s.LateStatistics = oneOf(t, "lateStatistics", false, false, true)
 		}
@@ -103,28 +98,20 @@ func (s *scenario) keepToWhatIsPromised() {
 	seesPods := !s.NoKubernetes && !s.PodsNotFound
 	mayMissAWorker := slices.ContainsFunc(s.Incidents, func(i incident) bool { return i.Kind == restart || i.Kind == partition || i.Kind == brokerDown })
 	for i := range s.Bursts {
-		s.Bursts[i].Mute = s.Bursts[i].Mute && s.Broker == sidekiq && (seesPods || !mayMissAWorker)
+		s.Bursts[i].Mute = s.Bursts[i].Mute && s.Broker.hasHeartbeats() && (seesPods || !mayMissAWorker)
 		s.Bursts[i].Queue %= s.triggers()
 	}
-	if s.NoKubernetes {
-		// The broker cannot show a pod that is starting, count pods behind a
-		// proxy, or tell those that the HPA adds of its own accord from a surge.
-		s.Window, s.Tracing, s.Behavior = 60, byAddress, true
-		if s.LateStatistics {
-			s.Window = 180
-		}
-		// Pods that cron adds count once they have listened for a minute, and only once in five.
-		if first := slices.IndexFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }); first >= 0 {
-			only := s.Incidents[first]
-			s.Window, s.Incidents = s.Window+120, append(slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == cron }), only)
-		}
-		// Nor does it show the pod that a rollout is replacing when the work begins.
-		s.Incidents = slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == rollout || i.Kind == badImage })
+	has := func(kind incidentKind) bool {
+		return slices.ContainsFunc(s.Incidents, func(i incident) bool { return i.Kind == kind })
+	}
+	// Out of sight, pods that something else adds cannot be counted: cron's, or those that an HPA with no behavior adds by itself.
+	if s.NoKubernetes || has(cron) || !s.Behavior {
+		s.Incidents = slices.DeleteFunc(s.Incidents, func(i incident) bool { return i.Kind == apiAway })
 	}
 }
 
 func TestPromisesHold(t *testing.T) {
-	for _, broker := range []brokerKind{sidekiq, classic, quorum} {
+	for _, broker := range allBrokers {
 		for name, kubernetes := range map[string]bool{"with Kubernetes": true, "without": false} {
 			t.Run(string(broker)+" "+name, func(t *testing.T) {
 				t.Parallel()

@@ -20,23 +20,22 @@ func withoutTheSecondFloor(w *world, r *reading) {
 
 // withoutWaitingForMarks lets idle pods go whether or not their marks are stored.
 func withoutWaitingForMarks(w *world, r *reading) {
-	if r.Mode != trigger.IdleFirst {
+	if r.Mode != trigger.Auto {
 		return
 	}
 	needed := 0.0
 	for _, v := range r.scaler.plan.Pods {
-		if !v.Pod.Terminating && (v.Load.State >= policy.Unsure || v.Pod.Phase == policy.Pending) {
+		if !v.Pod.Terminating && (!v.MayGo || v.Pod.Phase == policy.Pending) {
 			needed++
 		}
 	}
 	r.Value = min(r.Value, max(demand(r), needed*w.Settings.JobsPerPod))
 }
 
-func trustingTheFirstReading(_ *world, snap scalers.Snapshot, t policy.Target) (scalers.Snapshot, policy.Target) {
-	if snap.Recovering {
-		snap = scalers.Snapshot{}
+func trustingTheFirstReading(w *world, seen *scalers.Reading, _ *policy.Target) {
+	if clock(w.now).Before(seen.CompleteAt) {
+		*seen = scalers.Reading{Problems: []scalers.Problem{{Kind: scalers.WorkersUntraced, Message: "none is shown"}}}
 	}
-	return snap, t
 }
 
 func countingEveryPod(w *world, r *reading) {
@@ -53,16 +52,25 @@ func alwaysRemarking(_ *world, r *reading) {
 	}
 }
 
-func trustingOldReports(w *world, snap scalers.Snapshot, t policy.Target) (scalers.Snapshot, policy.Target) {
-	for i := range snap.Workers {
-		snap.Workers[i].UnsureSince = clock(w.now)
-	}
-	return snap, t
+func trustingOldReports(_ *world, seen *scalers.Reading, _ *policy.Target) {
+	seen.LastTake = clock(long)
 }
 
-func takingNoPodsForNoReplicas(_ *world, snap scalers.Snapshot, t policy.Target) (scalers.Snapshot, policy.Target) {
+func neverPinning(_ *world, r *reading) {
+	for i := range r.scaler.plan.Actions.Marks {
+		r.scaler.plan.Actions.Marks[i].Want.Pin = false
+	}
+}
+
+// forgettingTheReplicas answers only the demand while the API server is away.
+func forgettingTheReplicas(w *world, r *reading) {
+	if w.during(apiAway) {
+		withoutTheFloor(w, r)
+	}
+}
+
+func takingNoPodsForNoReplicas(_ *world, _ *scalers.Reading, t *policy.Target) {
 	t.Replicas = min(t.Replicas, len(t.Pods))
-	return snap, t
 }
 
 // holdingOnlyWhatItAskedFor ignores the pods that cron adds during a rollout.
@@ -88,6 +96,8 @@ func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
 		"ignoring cron's pods":            {hooks{after: holdingOnlyWhatItAskedFor}, busyPodsAreSpared},
 		"only the first trigger protects": {hooks{after: withoutTheSecondFloor}, busyPodsAreSpared},
 		"not keeping awake":               {hooks{second: func(w *world) { w.cluster.keptAwake = false }}, busyPodsAreSpared},
+		"never pinning":                   {hooks{after: neverPinning}, longJobsPinNodes},
+		"forgetting the replicas":         {hooks{after: forgettingTheReplicas}, busyPodsAreSpared},
 		"never content with a mark":       {hooks{after: alwaysRemarking}, writesSettle},
 	} {
 		for _, broker := range []brokerKind{sidekiq, classic} {
@@ -96,8 +106,7 @@ func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
 				generator := workloads(broker, true)
 				for seed := range 2000 {
 					s := generator.Example(seed)
-					// These keys excuse the loss of a busy pod, or need slow statistics to be put to the test.
-					s.Settings.LongestJob, s.LateStatistics = 0, broker != sidekiq && s.Settings.ProtectAfter > 0
+					s.Settings.LongestJob = 0 // it excuses the loss of a busy pod
 					if broken := run(s, tc.hooks).broken; broken != nil && broken.promise == tc.breaks {
 						play(t, s, hooks{})
 						return

@@ -21,7 +21,7 @@ func mode(m trigger.Mode) trigger.Settings { return trigger.Settings{ScaleIn: m,
 var twoLongJobs = burst{Jobs: 2, Takes: 600}
 
 func onEachBroker(t *testing.T, test func(*testing.T, brokerKind)) {
-	for _, broker := range []brokerKind{sidekiq, classic, quorum} {
+	for _, broker := range allBrokers {
 		t.Run(string(broker), func(t *testing.T) {
 			t.Parallel()
 			test(t, broker)
@@ -45,30 +45,35 @@ func TestIdlePodsGoWhileLongJobsRun(t *testing.T) {
 	})
 }
 
-func TestATrickleHoldsEveryPodUnlessProtectAfterIsSet(t *testing.T) {
+func TestATrickleHoldsEveryPodUnlessTheyFinishTheirJobs(t *testing.T) {
 	onEachBroker(t, func(t *testing.T, broker brokerKind) {
-		for after, want := range map[time.Duration]int{0: 6, 40 * time.Second: 1} {
-			s := sixPods(broker, mode(trigger.Auto), burst{Jobs: 1, Takes: 600})
-			s.Settings.ProtectAfter, s.Slots, s.Window = after, 5, 60
-			for at := 1; at < 300; at += 4 {
-				s.Bursts = append(s.Bursts, burst{At: at, Jobs: 1, Takes: 1})
-			}
-			if o := play(t, s, hooks{}); o.replicas[290] != want {
-				t.Errorf("protectAfter %s: %s; want %d while the trickle lasts", after, o.course(), want)
+		for longestJob, want := range map[time.Duration]int{0: 6, 15 * time.Minute: 1} {
+			s := sixPods(broker, mode(trigger.Auto), burst{Jobs: 1, Takes: 600}, burst{Lasts: 300, Jobs: 1, Takes: 1})
+			s.Settings.LongestJob, s.Grace, s.Slots, s.Window = longestJob, 16*minute, 5, 60
+			if o := play(t, s, hooks{}); o.replicas[290] != want || o.killed > 0 {
+				t.Errorf("longestJob %s: %d jobs killed, %s; want %d while the trickle lasts", longestJob, o.killed, o.course(), want)
 			}
 		}
 	})
 }
 
-func TestARolloutDoesNotRatchetTheReplicas(t *testing.T) {
-	for _, noKubernetes := range []bool{false, true} {
-		s := sixPods(sidekiq, mode(trigger.Hold), burst{Lasts: 500, Jobs: 1, Takes: 5})
-		s.Pods, s.SlowStart, s.NoKubernetes = 12, 12, noKubernetes
-		s.Incidents = []incident{{Kind: rollout, At: 30}}
-		during := play(t, s, hooks{}).replicas[:500]
-		if least, most := slices.Min(during), slices.Max(during); least < 12 || most > 13 {
-			t.Errorf("without Kubernetes %t: between %d and %d replicas, want 12, or the HPA's own 13", noKubernetes, least, most)
+func TestSteadyShortJobsCauseNoWrites(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		s := sixPods(broker, mode(trigger.Auto), burst{Lasts: 600, Jobs: 4, Takes: 3})
+		s.Slots = 5
+		if o := play(t, s, hooks{}); o.writes > s.Pods {
+			t.Errorf("%d writes to %d pods", o.writes, s.Pods)
 		}
+	})
+}
+
+func TestARolloutDoesNotRatchetTheReplicas(t *testing.T) {
+	s := sixPods(sidekiq, mode(trigger.Hold), burst{Lasts: 500, Jobs: 1, Takes: 5})
+	s.Pods, s.SlowStart = 12, 12
+	s.Incidents = []incident{{Kind: rollout, At: 30}}
+	during := play(t, s, hooks{}).replicas[:500]
+	if least, most := slices.Min(during), slices.Max(during); least < 12 || most > 13 {
+		t.Errorf("between %d and %d replicas, want 12, or the HPA's own 13", least, most)
 	}
 }
 
@@ -102,10 +107,10 @@ func TestARestartedReplicaDoesNotUndoTheOther(t *testing.T) {
 	onEachBroker(t, func(t *testing.T, broker brokerKind) {
 		for name, settings := range map[string]trigger.Settings{
 			"by default":        {},
-			"with protectAfter": {ProtectAfter: 150 * time.Second},
+			"with protectNodes": {ProtectNodes: trigger.PinAlways},
 			"with protectUntil": {ProtectUntil: 150 * time.Second},
 		} {
-			settings.ScaleIn, settings.JobsPerPod, settings.ProtectNodes = trigger.Auto, 5, trigger.PinAlways
+			settings.ScaleIn, settings.JobsPerPod = trigger.Auto, 5
 			s := sixPods(broker, settings, twoLongJobs, burst{At: 160, Jobs: 1, Takes: 500})
 			s.MinPods, s.Scalers = 6, 2
 			undisturbed := writesAfter(t, 199, s)

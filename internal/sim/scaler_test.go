@@ -12,9 +12,12 @@ const patchRetry = 5
 
 // A scaler is one replica of busyhold: the policy, with a stand-in for the engine and the guard.
 type scaler struct {
-	upAt    int
-	answers bool
-	plan    policy.Plan
+	upAt     int
+	answers  bool
+	workload policy.Workload
+	plan     policy.Plan
+	// replicas is the last count that it saw, or -1.
+	replicas int
 	// These have an element for each trigger.
 	sources []*source
 	last    []reading
@@ -26,6 +29,8 @@ type scaler struct {
 	// mostWorkers is the most that it has seen at once, and noWorkers counts
 	// the readings since it saw any.
 	mostWorkers, noWorkers int
+	// mostNeeded is the most pods that the jobs have called for.
+	mostNeeded int
 }
 
 // A reading is an answer, with what it was made from.
@@ -33,7 +38,7 @@ type reading struct {
 	policy.Answer
 	scaler *scaler
 	queue  int
-	snap   scalers.Snapshot
+	seen   scalers.Reading
 	target policy.Target
 	// trueAt is when the broker's counts were true.
 	trueAt int
@@ -46,19 +51,19 @@ type patch struct {
 }
 
 func (w *world) newScaler(upAt int) *scaler {
-	s := &scaler{upAt: upAt, noWorkers: horizon, last: make([]reading, w.triggers())}
+	s := &scaler{upAt: upAt, replicas: -1, noWorkers: horizon, last: make([]reading, w.triggers())}
 	for queue := range w.triggers() {
-		s.sources = append(s.sources, &source{queue: queue, heard: map[*worker]bool{}})
+		s.sources = append(s.sources, &source{queue: queue, firstHeard: map[*worker]int{}})
 	}
 	return s
 }
 
 func (w *world) read(s *scaler) {
 	wasConnected := s.answers
-	if s.answers = w.now >= s.upAt && !w.during(brokerDown) && !w.during(partition); !s.answers {
+	neverSawTarget := w.during(apiAway) && s.replicas < 0
+	if s.answers = w.now >= s.upAt && !w.during(brokerDown) && !w.during(partition) && !neverSawTarget; !s.answers {
 		w.recoveredAt = w.now
 	} else if !wasConnected {
-		w.noteReconnect()
 		for _, source := range s.sources {
 			source.connectedAt, source.holds = w.now, map[*worker]hold{}
 		}
@@ -67,13 +72,13 @@ func (w *world) read(s *scaler) {
 		return
 	}
 
-	s.plan = policy.Decide(w.gather(s))
+	s.plan = s.workload.Decide(w.gather(s))
 	if s.answers {
 		w.takeAnswers(s)
 		w.sendPatches(s)
 	}
 	// The annotation on the ScaledObject is stored at once.
-	if action := s.plan.Actions.Awake; action != policy.LeaveAwake && w.MinPods == 0 {
+	if action := s.plan.Actions.Awake; action != policy.LeaveAwake && w.MinPods == 0 && !w.during(apiAway) {
 		w.cluster.keptAwake = action == policy.SetAwake
 	}
 }
@@ -81,7 +86,7 @@ func (w *world) read(s *scaler) {
 // readLength stands in for KEDA's redis trigger, and for its rabbitmq trigger, which counts unacked messages too.
 func (w *world) readLength(s *scaler) {
 	q := w.broker.published[0]
-	if w.Broker != sidekiq {
+	if !w.Broker.hasHeartbeats() {
 		q.waiting += q.running
 	}
 	s.answers, s.last[0].Value, s.last[0].Active = true, float64(q.waiting), q.waiting > 0
@@ -90,17 +95,22 @@ func (w *world) readLength(s *scaler) {
 func (w *world) gather(s *scaler) policy.Input {
 	target := w.target()
 	target.PatchError = s.patchError
-	in := policy.Input{Now: clock(w.now), Target: target, Memory: s.plan.Memory, Asked: s == w.scalers[w.autoscaler.asking]}
+	if w.during(apiAway) {
+		target = policy.Target{Unknown: string(apiAway), Replicas: max(0, s.replicas)}
+	} else {
+		s.replicas = target.Replicas
+	}
+	in := policy.Input{Now: clock(w.now), Target: target, Asked: s == w.scalers[w.autoscaler.asking]}
 	for i := range s.last {
 		t := policy.Trigger{ID: i, State: policy.Failing}
 		if s.answers {
-			snap := w.snapshot(s.sources[i])
-			s.last[i] = reading{scaler: s, queue: i, snap: snap, target: target, trueAt: w.broker.published[i].at}
+			seen := w.readBroker(s.sources[i])
+			s.last[i] = reading{scaler: s, queue: i, seen: seen, target: target, trueAt: w.broker.published[i].at}
 			if w.before != nil {
-				snap, in.Target = w.before(w, snap, target)
+				w.before(w, &seen, &in.Target)
 			}
-			t.Grace.Covers = w.graceCoversJobs() && len(target.Pods) > 0
-			t.State, t.Settings, t.Snapshot = policy.Read, &w.Settings, &snap
+			t.Grace = policy.Grace{Covers: w.graceCoversJobs() && len(target.Pods) > 0, Takes: w.Settings.LongestJob}
+			t.State, t.Settings, t.Reading = policy.Read, &w.Settings, &seen
 		}
 		in.Triggers = append(in.Triggers, t)
 	}
@@ -108,13 +118,14 @@ func (w *world) gather(s *scaler) policy.Input {
 }
 
 func (w *world) takeAnswers(s *scaler) {
-	workers := len(s.last[0].snap.Workers) + len(s.last[0].snap.SilentWorkers)
+	workers := len(s.last[0].seen.Roster.All())
 	s.mostWorkers, s.noWorkers = max(s.mostWorkers, workers), s.noWorkers+1
 	if workers > 0 {
 		s.noWorkers = 0
 	}
 	for i := range s.last {
 		s.last[i].Answer = s.plan.Answers[i]
+		s.mostNeeded = max(s.mostNeeded, s.last[i].Needed)
 		if w.after != nil {
 			w.after(w, &s.last[i])
 		}
@@ -141,7 +152,7 @@ func (w *world) landPatches(s *scaler) {
 		switch p := c.pod; {
 		case w.now < c.landAt:
 			return false
-		case w.during(patchesFail):
+		case w.during(patchesFail), w.during(apiAway):
 			s.patchError, s.patchAt = "patches fail", w.now+patchRetry
 		case p.exists && p.version == c.version:
 			p.marks, p.version, s.patchError = c.want, p.version+1, ""

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -15,106 +16,83 @@ const (
 	byNothing tracing = "behind a proxy"
 )
 
-// A source turns the broker's reports into one queue's snapshots, by the rules of the real ones.
+var queueNames = []string{"default", "other"}
+
+// A source dates the broker's reports for one queue's trigger. What follows from the dates is left to the policy.
 type source struct {
 	queue       int
 	connectedAt int
-	holds       map[*worker]hold
-	heard       map[*worker]bool
-	counted     [2]int // the last two values of RabbitMQ's counter
-	taken       int
-
-	// The policy keeps no snapshot, so these are used again.
-	queues  [1]scalers.Queue
-	workers []scalers.Worker
-	jobs    []scalers.Job
+	firstHeard  map[*worker]int
+	// holds are for the brokers that do not date a job.
+	holds   map[*worker]hold
+	counted [2]int // the last two values of RabbitMQ's counter
+	taken   int
 }
 
-// A hold is how long a connection has been seen to hold messages.
-type hold struct {
-	since, earliest int
-	earlier         bool
-}
+// A hold is a time in which a worker has been seen to have jobs without a break.
+type hold struct{ after, before time.Time }
 
-func (w *world) snapshot(s *source) scalers.Snapshot {
+func (w *world) readBroker(s *source) scalers.Reading {
 	q := w.broker.published[s.queue]
-	s.queues[0] = scalers.Queue{Name: "default", Waiting: q.waiting, Taken: w.taken(s, q)}
-	if q.waiting > 0 {
-		s.queues[0].Takers = w.takers(s, q)
+	r := scalers.Reading{
+		Queues:   []scalers.Queue{{Name: queueNames[s.queue], Waiting: q.waiting}},
+		LastTake: clock(max(q.touchedAt, s.connectedAt)), AsOf: clock(w.now),
 	}
-	s.workers, s.jobs = s.workers[:0], s.jobs[:0]
-	snap := scalers.Snapshot{Queues: s.queues[:]}
-	if w.Broker == sidekiq {
-		w.addProcesses(s, &snap)
+	var workers []*scalers.Worker
+	if w.Broker.hasHeartbeats() {
+		workers = w.processes(s, &r)
 	} else {
-		w.addConnections(s, &snap)
+		workers = w.connections(s, &r)
 	}
-	snap.Workers = s.workers
-	return snap
+	r.Roster = scalers.NewRoster(workers)
+	return r
 }
 
-// taken is live on Sidekiq. RabbitMQ's counters come in steps, and are carried forward at their last rate.
-func (w *world) taken(s *source, q counts) int {
-	if w.Broker != classic {
-		return q.taken
+func (w *world) describe(s *source, k *worker) *scalers.Worker {
+	if _, known := s.firstHeard[k]; !known {
+		s.firstHeard[k] = w.now
 	}
-	if w.now%quorumEvery == 0 {
-		s.counted = [2]int{s.counted[1], q.taken}
+	return &scalers.Worker{
+		ID: k.host, Taking: k.listening, Slots: w.Slots, Pools: []scalers.Pool{{Queues: queueNames, Slots: w.Slots}},
+		FirstHeard: clock(s.firstHeard[k]), LastHeard: clock(max(k.reportedAt, s.firstHeard[k])),
 	}
-	s.taken = max(s.taken, s.counted[1]+(s.counted[1]-s.counted[0])*(w.now%quorumEvery)/quorumEvery)
-	return s.taken
 }
 
-func (w *world) takers(s *source, q counts) (t scalers.Takers) {
-	for _, k := range w.broker.workers {
-		switch {
-		case !k.listening || k.reportedAt <= q.backlogSince:
-		case len(k.held) >= w.Slots:
-			t.Full++
-		case s.selected(k.held) > 0:
-			t.Partial++
-			t.PartialJobs += s.selected(k.held)
-		case k.idleSince > q.backlogSince && k.idleSince < k.reportedAt:
-			t.Idle++
+// processes are the workers of Sidekiq and Celery, which send heartbeats.
+func (w *world) processes(s *source, r *scalers.Reading) (all []*scalers.Worker) {
+	q := &r.Queues[0]
+	r.CompleteAt = clock(s.connectedAt + 2*w.reportEvery())
+	if w.Broker == sidekiq {
+		q.Taken = w.broker.published[s.queue].taken
+		if head := slices.IndexFunc(w.broker.queue, func(j job) bool { return j.queue == s.queue }); head >= 0 {
+			q.Oldest = clock(w.broker.queue[head].pushedAt)
 		}
 	}
-	return t
-}
-
-func (w *world) addProcesses(s *source, snap *scalers.Snapshot) {
-	snap.Recovering = w.now-s.connectedAt < 2*w.reportEvery()
-	if head := slices.IndexFunc(w.broker.queue, func(j job) bool { return j.queue == s.queue }); head >= 0 {
-		snap.Queues[0].Oldest = clock(w.broker.queue[head].pushedAt)
-	}
-	touchedAt := max(w.broker.queues[s.queue].touchedAt, s.connectedAt)
 	for _, k := range w.broker.workers {
-		if k.reportedAt == long {
+		// Redis stores Sidekiq's last heartbeat for a while. Celery's are heard only by those who listen.
+		_, heard := s.firstHeard[k]
+		stored := w.Broker == sidekiq && w.now-k.reportedAt < hashLasts
+		if k.reportedAt == long || (!heard && !stored && k.reportedAt < s.connectedAt) {
 			continue
 		}
-		unsure := k.listening && k.reportedAt <= touchedAt
-		if silence := w.now - k.reportedAt; silence >= hashLasts {
-			if silence < memberLasts {
-				snap.Silent = append(snap.Silent, k.host)
-			}
-			if s.heard[k] {
-				snap.SilentWorkers = append(snap.SilentWorkers, scalers.SilentWorker{
-					ID: k.host, Host: k.host, Since: clock(k.reportedAt), MayHoldJob: k.listening && (unsure || len(k.held) > 0),
-				})
-			}
+		p := w.describe(s, k)
+		// A report may have been made just before a take of the same second.
+		p.Host, p.AsOf = k.host, clock(k.reportedAt).Add(-time.Millisecond)
+		p.NextBy = clock(max(k.reportedAt, s.connectedAt) + 2*w.reportEvery())
+		all = append(all, p)
+		if w.Broker == celery {
+			p.Pools, p.Slots, p.Begun, p.Jobs = []scalers.Pool{{}}, 0, k.reportedBegun, w.heldJobs(s, k, k.held, func(job) string { return "" })
 			continue
 		}
-		s.heard[k] = true
-		first := len(s.jobs)
-		held := k.withCredit(w.Slots)
-		for _, j := range held {
-			s.jobs = append(s.jobs, scalers.Job{Count: 1, Selected: j.queue == s.queue, Started: clock(j.startedAt)})
+		for i, j := range k.withCredit(w.Slots) {
+			at := clock(j.startedAt)
+			p.Jobs = append(p.Jobs, scalers.Job{Count: 1, Queue: queueNames[j.queue], StartedAfter: at, StartedBefore: at, Presumed: i >= len(k.held)})
+			if j.queue == s.queue && !clock(w.now).After(p.NextBy) {
+				q.Running++
+			}
 		}
-		snap.Queues[0].Running += s.selected(held)
-		s.workers = append(s.workers, scalers.Worker{
-			ID: k.host, Host: k.host, Listening: k.listening, Slots: w.Slots,
-			Jobs: s.jobs[first:], Unsure: unsure, UnsureSince: clock(k.reportedAt),
-		})
 	}
+	return all
 }
 
 // withCredit adds to a process's last report the jobs that were seen to leave the queue since.
@@ -129,37 +107,23 @@ func (k *worker) withCredit(slots int) []job {
 	return held
 }
 
-// selected counts the jobs that are from the source's queue.
-func (s *source) selected(jobs []job) (n int) {
-	for _, j := range jobs {
-		if j.queue == s.queue {
-			n++
-		}
+// connections are RabbitMQ's consumers, whose statistics are late.
+func (w *world) connections(s *source, r *scalers.Reading) (all []*scalers.Worker) {
+	lag, q := w.reportEvery()+2, w.broker.published[s.queue]
+	r.Queues[0].Running, r.Queues[0].Taken = q.running, w.deliveries(s, q)
+	r.CompleteAt = clock(s.connectedAt + lag)
+	if w.Broker == quorum && q.running == 0 {
+		r.AsOf = clock(w.now - lag)
 	}
-	return n
-}
+	// The queue's own count is newer than the statistics.
+	empty := q.running == 0 && !r.AsOf.Before(r.LastTake)
 
-func (w *world) addConnections(s *source, snap *scalers.Snapshot) {
-	settles := w.reportEvery() + 2
-	q := w.broker.published[s.queue]
-	settled := w.now-max(q.touchedAt, s.connectedAt) >= settles
-	snap.Queues[0].Running = q.running
-	snap.Recovering = w.now-s.connectedAt < settles
-	snap.Unsure, snap.UnsureSince = w.Broker == quorum && q.running == 0 && !settled, clock(q.at)
-	empty := q.running == 0 && !snap.Unsure
-
-	held := 0
-	for _, k := range w.broker.workers {
-		held += s.selected(k.held)
-	}
 	for _, k := range w.broker.workers {
 		if k.reportedAt == long {
 			continue
 		}
-		c := scalers.Worker{
-			ID: k.host, Address: "proxy", Prefetches: true, Listening: k.listening, Slots: w.Slots,
-			Unsure: !empty && (!settled || held < q.running), UnsureSince: clock(k.reportedAt),
-		}
+		c, held := w.describe(s, k), k.held
+		c.Address, c.Prefetches, c.AsOf = "proxy", true, clock(w.now-lag)
 		switch w.Tracing {
 		case byLabel:
 			c.Label = k.host
@@ -167,29 +131,46 @@ func (w *world) addConnections(s *source, snap *scalers.Snapshot) {
 		default:
 			c.Address = k.address
 		}
-		selected, other := s.selected(k.held), len(k.held)-s.selected(k.held)
 		if empty {
-			selected = 0
+			c.AsOf, held = r.AsOf, slices.DeleteFunc(slices.Clone(held), func(j job) bool { return j.queue == s.queue })
 		}
-		c.Jobs = w.heldMessages(s, k, selected, other)
-		s.workers = append(s.workers, c)
+		c.Jobs = w.heldJobs(s, k, held, func(j job) string { return queueNames[j.queue] })
+		all = append(all, c)
 	}
+	return all
 }
 
-func (w *world) heldMessages(s *source, k *worker, selected, other int) []scalers.Job {
-	if selected+other == 0 {
+// deliveries come in steps on a classic queue, and are carried forward at their last rate.
+func (w *world) deliveries(s *source, q counts) int {
+	if w.Broker != classic {
+		return q.taken
+	}
+	if w.now%quorumEvery == 0 {
+		s.counted = [2]int{s.counted[1], q.taken}
+	}
+	s.taken = max(s.taken, s.counted[1]+(s.counted[1]-s.counted[0])*(w.now%quorumEvery)/quorumEvery)
+	return s.taken
+}
+
+// heldJobs dates a worker's jobs between when it was last seen to hold none and when it was last seen to take one.
+func (w *world) heldJobs(s *source, k *worker, held []job, queueOf func(job) string) (jobs []scalers.Job) {
+	if len(held) == 0 {
 		delete(s.holds, k)
 		return nil
 	}
 	h, seen := s.holds[k]
 	if !seen {
-		h = hold{since: w.now, earliest: k.reportedAt - w.reportEvery(), earlier: w.now == s.connectedAt}
-		// An outage holds up a report.
-		h.earliest = min(h.earliest, k.held[0].startedAt)
-		s.holds[k] = h
+		h.before = clock(w.now)
+		if w.now > s.connectedAt {
+			h.after = clock(min(k.reportedAt-w.reportEvery(), held[0].startedAt))
+		}
 	}
-	job := scalers.Job{Started: clock(h.since), Earliest: clock(h.earliest), Renewed: clock(k.held[len(k.held)-1].startedAt), Earlier: h.earlier}
-	ours, others := job, job
-	ours.Count, ours.Selected, others.Count = selected, true, other
-	return slices.DeleteFunc([]scalers.Job{ours, others}, func(j scalers.Job) bool { return j.Count == 0 })
+	if lastTaken := clock(held[len(held)-1].startedAt); lastTaken.After(h.before) {
+		h.before = lastTaken
+	}
+	s.holds[k] = h
+	for _, j := range held {
+		jobs = append(jobs, scalers.Job{Count: 1, Queue: queueOf(j), StartedAfter: h.after, StartedBefore: h.before})
+	}
+	return jobs
 }

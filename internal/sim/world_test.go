@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,13 +88,14 @@ const (
 	rollout     incidentKind = "a rollout"
 	badImage    incidentKind = "a rollout is stuck"
 	cron        incidentKind = "a cron trigger is active"
-	sidecars    incidentKind = "the sidecars restart"
+	eviction    incidentKind = "a node is consolidated"
+	apiAway     incidentKind = "busyhold cannot reach the API server"
 	restart     incidentKind = "a replica of busyhold restarts"
 )
 
 // Hooks let a test watch the policy, or break it from the outside.
 type hooks struct {
-	before func(*world, scalers.Snapshot, policy.Target) (scalers.Snapshot, policy.Target)
+	before func(*world, *scalers.Reading, *policy.Target)
 	after  func(*world, *reading)
 	second func(*world)
 }
@@ -124,7 +126,8 @@ type world struct {
 	stirredAt int
 	// recoveredAt is when the broker could last not be read.
 	recoveredAt int
-	uncounted   bool // see noteReconnect
+	// troubledAt is when busyhold was last down, or cut off from anything.
+	troubledAt int
 
 	outcome
 }
@@ -203,6 +206,9 @@ func (w *world) startIncidents() {
 			continue
 		}
 		w.stirredAt = w.now
+		if slices.Contains([]incidentKind{brokerDown, partition, patchesFail, apiAway, restart}, i.Kind) {
+			w.troubledAt = w.now
+		}
 		if w.now > i.At {
 			continue
 		}
@@ -214,10 +220,8 @@ func (w *world) startIncidents() {
 				p := pods[w.upTo(len(pods)-1)]
 				p.sickAt, p.wellAt = w.now, w.now+i.Lasts
 			}
-		case sidecars:
-			for _, p := range w.cluster.pods {
-				p.restarts++
-			}
+		case eviction:
+			w.consolidate()
 		case restart:
 			w.scalers[w.upTo(len(w.scalers)-1)] = w.newScaler(w.now + i.Lasts)
 		default:
@@ -245,8 +249,8 @@ func (s scenario) GoString() string {
 	t := s.Settings
 	s.Settings = trigger.Settings{}
 	_, rest, _ := strings.Cut(fmt.Sprintf("%+v", plain(s)), "SecondTrigger")
-	return fmt.Sprintf("seed %d, %s, jobsPerPod %v, activationJobs %v, protectAfter %s, protectUntil %s, protectNodes %t, smoothing %s, clearWithin %s, longestJob %s, maxWait %s, SecondTrigger%s",
-		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectAfter, t.ProtectUntil, t.ProtectNodes == trigger.PinAlways, t.Smoothing, t.ClearWithin, t.LongestJob, t.MaxWait.Default, rest)
+	return fmt.Sprintf("seed %d, %s, jobsPerPod %v, activationJobs %v, protectUntil %s, protectNodes %v, longestJob %s, maxWait %s, SecondTrigger%s",
+		s.Seed, t.ScaleIn, t.JobsPerPod, t.ActivationJobs, t.ProtectUntil, t.ProtectNodes, t.LongestJob, t.MaxWait.Default, rest)
 }
 
 func (s *scenario) triggers() int {

@@ -172,7 +172,7 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 			scenario{"long jobs under protectAfter", with(inMetadata("protectAfter: 20s"), inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "starts young"},
 			status.Trigger{LongestJobSeenSeconds: 70, FinishSeconds: 65},
 		},
-		{scenario{"a suspect queue", nil, "suspect-queue", "auto-delete"}, status.Trigger{Warnings: []status.Warning{{Reason: string(policy.SuspectQueue), Message: "It is auto-delete."}}}},
+		{scenario{"a suspect queue", nil, "suspect-queue", "auto-delete"}, status.Trigger{Warnings: []status.Warning{{Reason: "SuspectQueue", Message: "It is auto-delete."}}}},
 		{scenario{"a silent worker", nil, "silent-worker", "No worker"}, status.Trigger{Warnings: []status.Warning{{Reason: string(policy.WorkerSilent), Message: "No worker is heard."}}}},
 		{scenario{"a trial", with(observing), "", ""}, status.Trigger{
 			HoldingSince: ago(40), KeptPods: 9, NoKeepAwake: "no access", Pods: []status.Pod{{Slots: 50}}, Warnings: []status.Warning{{Reason: string(policy.WaitTooLong)}},

@@ -1,0 +1,209 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/trigger"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+const (
+	// longestSilence is how long a silent worker counts by itself, unless protectUntil
+	// says otherwise. A running pod that has no other worker goes on counting.
+	longestSilence = time.Hour
+	// jobsFlowFor is how long after one job was taken another is expected.
+	jobsFlowFor = 30 * time.Second
+)
+
+// A contact is what one trigger remembers of one pod.
+type contact struct {
+	// heardAt is when the pod last had a worker that reported, and missingSince when it began to run without one.
+	heardAt, missingSince time.Time
+	verdict               Verdict
+	// starting means that the pod has been seen, and its worker never has.
+	starting bool
+}
+
+// judgePods gives a verdict on each pod, and one on whatever work may be on no known pod.
+func (a *assessment) judgePods(contacts []*contact) {
+	byOwner := map[owner][]*worker{}
+	for _, w := range a.workers {
+		byOwner[w.pod] = append(byOwner[w.pod], w)
+	}
+	hidden := a.podsAreHidden(byOwner[unmatched])
+	broker := a.evidenceOfBroker()
+
+	a.pods = make([]PodStatus, len(a.target.Pods))
+	for i, c := range contacts {
+		pod, workers := &a.target.Pods[i], byOwner[owner(i)]
+		e := evidence{finishesJobs: broker.finishesJobs}
+		if hasStopped := pod.Phase == Stopped && !a.podHasWorker[i]; a.target.mayWork(pod) && !hasStopped {
+			e = broker
+		}
+		c.follow(a.podHasWorker[i], a.target.runs(pod), a.now)
+		if pod.Phase != Stopped || a.podHasWorker[i] {
+			a.addWorkers(&e, workers)
+		}
+		if a.target.runs(pod) {
+			a.addAbsence(&e, c, workers, hidden)
+		}
+		c.verdict = judge(e).after(c.verdict, a.now)
+		a.pods[i] = a.newPodStatus(pod, c, workers)
+	}
+
+	e := evidence{finishesJobs: broker.finishesJobs}
+	if a.mayHaveUnseenPods() {
+		e = broker
+	}
+	// With no pod to show that its process still exists, a silent worker keeps a workload awake but never wakes it.
+	a.addWorkers(&e, slices.DeleteFunc(byOwner[unmatched], func(w *worker) bool { return w.silent && !a.state.active }))
+	a.untraced = judge(e).after(a.state.untraced, a.now)
+	a.state.untraced = a.untraced
+}
+
+func (c *contact) follow(hasWorker, runs bool, now time.Time) {
+	if hasWorker {
+		c.heardAt = now
+	}
+	if hasWorker || !runs {
+		c.missingSince = time.Time{}
+		return
+	}
+	c.missingSince = cmp.Or(c.missingSince, now)
+}
+
+// mayHaveUnseenPods reports whether doubt about the broker concerns more than the pods in sight. It never wakes a workload.
+func (a *assessment) mayHaveUnseenPods() bool {
+	if a.target.known() {
+		return a.target.unfoundPods() > 0
+	}
+	return a.state.active || a.state.size.pods > 0 || a.capacity.workers > 0
+}
+
+// evidenceOfBroker is what holds for every pod that may have a worker.
+func (a *assessment) evidenceOfBroker() evidence {
+	countsAreLate := a.Reading.AsOf.Before(a.Reading.LastTake)
+	// A job that a stopping pod still reports may have gone back to its queue, and on to a pod that shows no worker yet.
+	mayHavePassedOn := a.reported.elsewhere > 0 && a.inQueues > 0 && a.somePodAwaitsWorker()
+	return evidence{
+		finishesJobs:       a.Settings.ScaleIn == trigger.Auto && a.Grace.Covers,
+		brokerIsRecovering: a.now.Before(a.Reading.CompleteAt),
+		someJobIsUnclaimed: countsAreLate || mayHavePassedOn || a.running > a.reported.ours,
+	}
+}
+
+func (a *assessment) somePodAwaitsWorker() bool {
+	for i := range a.target.Pods {
+		if p := &a.target.Pods[i]; a.target.mayWork(p) && p.Phase != Stopped && !a.podHasWorker[i] {
+			return true
+		}
+	}
+	return a.target.unfoundPods() > 0
+}
+
+// addWorkers adds what the workers of one pod report, or fail to.
+func (a *assessment) addWorkers(e *evidence, workers []*worker) {
+	for _, w := range workers {
+		if w.silent {
+			e.workerStoppedReporting = e.workerStoppedReporting || (a.mayBeStuck(w) && !w.hasSuccessor(workers))
+			e.isPastProtectUntil = e.isPastProtectUntil || a.isOverdue(a.now.Sub(w.lastNews()))
+			continue
+		}
+		for _, job := range w.Jobs {
+			// Any job counts on our own pod. Elsewhere it has to be from our queues.
+			if w.pod.isPod() || a.selects(w, job) {
+				a.addJob(e, w, job)
+			}
+		}
+		e.reportIsOlderThanLastTake = e.reportIsOlderThanLastTake || a.mayHaveTaken(w)
+		e.ackedBeforeWorking = e.ackedBeforeWorking || slices.ContainsFunc(w.Pools, a.mayRunAckedJob)
+		if w.StopFault != "" && w.pod.isPod() && w.Taking && a.now.Sub(a.Reading.LastTake) < jobsFlowFor {
+			e.dropsJobsAtStop, e.finishesJobs = true, false
+		}
+	}
+}
+
+func (a *assessment) addJob(e *evidence, w *worker, job scalers.Job) {
+	if a.isOverdue(job.AgeAtLeast(a.now)) {
+		e.isPastProtectUntil = true
+		return
+	}
+	e.runsJob = true
+	e.jobOutlastedLongestJob = e.jobOutlastedLongestJob || a.outlastsLongestJob(a.ageOf(w, job).AtLeast)
+}
+
+// mayHaveTaken is the rule that all sources serve: a report is believed only if it is complete as of the last take.
+func (a *assessment) mayHaveTaken(w *worker) bool {
+	return w.Taking && w.serves && w.AsOf.Before(a.Reading.LastTake)
+}
+
+// mayBeStuck reports whether a silent worker may be in a job.
+func (a *assessment) mayBeStuck(w *worker) bool {
+	isRecent := a.now.Sub(w.lastNews()) <= cmp.Or(a.Settings.ProtectUntil, longestSilence)
+	neverHeard := w.LastHeard.IsZero()
+	return isRecent && (w.jobs > 0 || neverHeard || a.mayHaveTaken(w))
+}
+
+// hasSuccessor reports whether another process has started in the silent worker's place.
+// A new connection proves nothing: the process that opened it may still be at the old one's job.
+func (w *worker) hasSuccessor(others []*worker) bool {
+	return w.Host != "" && slices.ContainsFunc(others, func(other *worker) bool {
+		samePlace := w.pod.isPod() || other.Host == w.Host
+		return samePlace && !other.silent && other.FirstHeard.After(w.lastNews())
+	})
+}
+
+// mayRunAckedJob reports whether a pool may still be at a job that the broker forgot on delivery.
+func (a *assessment) mayRunAckedJob(p scalers.Pool) bool {
+	if !p.AutoAck || p.LastDelivery.IsZero() || !a.servesSomeQueue(p) {
+		return false
+	}
+	age := a.now.Sub(p.LastDelivery)
+	return !a.outlastsLongestJob(age) && !a.isOverdue(age)
+}
+
+// addAbsence adds what it means that a running pod shows no worker on the trigger's queues.
+func (a *assessment) addAbsence(e *evidence, c *contact, workers []*worker, podsAreHidden bool) {
+	missingFor := a.now.Sub(c.missingSince)
+	// An idle worker can sign off before we learn that its pod was deleted.
+	justSignedOff := a.now.Sub(c.heardAt) <= cacheLag && !c.verdict.mayBeWorking()
+
+	switch {
+	case c.missingSince.IsZero():
+		e.servesNoneOfTheQueues = !slices.ContainsFunc(workers, func(w *worker) bool { return w.serves || w.selected > 0 })
+	case a.isOverdue(missingFor):
+		e.isPastProtectUntil = true
+	case len(workers) > 0:
+		e.workerStoppedReporting = true
+	case podsAreHidden, justSignedOff:
+		e.servesNoneOfTheQueues = true
+	default:
+		// It may be starting, have gone silent before we looked, or use another broker.
+		e.awaitsWorker, e.withoutWorkerFor = true, missingFor
+	}
+}
+
+// podsAreHidden reports whether the pods that show no worker may only be behind a proxy, or hidden from our user on the broker.
+func (a *assessment) podsAreHidden(unmatchedWorkers []*worker) bool {
+	// No proxy changes a hostname, so if one pod is found by that, all can be.
+	if slices.ContainsFunc(a.workers, func(w *worker) bool { return w.pod.isPod() && w.Host != "" }) {
+		return false
+	}
+	standIns := 0
+	for _, w := range unmatchedWorkers {
+		if !w.silent && !w.ServesAnyQueue() {
+			standIns++
+		}
+	}
+	return a.Reading.Problem(scalers.WorkersUntraced) != "" || standIns >= a.podsWithoutWorker()
+}
+
+func (a *assessment) isOverdue(age time.Duration) bool {
+	return a.Settings.ProtectUntil > 0 && age > a.Settings.ProtectUntil
+}
+
+func (a *assessment) outlastsLongestJob(age time.Duration) bool {
+	return a.Settings.LongestJob > 0 && age > a.Settings.LongestJob
+}

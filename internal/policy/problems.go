@@ -1,0 +1,63 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/scalers"
+)
+
+// The kinds of problem that only the policy can find.
+const (
+	GraceTooShort scalers.ProblemKind = "GraceTooShort"
+	JobOverran    scalers.ProblemKind = "JobOverran"
+	WaitTooLong   scalers.ProblemKind = "WaitTooLong"
+	WorkerSilent  scalers.ProblemKind = "WorkerSilent"
+	UnsafeStop    scalers.ProblemKind = "UnsafeStop"
+)
+
+const silenceAdvice = "A job may be blocking its heartbeat, as in Celery's solo pool. Or it sends none (--without-heartbeat), " +
+	"uses another broker, or has a name without the pod's (Celery's -n needs %h)."
+
+// problems adds the promises of the settings that are not being kept to the reading's own problems.
+func (a *assessment) problems() []scalers.Problem {
+	all := slices.Clip(a.Reading.Problems)
+	add := func(kind scalers.ProblemKind, format string, args ...any) {
+		all = append(all, scalers.Problem{Kind: kind, Message: fmt.Sprintf(format, args...)})
+	}
+
+	longest := prose.Span(a.Settings.LongestJob)
+	if a.Grace.Fix != "" && a.target.Replicas > 0 {
+		add(GraceTooShort, "The pods are not known to give a job longestJob (%s) to finish, so a deploy can interrupt jobs: %s", longest, prose.Sentence(a.Grace.Fix))
+	}
+	if slices.ContainsFunc(a.verdicts(), func(v Verdict) bool { return v.Why == JobTooLong }) {
+		add(JobOverran, "A job has run for more than longestJob (%s). Raise that, and the grace period with it.", longest)
+	}
+	if why := a.whyLate(); why != "" {
+		add(WaitTooLong, "maxWait cannot be met: %s", prose.Sentence(why))
+	}
+	if doubt := a.doubt(); doubt.State == Silent && doubt.Why != AcksFirst {
+		add(WorkerSilent, "No worker is heard on %s, so it counts as busy. %s", a.whereIs(doubt), silenceAdvice)
+	}
+	if i := slices.IndexFunc(a.workers, func(w *worker) bool { return w.ours && w.StopFault != "" }); i >= 0 {
+		add(UnsafeStop, "Pods stay while jobs flow: %s", prose.Sentence(a.workers[i].StopFault))
+	}
+	return all
+}
+
+// whereIs names the pod that has the verdict, or else a host that is silent.
+func (a *assessment) whereIs(v Verdict) string {
+	for _, p := range a.pods {
+		if p.Verdict == v && !a.target.leaving(p.Pod) {
+			return p.Pod.Name
+		}
+	}
+	for _, w := range a.workers {
+		if w.pod == unmatched && w.silent && a.mayBeStuck(w) {
+			return cmp.Or(w.Host, w.Label, w.host())
+		}
+	}
+	return "an unknown pod"
+}
