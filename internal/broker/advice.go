@@ -121,7 +121,7 @@ func schemesOf(c trigger.Connection, hostPort string) (key, plain, secure string
 		return "url", "redis://", "rediss://"
 	case a.AMQPURL == "":
 		return "url", "http://", "https://"
-	case strings.HasSuffix(a.AMQPURL, "//"+hostPort):
+	case strings.Contains(a.AMQPURL+" "+a.OtherAMQPURLs+" ", "//"+hostPort+" "):
 		return "url", "amqp://", "amqps://"
 	}
 	return "managementUrl", "http://", "https://"

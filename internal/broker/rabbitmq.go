@@ -3,7 +3,6 @@ package broker
 import (
 	"errors"
 	"net"
-	"slices"
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -16,6 +15,7 @@ func (d *dialer) onRabbitMQ(a trigger.RabbitMQAddress) scalers.Source {
 	c := d.connection
 	config := rabbitmq.Config{
 		ManagementURL: a.ManagementURL, AMQPURL: a.AMQPURL, Vhost: c.Vhost, Username: c.Username, Password: c.Password.Reveal(),
+		OtherManagementURLs: strings.Fields(a.OtherManagementURLs), OtherAMQPURLs: strings.Fields(a.OtherAMQPURLs),
 		TLS: d.tls, Dial: d.dial,
 	}
 	if c.Source == trigger.Celery {
@@ -35,22 +35,10 @@ func adviceOnRabbitMQ(err error, c trigger.Connection, a trigger.RabbitMQAddress
 		return "the login is the default, guest; if you gave another, " + trigger.LostOnTheWay
 	case noSuchVhost && strings.LastIndex(c.Vhost, "/") > 0:
 		return "all of the URL's path is taken for the vhost; if only its first part is, set vhost to that"
-	case a.FirstOfSeveral && isListedNodeAway(err, c):
-		return "only the first of the nodes in url is dialled; if it is down, give one address that leads to any node, such as a Service's, " +
-			"and if it is up, enable its rabbitmq_management plugin"
 	case hasWorked, unknownHost, !dialFailed:
 		return ""
 	case a.AMQPURL == "":
 		return "if RabbitMQ is up, enable its rabbitmq_management plugin, or correct the port in url"
 	}
 	return "if RabbitMQ is up, enable its rabbitmq_management plugin, or set managementUrl to where that listens"
-}
-
-// isListedNodeAway reports whether the node in url could not be reached, rather than a management API on another host.
-func isListedNodeAway(err error, c trigger.Connection) bool {
-	if errors.Is(err, rabbitmq.ErrUnreachable) || errors.Is(err, rabbitmq.ErrNoAnswer) {
-		return len(slices.Compact(c.Hosts())) == 1
-	}
-	_, isNetworkError := errors.AsType[*net.OpError](err)
-	return isNetworkError
 }

@@ -53,7 +53,10 @@ func TestRabbitMQURLs(t *testing.T) {
 		{"https://ops/rabbit/", "", "", "https://ops:443/rabbit", "/"},
 	} {
 		c := mustParse(t, onRabbit(metadata{"url": tc.url, "managementUrl": tc.managementURL})).Connection
-		want := RabbitMQAddress{AMQPURL: tc.amqp, ManagementURL: tc.management, FirstOfSeveral: strings.Count(tc.url, "://") > 1}
+		want := RabbitMQAddress{AMQPURL: tc.amqp, ManagementURL: tc.management}
+		if strings.Count(tc.url, "://") > 1 {
+			want.OtherAMQPURLs, want.OtherManagementURLs = "amqp://b:5672", "http://b:15672"
+		}
 		if c.Address != want || c.Vhost != tc.vhost {
 			t.Errorf("%s gave %+v, vhost %q; want %+v", tc.url, c.Address, c.Vhost, tc)
 		}

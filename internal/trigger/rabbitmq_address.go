@@ -24,8 +24,8 @@ var rabbitMQTransport = &Transport{
 // hold neither credentials nor the vhost, and AMQPURL may be empty.
 type RabbitMQAddress struct {
 	ManagementURL, AMQPURL string
-	// FirstOfSeveral means that the user listed further nodes, which are not dialled.
-	FirstOfSeveral bool
+	// These are the same for the further nodes that the user listed. They are joined by spaces, so that addresses can be compared.
+	OtherManagementURLs, OtherAMQPURLs string
 }
 
 // Transport implements [Address].
@@ -40,7 +40,7 @@ func (a RabbitMQAddress) label(vhost string) (string, url.Values) {
 }
 
 func (a RabbitMQAddress) hosts() (hosts []string) {
-	for _, raw := range []string{a.ManagementURL, a.AMQPURL} {
+	for _, raw := range strings.Fields(strings.Join([]string{a.ManagementURL, a.AMQPURL, a.OtherManagementURLs, a.OtherAMQPURLs}, " ")) {
 		if u, err := url.Parse(raw); err == nil && u.Host != "" {
 			hosts = append(hosts, u.Hostname())
 		}
@@ -59,52 +59,58 @@ var urlSchemes = map[string]struct{ name, port, managementScheme, managementPort
 // celerySchemes are amqp, with the name of the client that Celery should use.
 var celerySchemes = []string{"pyamqp", "librabbitmq"}
 
-// readRabbitMQURL returns the first of several. They are nodes of one cluster, and each answers for all.
-func readRabbitMQURL(f *fields, addressKey string) brokerURL {
-	urls := f.urls(addressKey)
-	first := urls[0]
-	for _, next := range urls[1:] {
-		if vhostIn(f, addressKey, next) != vhostIn(f, addressKey, first) {
-			f.fail(addressKey, "has several URLs with different vhosts; give the one that the workers use")
-		}
+// A rabbitMQNode is what one of the URLs says. Several are nodes of one cluster, and each answers for all.
+type rabbitMQNode struct{ scheme, managementURL, amqpURL, vhost string }
+
+func readRabbitMQNode(f *fields, key string, u brokerURL) rabbitMQNode {
+	if slices.Contains(celerySchemes, u.Scheme) {
+		u.Scheme = "amqp"
 	}
-	if slices.Contains(celerySchemes, first.Scheme) {
-		first.Scheme = "amqp"
+	scheme, vhost := urlSchemes[u.Scheme], strings.TrimPrefix(u.Path, "/")
+	if isHTTP := scheme.managementScheme == ""; isHTTP {
+		u.Path, vhost = path.Split(u.Path) // KEDA takes the last segment for the vhost
+		return rabbitMQNode{scheme: u.Scheme, managementURL: readBaseURL(f, key, u), vhost: f.unescape(key, vhost)}
 	}
 	// Symfony puts the name of an exchange after the vhost. Only after %2f is it plain that this is no part of the vhost.
-	if strings.HasPrefix(strings.ToLower(first.Path), "/%2f/") && strings.HasPrefix(first.Scheme, "amqp") {
-		first.Path = "/%2f"
+	if strings.HasPrefix(strings.ToLower(vhost), "%2f/") {
+		vhost = "%2f"
 	}
-	return first
-}
-
-func vhostIn(f *fields, key string, u brokerURL) string {
-	return cmp.Or(f.unescape(key, strings.TrimPrefix(u.Path, "/")), "/")
+	addr := f.hostPort(key, u.Hosts, scheme.port)
+	host, _, _ := net.SplitHostPort(addr)
+	return rabbitMQNode{
+		scheme:        u.Scheme,
+		managementURL: scheme.managementScheme + "://" + net.JoinHostPort(host, scheme.managementPort),
+		amqpURL:       scheme.name + "://" + addr,
+		vhost:         f.unescape(key, vhost),
+	}
 }
 
 func readRabbitMQ(f *fields, c *Connection, addressKey string) {
-	u := readRabbitMQURL(f, addressKey)
-	readRabbitMQLogin(f, c, u)
+	urls := f.urls(addressKey)
+	readRabbitMQLogin(f, c, urls[0])
 
-	a := RabbitMQAddress{FirstOfSeveral: len(f.urls(addressKey)) > 1}
-	scheme, vhost := urlSchemes[u.Scheme], strings.TrimPrefix(u.Path, "/")
-	if isHTTP := scheme.managementScheme == ""; isHTTP {
-		if f.has("managementUrl") {
+	first := readRabbitMQNode(f, addressKey, urls[0])
+	a := RabbitMQAddress{ManagementURL: first.managementURL, AMQPURL: first.amqpURL}
+	for _, u := range urls[1:] {
+		next := readRabbitMQNode(f, addressKey, u)
+		if cmp.Or(next.vhost, "/") != cmp.Or(first.vhost, "/") {
+			f.fail(addressKey, "has several URLs with different vhosts; give the one that the workers use")
+		}
+		// The password must not go in plain text to one node, if it is encrypted for another.
+		if next.scheme != first.scheme {
+			f.fail(addressKey, "has several URLs with different schemes; give them all the same")
+		}
+		a.OtherManagementURLs = strings.TrimSpace(a.OtherManagementURLs + " " + next.managementURL)
+		a.OtherAMQPURLs = strings.TrimSpace(a.OtherAMQPURLs + " " + next.amqpURL)
+	}
+	if f.has("managementUrl") {
+		if a.AMQPURL == "" {
 			f.fail("managementUrl", "goes only with an AMQP URL, and %s is already the management API", f.typed(addressKey))
 		}
-		u.Path, vhost = path.Split(u.Path) // KEDA takes the last segment for the vhost
-		a.ManagementURL = readBaseURL(f, addressKey, u)
-	} else {
-		addr := f.hostPort(addressKey, u.Hosts, scheme.port)
-		host, _, _ := net.SplitHostPort(addr)
-		a.AMQPURL = scheme.name + "://" + addr
-		a.ManagementURL = scheme.managementScheme + "://" + net.JoinHostPort(host, scheme.managementPort)
-		if f.has("managementUrl") {
-			a.ManagementURL = readManagementURL(f, c)
-		}
+		a.ManagementURL, a.OtherManagementURLs = readManagementURL(f, c), ""
 	}
 	c.Address = a
-	c.Vhost = cmp.Or(f.vhost("vhost", f.text("vhost")), f.vhost(addressKey, f.unescape(addressKey, vhost)))
+	c.Vhost = cmp.Or(f.vhost("vhost", f.text("vhost")), f.vhost(addressKey, first.vhost))
 }
 
 // Guest is what AMQP clients assume for either part of a login.

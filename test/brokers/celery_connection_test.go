@@ -62,14 +62,15 @@ func TestCeleryQueueInAnotherLetterCaseIsNamedOnRabbitMQ(t *testing.T) {
 	awaitAdvice(t, app.busyhold, `but "Mail" does`)
 }
 
-func TestCeleryOnRabbitMQSaysThatOnlyTheFirstNodeIsDialled(t *testing.T) {
+func TestCeleryIsHeardThroughTheNextNodeWhenTheFirstIsDown(t *testing.T) {
 	t.Parallel()
 	app := celeryOnRabbitMQ(t, "5.6", testbed.SharedRabbitMQ(t, "4.2").NewVhost(t))
-	// Until some worker has run, there is no exchange to listen to over AMQP.
-	app.StartWorker(testbed.CeleryWorkerOptions{})
+	task := app.startBusyWorker("pod", "celery")
 	url := "amqp://" + testbed.Loopback(testbed.FreePort(t)) + ";amqp://" + app.Vhost.Broker.AMQP
 	trigger := app.trigger(testbed.Metadata{"url": url, "vhost": app.Vhost.Name})
-	trigger.Await(testbed.Fails(codes.Unavailable, "only the first of the nodes", "heartbeats"))
+	trigger.Await(testbed.Value(1))
+	task.Finish()
+	trigger.AwaitWithin(celerySettles, testbed.Idle)
 }
 
 func TestCeleryIsFollowedInAnotherDatabaseUnderAKeyPrefix(t *testing.T) {

@@ -107,8 +107,10 @@ func TestRabbitMQURLsOfOtherClientsWorkOrNameTheCause(t *testing.T) {
 		}{
 			{"UP//;DOWN//", api, testbed.Value(2)},
 			{"DOWN//;UP//", api, testbed.Value(2)},
-			{"DOWN;UP", "http://" + down, testbed.Fails(codes.Unavailable, "only the first of the nodes")},
+			{"DOWN;UP", "http://" + down, testbed.Fails(codes.Unavailable, "cannot reach the management API")},
+			{strings.ReplaceAll(v.URL(down)+"/%2F;"+v.URL(v.Broker.Management)+"/%2F", "amqp:", "http:"), "", testbed.Value(2)},
 			{"UP/a;UP/b", api, testbed.Fails(codes.InvalidArgument, "different vhosts")},
+			{"UP;amqps://other", api, testbed.Fails(codes.InvalidArgument, "different schemes")},
 			{"UP/%2f/messages", api, testbed.Value(2)},
 			{"UP/shop/messages", api, testbed.Fails(codes.Unavailable, "all of the URL's path is taken for the vhost")},
 		} {

@@ -25,7 +25,17 @@ type session struct {
 	release func() bool
 }
 
-func connect(ctx context.Context, cfg Config) (*session, error) {
+// connect opens a session on the first of the nodes that gives one.
+func connect(ctx context.Context, cfg Config) (s *session, err error) {
+	for _, url := range append([]string{cfg.AMQPURL}, cfg.OtherAMQPURLs...) {
+		if s, err = connectTo(ctx, cfg, url); err == nil || ctx.Err() != nil {
+			break
+		}
+	}
+	return s, err
+}
+
+func connectTo(ctx context.Context, cfg Config, url string) (*session, error) {
 	s := &session{}
 	settings := amqp.Config{
 		SASL:            []amqp.Authentication{&amqp.PlainAuth{Username: cfg.Username, Password: cfg.Password}},
@@ -47,7 +57,7 @@ func connect(ctx context.Context, cfg Config) (*session, error) {
 			return s.socket, socket.SetDeadline(time.Now().Add(probeTimeout))
 		},
 	}
-	conn, err := amqp.DialConfig(cfg.AMQPURL, settings)
+	conn, err := amqp.DialConfig(url, settings)
 	if err != nil {
 		s.close()
 		return nil, fmt.Errorf("cannot connect over AMQP: %w", amqpError(err))

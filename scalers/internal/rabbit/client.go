@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/panics"
@@ -27,9 +28,12 @@ const (
 
 // A Client calls the management API. It is safe for concurrent use.
 type Client struct {
-	http                        *http.Client
-	base, vhost, user, password string
-	vhostSize                   sizeCheck
+	http                  *http.Client
+	vhost, user, password string
+	// nodes are the management URLs, and node is the position of the one in use.
+	nodes     []string
+	node      atomic.Int64
+	vhostSize sizeCheck
 }
 
 // NewClient returns a client that connects at its first request.
@@ -51,7 +55,7 @@ func NewClient(cfg Config) *Client {
 			// A redirect could take the password elsewhere.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
-		base:     strings.TrimRight(cfg.ManagementURL, "/") + "/api",
+		nodes:    append([]string{cfg.ManagementURL}, cfg.OtherManagementURLs...),
 		vhost:    cfg.Vhost,
 		user:     cfg.Username,
 		password: cfg.Password,
@@ -78,13 +82,9 @@ func Addressable(name string) bool { return name != "" && name != "." && name !=
 func (c *Client) get(ctx context.Context, query string, path []string, read func(io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	req, err := c.newRequest(ctx, query, path)
+	resp, err := c.send(ctx, query, path)
 	if err != nil {
 		return err
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return networkError(ctx, err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
@@ -103,8 +103,27 @@ func (c *Client) get(ctx context.Context, query string, path []string, read func
 	return err
 }
 
-func (c *Client) newRequest(ctx context.Context, query string, path []string) (*http.Request, error) {
-	segments := []string{c.base}
+// send asks the node in use. If that is away, the next takes its place, for this request if there is still time.
+func (c *Client) send(ctx context.Context, query string, path []string) (*http.Response, error) {
+	for tried := 1; ; tried++ {
+		node := c.node.Load()
+		req, err := c.newRequest(ctx, c.nodes[node], query, path)
+		if err != nil {
+			return nil, err
+		}
+		resp, err := c.http.Do(req)
+		if err == nil {
+			return resp, nil
+		}
+		c.node.CompareAndSwap(node, (node+1)%int64(len(c.nodes)))
+		if tried == len(c.nodes) || ctx.Err() != nil {
+			return nil, networkError(ctx, err)
+		}
+	}
+}
+
+func (c *Client) newRequest(ctx context.Context, node, query string, path []string) (*http.Request, error) {
+	segments := []string{strings.TrimRight(node, "/"), "api"}
 	for _, name := range path {
 		if !Addressable(name) {
 			return nil, fmt.Errorf("the management API cannot address the name %q", name)

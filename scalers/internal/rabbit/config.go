@@ -16,6 +16,8 @@ type Config struct {
 	// AMQPURL is amqp(s)://host:port, without credentials or vhost. It is
 	// optional, and makes quorum queues wake faster.
 	AMQPURL string
+	// These are the same for further nodes of the cluster, which are tried in turn when one is away.
+	OtherManagementURLs, OtherAMQPURLs []string
 
 	Username, Password string
 	Vhost              string
