@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -85,6 +86,8 @@ type subscription struct {
 	*session
 	topic Topic
 	queue string
+	// handled and acknowledged are delivery tags.
+	handled, acknowledged uint64
 }
 
 func (s *subscription) open() (deliveries <-chan amqp.Delivery, err error) {
@@ -126,20 +129,30 @@ func (s *subscription) receive(ctx context.Context, deliveries <-chan amqp.Deliv
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-renew.C:
-			s.socket.received.Store(0)
-			err = s.bind()
+			// RabbitMQ closes a channel that leaves a message unacknowledged for its consumer_timeout.
+			err = cmp.Or(s.acknowledge(), s.bind())
 		case d, open := <-deliveries:
 			if !open {
 				return amqp.ErrClosed
 			}
 			handle(d.Body)
-			if d.DeliveryTag%(subscriptionWindow/4) == 0 {
-				s.socket.received.Store(0)
-				err = d.Ack(true)
+			if s.handled = d.DeliveryTag; s.handled-s.acknowledged >= subscriptionWindow/4 {
+				err = s.acknowledge()
 			}
 		}
 	}
 	return err
+}
+
+// acknowledge makes room for as many messages as have been handled.
+func (s *subscription) acknowledge() error {
+	s.socket.received.Store(0)
+	if s.acknowledged == s.handled {
+		return nil
+	}
+	s.acknowledged = s.handled
+	const andEarlier = true
+	return s.channel.Ack(s.handled, andEarlier)
 }
 
 func (s *subscription) explain(err error) error {
