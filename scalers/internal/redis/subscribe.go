@@ -1,176 +1,124 @@
 package redis
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
-	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	goredis "github.com/redis/go-redis/v9"
 )
 
 const (
-	// pingAfter is how long a subscription may be quiet before it is pinged, and then before it counts as lost.
-	pingAfter = 3 * time.Second
+	// Only a ping tells a quiet connection from a dead one. One that is quiet for lostAfter counts as lost.
+	pingEvery, lostAfter = 3 * time.Second, 6 * time.Second
 	// maxPublished is the longest message that is passed on.
 	maxPublished = 16 << 10
 )
 
-// Subscribe passes each message on the channels to handle, which must not keep
-// it, until ctx ends or the connection is lost. It calls subscribed once no
-// message can be missed. Messages over 16 KiB are dropped unread.
-//
-// go-redis's PubSub is not used, because it reconnects without saying what was
-// missed, and holds a message of any size in memory.
+// Subscribe passes each message on the channels to handle, until ctx ends or the
+// connection is lost. It calls subscribed once no message can be missed.
+// Messages over 16 KiB are dropped.
 func Subscribe(ctx context.Context, c Config, channels []string, subscribed func(), handle func(message []byte)) error {
-	conn, err := c.dialMaster(ctx)
-	if err != nil {
-		return Explain(ctx, err)
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-
-	s := subscription{conn: conn, in: bufio.NewReaderSize(conn, bufferSize)}
-	if err := s.open(c, channels); err != nil {
-		return Explain(ctx, err)
-	}
-	subscribed()
-	for {
-		if err := s.receive(handle); err != nil {
-			return Explain(ctx, err)
-		}
-	}
-}
-
-func (c Config) dialMaster(ctx context.Context) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*pingAfter)
-	defer cancel()
-	addr, _, err := c.locate(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.dial(ctx, "tcp", addr)
-}
-
-type subscription struct {
-	conn net.Conn
-	in   *bufio.Reader
-	// text is the last string that was read, and is empty if that was too long.
-	text []byte
-}
-
-func (s *subscription) open(c Config, channels []string) error {
-	var commands [][]string
-	switch {
-	case c.Username != "":
-		commands = append(commands, []string{"auth", c.Username, c.Password})
-	case c.Password != "":
-		commands = append(commands, []string{"auth", c.Password})
-	}
-	for _, channel := range channels {
-		commands = append(commands, []string{"subscribe", channel})
-	}
-	for _, command := range commands {
-		if err := s.send(command...); err != nil {
-			return err
-		}
-	}
-	// A message may come between two confirmations, and is as good as one.
-	for range commands {
-		if _, err := s.readReply(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// receive reads one reply. Only a ping tells a quiet connection from a dead one.
-func (s *subscription) receive(handle func([]byte)) error {
-	if err := s.conn.SetDeadline(time.Now().Add(pingAfter)); err != nil {
-		return err
-	}
-	if _, err := s.in.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
-		if err := s.send("ping"); err != nil {
-			return err
-		}
-	} else if err != nil {
-		return err
-	}
-	isMessage, err := s.readReply()
-	if isMessage && len(s.text) > 0 {
-		handle(s.text)
-	}
-	return err
-}
-
-func (s *subscription) send(command ...string) error {
-	request := fmt.Appendf(nil, "*%d\r\n", len(command))
-	for _, word := range command {
-		request = fmt.Appendf(request, "$%d\r\n%s\r\n", len(word), word)
-	}
-	if err := s.conn.SetWriteDeadline(time.Now().Add(pingAfter)); err != nil {
-		return err
-	}
-	_, err := s.conn.Write(request)
-	return err
-}
-
-// readReply reads a status or a flat array. If that is a message, text holds it afterwards.
-func (s *subscription) readReply() (isMessage bool, err error) {
-	if err := s.conn.SetReadDeadline(time.Now().Add(pingAfter)); err != nil {
-		return false, err
-	}
-	elements, err := s.readElement()
-	for i := 0; err == nil && i < elements; i++ {
-		_, err = s.readElement()
-		isMessage = isMessage || (i == 0 && string(s.text) == "message")
-	}
+	err := subscribe(ctx, c, channels, subscribed, handle)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = ErrNoAnswer
+		return ErrNoAnswer
 	}
-	return isMessage && err == nil, err
+	return Explain(ctx, err)
 }
 
-// readElement returns the length of an array, or reads any other element whole.
-func (s *subscription) readElement() (elements int, err error) {
-	s.text = s.text[:0]
-	line, err := s.in.ReadSlice('\n')
-	if err != nil {
-		return 0, err
-	}
-	kind, rest := line[0], bytes.TrimSpace(line[1:])
-	length, err := strconv.Atoi(string(rest))
-	switch {
-	case kind == '+', kind == ':':
-		return 0, nil
-	case bytes.HasPrefix(line, []byte("-NOPERM")):
-		return 0, fmt.Errorf("%w: %.*s", ErrNoRight, maxErrorText, rest)
-	case kind == '-':
-		// Redis repeats the arguments of a command that it does not know, and one may be the password.
-		words, _, _ := bytes.Cut(rest, []byte(", with args"))
-		return 0, fmt.Errorf("%.*s", maxErrorText, words)
-	case err != nil || length < 0 || (kind != '*' && kind != '$'):
-		return 0, fmt.Errorf("%w: it is not in Redis's protocol", ErrBadReply)
-	case kind == '*':
-		return length, nil
-	}
-	return 0, s.readString(length)
-}
+func subscribe(ctx context.Context, c Config, channels []string, subscribed func(), handle func(message []byte)) error {
+	var pinging sync.WaitGroup
+	defer pinging.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	opening, cancel := context.WithTimeout(ctx, lostAfter)
+	defer cancel()
 
-func (s *subscription) readString(length int) (err error) {
-	if length > maxPublished {
-		_, err = s.in.Discard(length)
-	} else {
-		s.text = append(s.text, make([]byte, length)...)
-		_, err = io.ReadFull(s.in, s.text)
-	}
+	addr, _, err := c.locate(opening)
 	if err != nil {
 		return err
 	}
-	_, err = s.in.Discard(len("\r\n"))
-	return err
+	conn, err := c.dial(opening, "tcp", addr)
+	if err != nil {
+		return err
+	}
+	// go-redis honours a deadline but not a cancellation.
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	client := c.subscriber(addr, conn)
+	defer client.Close()
+	pubsub := client.Subscribe(opening)
+	defer pubsub.Close()
+	if err := pubsub.Subscribe(opening, channels...); err != nil {
+		return err
+	}
+	pinging.Go(func() { keepPinging(ctx, pubsub) })
+
+	for {
+		reply, err := pubsub.ReceiveTimeout(ctx, lostAfter)
+		if err != nil {
+			return withoutContent(err)
+		}
+		switch reply := reply.(type) {
+		case *goredis.Subscription:
+			if reply.Count == len(channels) {
+				subscribed()
+			}
+		case *goredis.Message:
+			if reply.Payload != "" {
+				handle([]byte(reply.Payload))
+			}
+		}
+	}
+}
+
+// subscriber returns a client that has only this connection, because
+// go-redis would replace one that broke without saying what was missed.
+func (c Config) subscriber(addr string, conn net.Conn) *goredis.Client {
+	c.DB = 0 // channels belong to no database
+	limits := &replyLimits{summarize: unlessTooLong}
+	options := c.options(addr, limits)
+	var used atomic.Bool
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) {
+		if used.Swap(true) {
+			return nil, net.ErrClosed
+		}
+		return subscribedConn{newGuardedConn(conn, limits)}, nil
+	}
+	return goredis.NewClient(options)
+}
+
+func keepPinging(ctx context.Context, pubsub *goredis.PubSub) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pingEvery):
+			_ = pubsub.Ping(ctx) // if it fails, so does receiving
+		}
+	}
+}
+
+func unlessTooLong(message io.Reader) []byte {
+	text, err := io.ReadAll(io.LimitReader(message, maxPublished+1))
+	if err != nil || len(text) > maxPublished {
+		return nil
+	}
+	return text
+}
+
+// A subscribedConn gets replies unasked, so its limits apply to each reply and not to each request.
+type subscribedConn struct{ *guardedConn }
+
+func (c subscribedConn) Write(p []byte) (int, error) { return c.Conn.Write(p) }
+
+func (c subscribedConn) Read(p []byte) (int, error) {
+	if betweenReplies := len(c.arrays) == 0; betweenReplies {
+		c.size, c.limits.received = 0, 0
+	}
+	return c.guardedConn.Read(p)
 }
