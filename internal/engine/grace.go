@@ -7,8 +7,8 @@ import (
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/record"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/record"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

@@ -72,7 +72,7 @@ func (w *workload) scalingTriggers() []*tracked {
 func (t *tracked) addTo(s *history.Sample) {
 	a := &t.answer
 	s.Running, s.Waiting = s.Running+a.Running, s.Waiting+a.Waiting
-	s.OldestJob, s.OldestWait = max(s.OldestJob, a.OldestJob.AtLeast), max(s.OldestWait, a.OldestWait)
+	s.OldestJob, s.OldestWait = s.OldestJob.Max(reportAge(a.OldestJob)), max(s.OldestWait, a.OldestWait)
 	s.HasMaxWait, s.Late = s.HasMaxWait || t.settings.MaxWait.IsSet(), s.Late || a.Late
 	s.Needed = max(s.Needed, a.Needed)
 }
@@ -119,12 +119,12 @@ func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
 
 // reportPast adds the figures that are the same for all triggers of a workload.
 func (w *workload) reportPast(reports []status.Trigger, detail bool) {
-	totals, longest := new(w.past.Totals()), time.Duration(0)
+	totals, longest := new(w.past.Totals()), status.Age{}
 	if detail {
 		longest = w.past.LongestJob(time.Now())
 	}
 	for i := range reports {
 		r := &reports[i]
-		r.Totals, r.LongestJobSeenSeconds, r.FinishSeconds = totals, longest.Seconds(), w.past.setup.FinishSeconds
+		r.Totals, r.LongestJobSeen, r.FinishSeconds = totals, longest, w.past.setup.FinishSeconds
 	}
 }

@@ -48,7 +48,7 @@ func TestLongestJobSeenOutlastsTheJobAndIsNoRunOfShortOnes(t *testing.T) {
 		advance(10 * time.Second)
 		a.change(func() { a.snapshot = scalers.Snapshot{} })
 		advance(10 * time.Second)
-		if got := e.Report(Filter{Detail: true}).Triggers[0]; got.LongestJobSeenSeconds != 70 || got.OldestJobSeconds != 0 {
+		if got := e.Report(Filter{Detail: true}).Triggers[0]; got.LongestJobSeen.AtLeastSeconds != 70 || got.OldestJob != (status.Age{}) {
 			t.Errorf("got %+v", got)
 		}
 	})

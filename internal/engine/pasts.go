@@ -71,5 +71,8 @@ func (e *Engine) historyOf(key workloadKey) status.History {
 }
 
 func (p *past) report(key workloadKey) status.History {
-	return status.History{Namespace: key.namespace, Name: key.name, Setup: p.setup, Periods: p.Periods(time.Now()), Stopped: slices.Clone(p.stopped)}
+	return status.History{
+		Namespace: key.namespace, Name: key.name, Setup: p.setup,
+		Periods: p.Periods(time.Now()), OldestRunning: p.OldestRunning(), Stopped: slices.Clone(p.stopped),
+	}
 }

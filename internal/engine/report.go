@@ -85,8 +85,10 @@ func (t *tracked) report() status.Trigger {
 		Waiting: d.Waiting, Due: d.Due, Running: d.Running,
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
-	r.OldestJobSeconds, r.LongestJobSeconds = d.OldestJob.AtLeast.Seconds(), t.settings.LongestJob.Seconds()
-	r.Trust = t.trust
+	r.LongestJobSeconds, r.Trust = t.settings.LongestJob.Seconds(), t.trust
+	if t.err == nil {
+		r.OldestJob = reportAge(d.OldestJob)
+	}
 	for _, warning := range d.Problems {
 		r.Warnings = append(r.Warnings, status.Warning{Reason: string(warning.Kind), Message: warning.Message})
 	}
@@ -121,10 +123,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 func reportPod(v policy.PodStatus) status.Pod {
 	p := status.Pod{
 		Name: v.Pod.Name, State: v.State.String(), Kept: v.KeptBy != "", KeptBy: string(v.KeptBy), AtRisk: v.AtRisk(),
-		Jobs: v.Jobs, Slots: v.Slots, DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
-	}
-	if v.Oldest.AtLeast > 0 {
-		p.OldestJob = time.Now().Add(-v.Oldest.AtLeast)
+		Jobs: v.Jobs, Slots: v.Slots, OldestJob: reportAge(v.Oldest), DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
 	}
 	if v.State > policy.Overdue && v.State < policy.Busy {
 		p.Doubt, p.DoubtSince = string(v.Why), v.Since
@@ -140,14 +139,16 @@ func reportWorker(w policy.WorkerStatus) status.Worker {
 		Name: cmp.Or(w.Host, w.Label, w.Address, w.ID), Listening: w.Listening, Unsure: w.Unsure,
 		Slots: w.Slots, AutoAck: slices.ContainsFunc(w.Pools, func(p scalers.Pool) bool { return p.AutoAck }),
 	}
+	now := time.Now()
 	for _, job := range w.Jobs {
 		r.Jobs += job.Count
-		if began := job.StartedBefore; !began.IsZero() && (r.OldestJob.IsZero() || began.Before(r.OldestJob)) {
-			r.OldestJob = began
-		}
+		atMost, bounded := job.AgeAtMost(now)
+		r.OldestJob = r.OldestJob.Max(status.NewAge(job.AgeAtLeast(now), atMost, bounded))
 	}
 	return r
 }
+
+func reportAge(a policy.Age) status.Age { return status.NewAge(a.AtLeast, a.AtMost, a.Bounded) }
 
 func text(err error) string {
 	if err == nil {

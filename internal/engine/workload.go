@@ -11,8 +11,8 @@ import (
 	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/record"
 	"github.com/busyhold/busyhold/internal/status/history"
+	"github.com/busyhold/busyhold/internal/status/record"
 )
 
 // A workload is the triggers of one namespace and name. They are decided

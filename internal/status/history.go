@@ -43,6 +43,8 @@ type History struct {
 	Setup Setup `json:"setup"`
 	// Periods are in order, and do not overlap. Older ones are longer.
 	Periods []Period `json:"periods"`
+	// OldestRunning is the age of the oldest job that still ran at the end of the last period.
+	OldestRunning Age `json:"oldestRunning,omitzero"`
 	// Stopped are the latest jobs on pods that stopped, oldest first. Periods count them all.
 	Stopped []StoppedJob `json:"stopped,omitempty"`
 }
@@ -107,7 +109,7 @@ type Figures struct {
 // Peaks are the highest values of a stretch of time.
 type Peaks struct {
 	LongestWait int64 `json:"longestWaitSeconds,omitempty"`
-	LongestJob  int64 `json:"longestJobSeconds,omitempty"`
+	LongestJob  Age   `json:"longestJob,omitzero"`
 	MostPods    int64 `json:"mostPods,omitempty"`
 	// MostNeeded is the most pods that the jobs called for while one of them was late.
 	MostNeeded int64 `json:"mostNeededWhileLate,omitempty"`

@@ -129,11 +129,11 @@ type Trigger struct {
 	MaxWaitSeconds    float64   `json:"maxWaitSeconds,omitempty"`
 	Warnings          []Warning `json:"warnings,omitempty"`
 
-	// OldestJobSeconds is how long the longest-running job has run, and LongestJobSeconds the trigger's longestJob.
-	OldestJobSeconds  float64 `json:"oldestJobSeconds,omitempty"`
+	// OldestJob is the age of the longest-running job, and LongestJobSeconds the trigger's longestJob.
+	OldestJob         Age     `json:"oldestJobAge,omitzero"`
 	LongestJobSeconds float64 `json:"longestJobSeconds,omitempty"`
-	// LongestJobSeenSeconds is the longest in the week that this replica remembers of the workload.
-	LongestJobSeenSeconds float64 `json:"longestJobSeenSeconds,omitempty"`
+	// LongestJobSeen is the longest in the week that this replica remembers of the workload.
+	LongestJobSeen Age `json:"longestJobSeen,omitzero"`
 	// FinishSeconds is the workload's [Setup.FinishSeconds].
 	FinishSeconds float64 `json:"finishSeconds,omitempty"`
 	// Totals are the workload's figures since this replica first saw it. They are for the metrics alone.
@@ -215,10 +215,10 @@ type Pod struct {
 	// KeptBy is work (its own), hold (every pod stays) or order (it is not yet first in line to go).
 	KeptBy string `json:"keptBy,omitempty"`
 	// AtRisk means that it is not kept, although it is busy, unsure or silent.
-	AtRisk    bool      `json:"atRisk,omitempty"`
-	Jobs      int       `json:"jobs"`
-	Slots     int       `json:"slots,omitempty"`
-	OldestJob time.Time `json:"oldestJob,omitzero"`
+	AtRisk    bool `json:"atRisk,omitempty"`
+	Jobs      int  `json:"jobs"`
+	Slots     int  `json:"slots,omitempty"`
+	OldestJob Age  `json:"oldestJobAge,omitzero"`
 	// Doubt says why it is unsure or silent, and DoubtSince since when.
 	Doubt      string    `json:"doubt,omitempty"`
 	DoubtSince time.Time `json:"doubtSince,omitzero"`
@@ -230,13 +230,13 @@ type Pod struct {
 // A Worker is a Sidekiq process or an AMQP connection on the trigger's queues.
 type Worker struct {
 	// Name is its host, its connection name or its address.
-	Name      string    `json:"name"`
-	Listening bool      `json:"listening"`
-	Unsure    bool      `json:"unsure,omitempty"`
-	Jobs      int       `json:"jobs"`
-	Slots     int       `json:"slots,omitempty"`
-	OldestJob time.Time `json:"oldestJob,omitzero"`
-	AutoAck   bool      `json:"autoAck,omitempty"`
+	Name      string `json:"name"`
+	Listening bool   `json:"listening"`
+	Unsure    bool   `json:"unsure,omitempty"`
+	Jobs      int    `json:"jobs"`
+	Slots     int    `json:"slots,omitempty"`
+	OldestJob Age    `json:"oldestJobAge,omitzero"`
+	AutoAck   bool   `json:"autoAck,omitempty"`
 	// Kept is set only if busyhold cannot list the pods. Otherwise see [Pod.Kept].
 	Kept bool `json:"kept,omitempty"`
 }

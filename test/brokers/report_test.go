@@ -34,7 +34,7 @@ func TestReportGivesTheLongestJobAndWaitOfRealWorkers(t *testing.T) {
 	long, behind := app.Push(testbed.JobOptions{}), app.Push(testbed.JobOptions{Takes: time.Millisecond})
 	testbed.Eventually(t, testbed.Patience, "a long job and a late one", func() error {
 		w, err := figures()
-		if err == nil && (w.Jobs.LongestSeconds < 12 || w.Waits.LateSeconds < 5) {
+		if err == nil && (w.Jobs.Longest.AtLeastSeconds < 12 || w.Waits.LateSeconds < 5) {
 			return fmt.Errorf("it has %+v and %+v", w.Jobs, w.Waits)
 		}
 		return err
@@ -49,13 +49,13 @@ func TestReportGivesTheLongestJobAndWaitOfRealWorkers(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The worker's last report shows the job for up to a heartbeat after its end.
-	if over := time.Duration(w.Jobs.LongestSeconds)*time.Second - took; over < -5*time.Second || over > 2*app.Heartbeat() {
-		t.Errorf("the longest job is given as %d s, and took %s", w.Jobs.LongestSeconds, took)
+	if over := w.Jobs.Longest.AtMost() - took; !w.Jobs.Longest.IsExact() || over < -5*time.Second || over > 2*app.Heartbeat() {
+		t.Errorf("the longest job is given as %s, and took %s", w.Jobs.Longest, took)
 	}
 	if waited := int64(took.Seconds()); w.Waits.LongestSeconds < waited-5 || w.Waits.LongestSeconds > waited+2 || w.Waits.LateSeconds > waited-3 {
 		t.Errorf("the waits are %+v, and the job waited for %s", w.Waits, took)
 	}
-	if page, err := run(); err != nil || !strings.Contains(string(page), "Suggested      longestJob: ") {
+	if page, err := run(); err != nil || !strings.Contains(string(page), "Suggested      longestJob: ") || strings.Contains(string(page), "longestJob: unknown") {
 		t.Errorf("%v:\n%s", err, page)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/busyhold/busyhold/internal/record"
+	"github.com/busyhold/busyhold/internal/status/record"
 	"github.com/busyhold/busyhold/test/cluster"
 	"github.com/busyhold/busyhold/test/testbed"
 )

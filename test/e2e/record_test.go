@@ -111,7 +111,7 @@ func TestRecordOfAnOOMKill(t *testing.T) {
 	w.Autoscale(cluster.Scaling{Max: 1})
 	// The first heartbeat that busyhold reads is of unknown age, so only the next one dates the job.
 	w.AwaitStatus("the job's start", func(s status.Trigger) bool {
-		return len(s.Pods) == 1 && s.Pods[0].OldestJob.Sub(jobs[0].Started).Abs() < 2*time.Second
+		return len(s.Pods) == 1 && s.Pods[0].OldestJob.IsExact() && (s.Pods[0].OldestJob.AtMost()-time.Since(jobs[0].Started)).Abs() < 3*time.Second
 	})
 	w.Release("hog")
 	entry := requireRecord(t, ns, w, jobs, status.Interrupted, status.OOMKill)[0]

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -92,13 +93,14 @@ func TestBusyPodsStayUnlessTheyAreKnownToFinishTheirJobs(t *testing.T) {
 		awaitHPA(ns, w)
 	}
 
-	// Each form is judged at the end, so that one's failure does not hide another's.
-	time.Sleep(longEnough)
-	for _, w := range all {
-		if err := untouched(w, 2); err != nil || len(w.Interrupted()) > 0 {
-			t.Errorf("%v, and the interrupted jobs are %+v", err, w.Interrupted())
-			continue
+	testbed.Throughout(t, longEnough, "every busy pod", func() (err error) {
+		for _, w := range all {
+			err = errors.Join(err, untouched(w, 2))
 		}
+		return err
+	})
+	for _, w := range all {
+		requireNoInterruption(t, w)
 		w.AwaitStatus("a demand for one pod, and what would let the other go", func(s status.Trigger) bool {
 			return s.NeededReplicas == 1 && s.Trust.Fix != ""
 		})

@@ -148,16 +148,16 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 		{scenario{"many threads", with(runs("[sidekiq, -c25]")), "jobs-per-pod", "takes 50 jobs"}, status.Trigger{Pods: []status.Pod{{Slots: 50}}}},
 		{scenario{"processes that share a host", nil, "jobs-per-pod", "takes 20 jobs"}, status.Trigger{Workers: []status.Worker{{Name: "a", Slots: 10}, {Name: "a", Slots: 10}}}},
 		{scenario{"auto-ack", with(onRabbitMQ), "auto-ack", "on 1 connection"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{AutoAck: true}, {}}}},
-		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "for 25m"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
-		{scenario{"a young message", with(onRabbitMQ), "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: ago(5)}}}},
-		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: ago(25)}}}},
+		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "for 25m"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: exactly(1500)}}}},
+		{scenario{"a young message", with(onRabbitMQ), "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: exactly(300)}}}},
+		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: exactly(1500)}}}},
 		{scenario{"a failed defence", nil, "defence-failed", "queue-watch does not work: too many clients"}, status.Trigger{FailedDefences: []status.FailedDefence{{Name: "queue-watch", Cause: "too many clients"}}}},
 		{scenario{"no keeping awake", nil, "no-keep-awake", "no access"}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"no need to keep awake", with(inSpec("minReplicaCount: 1")), "", ""}, status.Trigger{NoKeepAwake: "no access"}},
-		{scenario{"jobs that outlast the grace period", nil, "short-grace-period", "run for 4m, and the pods give one only 25s"}, status.Trigger{LongestJobSeenSeconds: 240, FinishSeconds: 25}},
+		{scenario{"jobs that outlast the grace period", nil, "short-grace-period", "run for 4m, and the pods give one only 25s"}, status.Trigger{LongestJobSeen: exactly(240), FinishSeconds: 25}},
 		{
 			scenario{"a grace period that has been raised since", with(inPod("terminationGracePeriodSeconds: 305"), runs("[sidekiq, -t, '300']")), "", ""},
-			status.Trigger{LongestJobSeenSeconds: 240, FinishSeconds: 25},
+			status.Trigger{LongestJobSeen: exactly(240), FinishSeconds: 25},
 		},
 		{
 			scenario{"a consumer that was seen to finish", with(onRabbitMQ, inMetadata("longestJob: 20s")), "", ""},
@@ -167,10 +167,10 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 			scenario{"one that interrupted a job", with(onRabbitMQ, inMetadata("longestJob: 20s")), "abrupt-stop", "has interrupted a job"},
 			status.Trigger{Source: "rabbitmq", Trust: status.Trust{Basis: status.SeenToInterrupt, Fix: "mend it"}},
 		},
-		{scenario{"jobs within it", nil, "", ""}, status.Trigger{LongestJobSeenSeconds: 20, FinishSeconds: 25}},
+		{scenario{"jobs within it", nil, "", ""}, status.Trigger{LongestJobSeen: exactly(20), FinishSeconds: 25}},
 		{
 			scenario{"long jobs under protectAfter", with(inMetadata("protectAfter: 20s"), inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "starts young"},
-			status.Trigger{LongestJobSeenSeconds: 70, FinishSeconds: 65},
+			status.Trigger{LongestJobSeen: exactly(70), FinishSeconds: 65},
 		},
 		{scenario{"a suspect queue", nil, "suspect-queue", "auto-delete"}, status.Trigger{Warnings: []status.Warning{{Reason: "SuspectQueue", Message: "It is auto-delete."}}}},
 		{scenario{"a silent worker", nil, "silent-worker", "No worker"}, status.Trigger{Warnings: []status.Warning{{Reason: string(policy.WorkerSilent), Message: "No worker is heard."}}}},
@@ -225,4 +225,8 @@ func TestEachTriggerGetsItsOwnStatus(t *testing.T) {
 	if calls != 1 {
 		t.Errorf("the scaler was asked %d times, want once", calls)
 	}
+}
+
+func exactly(seconds int64) status.Age {
+	return status.Age{AtLeastSeconds: seconds, AtMostSeconds: seconds}
 }

@@ -188,14 +188,12 @@ func (e *exam) checkConsumers(label string, s triggerStatus) {
 		return
 	}
 	var autoAcking int
-	var oldest time.Duration
+	var oldest status.Age
 	for _, w := range s.Workers {
 		if w.AutoAck {
 			autoAcking++
 		}
-		if !w.OldestJob.IsZero() {
-			oldest = max(oldest, s.now.Sub(w.OldestJob))
-		}
+		oldest = oldest.Max(w.OldestJob)
 	}
 	if autoAcking > 0 {
 		e.add(Finding{
@@ -205,11 +203,11 @@ func (e *exam) checkConsumers(label string, s triggerStatus) {
 			Fix:         "Consume with manual acknowledgement and a small prefetch, and acknowledge after the work.",
 		})
 	}
-	if oldest >= usualConsumerTimeout*2/3 {
+	if max(oldest.AtLeast(), oldest.AtMost()) >= usualConsumerTimeout*2/3 {
 		e.findings = slices.DeleteFunc(e.findings, func(f Finding) bool { return f.ID == consumerTimeout && f.Severity == Note })
 		e.add(Finding{
 			ID: consumerTimeout, Severity: Warning,
-			Problem:     fmt.Sprintf("%s: a consumer has held messages for %s without a break.", label, prose.Span(oldest)),
+			Problem:     fmt.Sprintf("%s: a consumer has held a message for %s.", label, oldest),
 			Consequence: closesChannel,
 			Fix:         raiseConsumerTimeout,
 		})

@@ -82,15 +82,15 @@ func (e *exam) specCovers(t *queueTrigger, job time.Duration) bool {
 
 // checkJobsSeen holds the longest job that the scaler has seen against the time that the pods give one.
 func (e *exam) checkJobsSeen(t *queueTrigger, s triggerStatus) {
-	longest := time.Duration(max(s.LongestJobSeenSeconds, s.OldestJobSeconds)) * time.Second
+	seen := s.LongestJobSeen.Max(s.OldestJob)
 	finish := time.Duration(s.FinishSeconds) * time.Second
 	isReported := slices.ContainsFunc(e.findings, func(f Finding) bool { return f.ID == shortGracePeriod })
-	if finish == 0 || longest <= finish || isReported || e.specCovers(t, longest) {
+	if finish == 0 || seen.AtLeast() <= finish || isReported || e.specCovers(t, seen.AtLeast()) {
 		return
 	}
 	f := Finding{
 		ID: shortGracePeriod, Severity: Warning,
-		Problem:     fmt.Sprintf("A job has been seen to run for %s, and the pods give one only %s to finish.", prose.Span(longest), prose.Span(finish)),
+		Problem:     fmt.Sprintf("A job has been seen to run for %s, and the pods give one only %s to finish.", seen, prose.Span(finish)),
 		Consequence: "A deploy or an eviction interrupts such a job.",
 		Fix:         "Run `busyhold init` with a --longest-job above that, which sets the grace period too.",
 	}

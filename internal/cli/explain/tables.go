@@ -48,7 +48,7 @@ func (p *page) queues(queues []status.Queue) {
 func (p *page) pods(t status.Trigger, now time.Time) {
 	pods := slices.Clone(t.Pods)
 	slices.SortStableFunc(pods, func(a, b status.Pod) int {
-		return cmp.Or(trueFirst(a.Kept, b.Kept), trueFirst(a.Jobs > 0, b.Jobs > 0), a.OldestJob.Compare(b.OldestJob))
+		return cmp.Or(trueFirst(a.Kept, b.Kept), trueFirst(a.Jobs > 0, b.Jobs > 0), olderFirst(a.OldestJob, b.OldestJob))
 	})
 	rows := make([]row, len(pods))
 	for i, pod := range pods {
@@ -59,7 +59,7 @@ func (p *page) pods(t status.Trigger, now time.Time) {
 		case pod.Kept:
 			verdict, style = "kept", green
 		}
-		rows[i] = row{[]string{pod.Name, jobsOfSlots(pod.Jobs, pod.Slots), age(pod.OldestJob, now), verdict, why(pod, t, now)}, style}
+		rows[i] = row{[]string{pod.Name, jobsOfSlots(pod.Jobs, pod.Slots), jobAge(pod.OldestJob), verdict, why(pod, t, now)}, style}
 	}
 	p.table([]column{{"POD", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
 }
@@ -96,7 +96,7 @@ func mayBeBusy(doubt string, since, now time.Time) string {
 func (p *page) workers(t status.Trigger, now time.Time) {
 	workers := slices.Clone(t.Workers)
 	slices.SortStableFunc(workers, func(a, b status.Worker) int {
-		return cmp.Or(trueFirst(a.Jobs > 0, b.Jobs > 0), a.OldestJob.Compare(b.OldestJob), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(trueFirst(a.Jobs > 0, b.Jobs > 0), olderFirst(a.OldestJob, b.OldestJob), cmp.Compare(a.Name, b.Name))
 	})
 	rows := make([]row, len(workers))
 	for i, w := range workers {
@@ -122,7 +122,7 @@ func (p *page) workers(t status.Trigger, now time.Time) {
 		if w.AutoAck {
 			state, style = state+"; auto-ack hides its jobs", yellow
 		}
-		rows[i] = row{[]string{w.Name, jobsOfSlots(w.Jobs, w.Slots), age(w.OldestJob, now), verdict, state}, style}
+		rows[i] = row{[]string{w.Name, jobsOfSlots(w.Jobs, w.Slots), jobAge(w.OldestJob), verdict, state}, style}
 	}
 	p.table([]column{{"WORKER", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
 }
@@ -135,6 +135,17 @@ func trueFirst(a, b bool) int {
 		return -1
 	}
 	return 1
+}
+
+func olderFirst(a, b status.Age) int {
+	return cmp.Or(cmp.Compare(b.AtLeast(), a.AtLeast()), cmp.Compare(b.AtMost(), a.AtMost()))
+}
+
+func jobAge(a status.Age) string {
+	if a == (status.Age{}) {
+		return "-"
+	}
+	return a.String()
 }
 
 func jobsOfSlots(jobs, slots int) string {

@@ -23,6 +23,8 @@ var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
 func ago(d time.Duration) time.Time { return now.Add(-d) }
 
+func exactly(d time.Duration) status.Age { return status.NewAge(d, d, true) }
+
 // scalingIn is a workload of five pods, of which two can go.
 func scalingIn() status.Trigger {
 	return status.Trigger{
@@ -34,10 +36,10 @@ func scalingIn() status.Trigger {
 		Queues: []status.Queue{{Name: "default", Running: 3, Due: 1}, {Name: "exports", Waiting: 1200, Paused: true}},
 		Pods: []status.Pod{
 			{Name: "worker-a", State: "idle", Slots: 5, DeletionCost: -200},
-			{Name: "worker-b", State: "busy", Kept: true, Jobs: 1, Slots: 5, OldestJob: ago(40 * time.Second)},
-			{Name: "worker-c", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(73 * time.Minute), PinsNode: true},
+			{Name: "worker-b", State: "busy", Kept: true, Jobs: 1, Slots: 5, OldestJob: status.NewAge(2*time.Second, 91*time.Second, true)},
+			{Name: "worker-c", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: exactly(73 * time.Minute), PinsNode: true},
 			{Name: "worker-d", State: "unsure", Kept: true},
-			{Name: "worker-e", State: "overdue", Jobs: 1, Slots: 5, OldestJob: ago(26 * time.Hour), DeletionCost: -200},
+			{Name: "worker-e", State: "overdue", Jobs: 1, Slots: 5, OldestJob: exactly(26 * time.Hour), DeletionCost: -200},
 			{Name: "worker-f", State: "terminating"},
 		},
 		History: []status.Sample{
@@ -101,7 +103,7 @@ func steady(t *status.Trigger) {
 	t.FailedDefences = []status.FailedDefence{{Name: "queue-watch", Cause: "ERR max number of clients reached"}}
 	t.Pods = []status.Pod{
 		{Name: "worker-a", State: "idle", Kept: true, KeptBy: "hold", Slots: 5},
-		{Name: "worker-b", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(3 * time.Second)},
+		{Name: "worker-b", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: exactly(3 * time.Second)},
 		{Name: "worker-c", State: "silent", Kept: true},
 	}
 }
@@ -126,7 +128,7 @@ func TestTextMatchesTheGoldenFiles(t *testing.T) {
 			t.Workers = []status.Worker{
 				{Name: "host-c", Kept: true, Listening: true, AutoAck: true},
 				{Name: "请求-b", Kept: true, Listening: true, Unsure: true, Slots: 5},
-				{Name: "host-a", Kept: true, Jobs: 2, Slots: 5, OldestJob: ago(90 * time.Second)},
+				{Name: "host-a", Kept: true, Jobs: 2, Slots: 5, OldestJob: status.NewAge(90*time.Second, 0, false)},
 			}
 		})),
 	} {

@@ -65,17 +65,13 @@ func shifted(t status.Trigger, by time.Duration) status.Trigger {
 			*at = at.Add(by)
 		}
 	}
-	t.Pods, t.Workers, t.History = slices.Clone(t.Pods), slices.Clone(t.Workers), slices.Clone(t.History)
+	t.Pods, t.History = slices.Clone(t.Pods), slices.Clone(t.History)
 	shift(&t.ReadAt)
 	shift(&t.AskedAt)
 	shift(&t.HoldingSince)
 	shift(&t.DoubtSince)
 	for i := range t.Pods {
-		shift(&t.Pods[i].OldestJob)
 		shift(&t.Pods[i].DoubtSince)
-	}
-	for i := range t.Workers {
-		shift(&t.Workers[i].OldestJob)
 	}
 	for i := range t.History {
 		shift(&t.History[i].At)

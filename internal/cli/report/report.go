@@ -81,7 +81,9 @@ type Waits struct {
 
 // Jobs has the longest job seen, and counts those on pods that stopped.
 type Jobs struct {
-	LongestSeconds     int64                      `json:"longestSeconds"`
+	Longest status.Age `json:"longest"`
+	// LongestUnfinished means that it still runs or was not seen to finish, so that it may take any time.
+	LongestUnfinished  bool                       `json:"longestUnfinished,omitempty"`
 	Finished           int64                      `json:"finished"`
 	Unknown            int64                      `json:"unknown"`
 	Interrupted        int64                      `json:"interrupted"`
@@ -178,7 +180,7 @@ func summarize(h status.History) Workload {
 		Waits: Waits{LongestSeconds: total.LongestWait, WithMaxWaitSeconds: total.WithMaxWait, LateSeconds: total.Late, MostNeeded: total.MostNeeded},
 		Jobs:  jobsOf(total.Figures),
 	}
-	w.Jobs.Latest = h.Stopped
+	w.Jobs.Latest, w.Jobs.LongestUnfinished = h.Stopped, isUnfinished(total, h)
 	if total.PodsSeen > 0 {
 		w.Pods = &Pods{
 			SeenSeconds: total.PodsSeen, PodHours: hours(total.Pods), BusyShare: ratio(total.BusyPods, total.Pods),
@@ -192,8 +194,24 @@ func summarize(h status.History) Workload {
 	return w
 }
 
+// isUnfinished reports whether the longest job may be one that still runs, or one whose end was not seen.
+func isUnfinished(total status.Period, h status.History) bool {
+	// A job stays in its worker's last report for a while after the worker has gone.
+	const reportLasts = 15
+	mayBeIt := func(age status.Age, end int64) bool {
+		// Among many short jobs, the one that happens to be running is nothing new.
+		isMatchedAtAnotherTime := slices.ContainsFunc(h.Periods, func(p status.Period) bool {
+			return (p.To < end-age.AtMostSeconds || p.From > end+reportLasts) && p.LongestJob.AtMostSeconds >= age.AtMostSeconds
+		})
+		return age.AtMostSeconds > max(0, total.LongestJob.AtMostSeconds-reportLasts) && !isMatchedAtAnotherTime
+	}
+	return mayBeIt(h.OldestRunning, total.To) || slices.ContainsFunc(h.Stopped, func(j status.StoppedJob) bool {
+		return j.Outcome != status.Finished && mayBeIt(j.Age, j.At.Unix())
+	})
+}
+
 func jobsOf(f status.Figures) Jobs {
-	jobs := Jobs{LongestSeconds: f.LongestJob, Finished: f.Finished, Unknown: f.Unknown, InterruptedByCause: map[status.StopCause]int64{}}
+	jobs := Jobs{Longest: f.LongestJob, Finished: f.Finished, Unknown: f.Unknown, InterruptedByCause: map[status.StopCause]int64{}}
 	for _, cause := range status.StopCauses() {
 		if n := *f.Counter(status.Interrupted, cause); n > 0 {
 			jobs.InterruptedByCause[cause] = n

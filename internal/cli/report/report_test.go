@@ -31,6 +31,10 @@ func hourOf(ago int64, change func(*status.Figures)) status.Period {
 	return p
 }
 
+func exactly(seconds int64) status.Age {
+	return status.Age{AtLeastSeconds: seconds, AtMostSeconds: seconds}
+}
+
 func replicaOf(setup status.Setup, periods ...status.Period) status.Histories {
 	return status.Histories{Now: now, Workloads: []status.History{{Namespace: "billing", Name: "worker", Setup: setup, Periods: periods}}}
 }
@@ -73,7 +77,7 @@ func TestPageOfATrial(t *testing.T) {
 	}
 	setup := status.Setup{ObserveOnly: true, MaxReplicas: 10, PodsSeen: true, GraceSeconds: 30, FinishSeconds: 25, HasTimeout: true}
 	r := reportOf(t, 0, replicaOf(setup,
-		hourOf(4, trial(1, 0, status.Peaks{LongestJob: 1500}, status.StoppedJobs{ByScaleIn: 2, Finished: 40})),
+		hourOf(4, trial(1, 0, status.Peaks{LongestJob: exactly(1500)}, status.StoppedJobs{ByScaleIn: 2, Finished: 40})),
 		hourOf(2, trial(3, 60, status.Peaks{LongestWait: 200}, status.StoppedJobs{ByRollout: 1, Unknown: 1})),
 		hourOf(1, trial(2, 10, status.Peaks{}, status.StoppedJobs{})),
 	))
@@ -141,7 +145,7 @@ func TestWithoutPodsNothingIsClaimedAboutThem(t *testing.T) {
 func TestNamespaceIsSummedUpFirstAndNamesStayText(t *testing.T) {
 	replica := replicaOf(status.Setup{}, hourOf(1, func(f *status.Figures) { f.Unknown = 1 }))
 	replica.Workloads = append(replica.Workloads, status.History{
-		Namespace: "billing", Name: "a\x1b[2J", Periods: []status.Period{hourOf(1, func(f *status.Figures) { f.LongestJob = 9 })},
+		Namespace: "billing", Name: "a\x1b[2J", Periods: []status.Period{hourOf(1, func(f *status.Figures) { f.LongestJob = exactly(9) })},
 	})
 	r := reportOf(t, 0, replica)
 	requireWords(t, r, `2 workloads used 8 pod-hours in all, 25% of them busy, and no job is known to have been interrupted. billing/a\x1b[2J used`)
@@ -158,14 +162,14 @@ func TestSuggestions(t *testing.T) {
 		change func(*status.Setup, *status.Figures)
 		want   string
 	}{
-		"all is well":   {func(_ *status.Setup, f *status.Figures) { f.LongestJob, f.LongestWait = 600, 50 }, ""},
-		"short jobs":    {func(_ *status.Setup, f *status.Figures) { f.LongestJob = 2 }, ""},
-		"a job overran": {func(_ *status.Setup, f *status.Figures) { f.LongestJob = 2500 }, "longestJob=2h terminationGracePeriodSeconds=7205 sidekiq -t=7200"},
+		"all is well":   {func(_ *status.Setup, f *status.Figures) { f.LongestJob, f.LongestWait = exactly(600), 50 }, ""},
+		"short jobs":    {func(_ *status.Setup, f *status.Figures) { f.LongestJob = exactly(2) }, ""},
+		"a job overran": {func(_ *status.Setup, f *status.Figures) { f.LongestJob = exactly(2500) }, "longestJob=2h terminationGracePeriodSeconds=7205 sidekiq -t=7200"},
 		"a short -t":    {func(s *status.Setup, _ *status.Figures) { s.FinishSeconds = 25 }, "sidekiq -t=600"},
 		"no timeout": {func(s *status.Setup, _ *status.Figures) {
 			s.HasTimeout, s.GraceSeconds, s.FinishSeconds = false, 30, 30
 		}, "terminationGracePeriodSeconds=600"},
-		"no pod's spec":     {func(s *status.Setup, f *status.Figures) { *s, f.LongestJob = status.Setup{}, 1100 }, "longestJob=30m"},
+		"no pod's spec":     {func(s *status.Setup, f *status.Figures) { *s, f.LongestJob = status.Setup{}, exactly(1100) }, "longestJob=30m"},
 		"no maxWait":        {func(s *status.Setup, f *status.Figures) { s.MaxWaitSeconds, f.LongestWait = 0, 400 }, "maxWait=10m"},
 		"a wait of days":    {func(s *status.Setup, f *status.Figures) { s.MaxWaitSeconds, f.LongestWait = 0, 90*hour }, "maxWait=24h"},
 		"too few replicas":  {func(_ *status.Setup, f *status.Figures) { f.MostNeeded = 14 }, "maxReplicaCount=14"},
@@ -180,6 +184,39 @@ func TestSuggestions(t *testing.T) {
 		if diff := cmp.Diff(tc.want, strings.Join(got, " ")); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
+	}
+}
+
+func TestNoLongestJobIsSuggestedThatMayBeTooLow(t *testing.T) {
+	among := status.Age{AtLeastSeconds: 30, AtMostSeconds: 125}
+	for name, tc := range map[string]struct {
+		longest status.Age
+		change  func(*status.History)
+		want    []string
+	}{
+		"a task among others": {among, func(*status.History) {}, []string{"It ran for 30s to 2m5s", "longestJob: 5m (a job ran for 30s to 2m5s", "--longest-job 5m"}},
+		"a setting within its range": {among, func(h *status.History) { h.Setup.LongestJobSeconds = 60 },
+			[]string{"That may be over longestJob (1m)", "longestJob: 5m"}},
+		"one that began unseen": {status.Age{AtLeastSeconds: 30, Unbounded: true}, func(*status.History) {}, []string{"One ran for 30s or more", "longestJob: unknown"}},
+		"one that still runs": {exactly(30), func(h *status.History) { h.OldestRunning = exactly(30) },
+			[]string{"has not been seen to finish", "longestJob: unknown"}},
+		"one that was interrupted": {exactly(30), func(h *status.History) {
+			h.Stopped = []status.StoppedJob{{At: now, Outcome: status.Interrupted, Age: exactly(28)}}
+		}, []string{"longestJob: unknown"}},
+		"one of many alike that still runs": {exactly(3), func(h *status.History) {
+			h.OldestRunning, h.Periods = exactly(3), append([]status.Period{hourOf(2, func(f *status.Figures) { f.LongestJob = exactly(3) })}, h.Periods...)
+		}, []string{"longestJob: 1m"}},
+		"a short one that still runs": {exactly(300), func(h *status.History) { h.OldestRunning = exactly(30) }, []string{"longestJob: 10m"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			replica := replicaOf(status.Setup{}, hourOf(1, func(f *status.Figures) { f.LongestJob = tc.longest }))
+			tc.change(&replica.Workloads[0])
+			r := reportOf(t, 0, replica)
+			requireWords(t, r, tc.want...)
+			if text := textOf(t, r); strings.Contains(text, "longestJob: unknown") && strings.Contains(text, "--longest-job") {
+				t.Error(text)
+			}
+		})
 	}
 }
 

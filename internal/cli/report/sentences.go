@@ -132,28 +132,45 @@ func (w *Workload) waits() string {
 }
 
 func (w *Workload) longestJob() string {
-	seen := float64(w.Jobs.LongestSeconds)
-	if seen == 0 {
+	seen := w.Jobs.Longest
+	if seen == (status.Age{}) {
 		return "None was seen to run for a second or more."
 	}
 	against := func(limit float64) string {
-		if seen > limit {
-			return "over"
+		switch {
+		case seen.AtLeast() > seconds(limit):
+			return "is over"
+		case seen.Unbounded || seen.AtMost() > seconds(limit) || w.Jobs.LongestUnfinished:
+			return "may be over"
 		}
-		return "within"
+		return "is within"
 	}
-	text := fmt.Sprintf("About %s, and longestJob is not set.", span(seen))
+	text := w.Jobs.longestInWords()
 	if w.LongestJobSeconds > 0 {
-		text = fmt.Sprintf("About %s, which is %s longestJob (%s).", span(seen), against(w.LongestJobSeconds), span(w.LongestJobSeconds))
+		text += fmt.Sprintf(" That %s longestJob (%s).", against(w.LongestJobSeconds), span(w.LongestJobSeconds))
 	}
 	switch {
 	case !w.PodsSeen:
 		return text
 	case w.FinishSeconds < w.GraceSeconds:
-		return text + fmt.Sprintf(" It is %s the %s that a stopping worker gives it, in a grace period of %s.",
+		return text + fmt.Sprintf(" It %s the %s that a stopping worker gives it, in a grace period of %s.",
 			against(w.FinishSeconds), span(w.FinishSeconds), span(w.GraceSeconds))
 	}
-	return text + fmt.Sprintf(" It is %s the grace period (%s).", against(w.GraceSeconds), span(w.GraceSeconds))
+	return text + fmt.Sprintf(" It %s the grace period (%s).", against(w.GraceSeconds), span(w.GraceSeconds))
+}
+
+func (j Jobs) longestInWords() string {
+	text := "It ran for " + j.Longest.String()
+	switch {
+	case j.Longest.Unbounded:
+		return "Unknown, since a job could not be dated. One ran for " + span(j.Longest.AtLeastSeconds) + " or more."
+	case !j.Longest.IsExact():
+		text += " (the workers do not say which of their jobs is which)"
+	}
+	if j.LongestUnfinished {
+		text += ", and has not been seen to finish"
+	}
+	return text + "."
 }
 
 func (j Jobs) interruptions() string {
@@ -171,7 +188,7 @@ func (j Jobs) interruptions() string {
 		text += fmt.Sprintf(" %s finished on pods that were stopping.", count(j.Finished, "job"))
 	}
 	if j.Unknown > 0 {
-		text += fmt.Sprintf(" The outcome of %s is unknown.", count(j.Unknown, "job"))
+		text += fmt.Sprintf(" The outcome of %s is unknown, as it is for any that ends just as its pod stops.", count(j.Unknown, "job"))
 	}
 	return text
 }

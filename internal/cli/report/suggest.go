@@ -26,13 +26,15 @@ func suggest(w *Workload) []Suggestion {
 		all = append(all, Suggestion{setting, value, fmt.Sprintf(why, args...)})
 	}
 
-	longestJob := w.fittingLongestJob()
+	longestJob, seen := w.fittingLongestJob(), w.Jobs.Longest
 	switch {
+	case longestJob == 0 && seen != status.Age{}:
+		add("longestJob", "unknown", "the longest job was not seen from start to end, so go by what you know of it")
 	case longestJob <= seconds(w.LongestJobSeconds):
 	case w.Jobs.Interrupted > 0:
-		add("longestJob", setting(longestJob), "or far more: a job ran for %s, but how long the interrupted ones take is unknown", span(w.Jobs.LongestSeconds))
+		add("longestJob", setting(longestJob), "or far more: a job ran for %s, but how long the interrupted ones take is unknown", seen)
 	default:
-		add("longestJob", setting(longestJob), "a job ran for %s, and this leaves a margin", span(w.Jobs.LongestSeconds))
+		add("longestJob", setting(longestJob), "a job ran for %s, and this leaves a margin", seen)
 	}
 	grace := longestJob
 	if w.HasTimeout {
@@ -57,13 +59,17 @@ func suggest(w *Workload) []Suggestion {
 	return all
 }
 
-// fittingLongestJob is the present setting, unless a job has outlasted it.
+// fittingLongestJob is the present setting, unless a job may have outlasted it. It goes by the upper
+// bound of the job's length, and is 0 without one: a setting that is too low lets scale-in lose jobs.
 func (w *Workload) fittingLongestJob() time.Duration {
-	set, seen := seconds(w.LongestJobSeconds), seconds(w.Jobs.LongestSeconds)
-	if seen <= set {
+	set, seen := seconds(w.LongestJobSeconds), w.Jobs.Longest
+	switch hasNoEnd := seen.Unbounded || w.Jobs.LongestUnfinished || seen.AtMost() > trigger.MaxJobAge; {
+	case hasNoEnd && seen.AtLeast() > set:
+		return 0
+	case hasNoEnd, seen.AtMost() <= set:
 		return set
 	}
-	return min(roundUp(seen+seen/2), trigger.MaxJobAge)
+	return min(roundUp(seen.AtMost()*3/2), trigger.MaxJobAge)
 }
 
 func (w *Workload) fittingMaxWait() time.Duration {
@@ -76,7 +82,9 @@ func (w *Workload) initCommand() string {
 	for _, s := range w.Suggestions {
 		switch s.Setting {
 		case "longestJob", "terminationGracePeriodSeconds", "sidekiq -t":
-			longestJob = " --longest-job " + setting(w.fittingLongestJob())
+			if fitting := w.fittingLongestJob(); fitting > 0 {
+				longestJob = " --longest-job " + setting(fitting)
+			}
 		case "maxWait":
 			maxWait = " --max-wait " + s.Value
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/busyhold/busyhold/internal/status"
 )
 
-// Between them, these three list every field of [status.Figures], by how it is combined.
+// Between them, these three list every number of [status.Figures], by how it is combined.
 
 func timeSums(f *status.Figures) [11]*int64 {
 	return [...]*int64{
@@ -16,8 +16,8 @@ func timeSums(f *status.Figures) [11]*int64 {
 	}
 }
 
-func peaks(f *status.Figures) [4]*int64 {
-	return [...]*int64{&f.LongestWait, &f.LongestJob, &f.MostPods, &f.MostNeeded}
+func peaks(f *status.Figures) [3]*int64 {
+	return [...]*int64{&f.LongestWait, &f.MostPods, &f.MostNeeded}
 }
 
 func outcomes(f *status.Figures) [8]*int64 {
@@ -33,6 +33,7 @@ func add(to, more *status.Figures) {
 	for i, peak := range peaks(to) {
 		*peak = max(*peak, *morePeaks[i])
 	}
+	to.LongestJob = to.LongestJob.Max(more.LongestJob)
 	for i, count := range outcomes(to) {
 		*count += *moreOutcomes[i]
 	}

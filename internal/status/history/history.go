@@ -24,8 +24,9 @@ const (
 
 // A Sample is a workload at one moment.
 type Sample struct {
-	Running, Waiting      int
-	OldestJob, OldestWait time.Duration
+	Running, Waiting int
+	OldestJob        status.Age
+	OldestWait       time.Duration
 	// Late means that a job has waited for longer than its maxWait.
 	HasMaxWait, Late bool
 	// Needed is the pods that the jobs call for.
@@ -47,15 +48,26 @@ type History struct {
 	// seenAt is the Unix second of the last sample, or 0 if the workload has been unknown since.
 	seenAt int64
 	totals status.Figures
+	// oldestJob is that of the last sample, and datedAt the Unix second at which it last had an upper bound.
+	oldestJob status.Age
+	datedAt   int64
 }
 
 // Add takes a sample to stand for the time since the last one.
 func (h *History) Add(now time.Time, s Sample) {
 	second, from := now.Unix(), h.seenAt
-	if from == 0 || second-from > maxSilence {
+	followsGap := from == 0 || second-from > maxSilence
+	if followsGap {
 		from = second
 	}
-	h.seenAt = second
+	if followsGap || !s.OldestJob.Unbounded {
+		h.datedAt = second
+	}
+	h.seenAt, h.oldestJob = second, s.OldestJob
+	// A job that began before busyhold looked and ends at once says as little as one that it never saw.
+	if s.OldestJob.Unbounded && second-h.datedAt <= maxSilence {
+		s.OldestJob = status.Age{}
+	}
 	// A clock that was set back must not cover the same time again.
 	from = max(from, h.open.To)
 	h.record(from, max(from, second), s.over(max(0, second-from)))
@@ -73,8 +85,8 @@ func (h *History) AddStopped(now time.Time, job status.StoppedJob) {
 	var f status.Figures
 	*f.Counter(job.Outcome, job.Cause) = int64(job.Count)
 	// A stopping worker may send no reports, so the samples can lack most of the job.
-	if job.Outcome == status.Interrupted {
-		f.LongestJob = job.Age.AtLeastSeconds
+	if !job.Age.Unbounded || job.Age.AtLeastSeconds > maxSilence {
+		f.LongestJob = job.Age
 	}
 	h.record(at, at, f)
 }
@@ -94,7 +106,7 @@ func (h *History) record(from, to int64, f status.Figures) {
 
 func (s Sample) over(seconds int64) status.Figures {
 	f := status.Figures{Covered: seconds, RunningJobs: int64(s.Running) * seconds, WaitingJobs: int64(s.Waiting) * seconds}
-	f.LongestJob, f.LongestWait = int64(s.OldestJob.Seconds()), int64(s.OldestWait.Seconds())
+	f.LongestJob, f.LongestWait = s.OldestJob, int64(s.OldestWait.Seconds())
 	if s.HasMaxWait {
 		f.WithMaxWait = seconds
 	}
@@ -117,13 +129,10 @@ func (h *History) Periods(now time.Time) []status.Period {
 }
 
 // LongestJob returns the longest of the jobs in [History.Periods].
-func (h *History) LongestJob(now time.Time) time.Duration {
-	var seconds int64
-	for _, p := range h.Periods(now) {
-		seconds = max(seconds, p.LongestJob)
-	}
-	return time.Duration(seconds) * time.Second
-}
+func (h *History) LongestJob(now time.Time) status.Age { return Total(h.Periods(now)).LongestJob }
+
+// OldestRunning returns the age of the oldest job in the last sample.
+func (h *History) OldestRunning() status.Age { return h.oldestJob }
 
 // Totals returns the figures of all time, which never fall.
 func (h *History) Totals() status.Figures { return h.totals }

@@ -16,7 +16,7 @@ const day = 24 * time.Hour
 var start = time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC)
 
 var busy = Sample{
-	Running: 180, Waiting: 2500, OldestJob: 40 * time.Minute, OldestWait: 3 * time.Minute, HasMaxWait: true,
+	Running: 180, Waiting: 2500, OldestJob: exactly(2400), OldestWait: 3 * time.Minute, HasMaxWait: true,
 	SeesPods: true, Pods: 25, BusyPods: 20, Trial: true, Asked: 19,
 }
 
@@ -27,13 +27,17 @@ func watch(h *History, from, to, every time.Duration, s Sample) {
 	}
 }
 
+func exactly(seconds int64) status.Age {
+	return status.Age{AtLeastSeconds: seconds, AtMostSeconds: seconds}
+}
+
 func totalAt(h *History, at time.Duration) status.Period {
 	return Total(h.Periods(start.Add(at)))
 }
 
 func TestFiguresAreSamplesTimesSeconds(t *testing.T) {
 	var h History
-	watch(&h, 0, time.Minute, 500*time.Millisecond, Sample{Running: 3, Waiting: 7, OldestJob: 42 * time.Second, SeesPods: true, Pods: 4, BusyPods: 1})
+	watch(&h, 0, time.Minute, 500*time.Millisecond, Sample{Running: 3, Waiting: 7, OldestJob: exactly(42), SeesPods: true, Pods: 4, BusyPods: 1})
 	watch(&h, 61*time.Second, 90*time.Second, time.Second, Sample{
 		OldestWait: 80 * time.Second, HasMaxWait: true, Late: true, Needed: 9, SeesPods: true, Pods: 2, Trial: true, Asked: 5,
 	})
@@ -42,7 +46,7 @@ func TestFiguresAreSamplesTimesSeconds(t *testing.T) {
 	want := status.Period{From: start.Unix(), To: start.Unix() + 100, Figures: status.Figures{
 		Covered: 100, RunningJobs: 180, WaitingJobs: 420, PodsSeen: 90, Pods: 300, BusyPods: 60,
 		Trial: 30, TrialPods: 60, AskedPods: 150, WithMaxWait: 40, Late: 30,
-		Peaks: status.Peaks{LongestWait: 80, LongestJob: 42, MostPods: 4, MostNeeded: 9},
+		Peaks: status.Peaks{LongestWait: 80, LongestJob: exactly(42), MostPods: 4, MostNeeded: 9},
 	}}
 	if diff := cmp.Diff(want, totalAt(&h, 100*time.Second)); diff != "" {
 		t.Error(diff)
@@ -80,7 +84,7 @@ func TestJobsThatAreInterruptedInAGapStillCount(t *testing.T) {
 	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Interrupted, Cause: status.Eviction, Count: 2, Age: status.Age{AtLeastSeconds: 42, AtMostSeconds: 42}})
 	h.AddStopped(start.Add(time.Hour), status.StoppedJob{Outcome: status.Unknown, Count: 1, Age: status.Age{AtLeastSeconds: 90, AtMostSeconds: 90}})
 	got := Total(Since(h.Periods(start.Add(time.Hour)), start.Add(30*time.Minute)))
-	if got.ByEviction != 2 || got.LongestJob != 42 || got.Covered != 0 {
+	if got.ByEviction != 2 || got.LongestJob != exactly(90) || got.Covered != 0 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -106,7 +110,7 @@ func TestAWeekIsKeptMoreCoarselyTheOlderItIs(t *testing.T) {
 	if got, want := h.Totals().Covered, int64((9 * day).Seconds()); got != want {
 		t.Errorf("the totals cover %d s, want %d", got, want)
 	}
-	if longest := h.LongestJob(now.Add(Retention)); longest > 0 {
+	if longest := h.LongestJob(now.Add(Retention)); longest != (status.Age{}) {
 		t.Errorf("a week later, a job of %s is remembered", longest)
 	}
 }
@@ -136,7 +140,7 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 			case 1:
 				h.AddStopped(now, status.StoppedJob{Outcome: status.Outcomes()[r.IntN(3)], Cause: status.Rollout, Count: large()})
 			default:
-				h.Add(now, Sample{Running: large(), Waiting: large(), OldestJob: time.Duration(large()) * time.Second, SeesPods: true, Pods: large()})
+				h.Add(now, Sample{Running: large(), Waiting: large(), OldestJob: exactly(int64(large())), SeesPods: true, Pods: large()})
 			}
 		}
 		periods := h.Periods(now)
@@ -156,12 +160,24 @@ func TestCoarseningLosesNoFigureAndStaysInBounds(t *testing.T) {
 
 func TestEveryFigureIsAddedUp(t *testing.T) {
 	var p status.Period
+	p.LongestJob = exactly(7)
 	for i, field := range reflect.VisibleFields(reflect.TypeFor[status.Period]()) {
-		if !field.Anonymous {
+		if field.Type.Kind() == reflect.Int64 {
 			reflect.ValueOf(&p).Elem().FieldByIndex(field.Index).SetInt(int64(i + 1))
 		}
 	}
 	if diff := cmp.Diff(p, Total([]status.Period{p})); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAnUndatedJobMakesTheLongestUnknownUnlessItEndsAtOnce(t *testing.T) {
+	for lasts, want := range map[time.Duration]string{5 * time.Second: "40s", time.Minute: "40s or more"} {
+		var h History
+		watch(&h, 0, lasts, time.Second, Sample{OldestJob: status.Age{AtLeastSeconds: 1, Unbounded: true}})
+		watch(&h, lasts, 2*time.Minute, time.Second, Sample{OldestJob: exactly(40)})
+		if got := h.LongestJob(start).String(); got != want {
+			t.Errorf("after an undated job of %s the longest is %s, want %s", lasts, got, want)
+		}
 	}
 }

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"math"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/busyhold/busyhold/internal/status"
@@ -25,8 +27,9 @@ func newHistoryMetrics(describe func(name, help string, labels []string, more ..
 		interrupted: describe("busyhold_jobs_interrupted_total", "Jobs whose worker stopped before they ended.", workload, "cause"),
 		stopped: describe("busyhold_jobs_on_stopped_pods_total", "Jobs on pods that stopped, by what became of them.",
 			workload, "outcome"),
-		finish:     describe("busyhold_workload_time_to_finish_seconds", "The part of the grace period that the pods' spec gives a job.", workload),
-		oldestJob:  describe("busyhold_trigger_oldest_job_seconds", "Time for which the longest-running job has run. Absent while none is seen.", trigger),
+		finish: describe("busyhold_workload_time_to_finish_seconds", "The part of the grace period that the pods' spec gives a job.", workload),
+		oldestJob: describe("busyhold_trigger_oldest_job_seconds", "Lower and upper bound of the age of the longest-running job. The upper may be +Inf. Absent while none is seen.",
+			trigger, "bound"),
 		longestJob: describe("busyhold_trigger_longest_job_seconds", "The trigger's longestJob. Absent without one.", trigger),
 	}
 }
@@ -72,8 +75,13 @@ func (m historyMetrics) collectStopped(s series, jobs status.StoppedJobs) {
 }
 
 func (m historyMetrics) collectTrigger(s series, t status.Trigger) {
-	if t.OldestJobSeconds > 0 {
-		s.gauge(m.oldestJob, t.OldestJobSeconds)
+	if age := t.OldestJob; age != (status.Age{}) {
+		upper := age.AtMost().Seconds()
+		if age.Unbounded {
+			upper = math.Inf(1)
+		}
+		s.with("lower").gauge(m.oldestJob, age.AtLeast().Seconds())
+		s.with("upper").gauge(m.oldestJob, upper)
 	}
 	if t.LongestJobSeconds > 0 {
 		s.gauge(m.longestJob, t.LongestJobSeconds)

@@ -15,6 +15,8 @@ type job struct {
 	scalers.Job
 
 	worker string
+	// seenAt is when it was last listed.
+	seenAt time.Time
 	// signedOff means that its worker has not reported since it was told to stop.
 	signedOff bool
 }
@@ -85,7 +87,7 @@ func (l *jobList) replace(w *scalers.Worker, now time.Time) {
 	}
 	unmatched := 0
 	for _, reported := range w.Jobs {
-		j := job{reported, w.ID, w.SignedOff}
+		j := job{reported, w.ID, now, w.SignedOff}
 		unmatched += cancel(before, j.Count, func(old job) bool { return j.resembles(old, now) })
 		kept = append(kept, j)
 	}

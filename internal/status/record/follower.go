@@ -171,9 +171,12 @@ func (f *follower) entry(j job, at time.Time, v verdict) status.StoppedJob {
 	if j == unreported {
 		return e
 	}
-	ranUntil := at
-	if j.signedOff && f.isStopping() && v.outcome != status.Interrupted {
-		ranUntil = f.pod.StopAt // it may have ended at any time since
+	ranUntil := j.seenAt
+	switch {
+	case v.outcome == status.Interrupted:
+		ranUntil = at
+	case j.signedOff && f.isStopping():
+		ranUntil = f.pod.StopAt // it is listed until its worker goes, and may have ended at any time since
 	}
 	atMost, bounded := j.AgeAtMost(at)
 	e.Age = status.NewAge(j.AgeAtLeast(ranUntil), atMost, bounded)
