@@ -25,15 +25,7 @@ const (
 	// maxMarker is the longest job that is remembered, and maxMarkerMove how far Redis looks for it.
 	maxMarker     = 16 << 10
 	maxMarkerMove = 20_000
-	// retryCommandAfter is how long a command that Redis has refused is left out.
-	retryCommandAfter = time.Minute
 )
-
-// optionalCommands says which of the commands that sample a queue Redis has refused, and when.
-type optionalCommands struct {
-	lindex, lpos bool
-	at           time.Time
-}
 
 var samplingRefused = scalers.FailedDefence{
 	Name:  "backlog-rate",
@@ -59,45 +51,69 @@ type sample struct {
 	newest, oldest time.Time
 }
 
-// readBacklogs looks closer at the queues that have jobs, in one round trip.
-func (s *source) readBacklogs(ctx context.Context, queues []*queue) error {
-	now, pipe := s.now(), s.link.Pipeline()
-	pauses := map[*queue]*goredis.IntCmd{}
-	var backlogged []*queue
+// readPauses finds the queues that are paused, among those with jobs.
+func (s *source) readPauses(ctx context.Context, queues []*queue, idx index) error {
+	pipe, pauses := s.link.Pipeline(), map[*queue]*goredis.IntCmd{}
 	for _, q := range queues {
-		if q.length > 0 {
-			backlogged = append(backlogged, q)
-		}
-		if q.length > 0 || s.hasTimedJobs(q.name, now.Add(s.horizon)) {
+		if q.length > 0 || s.hasTimedJobs(q.name, idx.until) {
 			// sidekiq-limit_fetch pauses with a string. LLEN fails on one, which needs no right to GET.
 			pauses[q] = pipe.LLen(ctx, s.key("limit_fetch:pause:"+q.name))
 		}
 	}
-	samples := s.askSamples(ctx, pipe, backlogged, now)
-	_, err := s.link.SendLarge(ctx, pipe, keepOrSummarizeJob)
-	if err != nil && !errors.Is(err, redis.ErrAbandoned) {
+	if err := redis.Send(ctx, pipe); err != nil {
 		return err
 	}
-
 	for _, q := range queues {
-		q.paused = pauses[q] != nil && redis.WrongType(pauses[q].Err())
-	}
-	for q, replies := range samples {
-		if err != nil {
-			q.backlog.sampled = sample{nextAt: now.Add(abandonedPause)}
-			continue
-		}
-		s.takeSample(q, replies, len(backlogged), s.now())
+		q.paused = idx.paused[q.name] || (pauses[q] != nil && redis.WrongType(pauses[q].Err()))
 	}
 	return nil
 }
 
+// readBacklogs samples the queues that have jobs, as far as time and bandwidth allow.
+func (s *source) readBacklogs(ctx context.Context, queues []*queue) error {
+	start := s.now()
+	due, followed := queuesToSample(queues, start)
+	if len(due) == 0 || s.link.Refuses("lindex") {
+		return nil
+	}
+	atOnce, err := s.link.JobsAtOnce(ctx)
+	if err != nil {
+		return err
+	}
+	const jobsInASample = 2
+	for batch := range slices.Chunk(due, max(1, atOnce/jobsInASample)) {
+		if s.now().Sub(start) >= largeReadsFor {
+			return nil
+		}
+		if err := s.sample(ctx, batch, followed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// queuesToSample returns those whose turn has come, the longest unsampled first, and how many backlogs are followed.
+func queuesToSample(queues []*queue, now time.Time) (due []*queue, followed int) {
+	backlogged := slices.DeleteFunc(slices.Clone(queues), func(q *queue) bool { return q.backlog == nil || q.err != nil })
+	// The backlogs that began first keep their places, so that each is followed throughout.
+	slices.SortFunc(backlogged, func(a, b *queue) int {
+		return cmp.Or(a.backlog.since.Compare(b.backlog.since), cmp.Compare(a.name, b.name))
+	})
+	for i, q := range backlogged {
+		if i >= maxSampledQueues {
+			q.backlog.sampled = sample{}
+		} else if !now.Before(q.backlog.sampled.nextAt) {
+			due = append(due, q)
+		}
+	}
+	slices.SortStableFunc(due, func(a, b *queue) int { return a.backlog.sampled.at.Compare(b.backlog.sampled.at) })
+	return due, min(len(backlogged), maxSampledQueues)
+}
+
 // followBacklogs works out what the workers do about each queue's waiting jobs.
-func (s *source) followBacklogs(queues []*queue, idx index) {
+func (s *source) followBacklogs(queues []*queue) {
 	now := s.now()
 	for _, q := range queues {
-		_, pausedByPro := idx.paused[q.name]
-		q.paused = q.paused || pausedByPro
 		if q.backlog == nil {
 			continue
 		}
@@ -118,51 +134,44 @@ type sampleReplies struct {
 	newest, oldest *goredis.StringCmd
 }
 
-func (s *source) askSamples(ctx context.Context, pipe goredis.Pipeliner, backlogged []*queue, now time.Time) map[*queue]sampleReplies {
-	if now.Sub(s.refused.at) >= retryCommandAfter {
-		s.refused = optionalCommands{}
+// sample reads both ends of the queues in one request. backlogs is how many share the bandwidth.
+func (s *source) sample(ctx context.Context, queues []*queue, backlogs int) error {
+	pipe, replies := s.link.Pipeline(), make([]sampleReplies, len(queues))
+	for i, q := range queues {
+		if marker := q.backlog.sampled.marker; marker != "" && !s.link.Refuses("lpos") {
+			replies[i].moved = pipe.LPos(ctx, q.key, marker, goredis.LPosArgs{MaxLen: maxMarkerMove})
+		}
+		replies[i].newest, replies[i].oldest = pipe.LIndex(ctx, q.key, 0), pipe.LIndex(ctx, q.key, -1)
 	}
-	if s.refused.lindex {
+	_, err := s.link.SendLarge(ctx, pipe, keepOrSummarizeJob)
+	if errors.Is(err, redis.ErrAbandoned) {
+		for _, q := range queues {
+			q.backlog.sampled = sample{nextAt: s.now().Add(abandonedPause)}
+		}
 		return nil
 	}
-	// The backlogs that began first keep their places, so that each is followed throughout.
-	slices.SortFunc(backlogged, func(a, b *queue) int {
-		return cmp.Or(a.backlog.since.Compare(b.backlog.since), cmp.Compare(a.name, b.name))
-	})
-	samples := map[*queue]sampleReplies{}
-	for i, q := range backlogged {
-		last := &q.backlog.sampled
-		if i >= maxSampledQueues {
-			*last = sample{}
-			continue
-		}
-		if now.Before(last.nextAt) {
-			continue
-		}
-		var replies sampleReplies
-		if last.marker != "" && !s.refused.lpos {
-			replies.moved = pipe.LPos(ctx, q.key, last.marker, goredis.LPosArgs{MaxLen: maxMarkerMove})
-		}
-		replies.newest, replies.oldest = pipe.LIndex(ctx, q.key, 0), pipe.LIndex(ctx, q.key, -1)
-		samples[q] = replies
+	if err != nil {
+		return err
 	}
-	return samples
+	for i, q := range queues {
+		if redis.Refusal(replies[i].newest.Err()) {
+			s.link.NoteRefusal("lindex")
+		}
+		if moved := replies[i].moved; moved != nil && redis.Refusal(moved.Err()) {
+			s.link.NoteRefusal("lpos")
+		}
+		q.takeSample(replies[i], backlogs, s.now())
+	}
+	return nil
 }
 
-func (s *source) takeSample(q *queue, replies sampleReplies, backlogs int, now time.Time) {
-	if isRefusal(replies.newest.Err()) {
-		s.refused.lindex, s.refused.at = true, now
-	}
-	if replies.moved != nil && isRefusal(replies.moved.Err()) {
-		s.refused.lpos, s.refused.at = true, now
-	}
-
+func (q *queue) takeSample(replies sampleReplies, backlogs int, now time.Time) {
 	newest, oldest := parseQueuedJob(replies.newest.Val()), parseQueuedJob(replies.oldest.Val())
 	last := q.backlog.sampled
 	next := sample{at: now, newest: newest.enqueuedAt, oldest: oldest.enqueuedAt}
 	// The marker is sent back, so the newest job travels twice.
 	size := 2*newest.length + oldest.length
-	next.nextAt = now.Add(time.Duration(size*min(backlogs, maxSampledQueues)) * (time.Second / sampleRate))
+	next.nextAt = now.Add(time.Duration(size*backlogs) * (time.Second / sampleRate))
 	if newest.whole {
 		next.marker = replies.newest.Val()
 	}
@@ -181,11 +190,6 @@ func (s *source) takeSample(q *queue, replies sampleReplies, backlogs int, now t
 		q.clockError = next.newest.Sub(earliest(latest(next.newest, enqueuedAfter), now))
 	}
 	q.backlog.sampled = next
-}
-
-// isRefusal reports whether Redis lacks a command, or does not allow it.
-func isRefusal(err error) bool {
-	return err != nil && !errors.Is(err, goredis.Nil) && !redis.WrongType(err)
 }
 
 // arrivalsUntil returns how many jobs were pushed between two samples. length is the queue's at the second.

@@ -179,7 +179,7 @@ func TestRefusedSamplingIsReportedAndTriedAgain(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	r.answer("", "")
-	r.now = r.now.Add(retryCommandAfter)
+	r.now = r.now.Add(time.Minute)
 	if got := r.read(q); len(got.FailedDefences) > 0 || got.Queues[0].Oldest.IsZero() {
 		t.Errorf("once it is allowed: %+v", got)
 	}

@@ -21,8 +21,9 @@ const (
 	scanRate      = 1 << 20   // bytes a second, on average
 	maxScanBytes  = 4 << 20   // in one read; a longer scan goes on in later ones
 	scanPageBytes = 256 << 10 // aimed for in one reply
-	maxScanPage   = 2000
-	firstScanPage = 8 // jobs, before their size is known
+	// leastPageBytes is what a page counts as, however small, so that the rate bounds the requests too.
+	leastPageBytes = 4 << 10
+	firstScanPage  = 8 // jobs, before their size is known
 	// rescanAfter catches one job replacing another, which leaves the count alone.
 	rescanAfter = 2 * time.Second
 )
@@ -83,10 +84,15 @@ func (s *source) scan(ctx context.Context, set *timedSet, until time.Time) error
 	if set.current == nil {
 		set.current = newTally()
 	}
+	atOnce, err := s.link.JobsAtOnce(ctx)
+	if err != nil {
+		return err
+	}
 	scan, start, received := set.current, s.now(), 0
 	for received < maxScanBytes && s.now().Sub(start) < largeReadsFor {
+		scan.page = min(scan.page, atOnce)
 		jobs, size, err := s.readPage(ctx, set.name, scan, until)
-		received += size
+		received += max(size, leastPageBytes)
 		if errors.Is(err, redis.ErrAbandoned) {
 			scan.passOverLargeJobs()
 			break

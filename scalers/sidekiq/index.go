@@ -15,7 +15,8 @@ import (
 type index struct {
 	processes []string
 	queues    []string // read only when some query has a pattern
-	paused    map[string]struct{}
+	queuesErr error
+	paused    map[string]bool
 	// superFetchers are the processes, live or dead, that use Sidekiq Pro's super_fetch.
 	superFetchers []string
 
@@ -34,30 +35,18 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 	idx := index{until: now.Add(s.horizon)}
 
 	pipe := s.link.Pipeline()
-	processes := pipe.SMembers(ctx, s.key("processes"))
-	queues := goredis.NewStringSliceResult(nil, nil)
-	if slices.ContainsFunc(queries, hasPattern) {
-		queues = pipe.SMembers(ctx, s.key("queues"))
-	}
-	paused := pipe.SMembersMap(ctx, s.key("paused"))
-	superFetchers := pipe.SMembers(ctx, s.key("super_processes"))
 	timed := make([]*goredis.IntCmd, len(s.timed))
 	for i, set := range s.timed {
 		timed[i] = pipe.ZCount(ctx, s.key(set.name), "-inf", score(idx.until))
 	}
-	if err := redis.Send(ctx, pipe); err != nil {
+	processes := &redis.Set{Key: s.key("processes"), Limit: maxProcesses}
+	paused := &redis.Set{Key: s.key("paused"), Limit: maxQueues}
+	superFetchers := &redis.Set{Key: s.key("super_processes"), Limit: maxProcesses}
+	if err := s.link.ReadSets(ctx, pipe, processes, paused, superFetchers); err != nil {
 		return index{}, err
 	}
-
-	var err error
-	if idx.processes, err = processes.Result(); err != nil {
-		return index{}, s.keyError("processes", err)
-	}
-	if len(idx.processes) > maxProcesses {
-		return index{}, s.keyError("processes", errTooManyProcesses)
-	}
-	if idx.queues, err = queues.Result(); err != nil {
-		return index{}, s.keyError("queues", err)
+	if processes.Err != nil {
+		return index{}, s.keyError("processes", processes.Err)
 	}
 	for i, cmd := range timed {
 		n, err := length(cmd)
@@ -67,7 +56,24 @@ func (s *source) readIndex(ctx context.Context, queries []scalers.Query) (index,
 		idx.timed = append(idx.timed, n)
 	}
 	// If this set cannot be read, paused jobs count: that errs on the safe side.
-	idx.paused = paused.Val()
-	idx.superFetchers = superFetchers.Val()
+	idx.paused = map[string]bool{}
+	for _, name := range paused.Members {
+		idx.paused[name] = true
+	}
+	idx.processes, idx.superFetchers = processes.Members, superFetchers.Members
+	if slices.ContainsFunc(queries, hasPattern) {
+		err := s.readQueueNames(ctx, &idx)
+		return idx, err
+	}
 	return idx, nil
+}
+
+// readQueueNames has a request of its own, so that a large set fails only the queries that need it.
+func (s *source) readQueueNames(ctx context.Context, idx *index) error {
+	queues := &redis.Set{Key: s.key("queues"), Limit: maxQueueNames}
+	err := s.link.ReadSets(ctx, s.link.Pipeline(), queues)
+	if idx.queues = queues.Members; queues.Err != nil {
+		idx.queuesErr = s.keyError("queues", queues.Err)
+	}
+	return err
 }

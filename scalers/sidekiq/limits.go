@@ -10,6 +10,8 @@ const (
 	maxRosterSize = 12 << 20
 	// maxAnnouncedQueues is how many different queues they may serve.
 	maxAnnouncedQueues = 40_000
+	// maxQueueNames is how many members the set `queues` may have, for a pattern to be tried on them.
+	maxQueueNames = 50_000
 	// maxQueues is how many queues one query may select.
 	maxQueues = 10_000
 	// maxQueuesSize is the memory for what is remembered of all the selected queues, in bytes.
@@ -30,10 +32,9 @@ const (
 )
 
 var (
-	errTooManyProcesses = fmt.Errorf("more than %d members; remove those of dead processes", maxProcesses)
-	errRosterTooLarge   = fmt.Errorf("the processes' names and lists of queues are over the limit of %d MiB or %d queues", maxRosterSize>>20, maxAnnouncedQueues)
-	errTooManyQueues    = fmt.Errorf("the triggers on this Redis select too many queues for the limit of %d MiB", maxQueuesSize>>20)
-	errAnswersTooLarge  = fmt.Errorf("the triggers on this Redis cover too many queues and workers for the limit of %d MiB, and this is one of the larger", maxAnswersSize>>20)
+	errRosterTooLarge  = fmt.Errorf("the processes' names and lists of queues are over the limit of %d MiB or %d queues", maxRosterSize>>20, maxAnnouncedQueues)
+	errTooManyQueues   = fmt.Errorf("the triggers on this Redis select too many queues for the limit of %d MiB", maxQueuesSize>>20)
+	errAnswersTooLarge = fmt.Errorf("the triggers on this Redis cover too many queues and workers for the limit of %d MiB, and this is one of the larger", maxAnswersSize>>20)
 )
 
 // A budget shares out maxAnswersSize among the queries of a read. It may run a

@@ -85,16 +85,16 @@ func (s *source) readOrphans(ctx context.Context, fetchers []string) error {
 // readPrivateLists returns the length of each private list of the processes, by key.
 func (s *source) readPrivateLists(ctx context.Context, identities []string) (map[string]*goredis.IntCmd, error) {
 	pipe := s.link.Pipeline()
-	var sets []*goredis.StringSliceCmd
+	var sets []*redis.Set
 	for _, identity := range identities {
-		sets = append(sets, pipe.SMembers(ctx, s.key(identity+":super_queues")))
+		sets = append(sets, &redis.Set{Key: s.key(identity + ":super_queues"), Limit: maxPrivateLists})
 	}
-	if err := redis.Send(ctx, pipe); err != nil {
+	if err := s.link.ReadSets(ctx, pipe, sets...); err != nil {
 		return nil, err
 	}
 	lengths := map[string]*goredis.IntCmd{}
 	for _, set := range sets {
-		for _, key := range set.Val() {
+		for _, key := range set.Members {
 			if len(lengths) < maxPrivateLists {
 				lengths[key] = pipe.LLen(ctx, s.key(key))
 			}

@@ -36,6 +36,9 @@ func (s *source) selectQueues(queries []scalers.Query, idx index, budget *budget
 	s.states, s.selected = s.states[:0], s.selected[:0]
 	for _, query := range queries {
 		names, err := s.selectNames(query, budget, now)
+		if hasPattern(query) && idx.queuesErr != nil {
+			names, err = nil, idx.queuesErr
+		}
 		first := len(s.selected)
 		for _, name := range names {
 			q := s.queue(name)

@@ -38,23 +38,23 @@ func (r *rig) withWorkOfEachKind() *rig {
 
 func TestReplyThatDoesNotFitTheQuestionIsAnError(t *testing.T) {
 	const anyError = ""
-	badReply, longReply := redis.ErrBadReply.Error(), redis.ErrLongReply.Error()
+	badReply, tooLarge := redis.ErrBadReply.Error(), redis.ErrTooManyMembers.Error()
 	for name, c := range map[string]struct{ command, reply, want string }{
 		"too few fields":           {"hmget", "*1\r\n$1\r\nx\r\n", "1 fields in place of 3"},
 		"no fields":                {"hmget", "*0\r\n", badReply},
 		"too many fields":          {"hmget", "*4\r\n$-1\r\n$-1\r\n$-1\r\n$-1\r\n", badReply},
 		"fields that are numbers":  {"hmget", "*3\r\n:1\r\n:1\r\n:1\r\n", badReply},
 		"nil for fields":           {"hmget", "*-1\r\n", anyError},
-		"a number for a set":       {"smembers", ":0\r\n", anyError},
-		"nil for a set":            {"smembers", "$-1\r\n", anyError},
-		"an array of 2^62":         {"smembers", "*4611686018427387904\r\n", longReply},
-		"500,000 processes":        {"smembers", "*500000\r\n" + strings.Repeat("$1\r\nx\r\n", 500_000), longReply},
-		"20,000 processes":         {"smembers", "*20000\r\n" + strings.Repeat("$1\r\nx\r\n", 20_000), "more than 10000 members"},
-		"an error of 10 MB":        {"smembers", "-ERR " + strings.Repeat("x", 10_000_000) + "\r\n", badReply},
+		"a number for a set":       {"srandmember", ":0\r\n", anyError},
+		"nil for a set":            {"srandmember", "$-1\r\n", anyError},
+		"an array of 2^62":         {"srandmember", "*4611686018427387904\r\n", tooLarge},
+		"500,000 processes":        {"srandmember", "*500000\r\n" + strings.Repeat("$1\r\nx\r\n", 500_000), tooLarge},
+		"20,000 processes":         {"srandmember", "*20000\r\n" + strings.Repeat("$1\r\nx\r\n", 20_000), "more than 10000 members"},
+		"an error of 10 MB":        {"srandmember", "-ERR " + strings.Repeat("x", 10_000_000) + "\r\n", badReply},
 		"a negative length":        {"llen", ":-5\r\n", badReply},
 		"an array for a length":    {"llen", "*0\r\n", anyError},
 		"nil for a length":         {"llen", "$-1\r\n", anyError},
-		"two replies for one":      {"zcount", ":0\r\n:0\r\n", badReply},
+		"two replies for one":      {"srandmember", "*0\r\n*0\r\n", badReply},
 		"a negative count":         {"zcount", ":-1\r\n", badReply},
 		"more due jobs than asked": {"zrangebyscore", "*18\r\n" + strings.Repeat("$2\r\n{}\r\n$1\r\n1\r\n", 9), badReply},
 		"a job for a score":        {"zrangebyscore", "*2\r\n$1\r\n1\r\n$6\r\nsecret\r\n", badReply},

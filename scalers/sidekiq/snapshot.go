@@ -103,8 +103,11 @@ func (s *source) addWorkers(snap *scalers.Snapshot, state *queryState, budget *b
 // addDoubts notes the jobs that may have been taken and not reported.
 func (s *source) addDoubts(snap *scalers.Snapshot, state *queryState, members []member, now time.Time) {
 	snap.FailedDefences = state.failedDefences()
-	if state.query.Rates && !s.refused.at.IsZero() {
+	if state.query.Rates && (s.link.Refuses("lindex") || s.link.Refuses("lpos")) {
 		snap.FailedDefences = append(snap.FailedDefences, samplingRefused)
+	}
+	if slices.ContainsFunc(members, func(m member) bool { return m.alive && s.cannotReadWork(m.process) }) {
+		snap.FailedDefences = append(snap.FailedDefences, scanRefused)
 	}
 	touched := s.lastTouch(state, snap.Queues, now)
 	hasListener := slices.ContainsFunc(snap.Workers, func(w scalers.Worker) bool { return w.Listening })

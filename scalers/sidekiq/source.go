@@ -33,8 +33,6 @@ type source struct {
 	connectedAt time.Time
 	// lostBeatAt is when Redis was last seen to lose a heartbeat before its expiry.
 	lostBeatAt time.Time
-	// refused holds the optional commands that this link has been refused.
-	refused optionalCommands
 
 	roster     roster
 	orphans    orphans
@@ -80,7 +78,7 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	wasConnected := s.link != nil
 	snapshots, err := s.attempt(ctx, queries)
 	// A connection that a proxy or a failover closed is not yet an outage.
-	worthRedialling := wasConnected && ctx.Err() == nil && !errors.Is(err, redis.ErrLongReply)
+	worthRedialling := wasConnected && s.link == nil && ctx.Err() == nil && !errors.Is(err, redis.ErrLongReply)
 	if err != nil && worthRedialling {
 		snapshots, err = s.attempt(ctx, queries)
 	}
@@ -90,19 +88,21 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	return snapshots, nil
 }
 
-// attempt reads once, and leaves no connection behind if it fails.
+// attempt reads once, and leaves no broken connection behind.
 func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
 	if s.link == nil {
 		var err error
 		if s.link, err = redis.Dial(ctx, s.config, s.now); err != nil {
 			return nil, err
 		}
-		s.connectedAt, s.roster.listedAt, s.refused = s.now(), time.Time{}, optionalCommands{}
+		s.connectedAt, s.roster.listedAt = s.now(), time.Time{}
 	}
 	stop := s.link.AbortWhenDone(ctx)
 	snapshots, err := s.read(ctx, queries)
 	aborted := !stop()
-	if err != nil || aborted || s.mayBeOnOldNode() {
+	// The link remembers a set that is too large, and spares Redis the next requests for it.
+	broken := err != nil && !errors.Is(err, redis.ErrTooManyMembers)
+	if broken || aborted || s.mayBeOnOldNode() {
 		_ = s.Close()
 	}
 	return snapshots, err
@@ -136,16 +136,19 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err := s.readCounts(ctx, states, queues); err != nil {
 		return nil, err
 	}
+	if err := s.readBacklogs(ctx, queues); err != nil {
+		return nil, err
+	}
 	if err := s.readWork(ctx, states); err != nil {
 		return nil, err
 	}
-	if err := s.readBacklogs(ctx, queues); err != nil {
+	if err := s.readPauses(ctx, queues, idx); err != nil {
 		return nil, err
 	}
 	if err := s.readOrphans(ctx, idx.superFetchers); err != nil {
 		return nil, err
 	}
-	s.followBacklogs(queues, idx)
+	s.followBacklogs(queues)
 	snapshots := s.snapshots(states, budget)
 	return snapshots, s.rejectUntrustedZeros(ctx, snapshots)
 }

@@ -2,9 +2,7 @@ package sidekiq
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -12,7 +10,6 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
-	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // checkSpellingEvery is long, since the set of all queues may be large.
@@ -52,17 +49,9 @@ func (s *source) readSpellings(ctx context.Context, queries []scalers.Query, idx
 		return nil
 	}
 	s.speller.checkedAt = now
-	if idx.queues == nil {
-		pipe := s.link.Pipeline()
-		queues := pipe.SMembers(ctx, s.key("queues"))
-		switch _, err := s.link.SendLarge(ctx, pipe, func(io.Reader) []byte { return nil }); {
-		case errors.Is(err, redis.ErrAbandoned):
-			// The queues that were found before, and those of the workers, have to do.
-			idx.queues = slices.Collect(maps.Values(s.speller.meant))
-		case err != nil:
+	if idx.queues == nil && s.link.BoundsSets() {
+		if err := s.readQueueNames(ctx, &idx); err != nil {
 			return err
-		default:
-			idx.queues = queues.Val()
 		}
 	}
 	typed := slices.Collect(maps.Keys(s.queues))

@@ -51,7 +51,7 @@ func (t *tally) add(jobs []goredis.Z, size int, now time.Time) {
 		}
 	}
 	t.received += size
-	t.page = max(1, min(maxScanPage, scanPageBytes*len(jobs)/(size+1)))
+	t.page = max(1, scanPageBytes*len(jobs)/(size+1))
 }
 
 // count copies the queue's name at each assignment, since a map keeps the latest key, and this one is part of a whole job.

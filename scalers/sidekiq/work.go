@@ -8,13 +8,10 @@ import (
 	"slices"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
-// A work hash holds the arguments of every running job, and can only be
-// fetched whole. These bound what that costs.
+// A work hash holds the arguments of every running job. These bound what that costs.
 const (
 	// heavyWork is the size above which a hash is read only when `busy` is not
 	// enough, and no faster than heavyWorkRate bytes a second for all together.
@@ -22,7 +19,6 @@ const (
 	heavyWorkRate = 2 << 20
 	// recheckHeavyAfter is when a heavy hash is read all the same, to find queues that were never announced.
 	recheckHeavyAfter = 5 * time.Minute
-	maxWorkBatch      = 8
 	// abandonedPause is the least wait after a hash that was too large to read to its end.
 	abandonedPause = 30 * time.Second
 )
@@ -76,21 +72,20 @@ func (s *source) workKeys(p *process) []string {
 func (s *source) readWork(ctx context.Context, states []queryState) error {
 	start := s.now()
 	light, heavy := s.workToRead(states, start)
-	inTime := func() bool { return s.now().Sub(start) < largeReadsFor }
-	room := maxRosterSize - s.roster.size()
-	for batch := range slices.Chunk(light, maxWorkBatch) {
-		if !inTime() {
-			return nil
-		}
-		if err := s.readWorkOf(ctx, batch, &room); err != nil {
-			return err
-		}
+	if len(light)+len(heavy) == 0 {
+		return nil
 	}
-	for batch := range slices.Chunk(heavy, 1) {
-		if !inTime() || s.now().Before(s.heavyWorkAt) {
+	atOnce, err := s.link.JobsAtOnce(ctx)
+	if err != nil {
+		return err
+	}
+	room := maxRosterSize - s.roster.size()
+	for _, batch := range slices.Concat(batchesOf(light, atOnce), slices.Collect(slices.Chunk(heavy, 1))) {
+		mustWait := batch[0].workMayBeHeavy() && s.now().Before(s.heavyWorkAt)
+		if mustWait || s.now().Sub(start) >= largeReadsFor {
 			return nil
 		}
-		if err := s.readWorkOf(ctx, batch, &room); err != nil {
+		if err := s.readWorkOf(ctx, batch, atOnce, &room); err != nil {
 			return err
 		}
 	}
@@ -131,15 +126,8 @@ func (s *source) workToRead(states []queryState, now time.Time) (light, heavy []
 }
 
 // readWorkOf reads a batch of hashes. room is the memory left for their jobs.
-func (s *source) readWorkOf(ctx context.Context, batch []*process, room *int) error {
-	pipe := s.link.Pipeline()
-	replies := make([][]*goredis.StringSliceCmd, len(batch))
-	for i, p := range batch {
-		for _, key := range s.workKeys(p) {
-			replies[i] = append(replies[i], pipe.HVals(ctx, key))
-		}
-	}
-	received, err := s.link.SendLarge(ctx, pipe, summarizeJob)
+func (s *source) readWorkOf(ctx context.Context, batch []*process, atOnce int, room *int) error {
+	entries, received, err := s.fetchWork(ctx, batch, atOnce)
 	abandoned := errors.Is(err, redis.ErrAbandoned)
 	if err != nil && !abandoned {
 		return err
@@ -152,12 +140,7 @@ func (s *source) readWorkOf(ctx context.Context, batch []*process, room *int) er
 			p.work.heavy = true
 			continue
 		}
-		// A hash that is refused has no entries, which leaves the jobs counted by `busy` alone.
-		var entries []string
-		for _, reply := range replies[i] {
-			entries = append(entries, reply.Val()...)
-		}
-		s.setWork(p, entries, room)
+		s.setWork(p, entries[i], room)
 	}
 	if slices.ContainsFunc(batch, func(p *process) bool { return p.work.heavy }) {
 		// Up to a second of unused bandwidth is carried over.

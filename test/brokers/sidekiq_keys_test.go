@@ -109,7 +109,7 @@ func TestSidekiqDatabasesOfOneRedisAreKeptApart(t *testing.T) {
 
 func TestSidekiqNeedsOnlyTheseRightsOfRedis(t *testing.T) {
 	t.Parallel()
-	app := testbed.NewSidekiq(t, 8, "user default off", leastRights+" +info +lindex +lpos")
+	app := testbed.NewSidekiq(t, 8, "user default off", allRights)
 	app.Database = 1
 	startOneJobOfEachKind(app)
 	app.Redis.Do(t, "acl", "log", "reset")

@@ -15,6 +15,9 @@ import (
 // leastRights is the user of docs/connections.md without the optional rights.
 const leastRights = "user scaler on >hunter2 %R~* +select +smembers +llen +hmget +hget +hvals +zcount +zrangebyscore +watch +multi +exec"
 
+// allRights adds the optional ones.
+const allRights = leastRights + " +srandmember +hscan +info +lindex +lpos"
+
 var asScaler = testbed.Metadata{"username": "scaler", "password": "hunter2"}
 
 // beat writes the heartbeat of a process that serves one queue, with an entry for each running job.

@@ -22,6 +22,7 @@ var (
 	ErrBadReply           = errors.New("a reply from Redis does not fit the question")
 	ErrLongReply          = fmt.Errorf("a reply from Redis is over the limit of %d MiB", maxReply>>20)
 	ErrAbandoned          = errors.New("a reply from Redis was too large to wait for")
+	ErrTooManyMembers     = errors.New("the set is too large to read")
 	ErrNotCurrent         = errors.New("this Redis may be out of date")
 )
 
@@ -48,11 +49,14 @@ func Explain(ctx context.Context, err error) error {
 // says looks for Redis's own words: go-redis has one type for all errors of authentication.
 func says(err error, words string) bool { return strings.Contains(err.Error(), words) }
 
-// refused reports whether err is Redis's own answer, not a failure to get one.
-func refused(err error) bool {
+// answered reports whether err is Redis's own answer, not a failure to get one.
+func answered(err error) bool {
 	_, ok := errors.AsType[goredis.Error](err)
 	return ok
 }
+
+// Refusal reports whether Redis turned a command down, for a reason other than what its key holds.
+func Refusal(err error) bool { return answered(err) && !errors.Is(err, goredis.Nil) && !WrongType(err) }
 
 // WrongType reports whether a key held another type than the command reads.
 func WrongType(err error) bool { return goredis.HasErrorPrefix(err, "WRONGTYPE") }

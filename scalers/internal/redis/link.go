@@ -17,6 +17,9 @@ import (
 // for reading, and the rest for watching keys.
 const MaxConnections = 1 + watchConnections
 
+// retryCommandAfter is how long an optional command that Redis has refused is left out.
+const retryCommandAfter = time.Minute
+
 // A Link is one unbroken contact with a Redis server. A connection that breaks
 // gives an error and is not redialled, so that no restart or failover passes
 // unnoticed: close the link and dial another. It is not safe for concurrent use.
@@ -27,7 +30,11 @@ type Link struct {
 	sentinel *sentinel // nil without Sentinel
 	now      func() time.Time
 
+	// refusedAt has the optional commands that Redis has refused, and largeSets the keys of sets past their limits.
+	refusedAt, largeSets map[string]time.Time
+
 	node    node
+	memory  memory
 	watcher watcher
 }
 
@@ -38,10 +45,10 @@ func Dial(ctx context.Context, c Config, now func() time.Time) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{now: now, sentinel: sentinel}
+	l := &Link{now: now, sentinel: sentinel, refusedAt: map[string]time.Time{}, largeSets: map[string]time.Time{}}
 	l.client = goredis.NewClient(c.options(addr, &l.limits))
 	l.conn = l.client.Conn()
-	l.watcher = watcher{client: l.client, now: now, watches: map[string]*Watch{}, failure: errors.New("it has not been sent yet")}
+	l.watcher = watcher{client: l.client, now: now, watches: map[string]*Watch{}}
 	return l, nil
 }
 
@@ -77,6 +84,14 @@ func (l *Link) AbortWhenDone(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { _ = l.client.Close() })
 }
 
+// NoteRefusal has [Link.Refuses] report an optional command for a minute.
+func (l *Link) NoteRefusal(command string) { l.refusedAt[command] = l.now() }
+
+// Refuses reports whether Redis has lately refused an optional command.
+func (l *Link) Refuses(command string) bool {
+	return l.now().Sub(l.refusedAt[command]) < retryCommandAfter
+}
+
 // Pipeline starts a batch of commands, for [Send] or [Link.SendLarge].
 func (l *Link) Pipeline() goredis.Pipeliner { return l.conn.Pipeline() }
 
@@ -84,11 +99,11 @@ func (l *Link) Pipeline() goredis.Pipeliner { return l.conn.Pipeline() }
 // the refusal of a single command for the caller to judge.
 func Send(ctx context.Context, pipe goredis.Pipeliner) error {
 	cmds, err := pipe.Exec(ctx)
-	if err != nil && (!refused(err) || goredis.IsAuthError(err)) {
+	if err != nil && (!answered(err) || goredis.IsAuthError(err)) {
 		return withoutContent(err)
 	}
 	for _, cmd := range cmds {
-		if err := cmd.Err(); err != nil && !refused(err) {
+		if err := cmd.Err(); err != nil && !answered(err) {
 			return withoutContent(err)
 		}
 	}
@@ -119,8 +134,12 @@ func (l *Link) SendLarge(ctx context.Context, pipe goredis.Pipeliner, summarize 
 	if !tooSlow && !errors.Is(err, ErrLongReply) {
 		return l.limits.received, err
 	}
-	// The rest of the reply is still on its way, so only a new connection is of use.
+	l.dropReply()
+	return l.limits.received, ErrAbandoned
+}
+
+// dropReply gives up on a reply. The rest of it is still on its way, so only a new connection is of use.
+func (l *Link) dropReply() {
 	_ = l.conn.Close()
 	l.conn = l.client.Conn()
-	return l.limits.received, ErrAbandoned
 }

@@ -9,10 +9,7 @@ import (
 	"time"
 )
 
-const (
-	checkRoleEvery   = time.Second
-	checkMemoryEvery = 5 * time.Second
-)
+const checkRoleEvery = time.Second
 
 // A node is what a link has learned about the server itself.
 type node struct {
@@ -20,12 +17,6 @@ type node struct {
 	wasMaster     bool
 	// unverified is set for a replica that does not say whether it still follows its master.
 	unverified bool
-
-	memoryCheckedAt time.Time
-	full            bool
-
-	// A command that was refused is not sent again.
-	helloRefused, infoRefused bool
 }
 
 // CheckCurrent returns [ErrNotCurrent] if the server no longer gets the writes
@@ -72,28 +63,9 @@ func (l *Link) CheckCurrent(ctx context.Context) error {
 // replica, and was not allowed to ask whether it still follows its master.
 func (l *Link) UnverifiedReplica() bool { return l.node.unverified }
 
-// Full reports whether the server has reached maxmemory and cannot make room,
-// so that it refuses writes. Without the right to INFO it returns false.
-func (l *Link) Full(ctx context.Context) (bool, error) {
-	n, now := &l.node, l.now()
-	if now.Sub(n.memoryCheckedAt) < checkMemoryEvery {
-		return n.full, nil
-	}
-	memory, err := l.info(ctx, "memory")
-	if err != nil {
-		return false, err
-	}
-	used, limit := memory.number("used_memory")-memory.number("mem_not_counted_for_evict"), memory.number("maxmemory")
-	// A server that may evict any key runs at its limit by design.
-	evictsAnything := strings.HasPrefix(memory.field("maxmemory_policy"), "allkeys")
-	// The use of a full server wavers with its clients' buffers.
-	n.full, n.memoryCheckedAt = limit > 0 && used >= 0.99*limit && !evictsAnything, now
-	return n.full, nil
-}
-
 // roleFromHello returns "master", "replica", or "" if the server does not say.
 func (l *Link) roleFromHello(ctx context.Context) (string, error) {
-	if l.node.helloRefused {
+	if l.Refuses("hello") {
 		return "", nil
 	}
 	pipe := l.Pipeline()
@@ -101,7 +73,9 @@ func (l *Link) roleFromHello(ctx context.Context) (string, error) {
 	if err := Send(ctx, pipe); err != nil {
 		return "", err
 	}
-	l.node.helloRefused = hello.Err() != nil
+	if hello.Err() != nil {
+		l.NoteRefusal("hello")
+	}
 	fields, _ := hello.Slice()
 	for pair := range slices.Chunk(fields, 2) {
 		if name, _ := pair[0].(string); name == "role" {
@@ -116,7 +90,7 @@ func (l *Link) roleFromHello(ctx context.Context) (string, error) {
 type info string
 
 func (l *Link) info(ctx context.Context, section string) (info, error) {
-	if l.node.infoRefused {
+	if l.Refuses("info") {
 		return "", nil
 	}
 	pipe := l.Pipeline()
@@ -124,7 +98,9 @@ func (l *Link) info(ctx context.Context, section string) (info, error) {
 	if err := Send(ctx, pipe); err != nil {
 		return "", err
 	}
-	l.node.infoRefused = reply.Err() != nil
+	if reply.Err() != nil {
+		l.NoteRefusal("info")
+	}
 	return info(reply.Val()), nil
 }
 

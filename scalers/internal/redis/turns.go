@@ -42,9 +42,9 @@ type turn struct {
 }
 
 // assign chooses the connection of each watch.
-func (w *watcher) assign() {
+func (w *watcher) assign(watches []*Watch) {
 	now, quiet := w.now(), &w.conns[quietConn]
-	waiting, owners := w.endTurns(now)
+	waiting, owners := w.endTurns(watches, now)
 	line := slices.DeleteFunc(slices.Clone(waiting), func(watch *Watch) bool { return !watch.wantsTurn(now) })
 	// The last one left on the waiting connection has that to itself.
 	needed := min(len(line), len(waiting)-1)
@@ -78,11 +78,11 @@ func (w *Watch) wantsTurn(now time.Time) bool {
 
 // endTurns sends back to wait the watches that have to make room, or have no
 // connection. It returns all that wait, and the owner of each unshared connection.
-func (w *watcher) endTurns(now time.Time) (waiters []*Watch, owners map[*watchConn]*Watch) {
+func (w *watcher) endTurns(watches []*Watch, now time.Time) (waiters []*Watch, owners map[*watchConn]*Watch) {
 	waiting, quiet := &w.conns[waitingConn], &w.conns[quietConn]
 	othersWait := len(waiting.watches) > 1 && slices.ContainsFunc(waiting.watches, func(watch *Watch) bool { return watch.wantsTurn(now) })
 	owners = map[*watchConn]*Watch{}
-	for _, watch := range w.watches {
+	for _, watch := range watches {
 		if watch.turn.ended && watch.assigned != waiting {
 			watch.turn.probation = min(maxProbation, probationGrowth*watch.turn.probation)
 			if othersWait || watch.assigned == quiet {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,13 +18,16 @@ const (
 	// maxWatchedKeys bounds the time that WATCH blocks Redis, which grows with
 	// the square of a connection's keys: 12 ms for 1,000, and 0.7 s for 10,000.
 	maxWatchedKeys = 2000
-	// retryWatchAfter spaces out the attempts to open a connection after one has failed.
+	// retryWatchAfter spaces out the attempts to open a connection, or to send a watch, after one has failed.
 	retryWatchAfter = 10 * time.Second
 	// forgetWatchAfter is how long a watch outlives the last call for it.
 	forgetWatchAfter = time.Minute
 )
 
-var errTooManyKeys = fmt.Errorf("more than %d keys would be watched on one Redis", maxWatchedKeys)
+var (
+	errTooManyKeys = fmt.Errorf("more than %d keys would be watched on one Redis, and this trigger has the most", maxWatchedKeys)
+	errNotSent     = errors.New("it has not been sent yet")
+)
 
 // A Watch tells whether any of a set of keys has changed, even if it changed
 // back between two reads. It never misses a change, but may report one that
@@ -35,12 +39,15 @@ type Watch struct {
 	// move merely because watching began.
 	ChangedAt time.Time
 
-	failure  *error // the watcher's latest
-	keys     []any  // as go-redis takes them, which would otherwise be an allocation for each at every check
+	keys     []string
+	serial   int // counts up, in the order in which watches were made
 	wantedAt time.Time
 	assigned *watchConn // where it goes at the next check, or nil
 	heldBy   *watchConn // where WATCH was last sent for it, or nil
 	turn     turn
+
+	failure error     // why it is not held
+	retryAt time.Time // when it may be sent again, after Redis refused it
 }
 
 // Err says why the keys are not being watched, or is nil if they are.
@@ -48,7 +55,7 @@ func (w *Watch) Err() error {
 	if w.heldBy != nil {
 		return nil
 	}
-	return *w.failure
+	return w.failure
 }
 
 // A watchConn is a connection with a WATCH on the keys of its watches. Redis
@@ -64,9 +71,8 @@ type watcher struct {
 	now    func() time.Time
 
 	watches map[string]*Watch
-	keys    int // in all watches
+	made    int
 	conns   [watchConnections]watchConn
-	command []any
 
 	checkedAt time.Time // when all connections last were
 	failure   error     // of the last attempt to open a connection
@@ -75,19 +81,17 @@ type watcher struct {
 
 // Watch returns the watch on these keys. A new one starts with the next
 // [Link.CheckWatches], and one that is not asked for ends after a minute.
+// One that Redis refuses, or that has too many keys, fails alone.
 func (l *Link) Watch(keys []string) *Watch {
+	if len(keys) > maxWatchedKeys {
+		return &Watch{failure: errTooManyKeys}
+	}
 	w, id, now := &l.watcher, strings.Join(keys, "\x00"), l.now()
 	watch := w.watches[id]
 	if watch == nil {
-		if w.keys+len(keys) > maxWatchedKeys {
-			return &Watch{failure: &errTooManyKeys}
-		}
-		watch = &Watch{QuietSince: now, failure: &w.failure, turn: turn{probation: minProbation}}
-		for _, key := range keys {
-			watch.keys = append(watch.keys, key)
-		}
+		w.made++
+		watch = &Watch{QuietSince: now, keys: slices.Clone(keys), serial: w.made, failure: errNotSent, turn: turn{probation: minProbation}}
 		w.watches[id], w.checkedAt = watch, time.Time{}
-		w.keys += len(keys)
 	}
 	watch.wantedAt = now
 	return watch
@@ -97,10 +101,11 @@ func (l *Link) Watch(keys []string) *Watch {
 func (l *Link) CheckWatches(ctx context.Context) error {
 	w := &l.watcher
 	w.checkedAt = w.now()
-	w.forget()
-	w.assign()
+	maps.DeleteFunc(w.watches, func(_ string, watch *Watch) bool { return w.checkedAt.Sub(watch.wantedAt) > forgetWatchAfter })
+	admitted := w.admit()
+	w.assign(admitted)
 	wanted := map[*watchConn][]*Watch{}
-	for _, watch := range w.watches {
+	for _, watch := range admitted {
 		wanted[watch.assigned] = append(wanted[watch.assigned], watch)
 	}
 	for i := range w.conns {
@@ -130,13 +135,23 @@ func (l *Link) CheckSomeWatches(ctx context.Context, watches []*Watch) error {
 	return nil
 }
 
-func (w *watcher) forget() {
-	for id, watch := range w.watches {
-		if w.checkedAt.Sub(watch.wantedAt) > forgetWatchAfter {
-			w.keys -= len(watch.keys)
-			delete(w.watches, id)
+// admit returns the watches to send. Past the limit of keys, the largest give
+// way, and of equal ones the newest.
+func (w *watcher) admit() (admitted []*Watch) {
+	room := maxWatchedKeys
+	for _, watch := range slices.SortedFunc(maps.Values(w.watches), func(a, b *Watch) int {
+		return cmp.Or(len(a.keys)-len(b.keys), a.serial-b.serial)
+	}) {
+		switch {
+		case w.checkedAt.Before(watch.retryAt):
+		case len(watch.keys) > room:
+			watch.failure = errTooManyKeys
+		default:
+			room -= len(watch.keys)
+			admitted = append(admitted, watch)
 		}
 	}
+	return admitted
 }
 
 // usable reports whether c is open or may be opened.
@@ -146,6 +161,7 @@ func (w *watcher) usable(c *watchConn) bool { return c.conn != nil || !w.now().B
 func (w *watcher) check(ctx context.Context, c *watchConn, next []*Watch) error {
 	opening := c.conn == nil
 	if opening && (len(next) == 0 || !w.usable(c)) {
+		fail(next, w.failure)
 		return nil
 	}
 	if opening {
@@ -154,9 +170,10 @@ func (w *watcher) check(ctx context.Context, c *watchConn, next []*Watch) error 
 
 	pipe := c.conn.Pipeline()
 	multi, exec := pipe.Do(ctx, "multi"), pipe.Do(ctx, "exec")
-	rewatch := goredis.NewCmd(ctx)
-	if len(next) > 0 {
-		rewatch = pipe.Do(ctx, w.watchCommand(next)...)
+	// Each watch has a command of its own, since Redis refuses a whole command for one forbidden key.
+	replies := make([]*goredis.Cmd, len(next))
+	for i, watch := range next {
+		replies[i] = pipe.Do(ctx, watch.command()...)
 	}
 	err := Send(ctx, pipe)
 	// Some proxies refuse WATCH by hanging up, so an error on a new connection is only a refusal.
@@ -164,26 +181,40 @@ func (w *watcher) check(ctx context.Context, c *watchConn, next []*Watch) error 
 		return err
 	}
 	changed, execErr := execResult(exec)
-	if err := cmp.Or(err, multi.Err(), execErr, rewatch.Err()); err != nil {
+	if err := cmp.Or(err, multi.Err(), execErr); err != nil {
 		w.failure, w.retryAt = err, w.now().Add(retryWatchAfter)
+		fail(next, err)
 		changed, next = true, nil
 	}
 
-	c.replaceWatches(next, changed, w.now())
-	if len(next) == 0 {
+	var accepted []*Watch
+	for i, watch := range next {
+		if err := replies[i].Err(); err != nil {
+			watch.failure, watch.retryAt = err, w.now().Add(retryWatchAfter)
+			continue
+		}
+		accepted = append(accepted, watch)
+	}
+	c.replaceWatches(accepted, changed, w.now())
+	if len(accepted) == 0 {
 		_ = c.conn.Close() // it fails only if closed already
 		c.conn = nil
 	}
 	return ctx.Err()
 }
 
-// watchCommand returns a command that is good until the next call.
-func (w *watcher) watchCommand(watches []*Watch) []any {
-	w.command = append(w.command[:0], "watch")
+func fail(watches []*Watch, err error) {
 	for _, watch := range watches {
-		w.command = append(w.command, watch.keys...)
+		watch.failure = err
 	}
-	return w.command
+}
+
+func (w *Watch) command() []any {
+	command := []any{"watch"}
+	for _, key := range w.keys {
+		command = append(command, key)
+	}
+	return command
 }
 
 // execResult reads the reply to an empty transaction: nil if a watched key changed, and else an empty array.

@@ -1,0 +1,99 @@
+package brokers
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+func numbered(prefix string, n int) (names []string) {
+	for i := range n {
+		names = append(names, fmt.Sprint(prefix, i))
+	}
+	return names
+}
+
+// passJobThrough pushes and takes a job in one step, which only WATCH can notice.
+func passJobThrough(t *testing.T, redis *testbed.Redis, key string) {
+	redis.Do(t, "eval", `redis.call("lpush", KEYS[1], "{}"); return redis.call("rpop", KEYS[1])`, 1, key)
+}
+
+func TestSidekiqTriggerWithForbiddenOrVeryManyQueuesLeavesItsNeighbourAlone(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		queues []string
+		want   testbed.Condition
+	}{
+		"a forbidden queue":         {[]string{"x-forbidden"}, testbed.Fails(codes.Unavailable, "x-forbidden")},
+		"as many as can be watched": {numbered("x-", 2000), testbed.Active.Or(testbed.Idle)},
+		"5,000 queues":              {numbered("x-", 5000), testbed.Active.Or(testbed.Idle)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			keys := "%R~[^q]* %R~queues %R~queue:mail-* %R~queue:x-[0-9]*"
+			app := testbed.NewSidekiq(t, 8, strings.Replace(allRights, "%R~*", keys, 1))
+			announced, err := json.Marshal(c.queues)
+			if err != nil {
+				t.Fatal(err)
+			}
+			beat(t, app.Redis, "other", "")
+			app.Redis.Do(t, "hset", "other:1:x", "info", fmt.Sprintf(`{"queues":%s}`, announced))
+			busyhold, start := testbed.StartBusyhold(t), time.Now()
+			busyhold.Trigger(t, app.Metadata(), asScaler, testbed.Metadata{"queuePattern": "x-.*"}).Keep(c.want)
+
+			// There are more of them than connections, so some share one with that trigger.
+			neighbours := map[string]*testbed.Trigger{}
+			for _, queue := range numbered("mail-", 12) {
+				neighbours[queue] = busyhold.Trigger(t, app.Metadata(), asScaler, testbed.Metadata{"queues": queue})
+			}
+			testbed.Eventually(t, testbed.Patience, "the neighbours to be idle", func() (wrong error) {
+				for queue, neighbour := range neighbours {
+					beat(t, app.Redis, queue, queue)
+					if reading := neighbour.Read(); !testbed.Idle.Met(reading) {
+						wrong = fmt.Errorf("%s: %v", queue, reading)
+					}
+				}
+				if time.Since(start) < sidekiqSettles {
+					return errors.New("the doubt that follows a start is not over")
+				}
+				return wrong
+			})
+			for queue := range neighbours {
+				passJobThrough(t, app.Redis, "queue:"+queue)
+			}
+			for _, neighbour := range neighbours {
+				neighbour.AwaitWithin(10*time.Second, testbed.Active)
+			}
+		})
+	}
+}
+
+func TestCeleryTriggerWithForbiddenOrVeryManyQueuesLeavesItsNeighbourAlone(t *testing.T) {
+	t.Parallel()
+	for name, others := range map[string][][]string{
+		"a forbidden queue":         {{"forbidden"}},
+		"as many as can be watched": {numbered("celery-", 500)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			app := celeryOnRedis(t, "5.6")
+			app.StartWorker(testbed.CeleryWorkerOptions{})
+			for _, queues := range others {
+				app.trigger(testbed.Metadata{"queues": strings.Join(queues, ",")}).Read()
+			}
+			neighbour := app.trigger()
+			neighbour.Await(testbed.Idle)
+			// The doubt that follows a start has to be over.
+			neighbour.Stays(celeryDoubt, testbed.Idle)
+			passJobThrough(t, app.Redis, "celery")
+			neighbour.AwaitWithin(10*time.Second, testbed.Active)
+		})
+	}
+}
