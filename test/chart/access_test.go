@@ -19,7 +19,7 @@ const (
 		{apiGroups: ["*"], resources: ["*/scale"], verbs: [get]},
 		{apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [list, watch]},
 		{apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, patch]},
-		{apiGroups: [""], resources: [events], verbs: [create]}]`
+		{apiGroups: [""], resources: [events], verbs: [create, patch]}]`
 	unmarkRules = `[
 		{apiGroups: [""], resources: [pods], verbs: [get, list, patch]},
 		{apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, patch]}]`
@@ -40,7 +40,7 @@ func grants(manifests []manifest) []string {
 func TestRightsForTheCluster(t *testing.T) {
 	t.Parallel()
 	manifests := render(t, "")
-	like(t, "grants", grants(manifests), "[ClusterRole, ClusterRoleBinding, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding]")
+	like(t, "grants", grants(manifests), `[ClusterRole, ClusterRoleBinding, ValidatingAdmissionPolicy, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBinding]`)
 	roles := all[rbacv1.ClusterRole](t, manifests)
 	like(t, "the scaler's", roles[0].Rules, scalerRules)
 	like(t, "the hook's", roles[1].Rules, unmarkRules)
@@ -56,21 +56,12 @@ func TestRightsForListedNamespacesEndThere(t *testing.T) {
 	requireArgs(t, one[batchv1.Job](t, manifests).Spec.Template.Spec, "unmark", "--namespaces=shop,2024")
 }
 
-// After `helm upgrade --reuse-values`, a value that the earlier chart lacked is absent.
 func TestKeepingAwakeIsOnUnlessTurnedOff(t *testing.T) {
 	t.Parallel()
-	for values, wantOff := range map[string]bool{"": false, "keepAwake: null": false, "keepAwake: false": true} {
+	for values, wantOff := range map[string]bool{"": false, "keepAwake: false": true} {
 		args := one[appsv1.Deployment](t, render(t, values)).Spec.Template.Spec.Containers[0].Args
 		same(t, values, slices.Contains(args, "--keep-awake=false"), wantOff)
 	}
-}
-
-func TestNoRightsMeansNoToken(t *testing.T) {
-	t.Parallel()
-	manifests := render(t, "rbac: {scope: none}")
-	same(t, "grants", grants(manifests), nil)
-	same(t, "hooks", len(all[batchv1.Job](t, manifests)), 0)
-	same(t, "token", *one[appsv1.Deployment](t, manifests).Spec.Template.Spec.AutomountServiceAccountToken, false)
 }
 
 // Before the deletion, a running scaler would put the marks back.

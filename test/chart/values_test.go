@@ -20,6 +20,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`image: {tag: 1.10}`:                 "/image/tag",
 		`replicas: 3`:                        "replicas",
 		`rbac: {scope: all}`:                 "/rbac/scope",
+		`rbac: {scope: none}`:                `set rbac.scope to "namespaces"`,
+		`keepAwake: null`:                    "keepAwake",
 		`rbac: {scope: namespaces}`:          "rbac.namespaces must list",
 		`rbac: {namespaces: [shop]}`:         "rbac.namespaces has no effect",
 		`rbac: {admissionPolicy: "false"}`:   "/rbac/admissionPolicy",

@@ -24,6 +24,8 @@ type Scaling struct {
 	KEDA bool
 	// Observer, unless nil, adds a busyhold trigger with observeOnly beside that, and is laid over its metadata.
 	Observer Metadata
+	// Cron, unless 0, adds a cron trigger that always asks for so many pods.
+	Cron int
 	// Metadata is laid over the trigger's. An empty value removes a key.
 	Metadata Metadata
 	// Authentication names a TriggerAuthentication.
@@ -55,6 +57,11 @@ func (w *Workload) ApplyScaling(s Scaling) {
 		metadata := Metadata{"observeOnly": "true"}
 		maps.Copy(metadata, s.Observer)
 		triggers = append(triggers, w.trigger(Scaling{Release: s.Release, Metadata: metadata}))
+	}
+	if s.Cron > 0 {
+		triggers = append(triggers, object{"type": "cron", "metadata": Metadata{
+			"timezone": "UTC", "start": "0 0 29 2 *", "end": "59 23 28 2 *", "desiredReplicas": strconv.Itoa(s.Cron),
+		}})
 	}
 	w.ns.applyObject(object{
 		"apiVersion": "keda.sh/v1alpha1",

@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,16 +97,47 @@ func TestUpgradeAndRestartOfBusyholdChangeNothing(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease()
-	f := deployFleet(ns, release, 2, 1)
+	// This one never sleeps, and its second trigger asks for fewer pods than are busy.
+	scheduled := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "scheduled", Replicas: 2})
+	f := deployFleet(ns, release, 2)
+	jobs := occupy(scheduled, 2)
+	scaling := cluster.Scaling{Release: release, Min: 1, Cron: 1}
+	scheduled.Autoscale(scaling)
+	awaitHPA(ns, scheduled)
 
 	release.Install("--set", "logFormat=text")
 	f.staysUnchanged(t, cluster.ShortCooldown)
 	f.awaitReadings()
 
 	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=0")
+	release.Kubectl("wait", "pods", "--all", "--for=delete", "--timeout="+cluster.Patience.String())
+	scaling.Max = 9
+	scheduled.ApplyScaling(scaling)
 	f.staysUnchanged(t, longEnough)
+	if metrics := hpaMetrics(ns, scheduled); !strings.Contains(metrics, ourMetric) {
+		t.Errorf("an edit in the outage left the HPA with %q", metrics)
+	}
+	// The way out of a long outage needs nothing of busyhold.
+	f.sleeping.ApplyScaling(cluster.Scaling{KEDA: true})
+	ns.Await("KEDA's own trigger to take over", func() error {
+		if metrics := hpaMetrics(ns, f.sleeping); strings.Contains(metrics, ourMetric) {
+			return fmt.Errorf("the HPA has %q", metrics)
+		}
+		return nil
+	})
+	f.sleeping.ApplyScaling(cluster.Scaling{Release: release})
 	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=1")
 	release.AwaitRollout()
 
 	f.recovers(t)
+	must(t, untouched(scheduled, 2))
+	finish(scheduled, jobs...)
+	scheduled.AwaitReplicas(1)
+	ns.Kubectl("wait", "horizontalpodautoscaler/keda-hpa-"+scheduled.Name, "--for=jsonpath={.spec.maxReplicas}=9", "--timeout="+cluster.Patience.String())
+}
+
+const ourMetric = "s0-sidekiq-jobs"
+
+func hpaMetrics(ns *cluster.Namespace, w *cluster.Workload) string {
+	return ns.Kubectl("get", "horizontalpodautoscaler/keda-hpa-"+w.Name, "--output=jsonpath={.spec.metrics[*].external.metric.name}")
 }

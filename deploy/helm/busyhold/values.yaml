@@ -14,14 +14,13 @@ replicaCount: 2
 rbac:
   # cluster:    in every namespace
   # namespaces: only in those listed below, which must exist
-  # none:       no token is mounted, and scale-in falls back to `hold`
   scope: cluster
   namespaces: []
-  # Has the API server refuse any change by busyhold to a pod or a ScaledObject, other than to its annotations.
-  # Needs Kubernetes 1.30.
+  # Has the API server refuse any change by busyhold to a pod or a ScaledObject, other than to its annotations,
+  # and any HPA that lacks busyhold's metric, as KEDA writes in an outage. Needs Kubernetes 1.30.
   admissionPolicy: true
 
-# Annotates the ScaledObject of a busy workload, so that no outage of the broker or of busyhold scales
+# Annotates the ScaledObject of a workload that has pods, so that no outage of the broker or of busyhold scales
 # it to zero. Needs KEDA 2.18. With false, busyhold may only remove what it set earlier.
 keepAwake: true
 

@@ -15,7 +15,7 @@ metadata:
   {{- include "busyhold.access.metadata" . | nindent 2 }}
 automountServiceAccountToken: false
 {{- $kind := eq $rbac.scope "cluster" | ternary "ClusterRole" "Role" }}
-{{- range $namespace := get (dict "cluster" (list "") "namespaces" $rbac.namespaces "none" list) $rbac.scope }}
+{{- range $namespace := $rbac.namespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -45,7 +45,7 @@ subjects:
     name: {{ $.name }}
     namespace: {{ $home | quote }}
 {{- end }}
-{{- if and $rbac.admissionPolicy (ne $rbac.scope "none") }}
+{{- if $rbac.admissionPolicy }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -98,7 +98,7 @@ variables:
       ? ["controller.kubernetes.io/pod-deletion-cost",
       "cluster-autoscaler.kubernetes.io/safe-to-evict",
       "karpenter.sh/do-not-disrupt"]
-      : ["autoscaling.keda.sh/force-activation"]
+      : ["autoscaling.keda.sh/force-activation", "autoscaling.keda.sh/paused-scale-in"]
   - name: before
     expression: oldObject.metadata.?annotations.orValue({})
   - name: after
@@ -118,7 +118,7 @@ validations:
       [variables.before, variables.after].all(annotations, annotations.all(key,
       key.startsWith("busyhold/") || key in variables.shared ||
       variables.before[?key] == variables.after[?key]))
-  {{- if include "busyhold.noKeepAwake" .root }}
+  {{- if not .root.Values.keepAwake }}
   - message: busyhold may only remove its annotations from a ScaledObject, since keepAwake is false
     reason: Forbidden
     expression: >-

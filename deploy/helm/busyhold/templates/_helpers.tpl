@@ -28,11 +28,6 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 --namespaces={{ join "," .Values.rbac.namespaces }}
 {{- end }}
 
-{{/* Not empty if keepAwake is off. It is on when absent, as after `helm upgrade --reuse-values` from a chart without it. */}}
-{{- define "busyhold.noKeepAwake" -}}
-{{- if eq (toString .Values.keepAwake) "false" }}true{{ end -}}
-{{- end }}
-
 {{/* What the specs of all our pods share. With busyhold.container, it meets the restricted Pod Security profile. */}}
 {{- define "busyhold.pod" -}}
 enableServiceLinks: false

@@ -20,16 +20,19 @@
   verbs: [get, patch]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [create, patch]
 {{- end }}
 {{- $rbac := .Values.rbac }}
+{{- if eq $rbac.scope "none" }}
+{{- fail "rbac.scope \"none\" has gone, since busyhold has to see the pods that it keeps: set rbac.scope to \"namespaces\", and list the workloads' in rbac.namespaces" }}
+{{- end }}
 {{- if and (eq $rbac.scope "namespaces") (not $rbac.namespaces) }}
 {{- fail "rbac.scope is \"namespaces\", so rbac.namespaces must list at least one" }}
 {{- end }}
 {{- if and (ne $rbac.scope "namespaces") $rbac.namespaces }}
 {{- fail (printf "rbac.namespaces has no effect while rbac.scope is %q: set rbac.scope to \"namespaces\"" $rbac.scope) }}
 {{- end }}
-{{- if and $rbac.admissionPolicy (ne $rbac.scope "none") (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and $rbac.admissionPolicy (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
 {{- fail "the admission policy needs Kubernetes 1.30: set rbac.admissionPolicy to false" }}
 {{- end }}
 {{- include "busyhold.access" (dict "root" . "name" (include "busyhold.name" .) "rules" (include "busyhold.rules" .)) }}

@@ -24,7 +24,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "busyhold.name" . }}
-      automountServiceAccountToken: {{ ne .Values.rbac.scope "none" }}
+      automountServiceAccountToken: true
       {{- include "busyhold.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -48,7 +48,7 @@ spec:
             {{- if .Values.rbac.namespaces }}
             - {{ include "busyhold.namespacesFlag" . }}
             {{- end }}
-            {{- if include "busyhold.noKeepAwake" . }}
+            {{- if not .Values.keepAwake }}
             - --keep-awake=false
             {{- end }}
             {{- if .Values.tls.secretName }}

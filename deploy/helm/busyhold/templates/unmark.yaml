@@ -10,7 +10,6 @@ a scaler that is still shutting down has lost the right to put them back, so it 
   resources: [scaledobjects]
   verbs: [get, list, patch]
 {{- end }}
-{{- if ne .Values.rbac.scope "none" }}
 {{- $name := printf "%s-unmark" (include "busyhold.name" .) }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- include "busyhold.access" (dict "root" . "name" $name "rules" (include "busyhold.unmarkRules" .) "annotations" $hook) }}
@@ -45,4 +44,3 @@ spec:
             {{- if .Values.rbac.namespaces }}
             - {{ include "busyhold.namespacesFlag" . }}
             {{- end }}
-{{- end }}
