@@ -47,8 +47,6 @@ linters:
               desc: *status
             - pkg: github.com/busyhold/busyhold/internal/status/metrics
               desc: *status
-            - pkg: github.com/busyhold/busyhold/internal/guard
-              desc: *status
             - pkg: github.com/busyhold/busyhold/internal/kube$
               desc: *status
             - pkg: github.com/busyhold/busyhold/internal/broker

@@ -15,7 +15,6 @@ import (
 
 	"github.com/busyhold/busyhold/internal/broker"
 	"github.com/busyhold/busyhold/internal/engine"
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger/config"
 	"github.com/busyhold/busyhold/server"
@@ -128,15 +127,10 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 	if access == nil {
 		log.Info("running without Kubernetes, so scaleIn: auto means hold")
 	} else {
-		if parts.Cluster, err = kube.Connect(access, f.access.namespaces, log); err != nil {
+		if parts.Cluster, err = kube.Connect(access, f.access.namespaces, engine.Classify, log); err != nil {
 			return err
 		}
 		defer parts.Cluster.Close()
-		if parts.Guard, err = guard.New(access, log); err != nil {
-			return err
-		}
-		defer parts.Guard.Close()
-		parts.Guard.SweepReleased(parts.Cluster, f.access.namespaces)
 	}
 
 	e := engine.New(parts)

@@ -3,11 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 )
 
@@ -28,17 +26,9 @@ func newUnmarkCommand() *cobra.Command {
 			if config == nil {
 				return errors.New("not running in a pod with a service account; pass --kubeconfig")
 			}
-			g, err := guard.New(config, slog.New(slog.DiscardHandler))
-			if err != nil {
-				return err
-			}
-			defer g.Close()
-			restored, err := g.UnmarkAll(cmd.Context(), access.namespaces)
+			restored, err := kube.Unmark(cmd.Context(), config, access.namespaces)
 			fmt.Fprintln(cmd.OutOrStdout(), "pods restored:", restored.Pods)
 			fmt.Fprintln(cmd.OutOrStdout(), "ScaledObjects restored:", restored.ScaledObjects)
-			if restored.Unlisted != nil {
-				fmt.Fprintln(cmd.ErrOrStderr(), "warning: ScaledObjects were not checked:", restored.Unlisted)
-			}
 			return err
 		},
 	}

@@ -12,7 +12,6 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
@@ -57,19 +56,14 @@ func shardedWorkload(t *testing.T) *rest.Config {
 // and b is idle. It returns the broker of the host "two".
 func twoShards(t *testing.T, pollInterval time.Duration) (*Engine, *stubBroker) {
 	config, log := shardedWorkload(t), slog.New(slog.DiscardHandler)
-	cluster, err := kube.Connect(config, []string{"shop"}, log)
+	cluster, err := kube.Connect(config, []string{"shop"}, Classify, log)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Close)
-	g, err := guard.New(config, log)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(g.Close)
 	two := &stubBroker{snapshot: jobsOn("a")}
 	e := New(Options{
-		Cluster: cluster, Guard: g, PollInterval: pollInterval, ForgetAfter: time.Minute, Log: log,
+		Cluster: cluster, PollInterval: pollInterval, ForgetAfter: time.Minute, Log: log,
 		Open: func(c trigger.Connection) (scalers.Source, error) {
 			if c.Hosts()[0] == "two" {
 				return two, nil

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/policy"
@@ -28,7 +27,7 @@ func readScaledObject(t *testing.T, keptBy string, minReplicas int) *kube.Scaled
 	t.Helper()
 	var patch marks.Patch
 	if keptBy != "" {
-		patch = marks.Awake{}.Set(marks.AwakeOwner{Owner: marks.Owner{ScaledObject: "worker", Target: "Deployment/worker"}, Scaler: keptBy})
+		patch = marks.Awake{}.Force(marks.AwakeOwner{Owner: marks.Owner{ScaledObject: "worker", Target: "Deployment/worker"}, Scaler: keptBy})
 	}
 	annotations, _ := json.Marshal(patch)
 	items := map[string]string{"scaledobjects": fmt.Sprintf(`{"kind": "ScaledObject",
@@ -49,7 +48,7 @@ func readScaledObject(t *testing.T, keptBy string, minReplicas int) *kube.Scaled
 		}
 	}))
 	defer api.Close()
-	cluster, err := kube.Connect(&rest.Config{Host: api.URL}, nil, slog.New(slog.DiscardHandler))
+	cluster, err := kube.Connect(&rest.Config{Host: api.URL}, nil, Classify, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,7 +101,7 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 		"keeping awake is off":                {off: true, owners: [3]*tracked{busy}, want: left},
 		"keeping awake has been turned off":   {off: true, keptBy: "a", owners: [3]*tracked{busy}, want: cleared},
 	} {
-		w := &workload{engine: &Engine{Options: Options{NoKeepAwake: c.off}}, marker: &guard.Marker{}, keeper: &guard.Keeper{}}
+		w := &workload{engine: &Engine{Options: Options{NoKeepAwake: c.off}}}
 		state := kube.WorkloadState{Object: readScaledObject(t, c.keptBy, c.minReplicas), Target: policy.Target{Replicas: 2}}
 		var members []*tracked
 		for _, owner := range c.owners {
@@ -113,7 +112,7 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 		}
 		action := new(policy.Workload).Decide(w.gather(ofObject, members, &state, c.owners[:], now)).Actions.Awake
 		got := left
-		if value, changed := w.awakePatch(action, state.Object, c.owners[:])[marks.ForceActivation]; changed && value == nil {
+		if value, changed := w.awakePatch(w.sleep.Next(now, action, sleepOf(&state)), state.Object, c.owners[:])[marks.ForceActivation]; changed && value == nil {
 			got = cleared
 		} else if changed {
 			got = set

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -131,7 +130,7 @@ func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState
 	if g.hasPods() && state.Object != nil {
 		in.Triggers = append(in.Triggers, unsentTriggers(g, state.Object, owners)...)
 		// A write that began while KEDA was asking is seen through.
-		in.Asked = in.Asked || w.keeper.Pending()
+		in.Asked = in.Asked || w.cluster.Writes().Annotating
 	}
 	return in
 }
@@ -176,7 +175,7 @@ func (w *workload) targetOf(g group, state *kube.WorkloadState) policy.Target {
 		return w.plan(g).imagined.on(state.Target)
 	}
 	target := state.Target
-	target.PatchError = text(w.marker.Err())
+	target.PatchError = text(w.cluster.Writes().Costs)
 	return target
 }
 
@@ -251,16 +250,16 @@ func (w *workload) announce(t *tracked, state *kube.WorkloadState, now time.Time
 	}
 	w.engine.Log.Debug(event.Message, "namespace", w.namespace, "name", w.name, "reason", event.Reason)
 	if t.slot >= 0 {
-		w.engine.Guard.Record(state.Object, event)
+		w.engine.Cluster.Record(state.Object, event)
 	}
 }
 
-// act hands the plan's writes to the guard.
+// act hands the plan's writes to Kubernetes.
 func (w *workload) act(plan *policy.Plan, state *kube.WorkloadState, owners []*tracked) {
-	var changes []guard.Change
+	var changes []kube.Change
 	for _, c := range plan.Actions.Marks {
-		changes = append(changes, guard.Change{Pod: state.Pods[c.Pod], Owner: state.Object.Owner(), Want: c.Want})
+		changes = append(changes, kube.Change{Pod: state.Pods[c.Pod], Want: c.Want})
 	}
-	w.marker.Set(changes)
-	w.keepAwake(plan.Actions.Awake, state.Object, owners)
+	w.cluster.Mark(changes)
+	w.keepAwake(plan.Actions.Awake, state, owners)
 }

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/busyhold/busyhold/internal/guard"
+	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/scalers"
@@ -46,9 +46,9 @@ func newDecisionLog() decisionLog {
 }
 
 // update takes in the trigger's last answer, and returns an event if one is due.
-func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
+func (s *decisionLog) update(t *tracked, now time.Time) (kube.Event, bool) {
 	if isStarting(t.err) {
-		return guard.Event{}, false
+		return kube.Event{}, false
 	}
 	d := t.answer
 	next := outcome{reason: t.reason()}
@@ -62,10 +62,10 @@ func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
 
 	isNews := s.current != s.announced && now.Sub(s.since) >= eventAfter
 	if !isNews || !s.events.AllowN(now, 1) {
-		return guard.Event{}, false
+		return kube.Event{}, false
 	}
 	s.announced = s.current
-	event := guard.Event{Reason: next.reason, Message: t.summary(), Warning: t.err != nil}
+	event := kube.Event{Reason: next.reason, Message: t.summary(), Warning: t.err != nil}
 	if next.fallback != "" {
 		event.Message += " Idle pods stay too: " + next.fallback + "."
 	}
@@ -73,7 +73,7 @@ func (s *decisionLog) update(t *tracked, now time.Time) (guard.Event, bool) {
 }
 
 // newWarning returns an event for a warning that has not had one lately.
-func (s *decisionLog) newWarning(t *tracked, now time.Time) (guard.Event, bool) {
+func (s *decisionLog) newWarning(t *tracked, now time.Time) (kube.Event, bool) {
 	for _, w := range t.answer.Problems {
 		if now.Sub(s.warnedAt[w.Kind]) < warnEvery {
 			continue
@@ -82,9 +82,9 @@ func (s *decisionLog) newWarning(t *tracked, now time.Time) (guard.Event, bool) 
 			s.warnedAt = map[scalers.ProblemKind]time.Time{}
 		}
 		s.warnedAt[w.Kind] = now
-		return guard.Event{Reason: string(w.Kind), Message: w.Message, Warning: true}, true
+		return kube.Event{Reason: string(w.Kind), Message: w.Message, Warning: true}, true
 	}
-	return guard.Event{}, false
+	return kube.Event{}, false
 }
 
 func (s *decisionLog) record(next status.Sample, now time.Time) {

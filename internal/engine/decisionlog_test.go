@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 )
@@ -16,7 +15,7 @@ import (
 type listener struct {
 	*tracked
 	now    time.Time
-	events []guard.Event
+	events []kube.Event
 }
 
 func newListener() *listener {
@@ -55,7 +54,7 @@ func TestEachLastingChangeOfReasonIsOneEvent(t *testing.T) {
 	l.hear(time.Minute, because(policy.NoWork), nil)
 
 	l.wantReasons(t, "Demand", "Unavailable", "Holding", "Holding", "NoWork")
-	want := guard.Event{Reason: "Unavailable", Message: "shop/worker keeps the replicas that it has: connection refused", Warning: true}
+	want := kube.Event{Reason: "Unavailable", Message: "shop/worker keeps the replicas that it has: connection refused", Warning: true}
 	if l.events[1] != want || l.events[0].Warning || !strings.HasSuffix(l.events[2].Message, "Idle pods stay too: a rollout is under way.") {
 		t.Errorf("got %+v", l.events)
 	}

@@ -17,7 +17,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -31,10 +30,9 @@ var ErrStopped = errors.New("busyhold is stopping")
 // Options are what an engine works with.
 type Options struct {
 	Open func(trigger.Connection) (scalers.Source, error)
-	// Config may be nil. So may Cluster and Guard, together.
+	// Config may be nil. So may Cluster.
 	Config  *config.Store
 	Cluster *kube.Cluster
-	Guard   *guard.Guard
 
 	PollInterval time.Duration
 	// ForgetAfter is how long a trigger is kept once nobody asks about it.

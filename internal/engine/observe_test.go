@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
@@ -119,7 +118,7 @@ func TestObserverHasNoSayInAnotherTriggersAnswer(t *testing.T) {
 }
 
 func TestObserverWouldLetIdlePodsGoAlthoughItMarksNone(t *testing.T) {
-	w := &workload{engine: New(Options{ForgetAfter: time.Hour, PollInterval: time.Hour, Log: slog.New(slog.DiscardHandler)}), marker: &guard.Marker{}}
+	w := &workload{engine: New(Options{ForgetAfter: time.Hour, PollInterval: time.Hour, Log: slog.New(slog.DiscardHandler)})}
 	defer w.engine.Close()
 	observer := newTracked(w, observerOf("a", "worker").Metadata)
 	observer.group, w.triggers = observing, []*tracked{observer}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
@@ -28,7 +27,7 @@ func (w *workload) followPods(triggers []*tracked, state *kube.WorkloadState, no
 		}
 	}
 	if news.EndedTrust != "" {
-		w.engine.Guard.Record(state.Object, guard.Event{Reason: "TrustEnded", Warning: true, Message: fmt.Sprintf(
+		w.engine.Cluster.Record(state.Object, kube.Event{Reason: "TrustEnded", Warning: true, Message: fmt.Sprintf(
 			"Pod %s was trusted to finish its jobs, and interrupted one. Busy pods like it now stay, until their spec or the trigger changes.", news.EndedTrust)})
 	}
 }
@@ -67,7 +66,7 @@ func (w *workload) announceInterruption(job status.StoppedJob, object *kube.Scal
 	message := fmt.Sprintf("%s, by %s: %s.", job.InWords(), job.Cause.InWords(), job.Evidence)
 	w.engine.Log.Warn("a job was interrupted", "namespace", w.namespace, "name", w.name, "pod", job.Pod, "queue", job.Queue,
 		"class", job.Class, "jobs", job.Count, "age", job.Age.String(), "cause", job.Cause)
-	w.engine.Guard.Record(object, guard.Event{Reason: "JobInterrupted", Message: message, Warning: true})
+	w.engine.Cluster.Record(object, kube.Event{Reason: "JobInterrupted", Message: message, Warning: true})
 }
 
 // addStopped counts the job, and keeps its entry.

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/guard"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status/history"
@@ -24,11 +23,10 @@ type workload struct {
 	done   chan struct{} // closed once the workload is forgotten
 
 	mu       sync.Mutex
-	triggers []*tracked     // in the order first asked about
-	cluster  *kube.Workload // nil without Kubernetes, like marker and keeper
-	marker   *guard.Marker
-	keeper   *guard.Keeper
+	triggers []*tracked         // in the order first asked about
+	cluster  *kube.Workload     // nil without Kubernetes
 	object   *kube.ScaledObject // as last seen, or nil
+	sleep    policy.SleepGuard
 	record   record.Record
 	past     *past
 	// estimator follows the observers' answers.
@@ -48,7 +46,7 @@ var errForgotten = errors.New("the trigger was forgotten while it was being read
 func (e *Engine) newWorkload(key workloadKey, p *past) *workload {
 	w := &workload{workloadKey: key, engine: e, news: newSignal(), done: make(chan struct{}), past: p}
 	if e.Cluster != nil {
-		w.cluster, w.marker, w.keeper = e.Cluster.Open(key.namespace, key.name), e.Guard.NewMarker(), e.Guard.NewKeeper()
+		w.cluster = e.Cluster.Open(key.namespace, key.name)
 	}
 	return w
 }
@@ -88,8 +86,6 @@ func (w *workload) step(change func()) (err error) {
 
 func (w *workload) close() {
 	if w.cluster != nil {
-		w.marker.Set(nil)
-		w.keeper.Withdraw()
 		w.cluster.Close()
 	}
 	w.engine.forget(w.workloadKey, w.past)

@@ -1,8 +1,11 @@
-// Package kube reads ScaledObjects, their targets and their pods from
-// Kubernetes. It never writes.
+// Package kube is all that the scaler does with Kubernetes. It follows each
+// ScaledObject to its target and pods, and writes annotations and events.
+//
+// No call waits for the API server: reads come from informers, and writes go through one queue.
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,35 +14,53 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/busyhold/busyhold/internal/kube/keda"
-	"github.com/busyhold/busyhold/internal/kube/marks"
 )
 
-// A watch that is cut off stays quiet for most of a minute, so the API server
-// is also asked outright.
 const (
-	probeEvery   = 5 * time.Second
-	probeTimeout = 5 * time.Second
+	// A watch that is cut off stays quiet for most of a minute, so the API server is also asked outright.
+	probeEvery  = 5 * time.Second
+	readTimeout = 5 * time.Second
 )
 
+var (
+	podsResource  = corev1.SchemeGroupVersion.WithResource("pods")
+	deployments   = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	statefulSets  = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
+	replicaSets   = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}
+	scaledObjects = keda.GroupVersion.WithResource("scaledobjects")
+	scaledJobs    = keda.GroupVersion.WithResource("scaledjobs")
+)
+
+// The reasons why a workload cannot be seen, other than an outage.
 var (
 	// ErrPending means that Kubernetes has been asked, and has not answered yet.
 	ErrPending = errors.New("still reading the workload from Kubernetes")
 	// ErrNoAccess is wrapped by the errors that only more rights can cure.
 	ErrNoAccess = errors.New("busyhold has no access to Kubernetes")
+	// ErrNoObject means that there are no pods to look after, as for a ScaledJob.
+	ErrNoObject = errors.New("no ScaledObject of this name has a busyhold trigger, or it is paused")
 )
 
-// A Cluster holds the watches on one API server.
+// A Cluster is the scaler's link to one API server.
 type Cluster struct {
-	client dynamic.Interface
+	reader dynamic.Interface
+	writer metadata.Interface
+	queue  queue
+	events record.EventRecorder
 	log    *slog.Logger
+
 	// scopes is keyed by namespace, or has the one key "" for all of them.
 	scopes map[string]scope
 	away   atomic.Pointer[error]
@@ -55,43 +76,46 @@ type Cluster struct {
 
 type scope struct{ objects, jobs *feed[*ScaledObject] }
 
-// Connect starts to watch the ScaledObjects in the given namespaces, or in all
-// if there are none. Targets and pods are watched only while a [Workload] is open.
-func Connect(config *rest.Config, namespaces []string, log *slog.Logger) (*Cluster, error) {
-	config = dynamic.ConfigFor(config)
-	config.GroupVersion = &schema.GroupVersion{}
+// Connect starts to watch the ScaledObjects in the given namespaces, or in all if
+// there are none, and to remove the annotations that they have no more use for.
+func Connect(config *rest.Config, namespaces []string, classify Classifier, log *slog.Logger) (*Cluster, error) {
 	// Reads are paced by scalePoll, and one that queued would repeat an old count.
-	config.QPS = -1
-	client, err := rest.RESTClientFor(config)
-	if err != nil {
+	unlimited := rest.CopyConfig(config)
+	unlimited.QPS = -1
+	reader, readerErr := dynamic.NewForConfig(unlimited)
+	core, coreErr := typedcore.NewForConfig(unlimited)
+	writer, writerErr := metadata.NewForConfig(config)
+	if err := cmp.Or(readerErr, coreErr, writerErr); err != nil {
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 
-	c := &Cluster{client: dynamic.New(client), log: log, scopes: map[string]scope{}, scales: map[scaleFeedKey]*scaleFeed{}}
+	c := &Cluster{reader: reader, writer: writer, log: log, scopes: map[string]scope{}, scales: map[scaleFeedKey]*scaleFeed{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	for _, namespace := range Scopes(namespaces) {
-		watch := func(resource string) *feed[*ScaledObject] {
-			return startFeed(c, keda.GroupVersion.WithResource(resource), namespace, "", trimScaledObject)
+	c.queue, c.events = newQueue(), startRecorder(c.ctx, core)
+	for _, namespace := range namespacesOrAll(namespaces) {
+		c.scopes[namespace] = scope{
+			objects: startFeed(c, scaledObjects, namespace, "", classify.trim, c.sweepIfReleased),
+			jobs:    startFeed(c, scaledJobs, namespace, "", classify.trim, nil),
 		}
-		c.scopes[namespace] = scope{objects: watch("scaledobjects"), jobs: watch("scaledjobs")}
+		c.every(sweepEvery, func(context.Context) { c.sweepSoon(namespace) })
 	}
-	c.spawn(func(ctx context.Context) {
-		wait.UntilWithContext(ctx, func(ctx context.Context) { c.probe(ctx, client) }, probeEvery)
-	})
+	c.startWriters()
+	c.every(probeEvery, func(ctx context.Context) { c.probe(ctx, core.RESTClient()) })
 	return c, nil
 }
 
-// Scopes returns the namespaces to list in: those given, or the one that stands for all.
-func Scopes(namespaces []string) []string {
+func namespacesOrAll(namespaces []string) []string {
 	if len(namespaces) == 0 {
 		return []string{metav1.NamespaceAll}
 	}
 	return namespaces
 }
 
-// Close ends every watch.
+// Close ends every watch, and abandons the writes that are still waiting. Annotations stay,
+// since another replica may rely on them, and they protect work while none is running.
 func (c *Cluster) Close() {
 	c.cancel()
+	c.queue.ShutDown()
 	c.running.Wait()
 }
 
@@ -102,56 +126,34 @@ func (c *Cluster) spawn(run func(context.Context)) (stop context.CancelFunc) {
 	return stop
 }
 
+// every is [Cluster.spawn] for a function that is called now, and again after each period.
+func (c *Cluster) every(period time.Duration, run func(context.Context)) (stop context.CancelFunc) {
+	return c.spawn(func(ctx context.Context) { wait.UntilWithContext(ctx, run, period) })
+}
+
 func (c *Cluster) probe(ctx context.Context, client rest.Interface) {
-	err := client.Get().AbsPath("/version").Timeout(probeTimeout).MaxRetries(0).Do(ctx).Error()
+	err := client.Get().AbsPath("/version").Timeout(readTimeout).MaxRetries(0).Do(ctx).Error()
 	if err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
 		c.away.Store(nil)
 		return
 	}
 	err = fmt.Errorf("the API server is out of reach: %w", err)
 	if c.away.Swap(&err) == nil && ctx.Err() == nil {
-		c.log.Warn("falling back to hold", "err", err)
+		c.log.Warn("keeping every workload's replicas", "err", err)
 	}
 }
 
-// scope returns the watches that cover a namespace, if they can be trusted.
+// scope returns the watches that cover a namespace, and an error if they cannot be trusted.
 func (c *Cluster) scope(namespace string) (scope, error) {
 	s, ok := c.scopes[metav1.NamespaceAll]
 	if !ok {
 		s, ok = c.scopes[namespace]
 	}
 	if !ok {
-		return s, fmt.Errorf("%w in namespace %q", ErrNoAccess, namespace)
+		return s, fmt.Errorf("%w in namespace %q: add it to the chart's rbac.namespaces", ErrNoAccess, namespace)
 	}
 	if err := c.away.Load(); err != nil {
 		return s, *err
 	}
 	return s, s.objects.err()
-}
-
-// InUse reports whether the owner of some marks still has a use for them.
-func (c *Cluster) InUse(namespace string, owner marks.Owner) (bool, error) {
-	s, err := c.scope(namespace)
-	if err != nil {
-		return false, err
-	}
-	o, ok := s.objects.get(namespace, owner.ScaledObject)
-	return ok && o.marksPods() && o.Owner() == owner, nil
-}
-
-// OnRelease calls released with the namespace of each ScaledObject that stops
-// having a use for its marks. It must not block.
-func (c *Cluster) OnRelease(released func(namespace string)) {
-	c.observeObjects(func(before, after *ScaledObject) {
-		marked := before != nil && before.marksPods()
-		if marked && (after == nil || !after.marksPods() || after.Owner() != before.Owner()) {
-			released(before.Namespace)
-		}
-	})
-}
-
-func (c *Cluster) observeObjects(changed func(before, after *ScaledObject)) {
-	for _, s := range c.scopes {
-		s.objects.observe(changed)
-	}
 }

@@ -23,7 +23,7 @@ func Config(kubeconfig string) (*rest.Config, error) {
 		return nil, fmt.Errorf("reading the Kubernetes configuration: %w", err)
 	}
 	// This is what bounds the rate of writes, across all workloads.
-	config.QPS, config.Burst = 20, 50
+	config.QPS, config.Burst = 100, 200
 	config.UserAgent = "busyhold"
 	return config, nil
 }

@@ -7,14 +7,11 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 // lookUpOwnerEvery is how long an answer about a ReplicaSet's owner, or the lack of one, stands.
 const lookUpOwnerEvery = time.Minute
-
-var replicaSets = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}
 
 // owns tells the target's pods from others that its selector matches too.
 // Missing one is safe, since the policy holds replicas that have no pod.
@@ -69,9 +66,9 @@ func (w *Workload) forgetReplicaSets() {
 }
 
 func (l *ownerLookup) ask(c *Cluster, p *Pod) {
-	ctx, cancel := context.WithTimeout(c.ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(c.ctx, readTimeout)
 	defer cancel()
-	replicaSet, err := c.client.Resource(replicaSets).Namespace(p.Namespace).Get(ctx, p.ownerName, metav1.GetOptions{})
+	replicaSet, err := c.reader.Resource(replicaSets).Namespace(p.Namespace).Get(ctx, p.ownerName, metav1.GetOptions{})
 	if err != nil {
 		c.log.Debug("cannot tell who owns a ReplicaSet", "namespace", p.Namespace, "name", p.ownerName, "err", err)
 		return

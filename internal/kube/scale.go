@@ -13,16 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // scalePoll is how often a custom resource's scale is read. It cannot be watched.
 const scalePoll = 2 * time.Second
-
-var (
-	deployments  = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
-	statefulSets = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
-)
 
 // A scale is what busyhold keeps of a scale target.
 type scale struct {
@@ -104,7 +98,7 @@ func (c *Cluster) followScale(namespace string, ref targetRef) scaleReader {
 	key := scaleFeedKey{namespace, ref.resource}
 	f := c.scales[key]
 	if f == nil {
-		f = &scaleFeed{feed: startFeed(c, ref.resource, namespace, "", trimScale)}
+		f = &scaleFeed{feed: startFeed(c, ref.resource, namespace, "", trimScale, nil)}
 		c.scales[key] = f
 	}
 	f.readers++
@@ -113,7 +107,7 @@ func (c *Cluster) followScale(namespace string, ref targetRef) scaleReader {
 		if err := f.err(); err != nil {
 			return nil, err
 		}
-		if s, ok := f.get(namespace, ref.name); ok {
+		if s := f.get(namespace, ref.name); s != nil {
 			return s, nil
 		}
 		return nil, fmt.Errorf("there is no %s %q", ref.kind, ref.name)
@@ -135,11 +129,9 @@ func (c *Cluster) pollScale(namespace string, ref targetRef) scaleReader {
 	}
 	var last atomic.Pointer[result]
 	last.Store(&result{err: ErrPending})
-	stop := c.spawn(func(ctx context.Context) {
-		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			s, err := c.getScale(ctx, namespace, ref)
-			last.Store(&result{s, err})
-		}, scalePoll)
+	stop := c.every(scalePoll, func(ctx context.Context) {
+		s, err := c.getScale(ctx, namespace, ref)
+		last.Store(&result{s, err})
 	})
 	return scaleReader{close: stop, read: func() (*scale, error) {
 		r := last.Load()
@@ -148,9 +140,9 @@ func (c *Cluster) pollScale(namespace string, ref targetRef) scaleReader {
 }
 
 func (c *Cluster) getScale(ctx context.Context, namespace string, ref targetRef) (*scale, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	raw, err := c.client.Resource(ref.resource).Namespace(namespace).Get(ctx, ref.name, metav1.GetOptions{}, "scale")
+	raw, err := c.reader.Resource(ref.resource).Namespace(namespace).Get(ctx, ref.name, metav1.GetOptions{}, "scale")
 	if err != nil {
 		return nil, err
 	}

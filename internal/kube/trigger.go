@@ -5,10 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube/keda"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
+
+// A Classifier says whether a trigger in a manifest is meant for busyhold, and if so whether it only observes.
+type Classifier func(triggerType string, metadata map[string]string) (ours, observes bool)
 
 // A Trigger is a busyhold trigger as the manifest has it.
 type Trigger struct {
@@ -19,17 +20,23 @@ type Trigger struct {
 	metadata map[string]string
 }
 
-// ourTriggers returns an object's distinct busyhold triggers.
-func ourTriggers(all []keda.Trigger) (ours []Trigger) {
-	for i, t := range all {
+// triggers returns an object's distinct busyhold triggers, and whether KEDA last found any other active.
+func (classify Classifier) triggers(o *keda.Object) (ours []Trigger, otherIsActive bool) {
+	for i, t := range o.Spec.Triggers {
 		metadata := t.Metadata()
+		isOurs, observes := classify(t.Type, metadata)
 		repeats := slices.ContainsFunc(ours, func(other Trigger) bool { return maps.Equal(other.metadata, metadata) })
-		if jobsystem.Builtin.IsOurs(t.Type, metadata) && !repeats {
-			ours = append(ours, Trigger{Index: i, Observes: jobsystem.Builtin.Observes(metadata), metadata: metadata})
+		if !isOurs {
+			otherIsActive = otherIsActive || o.IsActive(i)
+		} else if !repeats {
+			ours = append(ours, Trigger{Index: i, Observes: observes, metadata: metadata})
 		}
 	}
-	return ours
+	return ours, otherIsActive
 }
+
+// Scaler is the address at which KEDA asks about the trigger.
+func (t Trigger) Scaler() string { return t.metadata["scalerAddress"] }
 
 // Sends reports whether KEDA would send this metadata for the trigger. It
 // replaces the value of a FromEnv key, or drops the key.
@@ -40,7 +47,7 @@ func (t Trigger) Sends(metadata map[string]string) bool {
 		if sent {
 			shared++
 		}
-		if !strings.HasSuffix(key, trigger.EnvSuffix) && (!sent || got != want) {
+		if !strings.HasSuffix(key, "FromEnv") && (!sent || got != want) {
 			return false
 		}
 	}

@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
@@ -66,7 +68,7 @@ spec:
 `
 
 func TestRequestMatchesOnlyTheTriggerThatKEDAWouldSendItFor(t *testing.T) {
-	triggers := trimmed(t, trimScaledObject, scaledObject).Triggers
+	triggers := trimmed(t, Classifier(classify).trim, scaledObject).Triggers
 	if len(triggers) != 1 || triggers[0].Index != 1 {
 		t.Fatalf("busyhold triggers: %+v", triggers)
 	}
@@ -90,8 +92,22 @@ func TestPausedOrDeletedScaledObjectHasNoUseForMarks(t *testing.T) {
 		`{annotations: {autoscaling.keda.sh/paused-replicas: "2"}}`: false,
 		`{deletionTimestamp: "2026-01-01T00:00:00Z"}`:               false,
 	} {
-		if got := trimmed(t, trimScaledObject, "metadata: "+metadata+scaledObject).marksPods(); got != want {
+		if got := trimmed(t, Classifier(classify).trim, "metadata: "+metadata+scaledObject).marksPods(); got != want {
 			t.Errorf("%s: got %v", metadata, got)
+		}
+	}
+}
+
+func TestCooldownAndOtherTriggersAreAsKEDALastSawThem(t *testing.T) {
+	const created = "metadata: {creationTimestamp: '2026-01-01T00:00:00Z'}"
+	for status, want := range map[string]string{
+		`{}`: "00:00:00 false",
+		`{lastActiveTime: "2026-01-01T01:00:00Z", triggersActivity: {s1-sidekiq-jobs: {isActive: true}, s0-cron-UTC: {}}}`: "01:05:00 false",
+		`{lastActiveTime: "2026-01-01T01:00:00Z", triggersActivity: {s0-cron-UTC: {isActive: true}}}`:                      "01:05:00 true",
+	} {
+		o := trimmed(t, Classifier(classify).trim, created+scaledObject+"status: "+status)
+		if got := fmt.Sprint(o.CooldownEnds.UTC().Format(time.TimeOnly), " ", o.OtherTriggerActive); got != want {
+			t.Errorf("%s: got %s, want %s", status, got, want)
 		}
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/busyhold/busyhold/internal/policy"
 )
@@ -19,13 +19,19 @@ type Workload struct {
 	cluster         *Cluster
 	namespace, name string
 
+	// object and replicas are the last that were read, and stand in through an outage. Either may be nil.
+	object   *ScaledObject
+	replicas *int
+
 	target   targetRef
 	scale    *scaleReader
 	selector string
-	pods     *feed[*Pod] // nil until the target first has pods
+	pods     *feed[*Pod] // nil while the workload sleeps
 	endings  endings
 	// replicaSets are those whose owner had to be asked for, by UID.
 	replicaSets map[types.UID]*ownerLookup
+
+	costs, pins, annotations outbox
 }
 
 // A WorkloadState is a workload at one moment.
@@ -40,22 +46,29 @@ type WorkloadState struct {
 	// Container names the worker's container as KEDA finds it. It is empty if
 	// the ScaledObject names none, and the target is of a kind with no template to read.
 	Container string
-	// Err says why Target is unknown.
+	// Err says why Target is unknown. It is an outage, unless it is one of this package's errors.
 	Err error
+	// Seen means that the target has been read before, so that in spite of Err, Target has its last known replicas.
+	Seen bool
 }
 
 // Open returns a workload that watches nothing until its first State.
 func (c *Cluster) Open(namespace, name string) *Workload {
-	return &Workload{cluster: c, namespace: namespace, name: name}
+	return &Workload{
+		cluster: c, namespace: namespace, name: name,
+		costs: outbox{resource: podsResource}, pins: outbox{resource: podsResource}, annotations: outbox{resource: scaledObjects},
+	}
 }
 
-// Close ends the workload's watches.
+// Close ends the workload's watches, and withdraws its writes.
 func (w *Workload) Close() {
+	w.Mark(nil)
+	w.Annotate(nil)
 	w.closePods()
 	if w.scale != nil {
 		w.scale.close()
-		w.scale = nil
 	}
+	w.object, w.replicas, w.scale = nil, nil, nil
 }
 
 func (w *Workload) closePods() {
@@ -68,50 +81,53 @@ func (w *Workload) closePods() {
 // State reads from memory, and starts any watch that it lacks.
 func (w *Workload) State() WorkloadState {
 	var v WorkloadState
-	if v.Err = w.read(&v); v.Err != nil {
-		if apierrors.IsForbidden(v.Err) {
-			v.Err = fmt.Errorf("%w: %w", ErrNoAccess, v.Err)
-		}
-		v.Target, v.Pods = policy.Target{Unknown: v.Err.Error()}, nil
+	v.Err = w.read(&v)
+	v.Object, v.Seen = w.object, w.replicas != nil
+	if apierrors.IsForbidden(v.Err) {
+		v.Err = fmt.Errorf("%w: %w", ErrNoAccess, v.Err)
+	}
+	if v.Err != nil {
+		v.Target = policy.Target{Unknown: v.Err.Error(), Replicas: ptr.Deref(w.replicas, 0)}
+	}
+	if v.Object != nil {
+		v.Target.MinReplicas, v.Target.MaxReplicas = v.Object.MinReplicas, v.Object.MaxReplicas
 	}
 	return v
 }
-
-var errNoObject = errors.New("no ScaledObject of this name has a busyhold trigger, or it is paused")
 
 func (w *Workload) read(v *WorkloadState) error {
 	s, err := w.cluster.scope(w.namespace)
 	if s.jobs != nil {
 		// However old the copy, a ScaledJob must not be mistaken for pods to hold.
-		v.Job, _ = s.jobs.get(w.namespace, w.name)
+		v.Job = s.jobs.get(w.namespace, w.name)
 	}
 	if err != nil {
 		return err
 	}
-	object, ok := s.objects.get(w.namespace, w.name)
-	if !ok || !object.isAskedAbout() {
+	object := s.objects.get(w.namespace, w.name)
+	if !object.isAskedAbout() {
 		w.Close()
 		if errors.Is(s.jobs.err(), ErrPending) {
 			return ErrPending
 		}
-		return errNoObject
+		return ErrNoObject
 	}
-	v.Object = object
-
 	if w.scale == nil || w.target != object.target {
 		w.Close()
 		w.target, w.scale = object.target, new(w.cluster.followScale(w.namespace, object.target))
 	}
+	w.object = object
+
 	scale, err := w.scale.read()
 	if err != nil {
 		return err
 	}
+	w.replicas = &scale.wanted
 	if v.Pods, err = w.readPods(scale); err != nil {
 		return err
 	}
 	v.Target, v.Template = describe(w.target, scale, v.Pods), scale.template.digest
 	v.Container = cmp.Or(object.container, scale.template.firstContainer)
-	v.Target.MinReplicas, v.Target.MaxReplicas = object.MinReplicas, object.MaxReplicas
 	return nil
 }
 
@@ -123,18 +139,26 @@ func (w *Workload) readPods(s *scale) ([]*Pod, error) {
 		w.closePods()
 		w.selector = s.selector
 	}
-	if w.pods == nil {
-		if s.wanted == 0 && s.existing == 0 {
-			return nil, nil
-		}
-		w.pods = startFeed(w.cluster, corev1.SchemeGroupVersion.WithResource("pods"), w.namespace, s.selector, w.endings.trim)
+	var own []*Pod
+	err := ErrPending
+	if w.pods != nil {
+		// In this order, a list is never taken for complete before it is.
+		err = w.pods.err()
+		own = slices.DeleteFunc(w.pods.list(), func(p *Pod) bool { return p.finished || !w.owns(s, p) })
 	}
-	if err := w.pods.err(); err != nil {
+	// The target does not count a pod that is stopping, and its jobs still matter.
+	if asleep := s.wanted == 0 && s.existing == 0 && len(own) == 0; asleep {
+		w.closePods()
+		return nil, nil
+	}
+	if w.pods == nil {
+		w.pods = startFeed(w.cluster, podsResource, w.namespace, s.selector, w.endings.trim, nil)
+	}
+	if err != nil {
 		return nil, err
 	}
-	pods := slices.DeleteFunc(w.pods.list(), func(p *Pod) bool { return p.finished || !w.owns(s, p) })
-	slices.SortFunc(pods, func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
-	return pods, nil
+	slices.SortFunc(own, func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return own, nil
 }
 
 func describe(ref targetRef, s *scale, pods []*Pod) policy.Target {

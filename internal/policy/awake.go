@@ -1,8 +1,8 @@
 package policy
 
-// An AwakeAction is what to do with the annotation that stops KEDA from scaling
-// a workload to zero. It has to be in place before an outage begins, because a
-// scaler that is down cannot tell KEDA anything.
+// An AwakeAction says whether a workload's jobs call for a [Guard] against scaling
+// to zero. One has to be in place before an outage begins, because a scaler that is
+// down cannot tell KEDA anything. [SleepGuard] chooses it, and adds the cooldown.
 type AwakeAction int
 
 // The actions on the keep-awake annotation.

@@ -173,8 +173,11 @@ type FailedDefence struct {
 	Cause string `json:"cause"`
 }
 
-// KeepAwake names the defence that annotates a busy workload's ScaledObject.
-const KeepAwake = "keep-awake"
+// The defences that annotate a busy workload's ScaledObject, and the pods that run long jobs.
+const (
+	KeepAwake = "keep-awake"
+	PinNodes  = "pin-nodes"
+)
 
 // NoWorker is the [Trigger.Reason] when a running pod has had no worker on the
 // broker for two minutes, and keeps the workload awake.

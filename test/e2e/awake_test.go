@@ -16,16 +16,17 @@ import (
 
 const (
 	forceActivation = "autoscaling.keda.sh/force-activation"
+	pausedScaleIn   = "autoscaling.keda.sh/paused-scale-in"
 	awakeRecord     = "busyhold/awake"
 )
 
-// hasAwakeAnnotations compares the ScaledObject's force-activation, and whether busyhold has a record of it.
-func hasAwakeAnnotations(ns *cluster.Namespace, w *cluster.Workload, value string, recorded bool) error {
+// hasAwakeAnnotations compares the ScaledObject's force-activation and paused-scale-in, and whether busyhold has a record of them.
+func hasAwakeAnnotations(ns *cluster.Namespace, w *cluster.Workload, force, pause string, recorded bool) error {
 	var object metav1.PartialObjectMetadata
 	if err := json.Unmarshal([]byte(ns.Kubectl("get", "scaledobject/"+w.Name, "--output=json")), &object); err != nil {
 		return err
 	}
-	if a := object.Annotations; a[forceActivation] != value || (a[awakeRecord] != "") != recorded {
+	if a := object.Annotations; a[forceActivation] != force || a[pausedScaleIn] != pause || (a[awakeRecord] != "") != recorded {
 		return fmt.Errorf("the ScaledObject has %v", a)
 	}
 	return nil
@@ -33,7 +34,16 @@ func hasAwakeAnnotations(ns *cluster.Namespace, w *cluster.Workload, value strin
 
 func awaitKeptAwake(ns *cluster.Namespace, w *cluster.Workload, want bool) {
 	value := map[bool]string{true: "true", false: ""}[want]
-	ns.Await(fmt.Sprintf("force-activation to be %q", value), func() error { return hasAwakeAnnotations(ns, w, value, want) })
+	ns.Await(fmt.Sprintf("force-activation to be %q", value), func() error { return hasAwakeAnnotations(ns, w, value, "", want) })
+}
+
+func awaitScaleInPaused(ns *cluster.Namespace, w *cluster.Workload) {
+	ns.Await("scale-in to be paused", func() error { return hasAwakeAnnotations(ns, w, "", "busyhold", true) })
+}
+
+// awaitCooldown waits until KEDA has found no trigger active.
+func awaitCooldown(ns *cluster.Namespace, w *cluster.Workload) {
+	ns.Kubectl("wait", "scaledobject/"+w.Name, "--for=condition=Active=false", "--timeout="+cluster.Patience.String())
 }
 
 // The two scenarios with a hang are the longest of all. They are in this file so that they start early.
@@ -57,32 +67,58 @@ func TestHungBusyholdThatIsThenResetChangesNothing(t *testing.T) {
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease("--set", "replicaCount=1")
 	release.AllowHanging()
-	f := deployFleet(ns, release, 2, 1)
+	const cooldown = time.Minute
+	cooling := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "cooling", Replicas: 1})
+	f := deployFleet(ns, release, 2)
+	last := occupy(cooling, 1)[0]
+	cooling.Autoscale(cluster.Scaling{Release: release, Cooldown: cooldown})
+	awaitKeptAwake(ns, cooling, true)
+	finish(cooling, last)
+	awaitCooldown(ns, cooling)
 
 	reset := release.Hang()
+	// busyhold cannot know of this job.
+	cooling.Push(cluster.Job{Name: "late"})
+	late := cooling.AwaitStarted("late")[0]
 	// KEDA's race needs the HPA's own requests to time out first.
 	f.staysUnchanged(t, 105*time.Second)
 	reset()
 
 	f.recovers(t)
+	must(t, untouched(cooling, 1))
+	finish(cooling, late)
+	awaitCooldown(ns, cooling)
+	idleAt := time.Now()
+	cooling.AwaitReplicas(0)
+	replicas := cooling.History().Replicas
+	if took := replicas[len(replicas)-1].At.Sub(idleAt); took > cooldown*3/2 {
+		t.Errorf("a cooldown of %s took %s", cooldown, took)
+	}
+	awaitKeptAwake(ns, cooling, false)
 }
 
-func TestWorkloadIsKeptAwakeWhileItWorksAndInAnOutageDuringItsCooldown(t *testing.T) {
+func TestIdlePodsScaleInDuringTheCooldownAndTheLastIsKeptAwake(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
 	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq})
 	w.Autoscale(cluster.Scaling{Cooldown: time.Hour})
 
-	job := occupy(w, 1)[0]
+	jobs := occupy(w, 2)
 	awaitKeptAwake(ns, w, true)
-	finish(w, job)
-	awaitKeptAwake(ns, w, false)
+	finish(w, jobs...)
+	w.AwaitReplicas(1)
+	awaitScaleInPaused(ns, w)
 
-	ns.Redis().Stop()
+	// Pods that another trigger keeps can take jobs too, and the HPA has to be free to remove them.
+	w.Autoscale(cluster.Scaling{Cooldown: time.Hour, Cron: 2})
 	awaitKeptAwake(ns, w, true)
-	ns.Redis().Start()
+	w.Autoscale(cluster.Scaling{Cooldown: time.Hour})
+	w.AwaitReplicas(1)
+	awaitScaleInPaused(ns, w)
+
+	ns.Kubectl("scale", "deployment/"+w.Name, "--replicas=0")
 	awaitKeptAwake(ns, w, false)
-	must(t, untouched(w, 1))
+	requireNoInterruption(t, w)
 }
 
 func TestKeepAwakeIsUndoneWhenNoTriggerWouldClearIt(t *testing.T) {
@@ -90,6 +126,7 @@ func TestKeepAwakeIsUndoneWhenNoTriggerWouldClearIt(t *testing.T) {
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease("--set", "replicaCount=1")
 	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 1})
+	cooling := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "cooling"})
 	occupy(w, 1)
 	scaling := cluster.Scaling{Release: release, Cooldown: time.Hour}
 	w.Autoscale(scaling)
@@ -123,13 +160,18 @@ func TestKeepAwakeIsUndoneWhenNoTriggerWouldClearIt(t *testing.T) {
 	}
 
 	annotate(forceActivation + "=false")()
-	usersValue := func() error { return hasAwakeAnnotations(ns, w, "false", false) }
+	usersValue := func() error { return hasAwakeAnnotations(ns, w, "false", "", false) }
 	ns.Await("busyhold to give way to the user's value", usersValue)
 	testbed.Throughout(t, 5*time.Second, "the user's value", usersValue)
 	annotate(forceActivation + "-")()
 	awaitKeptAwake(ns, w, true)
 
+	cooling.Autoscale(scaling)
+	finish(cooling, occupy(cooling, 1)...)
+	awaitScaleInPaused(ns, cooling)
+
 	release.Helm("uninstall", cluster.ReleaseName, "--timeout", cluster.Patience.String())
-	must(t, hasAwakeAnnotations(ns, w, "", false))
+	must(t, hasAwakeAnnotations(ns, w, "", "", false))
+	must(t, hasAwakeAnnotations(ns, cooling, "", "", false))
 	must(t, untouched(w, 1))
 }

@@ -81,7 +81,7 @@ func TestAdmissionPolicyLetsBusyholdChangeOnlyItsAnnotations(t *testing.T) {
 				`{"spec": {"scaleTargetRef": {"name": "other"}}}`,
 				`{"spec": {"triggers": [{"type": "cpu", "metadata": {"value": "2"}}]}}`,
 			},
-			map[string]string{awakeRecord: `"{}"`, forceActivation: `"true"`},
+			map[string]string{awakeRecord: `"{}"`, forceActivation: `"true"`, pausedScaleIn: `"busyhold"`},
 		},
 	} {
 		patch := func(patch string, flags ...string) error {

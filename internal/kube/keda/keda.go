@@ -26,12 +26,13 @@ type Object struct {
 	Spec struct {
 		Triggers []Trigger `json:"triggers"`
 
-		ScaleTargetRef   TargetRef `json:"scaleTargetRef"`
-		CooldownPeriod   *int32    `json:"cooldownPeriod"`
-		IdleReplicaCount *int      `json:"idleReplicaCount"`
-		MinReplicaCount  int       `json:"minReplicaCount"`
-		MaxReplicaCount  *int      `json:"maxReplicaCount"`
-		Fallback         *struct {
+		ScaleTargetRef        TargetRef `json:"scaleTargetRef"`
+		CooldownPeriod        *int32    `json:"cooldownPeriod"`
+		InitialCooldownPeriod int32     `json:"initialCooldownPeriod"`
+		IdleReplicaCount      *int      `json:"idleReplicaCount"`
+		MinReplicaCount       int       `json:"minReplicaCount"`
+		MaxReplicaCount       *int      `json:"maxReplicaCount"`
+		Fallback              *struct {
 			Replicas int    `json:"replicas"`
 			Behavior string `json:"behavior"`
 		} `json:"fallback"`
@@ -50,9 +51,14 @@ type Object struct {
 	} `json:"spec"`
 
 	Status struct {
-		HPAName    string      `json:"hpaName"`
-		Conditions []Condition `json:"conditions"`
-		Target     struct {
+		HPAName        string       `json:"hpaName"`
+		Conditions     []Condition  `json:"conditions"`
+		LastActiveTime *metav1.Time `json:"lastActiveTime"`
+		// TriggersActivity is keyed by metric, whose name begins with "s", the trigger's index and "-".
+		TriggersActivity map[string]struct {
+			IsActive bool `json:"isActive"`
+		} `json:"triggersActivity"`
+		Target struct {
 			Resource string `json:"resource"`
 		} `json:"scaleTargetGVKR"`
 	} `json:"status"`
@@ -72,6 +78,24 @@ func (o *Object) CanSleep() bool { return o.IdleReplicas() < max(1, o.Spec.MinRe
 // Cooldown is how long no trigger has to be active before KEDA goes to [Object.IdleReplicas].
 func (o *Object) Cooldown() time.Duration {
 	return time.Duration(ptr.Deref(o.Spec.CooldownPeriod, 300)) * time.Second
+}
+
+// CooldownEnds is when KEDA will go to [Object.IdleReplicas], unless a trigger is active before then.
+func (o *Object) CooldownEnds() time.Time {
+	if last := o.Status.LastActiveTime; last != nil {
+		return last.Add(o.Cooldown())
+	}
+	return o.CreationTimestamp.Add(time.Duration(o.Spec.InitialCooldownPeriod) * time.Second)
+}
+
+// IsActive reports whether the trigger at that index was active at KEDA's last poll.
+func (o *Object) IsActive(index int) bool {
+	for metric, activity := range o.Status.TriggersActivity {
+		if activity.IsActive && strings.HasPrefix(metric, "s"+strconv.Itoa(index)+"-") {
+			return true
+		}
+	}
+	return false
 }
 
 // ScaleInWindow is how long fewer replicas have to be wanted before the HPA removes any.

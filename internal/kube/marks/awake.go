@@ -2,12 +2,16 @@ package marks
 
 import "encoding/json"
 
-// The annotations that busyhold writes on a ScaledObject. ForceActivation stops
-// KEDA from scaling to zero, and AwakeKey records that busyhold set it.
+// The annotations that busyhold writes on a ScaledObject. The first two are
+// KEDA's, and stop it from scaling to zero. AwakeKey records for whom one was set.
 const (
-	AwakeKey        = "busyhold/awake"
 	ForceActivation = "autoscaling.keda.sh/force-activation"
+	PausedScaleIn   = "autoscaling.keda.sh/paused-scale-in"
+	AwakeKey        = "busyhold/awake"
 )
+
+// ourPause tells our PausedScaleIn from the user's. KEDA takes any value but a false one for true.
+const ourPause = "busyhold"
 
 // An AwakeOwner is on whose behalf a workload is kept awake.
 type AwakeOwner struct {
@@ -26,46 +30,75 @@ type awakeRecord struct {
 type Awake struct {
 	// Owner is what the record says, if there is one.
 	Owner AwakeOwner
-	// Recorded means that there is a record which this version of busyhold may remove.
-	Recorded bool
-	// Ours means that ForceActivation is as busyhold set it.
-	Ours bool
-	// Foreign means that the user, or a newer busyhold, set it. It is then never changed.
+	// Forced and Paused mean that ForceActivation and PausedScaleIn are as busyhold set them.
+	Forced, Paused bool
+	// Foreign means that the user, or a newer busyhold, set ForceActivation. Nothing is added then.
 	Foreign bool
+
+	// recorded means that there is a record which this version of busyhold may remove.
+	recorded bool
+	// usersPause means that the user set PausedScaleIn.
+	usersPause bool
 }
 
 // AwakeOf reads the state from all of a ScaledObject's annotations.
 func AwakeOf(annotations map[string]string) Awake {
-	value, present := annotations[ForceActivation]
-	text, recorded := annotations[AwakeKey]
-	if !recorded {
-		return Awake{Foreign: present}
-	}
 	var r awakeRecord
-	err := json.Unmarshal([]byte(text), &r)
+	text, recorded := annotations[AwakeKey]
+	readable := json.Unmarshal([]byte(text), &r) == nil
 	if r.Version > version {
 		return Awake{Foreign: true}
 	}
-	ours := err == nil && value == "true"
-	return Awake{Owner: r.AwakeOwner, Recorded: true, Ours: ours, Foreign: present && !ours}
+	force, hasForce := annotations[ForceActivation]
+	pause, hasPause := annotations[PausedScaleIn]
+
+	a := Awake{Owner: r.AwakeOwner, recorded: recorded, Paused: pause == ourPause}
+	// busyhold never sets both, so ForceActivation beside its pause is the user's.
+	a.Forced = readable && force == "true" && !a.Paused
+	a.Foreign = hasForce && !a.Forced
+	a.usersPause = hasPause && !a.Paused
+	return a
 }
 
-// Set returns the patch that keeps the workload awake, which is empty if there is nothing to change.
-func (a Awake) Set(owner AwakeOwner) Patch {
-	if a.Foreign || (a.Ours && a.Owner == owner) {
+// Ours reports whether busyhold, and not the user, keeps the workload awake.
+func (a Awake) Ours() bool { return (a.Forced || a.Paused) && !a.Foreign }
+
+// Force returns the patch that leaves ForceActivation in place. Like the
+// following, it is empty if there is nothing to change.
+func (a Awake) Force(owner AwakeOwner) Patch {
+	if a.Forced && a.Owner == owner {
 		return nil
 	}
-	text, _ := json.Marshal(awakeRecord{version, owner}) // strings and numbers always encode
-	return Patch{ForceActivation: new("true"), AwakeKey: new(string(text))}
+	return a.replaceWith(ForceActivation, "true", owner)
+}
+
+// Pause returns the patch that leaves PausedScaleIn in place.
+func (a Awake) Pause(owner AwakeOwner) Patch {
+	switch {
+	case a.usersPause:
+		return a.Clear()
+	case a.Paused && a.Owner == owner && !a.Foreign:
+		return nil
+	}
+	return a.replaceWith(PausedScaleIn, ourPause, owner)
+}
+
+func (a Awake) replaceWith(key, value string, owner AwakeOwner) Patch {
+	patch := a.Clear()
+	if !a.Foreign {
+		text, _ := json.Marshal(awakeRecord{version, owner}) // strings and numbers always encode
+		patch[key], patch[AwakeKey] = &value, new(string(text))
+	}
+	return patch
 }
 
 // Clear returns the patch that removes what busyhold wrote.
 func (a Awake) Clear() Patch {
-	switch {
-	case a.Ours:
-		return Patch{ForceActivation: nil, AwakeKey: nil}
-	case a.Recorded:
-		return Patch{AwakeKey: nil}
+	patch := Patch{}
+	for key, ours := range map[string]bool{ForceActivation: a.Forced, PausedScaleIn: a.Paused, AwakeKey: a.recorded} {
+		if ours {
+			patch[key] = nil
+		}
 	}
-	return nil
+	return patch
 }

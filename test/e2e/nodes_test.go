@@ -1,0 +1,90 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/test/cluster"
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+func TestByDefaultShortJobsWriteNothingAndALongOnePinsItsNodeWhileThePodStops(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 1, Grace: 5 * time.Minute})
+	w.Autoscale(cluster.Scaling{Max: 1, Cooldown: time.Hour})
+
+	var short []string
+	for i := range 600 {
+		short = append(short, fmt.Sprint("short-", i))
+		w.Push(cluster.Job{Name: short[i], Takes: time.Second})
+	}
+	w.AwaitFinished(short[10])
+	before := writesOfBusyhold(ns)
+	// This is longer than a job has to run to pin its node.
+	testbed.Throughout(t, 45*time.Second, "no write", func() error {
+		time.Sleep(time.Second)
+		if now := writesOfBusyhold(ns); now != before {
+			return fmt.Errorf("it last wrote at %q, and before that at %q", now, before)
+		}
+		return nil
+	})
+	ns.Kubectl("exec", "redis-0", "--", "redis-cli", "DEL", "queue:"+w.Name)
+
+	job := occupy(w, 1)[0]
+	ns.Kubectl("delete", "pod", job.Pod, "--wait=false")
+	ns.Await("the pod that is stopping to pin its node", func() error {
+		var annotations map[string]string
+		text := ns.Kubectl("get", "pod", job.Pod, "--output=jsonpath={.metadata.annotations}")
+		if json.Unmarshal([]byte(text), &annotations) != nil || !pinsNode(annotations) {
+			return fmt.Errorf("it has %q", text)
+		}
+		return nil
+	})
+	finish(w, job)
+}
+
+// writesOfBusyhold lists when busyhold last changed each pod and ScaledObject that has an annotation of its.
+func writesOfBusyhold(ns *cluster.Namespace) string {
+	return ns.Kubectl("get", "pods,scaledobjects", "--show-managed-fields", `--output=jsonpath={.items[*].metadata.managedFields[?(@.manager=="busyhold")].time}`)
+}
+
+// As where a cluster's owners forbid pods to block the removal of nodes.
+const refusePins = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NAMESPACE}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]
+  validations:
+    - {message: no pod may pin a node, expression: '!("karpenter.sh/do-not-disrupt" in object.metadata.?annotations.orValue({}))'}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NAMESPACE}
+spec: {policyName: NAMESPACE, validationActions: [Deny]}
+`
+
+func TestIdlePodsStillGoFirstWherePinsAreRefused(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	ns.Apply(strings.ReplaceAll(refusePins, "NAMESPACE", ns.Name))
+	t.Cleanup(func() { ns.Kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", ns.Name) })
+	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 2})
+	busy, done := youngest(occupy(w, 2), 1)
+	w.Autoscale(cluster.Scaling{Metadata: cluster.Metadata{"protectNodes": "true"}})
+
+	finish(w, done...)
+	awaitOnly(t, ns, w, busy...)
+	if a := w.History().Pod(busy[0].Pod).Annotations; pinsNode(a) {
+		t.Errorf("the pin was not refused: %v", a)
+	}
+	finishAndSleep(t, w, busy...)
+}
