@@ -64,16 +64,26 @@ cluster-image: $(STAGE)/ca-certificates.crt
 	rm -f $(CLUSTER_ARCHIVE)
 	buildah build --quiet $(call image_flags,$(HOST_ARCH)) --tag docker-archive:$(CLUSTER_ARCHIVE):$(CLUSTER_IMAGE) $(STAGE)
 
+# The last release's image, for the scenario that upgrades from it.
+LAST_RELEASE := $(shell cat test/cluster/last-release)
+RELEASED_ARCHIVE := bin/released-image.tar
+$(RELEASED_ARCHIVE): test/cluster/last-release
+	mkdir -p $(@D) && rm -f $@
+	source=$$(mktemp -d); trap 'rm -r $$source' EXIT; \
+	git archive $(LAST_RELEASE) | tar -xC $$source; \
+	$(MAKE) -C $$source $(STAGE)/ca-certificates.crt $(STAGE)/linux-$(HOST_ARCH)/busyhold; \
+	cd $$source; buildah build --quiet $(call image_flags,$(HOST_ARCH)) --tag docker-archive:$(abspath $@):localhost/busyhold:released $(STAGE)
+
 # Scenarios mostly wait, but their pods take turns on the cores to boot.
 E2E_PARALLEL ?= 10
 # The cluster's network has no way out, so the tests are compiled beforehand.
 E2E = env CLUSTER_IMAGE=$(CLUSTER_IMAGE) bin/e2e.test -test.v -test.timeout 20m -test.parallel $(E2E_PARALLEL) -test.run '$(RUN)'
 
-e2e: $(if $(CLUSTER_KUBECONFIG),,cluster-image) ## Run the scenarios (or RUN=regexp) on a real cluster with KEDA; needs root
+e2e: $(if $(CLUSTER_KUBECONFIG),,cluster-image $(RELEASED_ARCHIVE)) ## Run the scenarios (or RUN=regexp) on a real cluster with KEDA; needs root
 	$(STATIC) go -C test test -c -vet=off -tags e2e -o ../bin/e2e.test ./e2e
 ifdef CLUSTER_KUBECONFIG
 	test/tools.sh helm grpcurl promtool
 	PATH=$(TOOLS):$$PATH $(E2E)
 else
-	HPA_SYNC_PERIOD=2s test/cluster/cluster.sh with $(CLUSTER_ARCHIVE) $(E2E)
+	HPA_SYNC_PERIOD=2s test/cluster/cluster.sh with $(CLUSTER_ARCHIVE),$(RELEASED_ARCHIVE) $(E2E)
 endif

@@ -33,6 +33,8 @@ jobs:
         - /lib/modules:/lib/modules:ro
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade scenario builds the last release
       - name: Prepare the container
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"

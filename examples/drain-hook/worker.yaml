@@ -19,7 +19,7 @@ spec:
           emptyDir: {}
       initContainers:
         - name: install-drain
-          image: registry.example.com/busyhold:0.1.0 # the image that you built
+          image: registry.example.com/busyhold:0.2.0 # the image that you built
           args: [drain, --install, /hooks]
           volumeMounts:
             - {name: hooks, mountPath: /hooks}

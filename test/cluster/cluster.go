@@ -1,10 +1,11 @@
 // Package cluster runs scenarios on a real Kubernetes with KEDA: busyhold from
 // its chart, brokers and workers as pods, and a record of what became of every
-// job and pod. cluster.sh starts such a cluster, and sets the first two of:
+// job and pod. cluster.sh starts such a cluster, and sets the first three of:
 //
-//	CLUSTER_KUBECONFIG    the cluster; never taken from KUBECONFIG, which may be production
-//	CLUSTER_WORKER_IMAGE  the image that install.sh builds, with the brokers and workers
-//	CLUSTER_IMAGE         busyhold's image, with its tag
+//	CLUSTER_KUBECONFIG      the cluster; never taken from KUBECONFIG, which may be production
+//	CLUSTER_WORKER_IMAGE    the image that install.sh builds, with the brokers and workers
+//	CLUSTER_RELEASED_IMAGE  the image of busyhold's last release, with its tag
+//	CLUSTER_IMAGE           busyhold's image, with its tag
 //
 // Everything goes through the API server. Scenarios may run side by side, and
 // their package's TestMain must call testbed.Main.

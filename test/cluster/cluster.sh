@@ -7,7 +7,7 @@
 #   cluster.sh load ARCHIVE         load an image, as saved by Docker or buildah
 #   cluster.sh run CMD...           run CMD on its network, with kubectl, helm and KUBECONFIG set
 #   cluster.sh down                 stop it and remove its state
-#   cluster.sh with ARCHIVE CMD...  up, load, run and down; after a failure the logs are kept
+#   cluster.sh with ARCHIVES CMD... up, load each (A,B), run and down; after a failure the logs are kept
 #
 # CLUSTER_NAME names its network namespace and CLUSTER_STATE its folder, so that two can run at once.
 # HPA_SYNC_PERIOD is how often the HPA looks (15s, as in Kubernetes).
@@ -23,7 +23,7 @@ node_ip=10.244.0.1
 PATH=$tools/kubernetes/env/bin:$tools/keda:$tools/busybox:$("$here/../tools.sh" path)/bin:$PATH
 export KUBECONFIG=$state/kubeconfig
 # What package cluster reads.
-export CLUSTER_KUBECONFIG=$KUBECONFIG CLUSTER_WORKER_IMAGE=localhost/busyhold-workers:test
+export CLUSTER_KUBECONFIG=$KUBECONFIG CLUSTER_WORKER_IMAGE=localhost/busyhold-workers:test CLUSTER_RELEASED_IMAGE=localhost/busyhold:released
 
 fail() {
   echo "cluster.sh: $*" >&2
@@ -268,7 +268,8 @@ with)
   claim
   trap finish EXIT
   boot
-  load "$2"
+  IFS=, read -ra archives <<<"$2"
+  for archive in "${archives[@]}"; do load "$archive"; done
   inside "${@:3}"
   ;;
 *)

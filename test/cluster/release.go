@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	_ "embed" // for lastRelease
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,11 +17,13 @@ import (
 // ReleaseName is the name of every release, and of its Deployment, Service and ServiceAccount.
 const ReleaseName = "busyhold"
 
-// The folders of the chart, and of a copy of it as it was last released.
-const (
-	Chart         = "deploy/helm/busyhold"
-	ReleasedChart = "test/e2e/testdata/released-chart"
-)
+// Chart is the chart's folder in the repository.
+const Chart = "deploy/helm/busyhold"
+
+// lastRelease is the commit that an upgrade is tested from. deploy.mk builds its image.
+//
+//go:embed last-release
+var lastRelease string
 
 // A Release is busyhold's chart in a namespace of its own, which enforces the
 // restricted Pod Security profile.
@@ -66,19 +70,35 @@ func (n *Namespace) RightsFlags() []string {
 // Install installs the chart, or upgrades it with its earlier values, and waits for the rollout.
 func (r *Release) Install(helmFlags ...string) {
 	r.tb.Helper()
-	r.InstallChart(Chart, append([]string{"--reuse-values"}, helmFlags...)...)
+	r.install(filepath.Join(testbed.Root(r.tb), Chart), Image(r.tb), append([]string{"--reuse-values"}, helmFlags...)...)
 }
 
-// InstallChart installs or upgrades to the chart in a folder of the repository, and waits for the rollout.
-func (r *Release) InstallChart(folder string, helmFlags ...string) {
+// InstallLastRelease installs the chart and the image as they were last released.
+func (r *Release) InstallLastRelease(helmFlags ...string) {
 	r.tb.Helper()
-	image := Image(r.tb)
+	chart := filepath.Join(r.tb.TempDir(), "busyhold.tgz")
+	archive := exec.CommandContext(r.tb.Context(), "git", "-C", testbed.Root(r.tb),
+		"archive", "--prefix=busyhold/", "--output", chart, strings.TrimSpace(lastRelease)+":"+Chart)
+	if out, err := archive.CombinedOutput(); err != nil {
+		r.tb.Fatalf("the last release's chart needs a clone with its history: %v\n%s", err, out)
+	}
+	r.install(chart, setting(r.tb, "CLUSTER_RELEASED_IMAGE"), helmFlags...)
+}
+
+// Upgrade runs the command of "Upgrading" in docs/install.md.
+func (r *Release) Upgrade() {
+	r.tb.Helper()
+	r.install(filepath.Join(testbed.Root(r.tb), Chart), Image(r.tb), "--reset-then-reuse-values")
+}
+
+func (r *Release) install(chart, image string, helmFlags ...string) {
+	r.tb.Helper()
 	colon := strings.LastIndex(image, ":")
 	if colon <= strings.LastIndex(image, "/") {
-		r.tb.Fatalf("CLUSTER_IMAGE needs a tag: %s", image)
+		r.tb.Fatalf("the image needs a tag: %s", image)
 	}
 	r.Helm(append([]string{
-		"upgrade", "--install", ReleaseName, filepath.Join(testbed.Root(r.tb), folder),
+		"upgrade", "--install", ReleaseName, chart,
 		"--set-string", "image.repository=" + image[:colon] + ",image.tag=" + image[colon+1:],
 	}, helmFlags...)...)
 	r.AwaitRollout()

@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/busyhold/busyhold/test/cluster"
 )
@@ -103,43 +101,4 @@ func TestAdmissionPolicyLetsBusyholdChangeOnlyItsAnnotations(t *testing.T) {
 			must(t, patch(annotation(key, "null"), asBusyhold))
 		}
 	}
-}
-
-// The released chart grants no right to annotate ScaledObjects.
-func TestUpgradeFromTheReleasedChartStartsKeepingAwake(t *testing.T) {
-	t.Parallel()
-	for _, values := range []string{"--reuse-values", "--reset-values"} {
-		t.Run(values[2:], func(t *testing.T) {
-			t.Parallel()
-			ns, release := cluster.NewNamespace(t), cluster.NewRelease(t)
-			flags := append(ns.RightsFlags(), "--set", "replicaCount=1")
-			release.InstallChart(cluster.ReleasedChart, flags...)
-			w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq})
-			w.Autoscale(cluster.Scaling{Release: release, Cooldown: 15 * time.Second})
-			awaitDoctor(t, ns, "defence-failed")
-			job := occupy(w, 1)[0]
-
-			release.InstallChart(cluster.Chart, append(flags, values)...)
-			awaitKeptAwake(ns, w, true)
-			// What is left is about the scenario's own grace period.
-			awaitDoctor(t, ns, "short-grace-period")
-			finishAndSleep(t, w, job)
-		})
-	}
-}
-
-// awaitDoctor waits until doctor finds exactly these things in the namespace.
-func awaitDoctor(t *testing.T, ns *cluster.Namespace, want ...string) {
-	t.Helper()
-	ns.Await(fmt.Sprint("doctor to find ", want), func() error {
-		report, _ := runDoctor(t, os.Getenv("CLUSTER_KUBECONFIG"), "-n", ns.Name)
-		var found []string
-		for _, f := range report.Findings {
-			found = append(found, f.ID)
-		}
-		if !slices.Equal(found, want) || len(report.Examined) == 0 || len(report.Unchecked) > 0 {
-			return fmt.Errorf("it reports %+v", report)
-		}
-		return nil
-	})
 }
