@@ -11,7 +11,7 @@ import (
 var celerySystem = System{
 	Name: Celery, Title: "Celery", Transports: []*Transport{redisTransport, rabbitMQTransport},
 	JobsPerPod: 1, DefaultQueue: "celery",
-	ReportDelay: 3 * time.Second, WaitsForJobs: true, Prefetches: true,
+	ReportDelay: 3 * time.Second, Prefetches: true,
 }
 
 // readCeleryKeys also refuses early what the source would refuse at its first reading.

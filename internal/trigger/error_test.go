@@ -48,11 +48,10 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{onSidekiq(metadata{"jobsPerPod": "NaN"}), "jobsPerPod", "number"},
 		{onSidekiq(metadata{"jobsPerPod": "1,5"}), "jobsPerPod", "0.5"},
 		{onSidekiq(metadata{"activationListLength": "-1"}), "activationListLength", "from 0"},
-		{onSidekiq(metadata{"scaleIn": "never"}), "scaleIn", "auto, hold, idle-first or least-busy"},
+		{onSidekiq(metadata{"scaleIn": "never"}), "scaleIn", "auto, hold or least-busy"},
 		{onSidekiq(metadata{"protectNodes": "maybe"}), "protectNodes", "auto, true or false"},
-		{onSidekiq(metadata{"protectAfter": "-5s"}), "protectAfter", "1h30m"},
-		{onSidekiq(metadata{"protectAfter": "1 30"}), "protectAfter", "1h30m"},
-		{onSidekiq(metadata{"protectAfter": "1h", "protectUntil": "60m"}), "protectUntil", "longer than protectAfter"},
+		{onSidekiq(metadata{"protectUntil": "-5s"}), "protectUntil", "1h30m"},
+		{onSidekiq(metadata{"protectUntil": "1 30"}), "protectUntil", "1h30m"},
 		{onSidekiq(metadata{"timeout": "5"}), "timeout", "milliseconds"},
 
 		{onSidekiq(metadata{"url": ""}), "url", "drops a FromEnv key"},
@@ -141,13 +140,32 @@ func TestBadMetadataNamesTheKeyAndTheWayOut(t *testing.T) {
 		{onSidekiq(metadata{"queuePattern": strings.Repeat("q{1000}", 30)}), "queuePattern", "too large"},
 		{onSidekiq(metadata{"url": "redis://" + strings.Repeat("s,", MaxHosts+1), "sentinelMaster": "m"}), "url", "16 hosts"},
 		{onSidekiq(metadata{"jobsPerPod": "1e10"}), "jobsPerPod", "1000000000"},
-		{onSidekiq(metadata{"smoothing": "25h"}), "smoothing", "24h"},
+		{onSidekiq(metadata{"lookahead": "25h"}), "lookahead", "24h"},
 	} {
 		t.Run(tc.key, func(t *testing.T) {
 			_, err := Parse(tc.metadata)
 			checkError(t, err, tc.key, tc.problem)
 		})
 	}
+}
+
+func TestARemovedSettingIsRefusedWithItsSuccessor(t *testing.T) {
+	for _, tc := range []struct{ key, value, successor string }{
+		{"smoothing", "1m", "maxWait"},
+		{"clearwithin", "off", "maxWait"},
+		{"protectAfter", "30s", "longestJob"},
+		{"scaleIn", "idle-first", "auto"},
+		{"ScaleIn", " idleFirst\n", "auto"},
+	} {
+		_, err := Parse(onSidekiq(metadata{tc.key: tc.value}))
+		checkError(t, err, tc.key, "has been removed")
+		checkError(t, err, tc.key, tc.successor)
+	}
+}
+
+// Helm renders an unset value as "".
+func TestARemovedKeyWithNoValueIsNotSet(t *testing.T) {
+	mustParse(t, onSidekiq(metadata{"smoothing": "", "protectAfter": " "}))
 }
 
 func TestANamedConnectionTakesNoAddressOrCredentialFromTheTrigger(t *testing.T) {
@@ -200,7 +218,7 @@ func TestNoErrorRepeatsASecretUnderAnyKey(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
-		"source=sidekiq\nurl=rediss://app:p%40w@a:1,[::1]/2?db=1\nsentinelMaster=m\nqueuePattern=a.*\nprotectAfter=1m 30s",
+		"source=sidekiq\nurl=rediss://app:p%40w@a:1,[::1]/2?db=1\nsentinelMaster=m\nqueuePattern=a.*\nprotectUntil=1m 30s",
 		"source=sidekiq\nhosts=a,b\nports=1,2\nsentinelMaster=m\nlistName=p:queue:x\nlistLength=0.5",
 		"source=rabbitmq\nhost=https://u:p@h/a/%2f\nqueueName=^x\nuseRegex=true\ntimeout=500",
 		"source=rabbitmq\nurl=amqp://h//\nmanagementUrl=http://h/api\nqueues=a,b\nmissingQueue=wake",

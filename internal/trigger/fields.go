@@ -90,11 +90,14 @@ func readFields(d dialect, metadata map[string]string) *fields {
 	}
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
 		k, ok := find(d, typed)
-		if !ok {
+		switch {
+		case ok:
+			f.add(k, typed, metadata[typed])
+		case isRemovedKey(typed): // Parse refuses it, unless it is empty
+		default:
 			f.err = unknownKey(d, typed)
-			break
+			return f
 		}
-		f.add(k, typed, metadata[typed])
 	}
 	return f
 }

@@ -11,6 +11,9 @@ import (
 // Parse reads the metadata of a trigger as KEDA sends it, which is with each
 // FromEnv key holding its variable's value. Each of its errors is an [*Error].
 func Parse(metadata map[string]string) (Settings, error) {
+	if removed := Removed(metadata); len(removed) > 0 {
+		return Settings{}, removed[0]
+	}
 	f := readFields(inTrigger, metadata)
 	system, jobsPerPod := f.target(metadata)
 	if f.err != nil {
@@ -30,24 +33,15 @@ func Parse(metadata map[string]string) (Settings, error) {
 	s.ObserveOnly = f.flag("observeOnly")
 	s.ActivationJobs = f.jobs("activationJobs", 0)
 	s.ScaleIn = Mode(f.choice("scaleIn"))
-	s.ProtectAfter = f.duration("protectAfter", MaxJobAge)
 	s.ProtectUntil = f.duration("protectUntil", MaxJobAge)
 	s.ProtectNodes = f.nodeProtection()
-	s.Smoothing = f.duration("smoothing", MaxWindow)
-	s.ClearWithin = f.duration("clearWithin", MaxWindow)
 	s.LongestJob = f.duration("longestJob", MaxJobAge)
 	s.MaxWait = f.maxWait(s.Query)
-	if s.MaxWait.IsSet() && s.Smoothing+s.ClearWithin > 0 {
-		f.fail("maxWait", "decides how fast to scale out, so remove smoothing and clearWithin")
-	}
 	if s.ProtectUntil > 0 && s.ProtectUntil < s.LongestJob {
 		f.fail("protectUntil", "must be at least %s, or a job stops counting while it may still run", f.typed("longestJob"))
 	}
 	s.Query.Rates = s.MaxWait.IsSet()
 	s.Query.Ages = true
-	if s.ProtectUntil > 0 && s.ProtectUntil <= s.ProtectAfter {
-		f.fail("protectUntil", "must be longer than %s, or no job is ever protected", f.typed("protectAfter"))
-	}
 
 	if f.err != nil {
 		return Settings{}, f.err

@@ -73,8 +73,8 @@ func TestDefaults(t *testing.T) {
 func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 	got := mustParse(t, metadata{
 		"source": " Sidekiq\n", "URL": "redis://redis\r\n", "passwordFromEnv": " two words \r\n  \n", "keyPrefix": "shop:",
-		"queues": "low , critical,\ndefault, low,", "jobsperpod": " 0.5", "activationJobs": "3", "scaleIn": "idleFirst",
-		"protectAfter": "90", "protectUntil": "1H 30 m", "protectNodes": "True", "smoothing": "1.5", "clearWithin": "2m",
+		"queues": "low , critical,\ndefault, low,", "jobsperpod": " 0.5", "activationJobs": "3", "scaleIn": "leastBusy",
+		"longestJob": "90", "protectUntil": "1H 30 m", "protectNodes": "True",
 		"lookahead": "off", "timeout": "1500",
 	})
 	want := Settings{
@@ -83,9 +83,8 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 			Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Password: NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
 		},
 		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}, Ages: true},
-		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: IdleFirst,
-		ProtectAfter: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: PinAlways,
-		Smoothing: 1500 * time.Millisecond, ClearWithin: 2 * time.Minute,
+		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: LeastBusy,
+		LongestJob: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: PinAlways,
 	}
 	if diff := cmp.Diff(want, got, compare); diff != "" {
 		t.Error(diff)

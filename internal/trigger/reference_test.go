@@ -76,7 +76,7 @@ var sections = []struct{ title, intro string }{
 	BrokerKeys:  {"Broker", "A trigger gives `source`, and either `url` or `connection`. [Connections](connections.md) has the forms of URL, TLS and the config file."},
 	QueueKeys:   {"Queues", "A trigger needs `queues` or `queuePattern`, unless its [job system](#job-systems) has a default queue."},
 	ScalingKeys: {"Scaling", "[Choosing the settings](settings.md) explains these."},
-	KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](settings.md#moving-over-by-hand) means changing `type` and adding `scalerAddress` and `source`."},
+	KEDAKeys:    {"Keys of KEDA's own triggers", "The keys of KEDA's `redis`, `redis-sentinel` and `rabbitmq` triggers work too, so [moving over](moving-over.md#by-hand) means changing `type` and adding `scalerAddress` and `source`."},
 	LinkKeys:    {"KEDA's link to busyhold", "KEDA reads these itself, and busyhold ignores them. None of them applies to the broker."},
 }
 
@@ -108,6 +108,9 @@ func reference() string {
 	for _, k := range refused {
 		fmt.Fprintf(&page, "| `%s` | %s |\n", k.Name, sentence(k.Refusal))
 	}
+	for _, r := range removals {
+		fmt.Fprintf(&page, "| `%s` | %s |\n", strings.TrimSuffix(r.key+": "+r.value, ": "), sentence(r.instead))
+	}
 
 	page.WriteString("\n## Limits\n\n| What | Limit |\n|---|---|\n")
 	fmt.Fprintf(&page, "| The metadata of one trigger | %d keys and %d KiB |\n", MaxKeys, MaxMetadataBytes>>10)
@@ -118,8 +121,8 @@ func reference() string {
 	fmt.Fprintf(&page, "| A pattern | %d bytes, about %d with its repeats written out, and %d MiB once compiled |\n", MaxPatternBytes, MaxPatternSteps, MaxCompiledBytes>>20)
 	fmt.Fprintf(&page, "| `jobsPerPod` | %g to %.0f |\n", MinJobsPerPod, MaxJobs)
 	fmt.Fprintf(&page, "| `activationJobs` | 0 to %.0f |\n", MaxJobs)
-	fmt.Fprintf(&page, "| `protectAfter`, `protectUntil` | %.0fh |\n", MaxJobAge.Hours())
-	fmt.Fprintf(&page, "| `lookahead`, `smoothing`, `clearWithin` | %.0fh |\n", MaxWindow.Hours())
+	fmt.Fprintf(&page, "| `longestJob`, `protectUntil` | %.0fh |\n", MaxJobAge.Hours())
+	fmt.Fprintf(&page, "| `lookahead`, `maxWait` | %.0fh |\n", MaxWindow.Hours())
 	fmt.Fprintf(&page, "| `timeout` | %s to %.0fm |\n", MinTimeout, MaxTimeout.Minutes())
 	return page.String()
 }

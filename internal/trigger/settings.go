@@ -27,16 +27,14 @@ type Settings struct {
 	JobsPerPod     float64
 	ActivationJobs float64
 
-	ScaleIn Mode
-	// Each of these durations is off when zero.
-	ProtectAfter, ProtectUntil time.Duration
-	Smoothing, ClearWithin     time.Duration
-
+	ScaleIn      Mode
 	ProtectNodes NodeProtection
 
 	// LongestJob is how long a job takes at most, or zero if the user has not said.
 	LongestJob time.Duration
-	MaxWait    WaitLimit
+	// ProtectUntil is the age past which a job counts as stuck, or zero for none.
+	ProtectUntil time.Duration
+	MaxWait      WaitLimit
 }
 
 // Mode says which pods are kept when the work shrinks.
@@ -46,7 +44,6 @@ type Mode string
 const (
 	Auto      Mode = "auto"
 	Hold      Mode = "hold"
-	IdleFirst Mode = "idle-first"
 	LeastBusy Mode = "least-busy"
 )
 

@@ -11,7 +11,7 @@ import (
 var sidekiqSystem = System{
 	Name: Sidekiq, Title: "Sidekiq", Transports: []*Transport{redisTransport},
 	JobsPerPod: 5, DefaultQueue: "default", Keys: sidekiqKeys,
-	ReportDelay: 10 * time.Second, WaitsForJobs: true, HasShutdownTimeout: true,
+	ReportDelay: 10 * time.Second, HasShutdownTimeout: true,
 }
 
 var sidekiqKeys = []Key{

@@ -34,8 +34,6 @@ type System struct {
 
 	// ReportDelay is how late its broker may report a job that a worker has taken.
 	ReportDelay time.Duration
-	// WaitsForJobs means that its workers let running jobs end after SIGTERM. Otherwise that is up to the user's code.
-	WaitsForJobs bool
 	// HasShutdownTimeout means that a worker gives up on its jobs some time after
 	// SIGTERM, which its command line has to raise.
 	HasShutdownTimeout bool

@@ -11,11 +11,16 @@ import (
 
 var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// choice returns the key's own spelling of the value, so idleFirst gives idle-first.
+// sameWords ignores letter case and what separates words, so leastBusy is least-busy.
+func sameWords(a, b string) bool {
+	return strings.EqualFold(wordBreaks.Replace(a), wordBreaks.Replace(b))
+}
+
+// choice returns the key's own spelling of the value.
 func (f *fields) choice(name string) string {
 	k := keyNamed(name)
 	for _, choice := range k.Choices {
-		if strings.EqualFold(wordBreaks.Replace(choice), wordBreaks.Replace(f.text(name))) {
+		if sameWords(choice, f.text(name)) {
 			return choice
 		}
 	}

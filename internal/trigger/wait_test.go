@@ -31,7 +31,6 @@ func TestBadTimesAreRefusedByTheirKey(t *testing.T) {
 		"maxWait: has two times":         withMaxWait("5m, 30s"),
 		"maxWait: has an exception":      withMaxWait("5m, Critical=30s"),
 		"maxWait: names a queue twice":   withMaxWait("5m, critical=30s, critical=1m"),
-		"maxWait: decides how fast":      withMaxWait("5m", "clearWithin", "1m"),
 		"longestJob: must be a time":     withMaxWait("5m", "longestJob", "-1h"),
 		"protectUntil: must be at least": withMaxWait("5m", "longestJob", "1h", "protectUntil", "30m"),
 	} {

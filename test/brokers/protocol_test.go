@@ -133,7 +133,7 @@ func TestBadTriggerIsRefusedByEveryCallWithTheKeyAtFault(t *testing.T) {
 		{"lookahead", "soon", testbed.Fails(codes.InvalidArgument, "lookahead")},
 		{"queuePattern", "(", testbed.Fails(codes.InvalidArgument, "queuePattern")},
 		{"jobPerPod", "1", testbed.Fails(codes.InvalidArgument, "jobPerPod", "jobsPerPod")},
-		{"scaleIn", "idle-first", testbed.Fails(codes.FailedPrecondition, "scaleIn", "Kubernetes")},
+		{"scaleIn", "idle-first", testbed.Fails(codes.InvalidArgument, "scaleIn", "has been removed", "auto")},
 	} {
 		t.Run(c.key, func(t *testing.T) {
 			trigger := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{c.key: c.value})

@@ -14,12 +14,12 @@ import (
 const pacedJob = 2 * time.Second
 
 // pacedConsumers returns n RabbitMQ consumers, each known to be at work, that may grow to most.
-func pacedConsumers(t *testing.T, n, most int, clearWithin string) (*cluster.Namespace, *cluster.Workload) {
+func pacedConsumers(t *testing.T, n, most int, maxWait string) (*cluster.Namespace, *cluster.Workload) {
 	t.Helper()
 	ns := cluster.NewNamespace(t)
 	w := ns.Deploy(cluster.Spec{Worker: cluster.RabbitMQ, Replicas: n})
 	finish(w, occupy(w, n)...)
-	w.Autoscale(cluster.Scaling{Min: n, Max: most, Metadata: cluster.Metadata{"clearWithin": clearWithin}})
+	w.Autoscale(cluster.Scaling{Min: n, Max: most, Metadata: cluster.Metadata{"maxWait": maxWait}})
 	awaitHPA(ns, w)
 	return ns, w
 }
@@ -34,7 +34,7 @@ func pushMinuteOfWork(w *cluster.Workload, n int) []string {
 	return names
 }
 
-func TestClearWithinAddsFewPodsForASpikeThatIsClearedInTime(t *testing.T) {
+func TestMaxWaitAddsFewPodsForASpikeThatIsStartedInTime(t *testing.T) {
 	t.Parallel()
 	_, w := pacedConsumers(t, 2, 5, "2m")
 	w.AwaitFinished(pushMinuteOfWork(w, 2)...)
@@ -43,7 +43,7 @@ func TestClearWithinAddsFewPodsForASpikeThatIsClearedInTime(t *testing.T) {
 	}
 }
 
-func TestWithoutClearWithinThatSpikeRunsToTheMaximum(t *testing.T) {
+func TestWithoutMaxWaitThatSpikeRunsToTheMaximum(t *testing.T) {
 	t.Parallel()
 	ns, w := pacedConsumers(t, 2, 5, "")
 	pushMinuteOfWork(w, 2)
@@ -55,7 +55,7 @@ func TestWithoutClearWithinThatSpikeRunsToTheMaximum(t *testing.T) {
 	})
 }
 
-func TestClearWithinGivesALastingTenfoldLoadItsPods(t *testing.T) {
+func TestMaxWaitGivesALastingTenfoldLoadItsPods(t *testing.T) {
 	t.Parallel()
 	const needed = 5 // ten times a load that half fills one consumer
 	_, w := pacedConsumers(t, 1, needed, "2m")

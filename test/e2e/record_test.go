@@ -72,12 +72,12 @@ func TestRecordOfScaleInUnderLeastBusy(t *testing.T) {
 	requireRecord(t, ns, w, stopped, status.Finished, status.ScaleIn)
 }
 
-func TestRecordOfScaleInUnderProtectAfter(t *testing.T) {
+func TestRecordOfAScaleInThatInterruptsJobs(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
 	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 2, Concurrency: 2, Grace: usualGrace})
 	jobs := occupy(w, 4)
-	scaleInBusyPods(w, len(jobs), cluster.Metadata{"protectAfter": "10m"})
+	scaleInBusyPods(w, len(jobs), cluster.Metadata{"scaleIn": "least-busy"})
 	requireRecord(t, ns, w, awaitSomeStopped(ns, w, jobs), status.Interrupted, status.ScaleIn)
 }
 

@@ -137,7 +137,6 @@ func (c *converter) applyOptions(t *Trigger) {
 	}
 	if c.MaxWait != "" {
 		t.set("maxWait", c.MaxWait)
-		t.retire("maxWait takes its place", "smoothing", "clearWithin")
 	}
 	switch {
 	case !c.Observe:

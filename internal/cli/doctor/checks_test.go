@@ -91,6 +91,16 @@ func TestTriggers(t *testing.T) {
 	})
 }
 
+func TestEveryRemovedSettingIsNamedAtOnce(t *testing.T) {
+	all := with(inMetadata("smoothing: 1m", "clearWithin: 2m", "protectAfter: 30s", "scaleIn: idle-first"))
+	const found = "removed-setting removed-setting removed-setting removed-setting"
+	runScenarios(t, []scenario{
+		{"smoothing", all, found, "smoothing: has been removed; set maxWait"},
+		{"protectAfter", all, found, "protectAfter: has been removed; set longestJob"},
+		{"idle-first", all, found, "scaleIn: idle-first has been removed; use auto"},
+	})
+}
+
 func TestQueues(t *testing.T) {
 	weighted := runs("[sidekiq, -q, 'critical,2', --queue=default, -qmail, -q, mail]")
 	runScenarios(t, []scenario{
@@ -191,11 +201,6 @@ func TestStopping(t *testing.T) {
 		{"least-busy with the default grace period", with(leastBusy), "unprotected-jobs", "only 25s"},
 		{"least-busy with a short -t", with(leastBusy, grace("600"), runs("[sidekiq, -t, '20']")), "unprotected-jobs unused-grace", "only 20s"},
 		{"least-busy with time to finish", with(leastBusy, grace("630"), runs("[sidekiq, -t, '600']")), "", ""},
-		{"protectAfter above -t", with(inMetadata("protectAfter: 100s"), grace("120"), runs("[sidekiq, -t, '90']")), "unprotected-jobs", "only 90s"},
-		{"protectAfter within a short -t", with(inMetadata("protectAfter: 20s"), runs("[sidekiq, -t, '25']")), "unprotected-jobs", "Every long job starts young"},
-		{"protectAfter with only short jobs", with(inMetadata("protectAfter: 10s", "longestJob: 20s"), runs("[sidekiq, -t, '25']")), "", ""},
-		{"protectAfter within -t", with(inMetadata("protectAfter: 90s"), grace("120"), runs("[sidekiq, -t, '90']")), "", ""},
-		{"protectAfter above the grace period", with(onRabbitMQ, inMetadata("protectAfter: 10m")), "unprotected-jobs", "only 30s"},
 		{"a shell", with(runs("[sh, -c, bundle exec sidekiq]")), "shell-wrapper", ""},
 		{"a shell on RabbitMQ", with(onRabbitMQ, replace("[consume]", "[/bin/bash, -lc]"), inContainer("args: [cd /app && ./consume]")), "shell-wrapper", ""},
 	})

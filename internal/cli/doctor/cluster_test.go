@@ -140,7 +140,7 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 	}{
 		{scenario{"nothing amiss", nil, "", ""}, status.Trigger{Pods: []status.Pod{{Slots: 5}, {Slots: 5}, {Slots: 50}, {}}}},
 		{scenario{"a long hold", nil, "steady-traffic", "All 9 pods have been kept for 40m, although the work calls for 2"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, NeededReplicas: 2}},
-		{scenario{"a hold in place of idle-first", nil, "steady-traffic", "(no right to patch)"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Fallback: "no right to patch"}},
+		{scenario{"a hold in place of auto", nil, "steady-traffic", "(no right to patch)"}, status.Trigger{HoldingSince: ago(40), KeptPods: 9, Fallback: "no right to patch"}},
 		{scenario{"a pod without a worker", nil, "no-worker", "no worker on redis://old:6379/0"}, status.Trigger{Reason: string(policy.NoWorker), Broker: "redis://old:6379/0"}},
 		{scenario{"a worker that is yet to report", nil, "", ""}, status.Trigger{Reason: string(policy.AwaitingReports)}},
 		{scenario{"a short hold", nil, "", ""}, status.Trigger{HoldingSince: ago(5), KeptPods: 9}},
@@ -169,7 +169,7 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 		},
 		{scenario{"jobs within it", nil, "", ""}, status.Trigger{LongestJobSeen: exactly(20), FinishSeconds: 25}},
 		{
-			scenario{"long jobs under protectAfter", with(inMetadata("protectAfter: 20s"), inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "starts young"},
+			scenario{"jobs beyond a raised -t", with(inPod("terminationGracePeriodSeconds: 70"), runs("[sidekiq, -t, '65']")), "short-grace-period", "interrupts such a job"},
 			status.Trigger{LongestJobSeen: exactly(70), FinishSeconds: 65},
 		},
 		{scenario{"a suspect queue", nil, "suspect-queue", "auto-delete"}, status.Trigger{Warnings: []status.Warning{{Reason: "SuspectQueue", Message: "It is auto-delete."}}}},

@@ -110,6 +110,7 @@ var (
 	notReady           = newID("not-ready")
 	otherTrigger       = newID("other-trigger")
 	pinnedNode         = newID("pinned-node")
+	removedSetting     = newID("removed-setting")
 	scalingModifiers   = newID("scaling-modifiers")
 	secondAutoscaler   = newID("second-autoscaler")
 	shellWrapper       = newID("shell-wrapper")

@@ -133,10 +133,9 @@ func (e *exam) checkSteadyTraffic(s triggerStatus) {
 	if !held {
 		return
 	}
-	fix := "Set longestJob, and give the pods a grace period that covers it. If that cannot be, set protectAfter " +
-		"so that young jobs do not keep their pods, and accept that a long one can be interrupted while it is young."
+	fix := "Set longestJob, and give the pods a grace period that covers it."
 	if s.Fallback != "" {
-		fix = fmt.Sprintf("First let idle-first work (%s). Then: %s", strings.TrimSuffix(s.Fallback, "."), fix)
+		fix = fmt.Sprintf("First let busyhold choose which pods go (%s). Then: %s", strings.TrimSuffix(s.Fallback, "."), fix)
 	}
 	e.add(Finding{
 		ID: steadyTraffic, Severity: Warning,

@@ -88,16 +88,12 @@ func (e *exam) checkJobsSeen(t *queueTrigger, s triggerStatus) {
 	if finish == 0 || seen.AtLeast() <= finish || isReported || e.specCovers(t, seen.AtLeast()) {
 		return
 	}
-	f := Finding{
+	e.add(Finding{
 		ID: shortGracePeriod, Severity: Warning,
 		Problem:     fmt.Sprintf("A job has been seen to run for %s, and the pods give one only %s to finish.", seen, prose.Span(finish)),
 		Consequence: "A deploy or an eviction interrupts such a job.",
 		Fix:         "Run `busyhold init` with a --longest-job above that, which sets the grace period too.",
-	}
-	if t.scales() && t.settings.ProtectAfter > 0 {
-		f.Consequence += " " + startsYoung
-	}
-	e.add(f)
+	})
 }
 
 // checkMaxWait looks at what KEDA and the HPA add to the time that a new pod takes.

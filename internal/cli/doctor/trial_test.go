@@ -7,7 +7,7 @@ var observing = inMetadata(`observeOnly: "true"`)
 func TestATrialIsNotJudgedAsIfItScaled(t *testing.T) {
 	noBehavior := replace("      behavior:\n        scaleDown: {stabilizationWindowSeconds: 60}\n", "")
 	runScenarios(t, []scenario{
-		{"times that the setup does not meet yet", with(observing, inMetadata("longestJob: 1h", "maxWait: 10s", "protectAfter: 5m")), "", ""},
+		{"times that the setup does not meet yet", with(observing, inMetadata("longestJob: 1h", "maxWait: 10s")), "", ""},
 		{"settings of the answer", with(inTrigger("metricType: Value", "useCachedMetrics: true"), observing, inMetadata("jobsPerPod: '1'"), runs("[sidekiq, -c9]")), "", ""},
 		{"settings of the other triggers", with(observing, inTriggers("- {type: cron, metadata: {a: b}}"), inAdvanced("scalingModifiers: {formula: a}"), inSpec("cooldownPeriod: 0")), "", ""},
 		{"fixed replicas", with(observing, noBehavior, inSpec("minReplicaCount: 3", "maxReplicaCount: 3")), "", ""},

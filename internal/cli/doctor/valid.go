@@ -84,7 +84,16 @@ func (e *exam) checkValid(t *queueTrigger, shown map[string]string) {
 		t.settings, t.invalid = convert.ParseUnresolved(t.source, t.metadata, shown)
 		fix = "Correct that key, or the value that the manifests give its variable."
 	}
-	if t.invalid != nil && !t.failsOnlyAsABoolean() {
+	removed := trigger.Removed(t.metadata)
+	for _, setting := range removed {
+		e.add(Finding{
+			ID: removedSetting, Severity: Error,
+			Problem:     t.label + ": " + setting.Error() + ".",
+			Consequence: "From release 0.2 on, busyhold refuses the trigger. " + t.effect(givesNoValue),
+			Fix:         "Take " + setting.Key + " out before you upgrade. The earlier release works without it too.",
+		})
+	}
+	if t.invalid != nil && len(removed) == 0 && !t.failsOnlyAsABoolean() {
 		e.reportInvalid(t, t.invalid.Error(), t.effect(givesNoValue), fix)
 	}
 	address := t.value("scalerAddress")

@@ -12,8 +12,6 @@ import (
 // shortGrace is a grace period that many jobs would outlast.
 const shortGrace = time.Minute
 
-const startsYoung = "Every long job starts young, and keeps no pod until it reaches protectAfter. Scale-in can then interrupt it."
-
 // workers also records each sidekiq -t that cannot be read.
 func (e *exam) workers() []podspec.Worker {
 	var assumed trigger.SystemName
@@ -43,7 +41,6 @@ func (e *exam) checkWorker() {
 	for _, w := range e.workers() {
 		e.checkShell(w)
 		e.checkLeastBusy(w)
-		e.checkProtectAfter(w)
 		e.checkWorkerQueues(w)
 		if w.System == podspec.Celery {
 			e.checkCelery(w)
@@ -80,28 +77,8 @@ func (e *exam) checkLeastBusy(w podspec.Worker) {
 		ID: unprotectedJobs, Severity: Warning,
 		Problem:     fmt.Sprintf("scaleIn is least-busy, and container %s gives a job only %s to finish.", w.Name, secs(w.TimeToFinish())),
 		Consequence: "least-busy removes busy pods, so scale-in interrupts any job that needs longer.",
-		Fix:         fmt.Sprintf("Raise %s above your longest job, or remove scaleIn and set protectAfter.", timeSettings(w)),
+		Fix:         fmt.Sprintf("Raise %s above your longest job, or remove scaleIn.", timeSettings(w)),
 	})
-}
-
-// checkProtectAfter has the same ID as checkLeastBusy: in both cases a job has only
-// the grace period to protect it.
-func (e *exam) checkProtectAfter(w podspec.Worker) {
-	for _, t := range e.triggers {
-		after, finish := t.settings.ProtectAfter, w.TimeToFinish()
-		keepsPods := t.scales() && t.settings.ScaleIn != trigger.LeastBusy && !e.isJob()
-		// With longestJob the user has said how long is enough, and checkLongestJob holds the pods to that.
-		isShort := finish <= shortGrace && t.settings.LongestJob == 0
-		if !keepsPods || after == 0 || after <= finish && !isShort {
-			continue
-		}
-		e.add(Finding{
-			ID: unprotectedJobs, Severity: Warning,
-			Problem:     fmt.Sprintf("%s: protectAfter is %s, and container %s gives a job only %s to finish.", t.label, secs(after), w.Name, secs(finish)),
-			Consequence: startsYoung,
-			Fix:         fmt.Sprintf("Remove protectAfter, or raise %s above your longest job, and set longestJob.", timeSettings(w)),
-		})
-	}
 }
 
 func (e *exam) checkSidekiqTimeout(w podspec.Worker) {
