@@ -59,7 +59,7 @@ and 2 if it could not run.`,
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exitError{flagError(cmd, err), exitCouldNotRun} })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "check this `file` or folder, or - for standard input, instead of a cluster (repeatable)")
-	f.register(flags, "the namespace (default: the context's); with -f, that of store which name none")
+	f.register(flags, "the namespace (default: the context's); with -f, that of objects which name none")
 	flags.VarP(&f.output, "output", "o", "text or json")
 	flags.StringVar(&f.failOn, "fail-on", string(doctor.Warning), "the least `severity` that fails the run: error, warning or note")
 	flags.StringSliceVar(&f.ignore, "ignore", nil, "leave out the findings with these `IDs`")
