@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/busyhold/busyhold/internal/engine"
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/internal/trigger/config"
@@ -38,7 +37,7 @@ func (s *scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsA
 // GetMetricSpec reads only source and jobsPerPod. If it fails, KEDA builds no
 // HPA and hides the error, so faults in other keys are left to the other calls.
 func (s *scaler) GetMetricSpec(_ context.Context, ref *pb.ScaledObjectRef) (*pb.GetMetricSpecResponse, error) {
-	source, jobsPerPod, err := jobsystem.Builtin.ParseTarget(ref.GetScalerMetadata())
+	source, jobsPerPod, err := trigger.ParseTarget(ref.GetScalerMetadata())
 	if err != nil {
 		return nil, rpcError(err)
 	}

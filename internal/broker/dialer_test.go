@@ -15,7 +15,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
+	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/server/certstest"
 )
@@ -28,7 +28,7 @@ func open(t *testing.T, namespace string, pairs ...string) *source {
 		key, value, _ := strings.Cut(pair, "=")
 		metadata[key] = value
 	}
-	settings, err := jobsystem.Builtin.Parse(metadata)
+	settings, err := trigger.Parse(metadata)
 	if err != nil {
 		t.Fatal(err)
 	}

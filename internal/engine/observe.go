@@ -3,14 +3,14 @@ package engine
 import (
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // A trigger with observeOnly is an observer. It is read and decided like any
 // other, in a group of its own, but it always answers 0 and writes no marks.
 
-func (r Request) observes() bool { return jobsystem.Builtin.Observes(r.Metadata) }
+func (r Request) observes() bool { return trigger.Observes(r.Metadata) }
 
 // observe keeps an observer's trigger tracked, and answers 0 and inactive at
 // once. An error would stop the workload's other triggers from scaling it in.
@@ -28,7 +28,7 @@ func (e *Engine) observe(r Request) Answer {
 			t.countPoll()
 		}
 	})
-	source, _, _ := jobsystem.Builtin.ParseTarget(r.Metadata) // never fails for an observer
+	source, _, _ := trigger.ParseTarget(r.Metadata) // never fails for an observer
 	return Answer{Source: source}
 }
 

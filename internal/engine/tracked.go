@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -53,8 +52,8 @@ func newTracked(w *workload, metadata map[string]string) *tracked {
 	t := &tracked{workload: w, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
 	t.id = sha256.Sum256(fmt.Appendf(nil, "%q", metadata))
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
-	t.settings, t.invalid = jobsystem.Builtin.Parse(metadata)
-	t.observes = jobsystem.Builtin.Observes(metadata)
+	t.settings, t.invalid = trigger.Parse(metadata)
+	t.observes = trigger.Observes(metadata)
 	return t
 }
 

@@ -175,7 +175,7 @@ func TestSidekiqJobsOutliveARotatedPassword(t *testing.T) {
 	})
 }
 
-// Believing a slow clock would make a new job overdue, and a fast one would keep it young.
+// Believing a slow clock would make a new job overdue.
 func TestSidekiqJobsOutliveAClockThatIsTenMinutesOff(t *testing.T) {
 	t.Parallel()
 	for name, clockError := range map[string]time.Duration{"ahead": 10 * time.Minute, "behind": -10 * time.Minute} {
@@ -183,7 +183,7 @@ func TestSidekiqJobsOutliveAClockThatIsTenMinutesOff(t *testing.T) {
 			t.Parallel()
 			app := testbed.NewSidekiq(t, 8)
 			app.ClockError = clockError
-			outliveSidekiq(t, app, testbed.Metadata{"protectAfter": "1s", "protectUntil": "5m"}, func(f *sidekiqFleet) {
+			outliveSidekiq(t, app, testbed.Metadata{"protectUntil": "5m"}, func(f *sidekiqFleet) {
 				beat, err := app.Redis.Client.HGet(t.Context(), f.workers[0].Identity, "beat").Float64()
 				if off := time.Until(time.Unix(int64(beat), 0)); err != nil || (off-clockError).Abs() > testbed.Patience {
 					t.Fatalf("the worker's clock is off by %v, want %v: %v", off, clockError, err)

@@ -40,7 +40,7 @@ func TestAPIServerAwayFallsBackToHoldUntilItReturns(t *testing.T) {
 	// idleFirst waits for a value that keeps only the busy pods, which is safe only if just the others are marked.
 	idleFirst := func(busy ...cluster.Attempt) {
 		t.Helper()
-		awaitMode(t, ns, b, "idle-first", "")
+		awaitMode(t, ns, b, "auto", "")
 		trigger.AwaitWithin(cluster.Patience, testbed.Value(float64(len(busy))))
 		for _, pod := range w.History().Live() {
 			wantMark := true

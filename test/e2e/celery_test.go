@@ -36,7 +36,7 @@ func TestDefaultCeleryWorkerGoesFromZeroAndBackWithoutLosingALongTask(t *testing
 		awaitOnly(t, ns, w, long...)
 		requireMarkedIdle(t, w, running[:pods-1]...)
 		awaitMarks(ns, w, long[0].Pod)
-		w.AwaitStatus("one task on the pod that is left", func(s status.Trigger) bool { return s.Running == 1 && s.Mode == "idle-first" })
+		w.AwaitStatus("one task on the pod that is left", func(s status.Trigger) bool { return s.Running == 1 && s.Mode == "auto" })
 
 		w.Release(long[0].Job)
 		w.AwaitFinished(all...)
