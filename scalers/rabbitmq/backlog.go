@@ -3,7 +3,6 @@ package rabbitmq
 import (
 	"time"
 
-	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
@@ -61,87 +60,4 @@ func (t *traffic) deliveriesBy(at time.Time) float64 {
 	}
 	age := at.Sub(t.deliveriesRoseAt) + typicalAge
 	return deliveries + t.details.DeliveryRate*min(max(age, 0), maxCarryForward).Seconds()
-}
-
-// takers sorts the queue's consumers by what they do about its waiting messages.
-func (r *channelReading) takers(q *queue) (takers scalers.Takers) {
-	if q.waiting() == 0 {
-		return takers
-	}
-	takers.OnlyOne = q.traffic.details.SingleActiveConsumer
-	for _, c := range r.byQueue[q.name] {
-		var channels, full, partial, idle, held int
-		for _, ch := range c.channels {
-			subscribed := false
-			for _, consumer := range ch.consumers {
-				if consumer.Queue == q.name {
-					subscribed, takers.OnlyOne = true, takers.OnlyOne || consumer.Exclusive
-				}
-			}
-			if !subscribed {
-				continue
-			}
-			channels++
-			held += ch.unacked
-			switch r.stance(ch, q) {
-			case stanceFull:
-				full++
-			case stancePartial:
-				partial++
-			case stanceIdle:
-				idle++
-			case stanceUnclear:
-			}
-		}
-		switch {
-		case channels == 0 || full+partial+idle < channels:
-		case full == channels:
-			takers.Full++
-		case idle == channels:
-			takers.Idle++
-		default:
-			takers.Partial++
-			takers.PartialJobs += held
-		}
-	}
-	return takers
-}
-
-// A stance is what one channel does about a queue's waiting messages.
-type stance int
-
-const (
-	stanceUnclear stance = iota
-	stanceFull
-	stancePartial
-	stanceIdle
-)
-
-func (r *channelReading) stance(ch *channel, q *queue) stance {
-	if !ch.counted || ch.knownAt.Before(q.backlog.since) {
-		return stanceUnclear
-	}
-	slots, unlimited := 0, false
-	for _, consumer := range ch.consumers {
-		if consumer.AutoAck {
-			return stanceUnclear
-		}
-		slots, unlimited = slots+consumer.Prefetch, unlimited || consumer.Prefetch == 0
-	}
-	if ch.unacked == 0 {
-		// A false idle stops scale-out, so it takes a second report, with messages known to wait throughout.
-		quietFor := earlier(ch.knownAt, q.trueAt()).Sub(later(q.backlog.since, ch.changedAt))
-		if statsInterval := r.lag - collectorLag; quietFor >= statsInterval {
-			return stanceIdle
-		}
-		return stanceUnclear
-	}
-	// A consumer with no prefetch of its own that leaves messages waiting has reached its channel's.
-	if unlimited || ch.unacked >= slots {
-		return stanceFull
-	}
-	if onThisQueueAlone := len(ch.queues) == 1 && !ch.onUnknownQueue(); onThisQueueAlone {
-		return stancePartial
-	}
-	return stanceUnclear
 }

@@ -8,10 +8,6 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-func takers(want scalers.Takers) condition {
-	return func(s scalers.Snapshot) bool { return s.Err == nil && s.Queues[0].Takers == want }
-}
-
 func TestTakenFollowsTheDeliveriesWhileABacklogLasts(t *testing.T) {
 	for name, tc := range map[string]struct {
 		arrivals int
@@ -29,7 +25,7 @@ func TestTakenFollowsTheDeliveriesWhileABacklogLasts(t *testing.T) {
 					})
 					first := r.after(15*time.Second, named("a")).Queues[0].Taken
 					last := first
-					r.throughout(time.Minute, func(s scalers.Snapshot) bool {
+					r.throughout(time.Minute, func(s scalers.Reading) bool {
 						before := last
 						last = s.Queues[0].Taken
 						return last >= before
@@ -43,32 +39,11 @@ func TestTakenFollowsTheDeliveriesWhileABacklogLasts(t *testing.T) {
 	}
 }
 
-func TestConsumersAreSortedOnlyByReportsMadeDuringTheBacklog(t *testing.T) {
-	withRig(t, "4.2.5", func(r *rig) {
-		r.consume("shared", 2, "a", "other")
-		r.fleet(classic, 2, "full", "partial", "idle", "quick")
-		for _, name := range []string{"full", "full", "partial", "shared"} {
-			r.take(name, "a")
-		}
-		r.meanwhile(func() { r.quickJob("quick", "a") })
-		s := r.after(time.Minute, named("a"))
-		if !takers(scalers.Takers{})(s) || !worker(s, "idle").Prefetches {
-			r.Errorf("%+v", s)
-		}
-
-		r.add("a", 100, 0)
-		r.throughout(channelLag, takers(scalers.Takers{}), named("a"))
-		r.within(5*time.Second, takers(scalers.Takers{Full: 1, Partial: 1, PartialJobs: 1}), named("a"))
-		r.within(8*time.Second, takers(scalers.Takers{Full: 1, Partial: 1, PartialJobs: 1, Idle: 1}), named("a"))
-		r.throughout(time.Minute, takers(scalers.Takers{Full: 1, Partial: 1, PartialJobs: 1, Idle: 1}), named("a"))
-	})
-}
-
 func TestSingleActiveConsumerIsKnownBeforeAnyWorkerStarts(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		queries := each(r.crowd(1000))
 		r.queues["crowd-0"].details = object{"arguments": object{"x-single-active-consumer": true}}
 		r.add("crowd-0", 50, 0)
-		r.within(5*time.Second, takers(scalers.Takers{OnlyOne: true}), queries...)
+		r.within(5*time.Second, func(s scalers.Reading) bool { return s.Queues[0].OneConsumer }, queries...)
 	})
 }

@@ -30,24 +30,48 @@ type catalog struct {
 
 type selectionKey struct{ names, pattern, exclude string }
 
-// A selection is the queues of one query, and what is remembered about them together.
-// Patterns are matched again only when the vhost's names change.
+// A selection is the queues of one query. Patterns are matched again only when the vhost's names change.
 type selection struct {
-	queues    []*queue // sorted by name
-	version   int      // the catalog's, when queues was filled
-	usedAt    time.Time
-	shortfall shortfall
-	// emptyAt is the last moment at which no worker held a message of the queues.
-	emptyAt time.Time
-}
-
-func (s *selection) has(name string) bool {
-	_, found := slices.BinarySearchFunc(s.queues, name, func(q *queue, name string) int { return cmp.Compare(q.name, name) })
-	return found
+	queues  []*queue // sorted by name
+	version int      // the catalog's, when queues was filled
+	usedAt  time.Time
 }
 
 func newCatalog() *catalog {
 	return &catalog{queues: map[string]*queue{}, selections: map[selectionKey]*selection{}, version: 1}
+}
+
+// has reports whether the queue is known to exist.
+func (c *catalog) has(name string) bool { return c.queues[name] != nil && c.queues[name].exists() }
+
+// emptyAt is when the queue was last known to have no message, or zero.
+func (c *catalog) emptyAt(name string) time.Time {
+	if !c.has(name) {
+		return time.Time{}
+	}
+	return c.queues[name].emptyAt
+}
+
+func (c *catalog) noteTake(name string, at time.Time) {
+	if c.has(name) {
+		c.queues[name].noteTake(at)
+	}
+}
+
+// countInUse counts the queries that are being asked, and the queues that they select.
+func (c *catalog) countInUse(now time.Time) (queries, queues int) {
+	for _, s := range c.selections {
+		if now.Sub(s.usedAt) < rabbit.InUse {
+			queries++
+		}
+	}
+	for _, q := range c.queues {
+		if q.inUse(now) {
+			queues++
+		}
+	}
+	c.inUse = queues
+	return queries, queues
 }
 
 // fewInUse reports whether so few queues are wanted that each can be probed and sampled in turn.

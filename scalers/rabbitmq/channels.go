@@ -2,101 +2,72 @@ package rabbitmq
 
 import (
 	"cmp"
-	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
-// maxCancelled bounds the cancelled consumers that a reading remembers.
-const maxCancelled = 10_000
-
-// A channelReading is one reading of the vhost's connections, channels and
-// consumers, with what earlier readings add to it. The zero value is no reading.
-type channelReading struct {
-	at time.Time
-	// lag is how old its statistics can have been by then.
-	lag time.Duration
+// A channelList is one reading of the vhost's connections, channels and
+// consumers, with what earlier ones add to it. The zero value is no reading.
+type channelList struct {
+	// Its statistics describe some moment between trueAt and at.
+	trueAt, at time.Time
 
 	connections map[string]*connection
 	channels    map[string]*channel
-
-	// byQueue holds the connections that consume, or lately consumed, from each queue.
-	byQueue map[string][]*connection
-	// onUnknownQueue holds the connections with a channel that may be on any queue.
-	onUnknownQueue []*connection
-	// holdersByPeer holds the connections that have unacked messages.
-	holdersByPeer  map[string][]*connection
-	consumerCounts map[string]int // by queue
-	// clients holds every connection's address and label. Snapshots share it.
-	clients map[string]bool
-	// cancelled counts the queues that channels are remembered to have left.
-	cancelled int
+	consumers   map[string][]rabbit.Consumer // by queue
+	// unacked sums what the channels hold, by each queue that it may be from, or under unknownQueue.
+	unacked map[string]int
 }
+
+// unknownQueue is the name of no queue.
+const unknownQueue = ""
 
 type connection struct {
 	name, peer, label string
+	firstSeen         time.Time
 	channels          []*channel
-	// holding is set up anew whenever the connection is seen to hold nothing.
-	holding holdingPeriod
-}
-
-// A holdingPeriod is a time in which a connection has had unacked messages without
-// a pause. RabbitMQ does not date messages, so it stands for the age of a job.
-type holdingPeriod struct {
-	// It began between earliest, which is zero if unknown, and firstSeen.
-	earliest, firstSeen time.Time
-	// atFirstReading is set if it had begun before this source first read the channels.
-	atFirstReading bool
-	lastDelivery   time.Time
+	// closed has vanished with messages, which it may have acked. abandoned is known not to have.
+	closed, abandoned *closedChannel
 }
 
 type channel struct {
 	connection *connection
 	consumers  []rabbit.Consumer
-	// queues are those whose messages it may hold, each with the last time that it had a consumer there.
-	queues map[string]time.Time
-	// lostQueues is set if some of them had to be forgotten.
-	lostQueues bool
+	// queues are those that it consumes from, or has left and may still have a job of.
+	queues map[string]subscription
 
 	// counted is false for a channel that has consumers but no statistics:
 	// one that is new, or that speaks another protocol.
 	counted  bool
 	unacked  int
 	counters rabbit.Counters
-	// newDeliveries is how many messages it has been given since the reading before.
-	newDeliveries int
-	// polledAt is when its count of basic.get was last seen to rise.
-	polledAt time.Time
-
 	// knownAt is the earliest moment that its last statistics can describe. If it has
 	// had none, it is when it was last known not to exist, or zero.
 	knownAt time.Time
-	// changedAt is the last change in its statistics, and takenAt the last that was not just an ack.
-	changedAt, takenAt time.Time
+
+	// These compare it with the list before.
+	newDeliveries          int
+	tookMore, gotRedeliver bool
+
+	// These are when it was last seen to change, to get a message, and to call basic.get.
+	changedAt, deliveredAt, polledAt time.Time
+	// holdsSince is a time after which it got all of its messages, or zero if there is none.
+	holdsSince time.Time
 }
 
-// trueAt is the earliest moment that the reading can describe, or zero if there is no reading.
-func (r *channelReading) trueAt() time.Time {
-	if r.at.IsZero() {
-		return time.Time{}
-	}
-	return r.at.Add(-r.lag)
+type subscription struct {
+	lastSeen time.Time
+	autoAck  bool
 }
 
-// next builds the reading that follows r.
-func (r *channelReading) next(reply traceReply, at time.Time, lag time.Duration) *channelReading {
-	next := &channelReading{
-		at:             at,
-		lag:            lag,
-		connections:    map[string]*connection{},
-		channels:       map[string]*channel{},
-		byQueue:        map[string][]*connection{},
-		holdersByPeer:  map[string][]*connection{},
-		consumerCounts: map[string]int{},
-		clients:        map[string]bool{},
+// next builds the list that follows l.
+func (l *channelList) next(reply traceReply, trueAt, at time.Time, queues *catalog) *channelList {
+	next := &channelList{
+		trueAt: trueAt, at: at,
+		connections: map[string]*connection{}, channels: map[string]*channel{},
+		consumers: map[string][]rabbit.Consumer{}, unacked: map[string]int{},
 	}
 	for _, row := range reply.channels {
 		ch := next.channel(row.ChannelID)
@@ -105,163 +76,134 @@ func (r *channelReading) next(reply traceReply, at time.Time, lag time.Duration)
 	for _, row := range reply.consumers {
 		ch := next.channel(row.Channel)
 		ch.consumers = append(ch.consumers, row)
-		ch.queues[row.Queue] = at
-		next.consumerCounts[row.Queue]++
+		ch.queues[row.Queue] = subscription{at, row.AutoAck || ch.queues[row.Queue].autoAck}
+		next.consumers[row.Queue] = append(next.consumers[row.Queue], row)
 	}
 	for name, ch := range next.channels {
-		ch.changedAt, ch.takenAt, ch.polledAt = at, at, at
-		if before := r.channels[name]; before != nil {
-			next.carryOver(ch, before)
-		} else {
-			ch.newDeliveries, ch.knownAt = increase(0, ch.counters.Deliveries), r.trueAt()
+		before := l.channels[name]
+		if before == nil || before.replacedBy(ch) {
+			before = &channel{knownAt: l.trueAt, changedAt: at}
 		}
-		if ch.counted {
-			ch.knownAt = next.trueAt()
+		next.compare(ch, before)
+		next.keepCancelled(ch, before, queues)
+		for queue := range ch.queues {
+			next.unacked[queue] += ch.unacked
+		}
+		if ch.onUnknownQueue() {
+			next.unacked[unknownQueue] += ch.unacked
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(next.connections)) {
-		c := next.connections[name]
-		c.label, c.holding = reply.labels[name], r.holdingPeriod(c, at)
-		if c.gotDelivery() {
-			c.holding.lastDelivery = at
+	next.followClosed(l, reply.labels, queues)
+	for name, c := range next.connections {
+		c.label = reply.labels[name]
+		if before := l.connections[name]; before != nil {
+			c.firstSeen = before.firstSeen
 		}
-		next.index(c)
 	}
 	return next
 }
 
-// channel finds or adds a channel, and its connection.
-func (r *channelReading) channel(id rabbit.ChannelID) *channel {
-	ch := r.channels[id.Name]
+// channel finds or adds a channel.
+func (l *channelList) channel(id rabbit.ChannelID) *channel {
+	ch := l.channels[id.Name]
 	if ch == nil {
-		c := r.connections[id.Connection]
-		if c == nil {
-			c = &connection{name: id.Connection}
-			r.connections[c.name] = c
-		}
-		ch = &channel{connection: c, queues: map[string]time.Time{}}
-		r.channels[id.Name], c.channels = ch, append(c.channels, ch)
+		c := l.connection(id.Connection)
+		ch = &channel{connection: c, queues: map[string]subscription{}}
+		l.channels[id.Name], c.channels = ch, append(c.channels, ch)
 	}
 	ch.connection.peer = cmp.Or(ch.connection.peer, id.Peer)
 	return ch
 }
 
-// holdingPeriod dates the messages of c, a connection of the reading that follows r.
-func (r *channelReading) holdingPeriod(c *connection, at time.Time) holdingPeriod {
-	before := r.connections[c.name]
-	if before == nil {
-		return holdingPeriod{earliest: r.trueAt(), firstSeen: at, atFirstReading: r.at.IsZero()}
+// connection finds or adds a connection.
+func (l *channelList) connection(name string) *connection {
+	c := l.connections[name]
+	if c == nil {
+		c = &connection{name: name, firstSeen: l.at}
+		l.connections[name] = c
 	}
-	// With room for only one message, a delivery means that the one before it was acked.
-	startedAnother := c.gotDelivery() && c.hasOneSlot()
-	if before.holds() && !startedAnother {
-		return before.holding
-	}
-	return holdingPeriod{earliest: before.knownAt(), firstSeen: at}
+	return c
 }
 
-func (r *channelReading) index(c *connection) {
-	for _, name := range []string{cmp.Or(c.address(), c.peer), c.label} {
-		if name != "" {
-			r.clients[name] = true
-		}
-	}
-	for _, ch := range c.channels {
-		for name := range ch.queues {
-			if known := r.byQueue[name]; len(known) == 0 || known[len(known)-1] != c {
-				r.byQueue[name] = append(known, c)
-			}
-		}
-	}
-	if slices.ContainsFunc(c.channels, (*channel).onUnknownQueue) {
-		r.onUnknownQueue = append(r.onUnknownQueue, c)
-	}
-	if c.peer != "" && c.holds() {
-		r.holdersByPeer[c.peer] = append(r.holdersByPeer[c.peer], c)
-	}
-}
-
-// carryOver adds what the reading before knew of the channel.
-func (r *channelReading) carryOver(ch, before *channel) {
+// compare dates what has happened to the channel since the list before.
+func (l *channelList) compare(ch, before *channel) {
 	ch.newDeliveries = increase(before.counters.Deliveries, ch.counters.Deliveries)
-	ch.knownAt, ch.lostQueues = before.knownAt, before.lostQueues
-	if ch.counters.Polls <= before.counters.Polls {
-		ch.polledAt = before.polledAt
+	ch.tookMore = ch.newDeliveries > 0 || ch.unacked > before.unacked
+	ch.gotRedeliver = ch.counters.Redeliveries > before.counters.Redeliveries
+
+	ch.knownAt, ch.holdsSince = before.knownAt, before.holdsSince
+	ch.changedAt, ch.deliveredAt, ch.polledAt = before.changedAt, before.deliveredAt, before.polledAt
+	if ch.counted {
+		ch.knownAt = l.trueAt
 	}
-	mayHaveTaken := ch.newDeliveries > 0 || ch.unacked > before.unacked || len(ch.consumers) != len(before.consumers)
-	if !mayHaveTaken {
-		ch.takenAt = before.takenAt
-		if ch.unacked == before.unacked {
-			ch.changedAt = before.changedAt
+	if ch.tookMore || ch.unacked != before.unacked {
+		ch.changedAt = l.at
+	}
+	if ch.tookMore {
+		ch.deliveredAt = l.at
+	}
+	if ch.counters.Polls > before.counters.Polls {
+		ch.polledAt = l.at
+	}
+	// Of several messages, RabbitMQ does not say which was acked. One for each that was held proves it only with a single slot.
+	replacedItsMessage := ch.newDeliveries > 0 && ch.hasOneSlot() && before.hasOneSlot()
+	if before.unacked == 0 || replacedItsMessage {
+		ch.holdsSince = before.knownAt
+	}
+}
+
+// keepCancelled remembers the queues that the channel has left. A cancelled
+// consumer leaves the statistics at once, but its job goes on.
+func (l *channelList) keepCancelled(ch, before *channel, queues *catalog) {
+	for name, sub := range before.queues {
+		if _, stillConsumes := ch.queues[name]; stillConsumes || !queues.has(name) {
+			continue
 		}
-	}
-	// A cancelled consumer leaves the statistics at once, but its channel keeps the messages.
-	for name, consumedAt := range before.queues {
-		_, stillConsumes := ch.queues[name]
-		knownEmpty := ch.unacked == 0 && !r.trueAt().Before(later(consumedAt, ch.changedAt))
-		switch {
-		case stillConsumes || knownEmpty:
-		case r.cancelled == maxCancelled:
-			ch.lostQueues = true
-		default:
-			ch.queues[name] = consumedAt
-			r.cancelled++
+		heldNothingSince := ch.unacked == 0 && !l.trueAt.Before(later(sub.lastSeen, ch.changedAt))
+		if sub.autoAck || !heldNothingSince {
+			ch.queues[name] = sub
 		}
 	}
 }
 
 // hasPollers reports whether some channel is using basic.get.
-func (r *channelReading) hasPollers() bool {
-	return slices.ContainsFunc(r.onUnknownQueue, r.isPoller)
-}
-
-// isPoller reports whether the connection has lately used basic.get, or may be busy with a message that it got so.
-func (r *channelReading) isPoller(c *connection) bool {
-	return slices.ContainsFunc(c.channels, func(ch *channel) bool {
-		return ch.counters.Polls > 0 && (ch.unacked > 0 || r.at.Sub(ch.polledAt) < pollerMemory)
-	})
-}
-
-// onUnknownQueue reports whether the channel may hold messages of a queue that the statistics do not name.
-func (ch *channel) onUnknownQueue() bool {
-	// The statistics name no queue for basic.get.
-	if ch.counters.Polls > 0 || ch.lostQueues {
-		return true
-	}
-	return ch.unacked > 0 && len(ch.queues) == 0
-}
-
-func (c *connection) holds() bool {
-	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.unacked > 0 })
-}
-
-func (c *connection) gotDelivery() bool {
-	return slices.ContainsFunc(c.channels, func(ch *channel) bool { return ch.newDeliveries > 0 })
-}
-
-// knownAt is the earliest moment that the statistics of its channels can describe.
-func (c *connection) knownAt() time.Time {
-	return slices.MinFunc(c.channels, func(a, b *channel) int { return a.knownAt.Compare(b.knownAt) }).knownAt
-}
-
-// hasOneSlot reports whether the connection can hold just one message at a time.
-func (c *connection) hasOneSlot() bool {
-	var consumers []rabbit.Consumer
-	for _, ch := range c.channels {
-		hasCancelledConsumer := len(ch.queues) > len(ch.consumers)
-		if hasCancelledConsumer || ch.onUnknownQueue() {
-			return false
+func (l *channelList) hasPollers() bool {
+	for _, ch := range l.channels {
+		if l.isPoller(ch) {
+			return true
 		}
-		consumers = append(consumers, ch.consumers...)
 	}
-	return len(consumers) == 1 && consumers[0].Prefetch == 1
+	return false
 }
 
-// address is the peer's IP, or empty where reverse_dns_lookups has put a name in its place.
-func (c *connection) address() string {
-	ip, err := netip.ParseAddr(c.peer)
-	if err != nil {
-		return ""
+// isPoller reports whether the channel has lately used basic.get, or may be busy with a message that it got so.
+func (l *channelList) isPoller(ch *channel) bool {
+	if ch.counters.Polls == 0 {
+		return false
 	}
-	return ip.Unmap().String()
+	return ch.unacked > 0 || ch.counters.AutoAckGets > 0 || l.at.Sub(ch.polledAt) < pollerMemory
+}
+
+// hasExclusiveConsumer reports whether the queue accepts no other.
+func (l *channelList) hasExclusiveConsumer(queue string) bool {
+	return slices.ContainsFunc(l.consumers[queue], func(c rabbit.Consumer) bool { return c.Exclusive })
+}
+
+// onUnknownQueue reports whether the channel may hold messages of a queue that
+// the statistics do not name. They name none for basic.get.
+func (ch *channel) onUnknownQueue() bool {
+	return ch.counters.Polls > 0 || (ch.unacked > 0 && len(ch.queues) == 0)
+}
+
+// hasOneSlot reports whether the channel can hold just one message at a time.
+func (ch *channel) hasOneSlot() bool {
+	if len(ch.consumers) != 1 || ch.onUnknownQueue() {
+		return false
+	}
+	return ch.consumers[0].Prefetch == 1 && !ch.consumers[0].AutoAck && ch.unacked <= 1
+}
+
+// replacedBy reports whether next is another channel of the same name, as when a client reopens one.
+func (ch *channel) replacedBy(next *channel) bool {
+	return next.counters.Deliveries < ch.counters.Deliveries
 }

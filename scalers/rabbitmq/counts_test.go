@@ -71,7 +71,7 @@ func TestQuorumZeroIsBelievedOnlyOnceItHasLasted(t *testing.T) {
 		r.declare(quorum, "a", "busy")
 		r.add("busy", 5, 5)
 		queries := []scalers.Query{named("a"), named("busy")}
-		r.throughout(11*time.Second, func(s scalers.Snapshot) bool { return s.Unsure && s.Recovering }, queries...)
+		r.throughout(11*time.Second, func(s scalers.Reading) bool { return countsAreLate(s) && recovering(s) }, queries...)
 		r.within(3*time.Second, asleep, queries...)
 
 		r.add("a", 0, 1)
@@ -88,7 +88,7 @@ func TestSteadyBacklogOnAQuorumQueueIsNotDoubt(t *testing.T) {
 	eachVersion(t, func(r *rig) {
 		r.declare(quorum, "a")
 		r.add("a", 3, 0)
-		if s := r.after(20*time.Second, named("a")); !shows(3, 0)(s) || s.Unsure {
+		if s := r.after(20*time.Second, named("a")); !shows(3, 0)(s) || countsAreLate(s) {
 			r.Errorf("%+v", s)
 		}
 	})
@@ -156,7 +156,7 @@ func TestStreamIsRefusedWithTheWayOut(t *testing.T) {
 	eachVersion(t, func(r *rig) {
 		r.answer("/api/queues", http.StatusOK, "["+r.fixture("queue-stream-totals")+"]")
 		unsuitable := func(words string) condition {
-			return func(s scalers.Snapshot) bool { return fails(words)(s) && errors.Is(s.Err, scalers.ErrUnsuitable) }
+			return func(s scalers.Reading) bool { return fails(words)(s) && errors.Is(s.Err, scalers.ErrUnsuitable) }
 		}
 		r.next(unsuitable("acks never lower"), named("missing", "stream"))
 		query := matching(".*")
@@ -181,11 +181,11 @@ func TestMissingQueueIsWhatTheQuerySays(t *testing.T) {
 		wake := scalers.Query{Queues: []string{"a"}, Missing: scalers.MissingWakes}
 		r.next(fails(`queue "a" does not exist in vhost "jobs"`), named("a"))
 		r.next(asleep, orEmpty("a"))
-		r.throughout(2*forgetAfter, func(s scalers.Snapshot) bool { return s.Wake }, wake)
+		r.throughout(2*forgetAfter, func(s scalers.Reading) bool { return s.NeedsWorker }, wake)
 		r.declare(classic, "a")
 		r.within(2*time.Second, asleep, wake)
 		r.with(func() { delete(r.queues, "a") })
-		r.within(2*time.Second, func(s scalers.Snapshot) bool { return s.Wake }, wake)
+		r.within(2*time.Second, func(s scalers.Reading) bool { return s.NeedsWorker }, wake)
 	})
 }
 
@@ -196,8 +196,6 @@ func TestVanishedQueueIsAnErrorUntilItIsDeleted(t *testing.T) {
 		pattern := matching(`^job\.`)
 		r.after(15*time.Second, pattern)
 		r.with(func() { r.queues["job.a"].down = true })
-		// The statistics of 3.10 repeat the last counts, which will do until pods are to go.
-		pattern.Fresh = r.old
 		r.within(7*time.Second, fails(`"job.a"`), pattern)
 		r.throughout(time.Minute, fails(`"job.a"`), pattern)
 		r.next(fails(`"job.a"`), orEmpty("job.a"))
@@ -214,7 +212,7 @@ func TestQueueThatComesBackGivesItsWorkersTime(t *testing.T) {
 		r.queues["a"].down = true
 		r.next(fails("node may be down"), named("a"))
 		r.with(func() { r.queues["a"].down = false })
-		r.throughout(11*time.Second, func(s scalers.Snapshot) bool { return s.Recovering }, named("a"))
+		r.throughout(11*time.Second, func(s scalers.Reading) bool { return recovering(s) }, named("a"))
 		r.next(asleep, named("b"))
 		r.within(2*time.Second, asleep, named("a"))
 	})
@@ -258,11 +256,11 @@ func TestOutageIsAnErrorAndThenRecovery(t *testing.T) {
 					r.Error("the Read itself did not fail")
 				}
 				r.restore()
-				r.within(rabbit.RequestTimeout+readTimeout, func(s scalers.Snapshot) bool {
+				r.within(rabbit.RequestTimeout+readTimeout, func(s scalers.Reading) bool {
 					if asleep(s) {
 						r.Fatal("asleep straight after the outage")
 					}
-					return s.Recovering
+					return recovering(s)
 				}, named("a"))
 				r.throughout(10*time.Second, notAsleep, named("a"))
 				r.within(5*time.Second, asleep, named("a"))

@@ -60,10 +60,13 @@ type fakeChannel struct {
 	peer     string
 	queues   []string
 	prefetch int
-	held     timeline[holding]
+	autoAck  bool
+	// closed leaves only its connection.
+	closed bool
+	held   timeline[holding]
 }
 
-type holding struct{ unacked, delivered, polls int }
+type holding struct{ unacked, delivered, redelivered, polls, autoAckGets int }
 
 // A fake is the management API of the vhost "jobs", with the habits that the fixtures show.
 type fake struct {
@@ -189,7 +192,7 @@ func (f *fake) statsRow(name string, q *fakeQueue) object {
 		counters, _ := q.counters.ago(f.sinceReport(rabbit.CounterInterval))
 		before, _ := q.counters.ago(f.sinceReport(rabbit.CounterInterval) + rabbit.CounterInterval)
 		rate := float64(counters.delivered-before.delivered) / rabbit.CounterInterval.Seconds()
-		row["message_stats"] = object{"deliver_get": counters.delivered, "deliver_get_details": object{"rate": rate}, "get_empty": counters.polls}
+		row["message_stats"] = object{"deliver_get": counters.delivered, "deliver_get_details": object{"rate": rate}, "get_empty": counters.polls, "get_no_ack": counters.autoAckGets}
 		row["effective_policy_definition"] = object{}
 		maps.Copy(row, q.details)
 	}
@@ -225,11 +228,15 @@ func (f *fake) stats(rowsOf func(name string, ch *fakeChannel, held holding) []o
 	}
 }
 
-func (*fake) channelRows(name string, ch *fakeChannel, held holding) []object {
-	return []object{{
-		"name": name + " (1)", "connection_details": object{"name": name, "peer_host": ch.peer},
-		"messages_unacknowledged": held.unacked, "message_stats": object{"deliver_get": held.delivered, "get_empty": held.polls},
-	}}
+func (f *fake) channelRows(name string, ch *fakeChannel, held holding) []object {
+	if ch.closed {
+		return nil
+	}
+	row := object{"name": name + " (1)", "connection_details": object{"name": name, "peer_host": ch.peer}, "messages_unacknowledged": held.unacked}
+	if f.ratesMode != "none" {
+		row["message_stats"] = object{"deliver_get": held.delivered, "redeliver": held.redelivered, "get_empty": held.polls, "get_no_ack": held.autoAckGets}
+	}
+	return []object{row}
 }
 
 func (*fake) connectionRows(name string, _ *fakeChannel, _ holding) []object {
@@ -237,9 +244,12 @@ func (*fake) connectionRows(name string, _ *fakeChannel, _ holding) []object {
 }
 
 func (*fake) consumerRows(name string, ch *fakeChannel, _ holding) (rows []object) {
+	if ch.closed {
+		return nil
+	}
 	for _, queue := range ch.queues {
 		rows = append(rows, object{
-			"queue": object{"name": queue}, "ack_required": true, "prefetch_count": ch.prefetch,
+			"queue": object{"name": queue}, "ack_required": !ch.autoAck, "prefetch_count": ch.prefetch,
 			"channel_details": object{"name": name + " (1)", "connection_name": name, "peer_host": ch.peer},
 		})
 	}
@@ -303,7 +313,7 @@ func (f *fake) hold(worker, queue string, more holding) {
 		}
 		for _, l := range lines {
 			h, _ := l.ago(0)
-			l.set(holding{h.unacked + more.unacked, h.delivered + more.delivered, h.polls + more.polls})
+			l.set(holding{h.unacked + more.unacked, h.delivered + more.delivered, h.redelivered + more.redelivered, h.polls + more.polls, h.autoAckGets + more.autoAckGets})
 		}
 	})
 }

@@ -64,7 +64,7 @@ func FuzzChannelsGiveSoundWorkers(f *testing.F) {
 				r.Errorf("the channels changed the counts: %+v", s)
 			}
 			seen := map[string]bool{}
-			for _, w := range s.Workers {
+			for _, w := range s.Roster.All() {
 				if seen[w.ID] || w.Slots < 0 || slices.ContainsFunc(w.Jobs, func(j scalers.Job) bool { return j.Count < 1 }) {
 					r.Errorf("%+v", w)
 				}

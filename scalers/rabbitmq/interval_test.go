@@ -38,12 +38,12 @@ func TestWorkersAreInDoubtForAsLongAsTheStatisticsAreLate(t *testing.T) {
 				r.poll(named("a"))
 				began := time.Now()
 				r.take("second", "a")
-				r.throughout(tc.idleWithin, func(s scalers.Snapshot) bool {
+				r.throughout(tc.idleWithin, func(s scalers.Reading) bool {
 					w := worker(s, "second")
 					if len(w.Jobs) > 0 {
-						return traced(s) && !w.Jobs[0].Earliest.After(began)
+						return traced(s) && !w.Jobs[0].StartedAfter.After(began)
 					}
-					return traced(s) && w.Unsure && !w.UnsureSince.After(began)
+					return traced(s) && unsure(s, w) && !w.AsOf.After(began)
 				}, named("a"))
 				r.next(removable("idle"), named("a"))
 			})

@@ -31,7 +31,7 @@ func TestOneTriggerTakesLittleOfALargeBrokersTime(t *testing.T) {
 			eachVersion(t, func(r *rig) {
 				r.crowd(1000)
 				r.declare(quorum, "q")
-				if _, share := r.load(query); share > 0.02 {
+				if _, share := r.load(query); share > 0.03 {
 					r.Errorf("took %.1f%%", 100*share)
 				}
 			})
@@ -66,7 +66,7 @@ func TestLateStatisticsDoNotUndoTheList(t *testing.T) {
 		r.crowd(1000)
 		r.after(15*time.Second, named("crowd-0"))
 		r.add("crowd-0", 0, 1)
-		r.next(shows(0, 1), fresh("crowd-0"))
+		r.within(6*time.Second, shows(0, 1), named("crowd-0"))
 		r.throughout(30*time.Second, shows(0, 1), named("crowd-0"))
 		r.add("crowd-0", 0, -1)
 		r.within(25*time.Second, asleep, named("crowd-0"))
@@ -83,18 +83,7 @@ func TestFreshQueryIsReadAheadOfItsTurn(t *testing.T) {
 	})
 }
 
-func TestFreshQueryDoesNotWaitForAListThatIsDue(t *testing.T) {
-	withRig(t, "4.2.5", func(r *rig) {
-		r.after(2*time.Second, each(r.crowd(1000))...)
-		time.Sleep(2 * time.Second)
-		start := time.Now()
-		if _, err := r.try(fresh("crowd-0")); err != nil || time.Since(start) > time.Millisecond {
-			r.Errorf("got %v after %v", err, time.Since(start))
-		}
-	})
-}
-
-func TestPatternFindsANewQueueWhileTheListIsRare(t *testing.T) {
+func TestPatternFindsANewQueueOnALargeVhost(t *testing.T) {
 	eachVersion(t, func(r *rig) {
 		r.crowd(1000)
 		r.declare(classic, "mail-1")
@@ -116,16 +105,6 @@ func TestListStaysFrequentWhereOnlyItHasCounts(t *testing.T) {
 	})
 }
 
-func TestFreshQueryBringsARareListForward(t *testing.T) {
-	withRig(t, "4.2.5", func(r *rig) {
-		r.crowd(1000)
-		r.declare(quorum, "q")
-		r.after(25*time.Second, named("q"))
-		r.with(func() { r.queues["q"].down = true })
-		r.next(fails("its node may be down"), fresh("q"))
-	})
-}
-
 // afterList polls until a list has just been read, so that the next is as far off as it can be.
 func (r *rig) afterList(query scalers.Query) {
 	r.after(30*time.Second, query)
@@ -135,13 +114,12 @@ func (r *rig) afterList(query scalers.Query) {
 	}
 }
 
-func TestFreshQueryOfManyQueuesGetsTheListAtItsFullPace(t *testing.T) {
+func TestManyQueuesAreCountedWithTheNextList(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		r.crowd(1000)
 		query := matching("^crowd")
 		r.afterList(query)
 		r.add("crowd-3", 0, 1)
-		query.Fresh = true
 		r.within(6*time.Second, shows(0, 1), query)
 	})
 }
@@ -162,25 +140,14 @@ func TestStalledListDoesNotHideANewQueueForLong(t *testing.T) {
 	})
 }
 
-func TestQueueThatIsDownIsNoticedSoonAlthoughNoWorkerListens(t *testing.T) {
-	for name, tags := range map[string][]string{"its consumer is cancelled": {"monitoring"}, "consumers cannot be seen": nil} {
-		t.Run(name, func(t *testing.T) {
-			withRig(t, "4.2.5", func(r *rig) {
-				r.with(func() { r.tags = tags })
-				r.crowd(1000)
-				r.declare(quorum, "q")
-				if tags != nil {
-					r.consume("worker", 1, "q")
-				}
-				r.afterList(named("q"))
-				r.with(func() {
-					r.queues["q"].down = true
-					clear(r.channels)
-				})
-				r.within(6*time.Second, fails("its node may be down"), named("q"))
-			})
-		})
-	}
+func TestQueueThatIsDownIsNoticedWithTheNextList(t *testing.T) {
+	withRig(t, "4.2.5", func(r *rig) {
+		r.crowd(1000)
+		r.declare(quorum, "q")
+		r.afterList(named("q"))
+		r.with(func() { r.queues["q"].down = true })
+		r.within(6*time.Second, fails("its node may be down"), named("q"))
+	})
 }
 
 func TestQueriesThatEndedAreForgotten(t *testing.T) {

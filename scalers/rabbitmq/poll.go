@@ -11,9 +11,9 @@ import (
 	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
-// A poller keeps the catalog's counts fresh with three kinds of request: the
-// list of names, the list of totals, and single queues where the totals cost too
-// much or are held up by one queue.
+// A poller keeps the catalog's counts fresh from the vhost's list of totals. Where
+// that costs too much to read often, or one queue holds it up, the wanted queues are
+// also read one by one. The list of names tells a deleted queue from one that is down.
 type poller struct {
 	api        *rabbit.Client
 	background *rabbit.Background
@@ -52,18 +52,13 @@ func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
 	p.brokerErr = nil
 
 	hasNewName := slices.ContainsFunc(r.wanted(), func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
-	demand := p.demand(r)
-	p.catalog.inUse = demand.Queues
-	pace := rabbit.NewPace(demand, p.totalsCost.Cost())
-	// A caller who waits for a few queues should not also wait for a long list that happens to be due.
-	listsCanWait := pace.ListInterval > rabbit.EveryPoll && p.canReadAllUrgently(r)
+	queries, queues := p.catalog.countInUse(r.start)
+	pace := rabbit.NewPace(queries, queues, p.totalsCost.Cost())
 
-	namesDue := !listsCanWait && p.names.Due(p.namesInterval(pace))
-	if namesDue || hasNewName || p.needNames {
+	if p.names.Due(p.namesInterval(pace)) || hasNewName || p.needNames {
 		p.readNames(ctx, r.deadline(25))
 	}
-	totalsDue := !listsCanWait && p.totals.Due(totalsInterval(pace, r))
-	if totalsDue || p.needTotals || r.anyFailedWith(errUnread) {
+	if p.totals.Due(pace.List) || p.needTotals || r.anyFailedWith(errUnread) {
 		p.readTotals(ctx, r)
 	}
 	if p.brokerErr == nil {
@@ -84,41 +79,13 @@ func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
 	return pace, p.brokerErr
 }
 
-func (p *poller) demand(r *round) rabbit.Demand {
-	d := rabbit.Demand{SinglesLive: !p.totalsOnlyInLists, SinglesSuffice: true, StatsInterval: rabbit.DefaultStatsInterval}
-	classicInterval := p.cluster.StatsInterval()
-	for key, s := range p.catalog.selections {
-		if r.start.Sub(s.usedAt) < rabbit.InUse {
-			d.Queries++
-			d.Patterns = d.Patterns || key.pattern != ""
-		}
-	}
-	for _, q := range p.catalog.queues {
-		if q.inUse(r.start) {
-			d.Queues++
-			d.SinglesLive = d.SinglesLive && q.kind != rabbit.Quorum
-			d.SinglesSuffice = d.SinglesSuffice && p.singleSuffices(q, r)
-			if q.kind == rabbit.Classic {
-				d.StatsInterval = classicInterval
-			}
-		}
-	}
-	return d
-}
-
-func totalsInterval(pace rabbit.Pace, r *round) time.Duration {
-	if r.fresh {
-		return pace.ListInterval
-	}
-	return pace.SlowListInterval
-}
-
+// namesInterval is long, because the totals have every name but those of the
+// queues that are down. While the totals fail, only the names show a new queue.
 func (p *poller) namesInterval(pace rabbit.Pace) time.Duration {
-	// While the totals fail, only the names show a new queue.
 	if p.totalsTrouble() != nil {
-		return max(pace.ListInterval, 2*time.Second)
+		return max(pace.List, 2*time.Second)
 	}
-	return pace.NamesInterval
+	return max(10*pace.List, 30*time.Second)
 }
 
 // totalsTrouble says why the totals are not being renewed.

@@ -38,7 +38,7 @@ func TestAMQPTroubleNeitherFailsNorDelaysTheCounts(t *testing.T) {
 			for range 60 {
 				r.within(pollInterval+10*time.Millisecond, shows(0, 0), named("a"))
 			}
-			r.next(lacks("amqp-probe", "cannot connect over AMQP"), named("a"))
+			r.next(refuses("cannot connect over AMQP"), named("a"))
 			r.with(func() {
 				if attempts := r.dialled["amqp:5672"] + r.dialled["refuses:5672"]; attempts > 3 || attempts == 1 {
 					r.Errorf("connected %d times in 30 s", attempts)

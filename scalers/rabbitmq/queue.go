@@ -44,21 +44,20 @@ type queue struct {
 	// because the statistics go on repeating those from before the fault.
 	ignoreStats bool
 
-	wantedAt       time.Time // a query selected it
-	seenAt         time.Time // it was known to exist
-	deletedAt      time.Time // it went missing after that
-	readAt         time.Time // counts or err were learned
-	takenAt        time.Time // its counts changed as they would if a message was taken
-	activityAt     time.Time // there was a sign of work, or a reason to have missed one
-	recoveredAt    time.Time // it answered again after a fault
-	lostConsumerAt time.Time // it had fewer consumers than at the reading before
+	wantedAt    time.Time // a query selected it
+	seenAt      time.Time // it was known to exist
+	deletedAt   time.Time // it went missing after that
+	readAt      time.Time // counts or err were learned
+	takenAt     time.Time // there was a sign that a message was taken, or a reason to have missed one
+	emptyAt     time.Time // it is known to have had no message at all
+	recoveredAt time.Time // it answered again after a fault
 
-	// single reads this queue by itself, and singleHasCounts is set if that last gave counts.
-	single          rabbit.Call[singleReply]
-	singleHasCounts bool
+	// single reads this queue by itself.
+	single rabbit.Call[singleReply]
 
-	traffic traffic
-	backlog backlog
+	traffic   traffic
+	backlog   backlog
+	shortfall shortfall
 
 	// probedReady is how many messages AMQP has seen ready since the counts
 	// were true, and probeErr is why it cannot say.
@@ -77,13 +76,21 @@ func (q *queue) live() bool { return q.lag == 0 }
 
 func (q *queue) inUse(now time.Time) bool { return now.Sub(q.wantedAt) < rabbit.InUse }
 
-// unsure reports whether a job may be running although the counts show none.
-func (q *queue) unsure() bool { return q.unacked == 0 && q.trueAt().Before(q.activityAt) }
+// holdsNothing reports whether the counts show no unacked message, and are newer than any sign of one.
+func (q *queue) holdsNothing() bool {
+	return q.err == nil && q.unacked == 0 && !q.trueAt().Before(q.takenAt)
+}
 
-// empty reports whether it is certain that no worker holds a message.
-func (q *queue) empty() bool { return q.err == nil && q.unacked == 0 && !q.unsure() }
+func (q *queue) noteTake(at time.Time) { q.takenAt = later(q.takenAt, at) }
 
-func (q *queue) noteActivity(at time.Time) { q.activityAt = later(q.activityAt, at) }
+// lastTake is the latest that a message can have been taken. While jobs pass
+// between the readings of the counts, that is at any moment.
+func (q *queue) lastTake(now time.Time) time.Time {
+	if now.Before(q.traffic.busyUntil) {
+		return now
+	}
+	return q.takenAt
+}
 
 func (q *queue) fail(err error, at time.Time) {
 	if errors.Is(err, errMissing) && q.exists() && !q.seenAt.IsZero() {
@@ -154,7 +161,7 @@ func (q *queue) applyStats(row rabbit.Queue, at time.Time, statsInterval time.Du
 func (q *queue) describe(row rabbit.Queue, at time.Time) {
 	// A new leader says zero until it has published its first counts.
 	if row.Leader != q.leader {
-		q.noteActivity(at)
+		q.noteTake(at)
 	}
 	q.kind, q.leader, q.seenAt = row.Type, row.Leader, later(q.seenAt, at)
 }
@@ -165,16 +172,18 @@ func (q *queue) setCounts(c counts, at time.Time, lag time.Duration) {
 		q.recoveredAt = at
 	}
 	if q.err != nil || c != q.counts {
-		q.noteActivity(at)
 		// An ack gives no idle worker a job. Late counts could hide a delivery behind one.
 		bothLive := q.err == nil && q.live() && lag == 0
 		onlyAcks := q.ready == 0 && c.ready == 0 && c.unacked < q.unacked
 		if !bothLive || !onlyAcks {
-			q.takenAt = at
+			q.noteTake(at)
 		}
 	}
 	q.traffic.noteCounts(q.counts, c, at)
 	q.err, q.counts, q.lag, q.readAt = nil, c, lag, at
+	if q.holdsNothing() && q.ready == 0 {
+		q.emptyAt = later(q.emptyAt, q.trueAt())
+	}
 }
 
 // applyProbe takes the answer to a passive declare. Only a positive one raises
@@ -188,9 +197,7 @@ func (q *queue) applyProbe(p rabbit.Probe) {
 	// A message that only AMQP saw is gone, perhaps to a worker.
 	wasTaken := p.Ready == 0 && q.probedReady > q.ready
 	if differsFromCounts || wasTaken {
-		at := later(p.At, q.readAt)
-		q.takenAt = later(q.takenAt, at)
-		q.noteActivity(at)
+		q.noteTake(later(p.At, q.readAt))
 	}
 	q.probedReady = p.Ready
 }
@@ -216,9 +223,8 @@ func rowFault(row rabbit.Queue) error {
 	return fmt.Errorf("it is not running (state %q)", row.State)
 }
 
-// earlier returns the earlier of two times, of which a may be unset.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || b.Before(a) {
+func earliest(a, b time.Time) time.Time {
+	if b.Before(a) {
 		return b
 	}
 	return a

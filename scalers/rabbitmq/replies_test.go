@@ -222,7 +222,7 @@ func TestEndlessAMQPGreetingIsCutOff(t *testing.T) {
 			return near
 		})
 		r.declare(quorum, "a")
-		r.within(5*time.Second, lacks("amqp-probe", "cannot connect"), named("a"))
+		r.within(5*time.Second, refuses("cannot connect"), named("a"))
 		if sent.Load() > 1<<20 {
 			r.Errorf("read %d bytes", sent.Load())
 		}
@@ -238,7 +238,7 @@ func TestPanicInTheBackgroundBecomesAnError(t *testing.T) {
 		r.next(fails(bug), named("a"))
 
 		r.dialling("amqp:5672", panics)
-		r.within(2*time.Second, lacks("amqp-probe", bug), named("a"))
+		r.within(2*time.Second, refuses(bug), named("a"))
 
 		// Every request is made in the background, where a nil client panics.
 		r.connect(func(*Config) {})

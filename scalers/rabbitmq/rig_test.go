@@ -167,33 +167,33 @@ func matching(pattern string) scalers.Query {
 	return scalers.Query{Pattern: regexp.MustCompile(pattern)}
 }
 
-func (r *rig) try(queries ...scalers.Query) ([]scalers.Snapshot, error) {
+func (r *rig) try(queries ...scalers.Query) ([]scalers.Reading, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 	defer cancel()
 	return r.source.Read(ctx, queries)
 }
 
-// poll waits for the next poll, and returns the first query's snapshot, with Read's error as its own.
-func (r *rig) poll(queries ...scalers.Query) scalers.Snapshot {
+// poll waits for the next poll, and returns the first query's reading, with Read's error as its own.
+func (r *rig) poll(queries ...scalers.Query) scalers.Reading {
 	time.Sleep(pollInterval)
-	snapshots, err := r.try(queries...)
+	readings, err := r.try(queries...)
 	if err != nil {
-		return scalers.Snapshot{Err: err}
+		return scalers.Reading{Err: err}
 	}
-	return snapshots[0]
+	return readings[0]
 }
 
-// after polls for a while, and returns the last snapshot.
-func (r *rig) after(d time.Duration, queries ...scalers.Query) (last scalers.Snapshot) {
+// after polls for a while, and returns the last reading.
+func (r *rig) after(d time.Duration, queries ...scalers.Query) (last scalers.Reading) {
 	for start := time.Now(); time.Since(start) < d; {
 		last = r.poll(queries...)
 	}
 	return last
 }
 
-type condition func(scalers.Snapshot) bool
+type condition func(scalers.Reading) bool
 
-func (r *rig) within(d time.Duration, want condition, queries ...scalers.Query) scalers.Snapshot {
+func (r *rig) within(d time.Duration, want condition, queries ...scalers.Query) scalers.Reading {
 	r.Helper()
 	for start := time.Now(); ; {
 		s := r.poll(queries...)
@@ -220,7 +220,7 @@ func (r *rig) next(want condition, queries ...scalers.Query) {
 	r.throughout(1, want, queries...)
 }
 
-func total(s scalers.Snapshot) (c counts) {
+func total(s scalers.Reading) (c counts) {
 	for _, q := range s.Queues {
 		c.ready += q.Waiting
 		c.unacked += q.Running
@@ -229,34 +229,55 @@ func total(s scalers.Snapshot) (c counts) {
 }
 
 func shows(ready, unacked int) condition {
-	return func(s scalers.Snapshot) bool { return s.Err == nil && total(s) == counts{ready, unacked} }
+	return func(s scalers.Reading) bool { return s.Err == nil && total(s) == counts{ready, unacked} }
 }
 
-// asleep is met when nothing in the snapshot would keep a workload active.
-func asleep(s scalers.Snapshot) bool {
-	for _, w := range s.Workers {
-		if w.Unsure {
+func countsAreLate(s scalers.Reading) bool { return s.AsOf.Before(s.LastTake) }
+
+func recovering(s scalers.Reading) bool { return time.Now().Before(s.CompleteAt) }
+
+func selects(s scalers.Reading, queue string) bool {
+	return slices.ContainsFunc(s.Queues, func(q scalers.Queue) bool { return q.Name == queue })
+}
+
+// takes reports whether the worker takes jobs from the reading's queues.
+func takes(s scalers.Reading, w *scalers.Worker) bool {
+	return w.Taking && slices.ContainsFunc(w.Pools, func(p scalers.Pool) bool {
+		return slices.ContainsFunc(p.Queues, func(queue string) bool { return selects(s, queue) })
+	})
+}
+
+func unsure(s scalers.Reading, w *scalers.Worker) bool {
+	return takes(s, w) && w.AsOf.Before(s.LastTake)
+}
+
+// asleep is met when nothing in the reading would keep a workload active.
+func asleep(s scalers.Reading) bool {
+	for _, w := range s.Roster.All() {
+		if unsure(s, w) || slices.ContainsFunc(w.Jobs, func(j scalers.Job) bool { return selects(s, j.Queue) }) {
 			return false
 		}
 	}
-	return shows(0, 0)(s) && !s.Unsure && !s.Recovering && !s.Wake
+	return shows(0, 0)(s) && !countsAreLate(s) && !recovering(s) && !s.NeedsWorker
 }
 
-func awake(s scalers.Snapshot) bool { return s.Err == nil && !asleep(s) }
+func awake(s scalers.Reading) bool { return s.Err == nil && !asleep(s) }
 
-func notAsleep(s scalers.Snapshot) bool { return !asleep(s) }
+func notAsleep(s scalers.Reading) bool { return !asleep(s) }
 
 func fails(words string) condition {
-	return func(s scalers.Snapshot) bool {
+	return func(s scalers.Reading) bool {
 		return s.Err != nil && strings.Contains(s.Err.Error(), words) && !strings.Contains(s.Err.Error(), password)
 	}
 }
 
-// lacks is met when the named defence has failed, for a cause with those words.
-func lacks(defence, words string) condition {
-	return func(s scalers.Snapshot) bool {
-		return slices.ContainsFunc(s.FailedDefences, func(d scalers.FailedDefence) bool {
-			return d.Name == defence && strings.Contains(d.Cause, words) && !strings.Contains(d.Cause, password)
-		})
+func has(kind scalers.ProblemKind, words string) condition {
+	return func(s scalers.Reading) bool {
+		message := s.Problem(kind)
+		return message != "" && strings.Contains(message, words) && !strings.Contains(message, password)
 	}
 }
+
+func refuses(words string) condition  { return has(scalers.BrokerRefuses, words) }
+func untraced(words string) condition { return has(scalers.WorkersUntraced, words) }
+func suspects(words string) condition { return has(scalers.SuspectQueue, words) }

@@ -15,24 +15,19 @@ type round struct {
 	timeout time.Duration
 	// fresh is set if pods are about to be removed on some query's answer.
 	fresh bool
-	// traced is set if the vhost's consumers can be seen.
-	traced bool
 
 	catalog    *catalog
 	queries    []scalers.Query
 	selections []*selection // one for each query
-	buffer     []*queue
 }
 
-// wanted returns the queues that the queries select, as far as they are known
-// by now. Its next call reuses the slice.
-func (r *round) wanted() []*queue {
-	r.buffer = r.buffer[:0]
+// wanted returns the queues that the queries select, as far as they are known by now.
+func (r *round) wanted() (queues []*queue) {
 	for i, query := range r.queries {
 		r.catalog.resolve(r.selections[i], query)
-		r.buffer = append(r.buffer, r.selections[i].queues...)
+		queues = append(queues, r.selections[i].queues...)
 	}
-	return r.buffer
+	return queues
 }
 
 // anyFailedWith reports whether a wanted queue lacks its counts for that reason.

@@ -3,7 +3,6 @@ package rabbitmq
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
@@ -42,29 +41,18 @@ func (p *poller) singleIsLive(q *queue) bool {
 	return !p.totalsOnlyInLists && q.kind == rabbit.Classic && rabbit.Addressable(q.name)
 }
 
-// singleSuffices reports whether the queue can be followed without the list of totals.
-func (p *poller) singleSuffices(q *queue, r *round) bool {
-	if !q.singleHasCounts || q.err != nil {
-		return false
-	}
+// isFresherAlone reports whether reading the queue by itself gives newer counts than the list does.
+func (p *poller) isFresherAlone(q *queue, pace rabbit.Pace) bool {
 	if p.singleIsLive(q) {
-		return true
+		return pace.List > max(pace.Single, rabbit.EveryPoll)
 	}
-	// The statistics repeat the last counts of a queue that is down, and only the totals show that.
-	// A queue that goes down loses its consumers, so the totals can wait until one is seen to leave.
-	return r.traced && q.lostConsumerAt.Before(p.totals.Started())
+	return pace.List > max(pace.Single, typicalAge)
 }
 
-// canReadAllUrgently reports whether the round is fresh, and readSingles will read all of its queues live.
-func (p *poller) canReadAllUrgently(r *round) bool {
-	if !r.fresh {
-		return false
-	}
-	wanted := r.wanted()
-	if len(wanted) == 0 || float64(len(wanted)) > p.urgentSingles.Tokens() {
-		return false
-	}
-	return !slices.ContainsFunc(wanted, func(q *queue) bool { return !p.singleIsLive(q) })
+// isAlwaysLive reports whether every poll gets the queue's counts of that moment.
+func (p *poller) isAlwaysLive(q *queue, pace rabbit.Pace) bool {
+	readAlone := p.singleIsLive(q) && pace.Single <= rabbit.EveryPoll
+	return q.live() && (pace.List <= rabbit.EveryPoll || readAlone)
 }
 
 // readSingles reads those of the wanted queues that the totals have not just covered, and that cannot wait for them.
@@ -83,8 +71,7 @@ func (p *poller) readSingles(ctx context.Context, r *round, pace rabbit.Pace) {
 			continue
 		}
 		live := p.singleIsLive(q)
-		oneByOne := pace.AllSingles || trouble != nil || live && pace.LiveSingles
-		due := oneByOne && q.single.Due(pace.SingleInterval)
+		due := (trouble != nil || p.isFresherAlone(q, pace)) && q.single.Due(pace.Single)
 		if due || urgent && live && p.urgentSingles.Allow() {
 			q.single.Start(p.background, func(ctx context.Context) (singleReply, error) { return readSingle(ctx, p.api, q.name, live) })
 			started = append(started, q)
@@ -99,7 +86,6 @@ func (p *poller) readSingles(ctx context.Context, r *round, pace rabbit.Pace) {
 func (p *poller) applySingle(q *queue, got rabbit.Result[singleReply]) {
 	at, reply := q.single.Started(), got.Value
 	p.totalsOnlyInLists = p.totalsOnlyInLists || reply.noTotals
-	q.singleHasCounts = reply.row.Counted
 	switch {
 	case at.Before(q.readAt):
 		// A list of totals has overtaken it.

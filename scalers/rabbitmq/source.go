@@ -2,7 +2,8 @@
 // and finds the connections that hold them.
 //
 // The counts come from the management API. Some are live, and some are seconds
-// late, so a zero is believed only if it is newer than the last sign of work.
+// late, so a reading gives both their date and that of the last sign that a message
+// was taken. The channels' statistics, which are always late, say who holds what.
 // AMQP only shows sooner that a message is ready.
 package rabbitmq
 
@@ -57,7 +58,7 @@ func New(cfg Config) scalers.Source {
 		cluster:    cluster,
 		catalog:    catalog,
 		poller:     newPoller(api, background, cluster, catalog),
-		tracer:     newTracer(api, background),
+		tracer:     &tracer{api: api, background: background, cluster: cluster, catalog: catalog, list: &channelList{}},
 		sampler:    &sampler{api: api, background: background, catalog: catalog},
 		prober:     rabbit.NewProber(cfg, background),
 	}
@@ -69,7 +70,7 @@ func (s *source) Close() error {
 	return nil
 }
 
-func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
 	r := s.newRound(ctx, queries)
 	pace, err := s.poller.poll(ctx, r)
 	if ctx.Err() != nil {
@@ -80,25 +81,25 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 		return nil, err
 	}
 	s.noteSuccess(r.start)
-	s.trace(ctx, r)
+	s.tracer.poll(ctx, r.deadline(70))
 	if s.tracer.user.Monitors {
-		s.cluster.Poll(ctx, r.deadline(60))
+		s.cluster.Poll(ctx, r.deadline(80))
 	}
-	s.sampler.poll(r.start, s.tracer.reading.hasPollers())
+	s.sampler.poll(r.start, s.tracer.list.hasPollers())
 	s.probe(r, pace)
 
-	snapshots := make([]scalers.Snapshot, len(queries))
+	now := time.Now()
+	roster, readings := s.roster(now), make([]scalers.Reading, len(queries))
 	for i, query := range queries {
-		snapshots[i] = s.snapshot(query, r.selections[i], r.start)
+		readings[i] = s.reading(query, r.selections[i], roster, now)
 	}
-	return snapshots, nil
+	return readings, nil
 }
 
 func (s *source) newRound(ctx context.Context, queries []scalers.Query) *round {
 	r := &round{
-		start: time.Now(), timeout: defaultTimeout, traced: s.tracer.trouble() == "",
+		start: time.Now(), timeout: defaultTimeout,
 		catalog: s.catalog, queries: queries, selections: make([]*selection, len(queries)),
-		buffer: make([]*queue, 0, len(queries)),
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		r.timeout = deadline.Sub(r.start)
@@ -121,63 +122,15 @@ func (s *source) noteSuccess(now time.Time) {
 	// Any queue may have handed out a message while the broker could not be read.
 	s.lastReadFailed, s.recoveredAt = false, now
 	for _, q := range s.catalog.queues {
-		q.takenAt = now
-		q.noteActivity(now)
-	}
-}
-
-// trace keeps the reading of the channels up to date.
-func (s *source) trace(ctx context.Context, r *round) {
-	s.collectChannels()
-	// Only the very first Read waits, since it would otherwise show no workers at all.
-	if first := s.tracer.startIfDue(); first {
-		s.tracer.call.Await(ctx, r.deadline(40))
-		s.collectChannels()
-	}
-}
-
-// collectChannels takes in a new reading of the channels, and tells the queues what it shows of them.
-func (s *source) collectChannels() {
-	before := s.tracer.reading
-	if !s.tracer.collect(s.cluster.StatsInterval()) {
-		return
-	}
-	reading := s.tracer.reading
-	for name, consumers := range before.consumerCounts {
-		if q := s.catalog.queues[name]; q != nil && reading.consumerCounts[name] < consumers {
-			q.lostConsumerAt = reading.at
-		}
-	}
-	deliveries := map[*queue]int{}
-	for _, ch := range reading.channels {
-		if ch.newDeliveries == 0 {
-			continue
-		}
-		onOneQueue := len(ch.queues) == 1 && !ch.onUnknownQueue()
-		for name := range ch.queues {
-			switch q := s.catalog.queues[name]; {
-			case q == nil:
-			case onOneQueue:
-				deliveries[q] += ch.newDeliveries
-			default:
-				// Only the queue's own counters can say whether the deliveries were its own.
-				q.traffic.follow(reading.at)
-			}
-		}
-	}
-	for q, n := range deliveries {
-		q.applyChannelDeliveries(n, before, reading)
+		q.noteTake(now)
 	}
 }
 
 // probe asks over AMQP about the wanted queues whose counts are not live at every Read.
 func (s *source) probe(r *round, pace rabbit.Pace) {
-	listedEveryPoll := pace.ListInterval <= rabbit.EveryPoll
-	askedEveryPoll := pace.LiveSingles && pace.SingleInterval <= rabbit.EveryPoll && !s.poller.totalsOnlyInLists
 	for _, q := range r.wanted() {
-		alwaysLive := q.live() && (listedEveryPoll || askedEveryPoll)
 		var answer rabbit.Probe
-		if q.err == nil && s.safeToDeclare(q) && !alwaysLive {
+		if q.err == nil && s.safeToDeclare(q) && !s.poller.isAlwaysLive(q, pace) {
 			answer = s.prober.Ask(q.name, r.start)
 		}
 		q.applyProbe(answer)

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,21 +18,20 @@ const (
 	overviewInterval = 30 * time.Second
 )
 
-var (
-	errNotTraced = errors.New("they have not been read yet")
-	errNoTag     = errors.New(`the RabbitMQ user lacks the "monitoring" tag, so it is not shown other users' channels`)
-)
+var errNoTag = errors.New(`the RabbitMQ user lacks the "monitoring" tag, so it is not shown other users' channels`)
 
 // A tracer follows which connections consume from which queues, and what they hold.
 type tracer struct {
 	api        *rabbit.Client
 	background *rabbit.Background
+	cluster    *rabbit.Cluster
+	catalog    *catalog
 
 	call rabbit.Call[traceReply]
 	cost rabbit.CostMeter
-	// reading is the last that succeeded, and err is why the one after it failed.
-	reading *channelReading
-	err     error
+	// list is the last that was read, and err is why the one after it was not.
+	list *channelList
+	err  error
 
 	traceContext
 }
@@ -42,7 +42,7 @@ type traceContext struct {
 	user       rabbit.User
 	overview   rabbit.Overview
 	overviewAt time.Time
-	// labels holds the name that each connection's client gave it.
+	// labels holds the name that each open connection's client gave it.
 	labels map[string]string
 }
 
@@ -52,32 +52,32 @@ type traceReply struct {
 	traceContext
 }
 
-func newTracer(api *rabbit.Client, background *rabbit.Background) *tracer {
-	return &tracer{api: api, background: background, reading: &channelReading{}, err: errNotTraced}
+// poll takes in a list that has arrived, and asks for the next when it is due.
+func (t *tracer) poll(ctx context.Context, until time.Time) {
+	t.collect()
+	if !t.call.Due(t.interval()) {
+		return
+	}
+	first := t.call.Started().IsZero()
+	known, holders := t.traceContext, t.list.holders()
+	t.call.Start(t.background, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, known, holders) })
+	// Only the very first Read waits, since it would otherwise show no workers at all.
+	if first {
+		t.call.Await(ctx, until)
+		t.collect()
+	}
 }
 
 func (t *tracer) interval() time.Duration {
+	if errors.Is(t.err, rabbit.ErrNoStats) || errors.Is(t.err, rabbit.ErrTooLarge) {
+		return overviewInterval
+	}
 	return max(traceInterval, rabbit.Interval(t.cost.Cost(), traceShare))
 }
 
-// startIfDue starts a reading if one is due, and reports whether it started the very first.
-func (t *tracer) startIfDue() (first bool) {
-	interval := t.interval()
-	if errors.Is(t.err, rabbit.ErrNoStats) || errors.Is(t.err, rabbit.ErrTooLarge) {
-		interval = overviewInterval
-	}
-	if !t.call.Due(interval) {
-		return false
-	}
-	first = t.call.Started().IsZero()
-	known := t.traceContext
-	t.call.Start(t.background, func(ctx context.Context) (traceReply, error) { return readChannels(ctx, t.api, known) })
-	return first
-}
-
-// readChannels reads the vhost's channels and consumers. Connections are read
-// only when one is not in labels, because a label never changes.
-func readChannels(ctx context.Context, api *rabbit.Client, known traceContext) (reply traceReply, err error) {
+// readChannels reads the vhost's channels and consumers. Connections are read only
+// for the label of a new one, or to learn whether one of the holders has closed.
+func readChannels(ctx context.Context, api *rabbit.Client, known traceContext, holders []string) (reply traceReply, err error) {
 	reply.traceContext = known
 	if time.Since(known.overviewAt) >= overviewInterval {
 		reply.overviewAt = time.Now()
@@ -94,7 +94,7 @@ func readChannels(ctx context.Context, api *rabbit.Client, known traceContext) (
 	if reply.consumers, err = api.Consumers(ctx); err != nil {
 		return reply, err
 	}
-	if !reply.hasNewConnection() {
+	if !reply.needsConnections(holders) {
 		return reply, nil
 	}
 	connections, err := api.Connections(ctx)
@@ -105,51 +105,56 @@ func readChannels(ctx context.Context, api *rabbit.Client, known traceContext) (
 	return reply, err
 }
 
-func (r traceReply) hasNewConnection() bool {
-	isNew := func(id rabbit.ChannelID) bool {
-		_, known := r.labels[id.Connection]
-		return !known
+func (r traceReply) needsConnections(holders []string) bool {
+	withChannel := map[string]bool{}
+	for _, ch := range r.channels {
+		withChannel[ch.Connection] = true
 	}
-	return slices.ContainsFunc(r.channels, func(ch rabbit.Channel) bool { return isNew(ch.ChannelID) }) ||
-		slices.ContainsFunc(r.consumers, func(c rabbit.Consumer) bool { return isNew(c.Channel) })
+	for _, c := range r.consumers {
+		withChannel[c.Channel.Connection] = true
+	}
+	for name := range withChannel {
+		if _, known := r.labels[name]; !known {
+			return true
+		}
+	}
+	return slices.ContainsFunc(holders, func(name string) bool { return !withChannel[name] })
 }
 
-// collect takes in a reading that has ended, and reports whether there is a new one.
-func (t *tracer) collect(statsInterval time.Duration) bool {
+func (t *tracer) collect() {
 	got, ok := t.call.Collect()
 	if !ok {
-		t.dropStaleReading()
-		return false
+		return
 	}
 	t.err = got.Err
 	if got.Err != nil {
-		return false
-	}
-	reply := got.Value
-	t.traceContext = reply.traceContext
-	t.cost.Record(got.Took, len(reply.channels)+len(reply.consumers))
-	t.reading = t.reading.next(reply, t.call.Started(), statsLag(statsInterval))
-	return true
-}
-
-// dropStaleReading forgets workers that the broker no longer reports on, so that they keep no workload awake.
-func (t *tracer) dropStaleReading() {
-	if t.reading.at.IsZero() || time.Since(t.reading.at) <= t.interval()+rabbit.RequestTimeout {
 		return
 	}
-	t.reading = &channelReading{}
-	if t.err == nil {
-		t.err = rabbit.ErrOverdue
-	}
+	reply, sentAt, before := got.Value, t.call.Started(), t.list
+	t.traceContext = reply.traceContext
+	t.cost.Record(got.Took, len(reply.channels)+len(reply.consumers))
+	t.list = before.next(reply, sentAt.Add(-statsLag(t.cluster.StatsInterval())), sentAt.Add(got.Took), t.catalog)
+	t.catalog.applyChannels(before, t.list)
 }
 
-// trouble says why the reading may lack workers, and is empty if it has them all.
-func (t *tracer) trouble() string {
-	if t.err != nil {
-		return "cannot tell which channels hold messages: " + t.err.Error()
+// firstListBy is when the first list will have arrived or failed, or zero once it has.
+func (t *tracer) firstListBy() time.Time {
+	if t.err != nil || !t.list.at.IsZero() {
+		return time.Time{}
 	}
-	if !t.user.Monitors {
-		return errNoTag.Error()
+	return time.Now().Add(traceInterval)
+}
+
+// seesDeliveries reports whether each delivery shows in its channel's counters.
+func (t *tracer) seesDeliveries() bool { return t.err == nil && t.overview.CountsDeliveries }
+
+// trouble says why the list may lack workers, however long one waits.
+func (t *tracer) trouble() error {
+	switch {
+	case t.err != nil:
+		return fmt.Errorf("cannot tell which channels hold messages: %w", t.err)
+	case !t.list.at.IsZero() && !t.user.Monitors:
+		return errNoTag
 	}
-	return ""
+	return nil
 }

@@ -71,22 +71,43 @@ func (t *traffic) stayBusy(at time.Time, interval time.Duration) {
 // follow has the queue's own counters read often for a while.
 func (t *traffic) follow(at time.Time) { t.followUntil = later(t.followUntil, at.Add(maxSampleGap)) }
 
-// busyBetweenReadings reports whether jobs are passing through the queue although its counts show none running.
-func (q *queue) busyBetweenReadings(now time.Time) bool {
-	return q.unacked == 0 && now.Before(q.traffic.busyUntil)
+// applyChannels tells the queues of the messages that their channels have taken between two lists.
+func (c *catalog) applyChannels(before, list *channelList) {
+	deliveries := map[*queue]int{}
+	for _, ch := range list.channels {
+		if !ch.tookMore {
+			continue
+		}
+		onOneQueue := len(ch.queues) == 1 && !ch.onUnknownQueue()
+		for name := range ch.queues {
+			q := c.queues[name]
+			if q == nil {
+				continue
+			}
+			if onOneQueue || !q.holdsNothing() {
+				q.noteTake(list.at.Add(-deliveryAge))
+			}
+			if onOneQueue {
+				deliveries[q] += ch.newDeliveries
+			} else {
+				// Only the queue's own counters can say whether the deliveries were its own.
+				q.traffic.follow(list.at)
+			}
+		}
+	}
+	for q, n := range deliveries {
+		// The first list has the deliveries of the channels' whole lives.
+		if n > 0 && !before.at.IsZero() {
+			q.traffic.applyChannelDeliveries(n, before, list)
+		}
+	}
 }
 
-// applyChannelDeliveries takes the deliveries that the queue's own channels report between two readings.
-func (q *queue) applyChannelDeliveries(deliveries int, before, reading *channelReading) {
-	q.noteActivity(reading.at.Add(-deliveryAge))
-	// A first reading has the deliveries of the channels' whole lives.
-	if before.at.IsZero() {
-		return
-	}
-	t := &q.traffic
-	t.channelDeliveryAt = reading.at
-	if !t.shownToChannels.explain(deliveries, before.trueAt()) {
-		t.stayBusy(reading.at, reading.at.Sub(before.at))
+// applyChannelDeliveries takes the deliveries that the queue's own channels report between two lists.
+func (t *traffic) applyChannelDeliveries(deliveries int, before, list *channelList) {
+	t.channelDeliveryAt = list.at
+	if !t.shownToChannels.explain(deliveries, before.trueAt) {
+		t.stayBusy(list.at, list.at.Sub(before.at))
 	}
 }
 
@@ -120,7 +141,7 @@ func (q *queue) applyDetails(details rabbit.QueueDetails, at time.Time) {
 	t.follow(at)
 	// After a longer gap the deliveries may be long past, and the next sample will tell.
 	if gap := at.Sub(beforeAt); gap <= maxSampleGap {
-		q.noteActivity(at.Add(-deliveryAge))
+		q.noteTake(at.Add(-deliveryAge))
 		t.stayBusy(at, gap)
 	}
 }

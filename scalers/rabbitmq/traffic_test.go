@@ -10,10 +10,10 @@ import (
 )
 
 func listening(n int) condition {
-	return func(s scalers.Snapshot) bool {
+	return func(s scalers.Reading) bool {
 		count := 0
-		for _, w := range s.Workers {
-			if w.Listening {
+		for _, w := range s.Roster.All() {
+			if takes(s, w) {
 				count++
 			}
 		}
@@ -58,7 +58,7 @@ func TestJobsBetweenReadingsKeepOnlyTheirOwnQueueAwake(t *testing.T) {
 					r.after(30*time.Second, a, other)
 					stop := r.meanwhile(func() { r.quickJob("w", "a") })
 					r.within(16*time.Second, awake, a, other)
-					r.throughout(time.Minute, func(s scalers.Snapshot) bool { return s.Unsure && !s.UnsureSince.IsZero() }, a, other)
+					r.throughout(time.Minute, countsAreLate, a, other)
 					r.throughout(20*time.Second, asleep, other, a)
 					stop()
 					r.within(25*time.Second, asleep, a, other)
@@ -100,7 +100,7 @@ func TestPollersListenToAQueueOnlyWhileItIsPolled(t *testing.T) {
 
 		r.take("p0", "polled")
 		r.throughout(time.Minute, listening(3), polled, a)
-		r.throughout(time.Minute, func(s scalers.Snapshot) bool { return asleep(s) && listening(1)(s) }, a, polled)
+		r.throughout(time.Minute, func(s scalers.Reading) bool { return asleep(s) && listening(1)(s) }, a, polled)
 
 		stop()
 		r.finish("p0", "polled")
@@ -125,8 +125,8 @@ func TestCountersThatCannotBeReadAreReportedAndRetried(t *testing.T) {
 	withRig(t, "4.2.5", func(r *rig) {
 		r.fleet(classic, 1, "w")
 		r.answer(queueURI, http.StatusForbidden, "")
-		r.within(15*time.Second, lacks("channel-tracing", "status 403"), named("a"))
+		r.within(15*time.Second, refuses("status 403"), named("a"))
 		r.restore()
-		r.within(15*time.Second, not(lacks("channel-tracing", "")), named("a"))
+		r.within(15*time.Second, not(refuses("")), named("a"))
 	})
 }

@@ -2,202 +2,232 @@ package rabbitmq
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// A queryState sets one query's queues beside the channels, to work out its workers.
-type queryState struct {
-	reading   *channelReading
-	selection *selection
-	queues    map[string]*queue // of the whole vhost
-
-	// running is how many messages the selected queues say are unacked, and
-	// countedAt the earliest moment that those counts can describe.
-	running   int
-	countedAt time.Time
-	// empty means that the counts rule out a held message.
-	empty bool
-	// polled means that workers take from the queues with basic.get.
-	polled bool
-	// takenAt is the last sign, from the queues or their channels, that a message was taken.
-	takenAt time.Time
+// A rosterBuilder makes a worker of each connection. The channels' statistics are
+// late, so it brings them up to date from the queues' counts where it can.
+type rosterBuilder struct {
+	now    time.Time
+	list   *channelList
+	queues *catalog
+	// seesDeliveries is false while the channels' counters cannot be read, or stand still.
+	seesDeliveries bool
+	// polled are the queues that basic.get is used on, and polledWithAutoAck those where it may
+	// have been used without acks. RabbitMQ says which channels poll, but not which polls which.
+	polled, polledWithAutoAck []string
 }
 
-// add takes in a selected queue that has counts.
-func (s *queryState) add(q *queue) {
-	s.running += q.unacked
-	s.countedAt = earlier(s.countedAt, q.trueAt())
-	s.empty = s.empty && q.empty()
-	s.takenAt = later(s.takenAt, q.takenAt)
-	s.polled = s.polled || s.isPolled(q)
-}
-
-func (s *queryState) isPolled(q *queue) bool {
-	// Until its counters have been read, messages that are held without a consumer are the only sign.
-	if q.traffic.sampledAt.IsZero() {
-		return q.unacked > 0 && s.reading.consumerCounts[q.name] == 0
+func (s *source) roster(now time.Time) *scalers.Roster {
+	b := rosterBuilder{now: now, list: s.tracer.list, queues: s.catalog, seesDeliveries: s.tracer.seesDeliveries()}
+	if b.list.hasPollers() {
+		b.findPolledQueues()
 	}
-	return q.traffic.sampledAt.Sub(q.traffic.polledAt) < pollerMemory
-}
-
-// polls reports whether the connection may be polling a selected queue. RabbitMQ
-// says which channels poll and which queues are polled, but not which polls which.
-func (s *queryState) polls(c *connection) bool { return s.polled && s.reading.isPoller(c) }
-
-// workers returns the connections that concern the query, and how many of its messages they may hold.
-func (s *queryState) workers() (workers []scalers.Worker, held int) {
-	connections := s.connections()
-	for _, c := range connections {
-		for _, ch := range c.channels {
-			if s.onSelectedQueue(ch) {
-				s.takenAt = later(s.takenAt, ch.takenAt)
-			}
-			if s.onSelectedQueue(ch) || ch.onUnknownQueue() {
-				held += ch.unacked
-			}
+	var workers []*scalers.Worker
+	for _, name := range slices.Sorted(maps.Keys(b.list.connections)) {
+		c := b.list.connections[name]
+		if len(c.channels) > 0 {
+			workers = append(workers, b.worker(c))
+		}
+		if closed := cmp.Or(c.closed, c.abandoned); closed != nil {
+			workers = append(workers, silentWorker(c, closed))
 		}
 	}
-	// Until the channels have caught up with the queues, any of them may hold the difference.
-	caughtUp := !s.reading.trueAt().Before(s.takenAt) && held >= s.running
-	for _, c := range connections {
-		workers = append(workers, s.worker(c, caughtUp))
-	}
-	return workers, held
+	return scalers.NewRoster(workers)
 }
 
-func (s *queryState) connections() []*connection {
-	var found []*connection
-	for _, q := range s.selection.queues {
-		found = append(found, s.reading.byQueue[q.name]...)
-	}
-	for _, c := range s.reading.onUnknownQueue {
-		if !s.empty || s.polls(c) {
-			found = append(found, c)
+func (b *rosterBuilder) findPolledQueues() {
+	for name, q := range b.queues.queues {
+		if !q.inUse(b.now) || !q.exists() {
+			continue
+		}
+		sampled := !q.traffic.sampledAt.IsZero()
+		// Until its counters have been read, messages that are held without a consumer are the only sign.
+		heldWithoutConsumer := q.unacked > 0 && len(b.list.consumers[name]) == 0
+		if b.now.Sub(q.traffic.polledAt) < pollerMemory || (!sampled && heldWithoutConsumer) {
+			b.polled = append(b.polled, name)
+		}
+		if !sampled || q.traffic.details.AutoAckGets > 0 {
+			b.polledWithAutoAck = append(b.polledWithAutoAck, name)
 		}
 	}
-	// A pod is busy whichever of its connections holds a job.
-	peers := map[string]bool{}
-	for _, c := range found {
-		peers[c.peer] = true
-	}
-	for peer := range peers {
-		found = append(found, s.reading.holdersByPeer[peer]...)
-	}
-	slices.SortFunc(found, func(a, b *connection) int { return cmp.Compare(a.name, b.name) })
-	return slices.Compact(found)
+	slices.Sort(b.polled)
+	slices.Sort(b.polledWithAutoAck)
 }
 
-// onSelectedQueue reports whether the channel consumes, or lately consumed, from a selected queue.
-func (s *queryState) onSelectedQueue(ch *channel) bool {
-	for name := range ch.queues {
-		if s.selection.has(name) {
-			return true
-		}
+func (b *rosterBuilder) worker(c *connection) *scalers.Worker {
+	w := &scalers.Worker{
+		ID: c.name, Address: c.address(), Label: c.label,
+		AsOf: b.now, FirstHeard: c.firstSeen, LastHeard: b.list.at,
 	}
-	return false
-}
-
-// knownIdle reports whether the queues' counts rule out the messages that the channel's older statistics show.
-func (s *queryState) knownIdle(ch *channel) bool {
-	for name := range ch.queues {
-		q := s.queues[name]
-		if q == nil || !q.empty() {
-			return false
-		}
-		// Only the selected queues are sure to have been read lately.
-		newerThanChannels := q.live() && !q.readAt.Before(s.reading.at)
-		if !newerThanChannels && !s.selection.has(name) {
-			return false
-		}
-	}
-	return !ch.onUnknownQueue()
-}
-
-func (s *queryState) worker(c *connection, caughtUp bool) scalers.Worker {
-	w := scalers.Worker{ID: c.name, Address: c.address(), Label: c.label}
-	s.addSubscriptions(&w, c)
-	if s.polls(c) {
-		w.Listening, w.Slots = true, 0
-	}
-	var selected, other int
 	for _, ch := range c.channels {
-		mayHoldSelected := !s.empty && (s.onSelectedQueue(ch) || ch.onUnknownQueue())
-		if mayHoldSelected {
-			selected += ch.unacked
-			settled := caughtUp && ch.counted && !s.reading.trueAt().Before(ch.takenAt)
-			w.Unsure = w.Unsure || !settled
-		} else if !s.knownIdle(ch) {
-			other += ch.unacked
+		pools := slices.Concat(b.subscribedPools(ch), b.polledPools(ch))
+		w.Pools = append(w.Pools, pools...)
+		w.Taking = w.Taking || len(ch.consumers) > 0 || (b.list.isPoller(ch) && len(pools) > 0)
+		for _, consumer := range ch.consumers {
+			w.Prefetches = w.Prefetches || (!consumer.AutoAck && consumer.Prefetch != 1)
+		}
+		if !ch.acksMessages() {
+			continue
+		}
+		emptyAt := ch.emptyAt(b.queues)
+		w.AsOf = earliest(w.AsOf, later(ch.knownAt, emptyAt))
+		if ch.mayHoldMessages(b.queues) {
+			w.Jobs = append(w.Jobs, scalers.Job{
+				Count: ch.unacked, Queue: ch.onlyQueue(b.queues),
+				StartedAfter: later(ch.holdsSince, emptyAt), StartedBefore: b.lastStart(c),
+			})
 		}
 	}
-	if w.Unsure {
-		w.UnsureSince = later(c.knownAt(), s.selection.emptyAt)
+	w.Slots = totalSlots(w.Pools)
+	return w
+}
+
+// silentWorker stands for the job that a closed channel has left running.
+func silentWorker(c *connection, closed *closedChannel) *scalers.Worker {
+	w := &scalers.Worker{
+		ID: c.name + " (closed channel)", Address: c.address(), Label: c.label,
+		Jobs: []scalers.Job{{Count: closed.unacked, StartedAfter: closed.holdsSince, StartedBefore: closed.lastSeen}},
+		AsOf: closed.knownAt, FirstHeard: c.firstSeen, LastHeard: closed.lastSeen, NextBy: closed.lastSeen,
 	}
-	if selected > 0 {
-		w.Jobs = append(w.Jobs, c.holding.job(selected, true))
-	}
-	if other > 0 {
-		w.Jobs = append(w.Jobs, c.holding.job(other, false))
-	}
-	if len(w.Jobs) == 0 {
-		// The connection holds nothing, so reset its job age, even if the statistics never show the pause.
-		c.holding.firstSeen, c.holding.atFirstReading = time.Now(), false
-		c.holding.earliest = later(c.holding.earliest, earlier(s.countedAt, c.knownAt()))
+	if !closed.onUnknownQueue() {
+		w.Pools = []scalers.Pool{{Queues: slices.Sorted(maps.Keys(closed.queues))}}
 	}
 	return w
 }
 
-// addSubscriptions sums up the connection's consumers of the selected queues.
-func (s *queryState) addSubscriptions(w *scalers.Worker, c *connection) {
-	unlimited := false
-	for _, ch := range c.channels {
-		for _, consumer := range ch.consumers {
-			if !s.selection.has(consumer.Queue) {
-				continue
-			}
-			w.Listening = true
-			w.Prefetches = w.Prefetches || !consumer.AutoAck && consumer.Prefetch != 1
-			w.AutoAck = w.AutoAck || consumer.AutoAck
-			unlimited = unlimited || consumer.Prefetch == 0
-			w.Slots += consumer.Prefetch
+// subscribedPools returns one pool for the queues whose messages the channel acks, and one for the rest.
+func (b *rosterBuilder) subscribedPools(ch *channel) (pools []scalers.Pool) {
+	var acked, autoAcked []string
+	for _, name := range slices.Sorted(maps.Keys(ch.queues)) {
+		if ch.queues[name].autoAck {
+			autoAcked = append(autoAcked, name)
+		} else {
+			acked = append(acked, name)
 		}
 	}
-	if unlimited || w.AutoAck {
-		w.Slots = 0
+	if len(acked) > 0 {
+		pools = append(pools, scalers.Pool{Queues: acked, Slots: ch.slots()})
 	}
+	if len(autoAcked) > 0 {
+		pools = append(pools, b.autoAckPool(ch, autoAcked))
+	}
+	return pools
 }
 
-func (p holdingPeriod) job(count int, selected bool) scalers.Job {
-	return scalers.Job{
-		Count: count, Selected: selected,
-		Started: p.firstSeen, Earliest: p.earliest, Earlier: p.atFirstReading, Renewed: p.lastDelivery,
-	}
-}
-
-// A shortfall is a stretch of time in which the channels have held fewer messages
-// than the queues say are unacked. That is normal while the statistics catch up. If
-// the channels stay below even the queues' lowest count, a consumer is hidden.
-type shortfall struct {
-	since  time.Time
-	lowest int
-}
-
-// observe says what cannot be traced, once the shortfall has outlasted the statistics' lag.
-func (s *shortfall) observe(running, held int, now time.Time, reading *channelReading) string {
-	if !s.since.IsZero() {
-		s.lowest = min(s.lowest, running)
-	}
+func (b *rosterBuilder) polledPools(ch *channel) []scalers.Pool {
 	switch {
-	case held >= running:
-		*s = shortfall{}
-	case s.since.IsZero() || held >= s.lowest:
-		*s = shortfall{now, running}
-	case reading.trueAt().Sub(s.since) > traceInterval:
-		return fmt.Sprintf("the queues have %d unacked messages, but the channels that RabbitMQ shows hold only %d", running, held)
+	case ch.counters.AutoAckGets > 0 && len(b.polledWithAutoAck) > 0:
+		return []scalers.Pool{b.autoAckPool(ch, b.polledWithAutoAck)}
+	case b.list.isPoller(ch) && len(b.polled) > 0:
+		return []scalers.Pool{{Queues: b.polled}}
 	}
-	return ""
+	return nil
+}
+
+func (b *rosterBuilder) autoAckPool(ch *channel, queues []string) scalers.Pool {
+	pool := scalers.Pool{Queues: queues, AutoAck: true, LastDelivery: ch.deliveredAt}
+	if !b.seesDeliveries {
+		pool.LastDelivery = b.now
+	}
+	// A message that has left a queue since the channel last reported may have gone to it.
+	for _, name := range queues {
+		if q := b.queues.queues[name]; q != nil && q.lastTake(b.now).After(ch.knownAt) {
+			pool.LastDelivery = later(pool.LastDelivery, q.lastTake(b.now))
+		}
+	}
+	return pool
+}
+
+// lastStart is the latest that the connection can have started one of the jobs that it
+// reports. An ack counts, since it may free a thread for a message that was prefetched.
+func (b *rosterBuilder) lastStart(c *connection) (last time.Time) {
+	if !b.seesDeliveries {
+		return b.list.at
+	}
+	for _, ch := range c.channels {
+		if ch.acksMessages() {
+			last = later(last, ch.changedAt)
+		}
+	}
+	return last
+}
+
+// acksMessages is false for a channel that only publishes, or only has auto-ack consumers.
+func (ch *channel) acksMessages() bool {
+	for _, sub := range ch.queues {
+		if !sub.autoAck {
+			return true
+		}
+	}
+	return ch.unacked > 0 || ch.onUnknownQueue()
+}
+
+// emptyAt is a time at which the counts of its queues show that the channel held nothing, or zero.
+func (ch *channel) emptyAt(queues *catalog) time.Time {
+	if ch.onUnknownQueue() {
+		return time.Time{}
+	}
+	var times []time.Time
+	for name := range ch.queues {
+		times = append(times, queues.emptyAt(name))
+	}
+	if len(times) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(times, time.Time.Compare)
+}
+
+// mayHoldMessages reports whether its statistics show messages, and the queues have not been empty since.
+func (ch *channel) mayHoldMessages(queues *catalog) bool {
+	return ch.unacked > 0 && !ch.emptyAt(queues).After(ch.knownAt)
+}
+
+// onlyQueue names the queue that the channel's messages are from, if there is just one that they can be from.
+func (ch *channel) onlyQueue(queues *catalog) string {
+	candidates := slices.DeleteFunc(slices.Collect(maps.Keys(ch.queues)), func(name string) bool {
+		return queues.emptyAt(name).After(ch.knownAt)
+	})
+	if len(candidates) != 1 || ch.onUnknownQueue() {
+		return unknownQueue
+	}
+	return candidates[0]
+}
+
+// slots is how many unacked messages the channel's consumers may hold, or 0 if there is no limit.
+func (ch *channel) slots() (slots int) {
+	for _, consumer := range ch.consumers {
+		if consumer.AutoAck {
+			continue
+		}
+		if consumer.Prefetch == 0 {
+			return 0
+		}
+		slots += consumer.Prefetch
+	}
+	return slots
+}
+
+func totalSlots(pools []scalers.Pool) (slots int) {
+	for _, pool := range pools {
+		if pool.Slots == 0 {
+			return 0
+		}
+		slots += pool.Slots
+	}
+	return slots
+}
+
+// address is the peer's IP, or empty where reverse_dns_lookups has put a name in its place.
+func (c *connection) address() string {
+	ip, err := netip.ParseAddr(c.peer)
+	if err != nil {
+		return ""
+	}
+	return ip.Unmap().String()
 }

@@ -22,19 +22,27 @@ func rabbitActiveAtMost(value float64) testbed.Condition {
 
 func TestRabbitMQMessagesThatOneConsumerPrefetchedAddNoPods(t *testing.T) {
 	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
-		v.Publish("jobs", 200)
+		var greedy *testbed.Consumer
 		for i := range 3 {
 			opts := rabbitPod(i)
-			opts.Prefetch = 250
-			if worker := v.Consume("jobs", opts); i == 0 {
-				for range 200 {
-					worker.Take()
-				}
-			}
+			opts.Prefetch, opts.Priority = 250, i
+			greedy = v.Consume("jobs", opts)
 		}
-		v.AwaitConsumers(3)
-		trigger := testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs, rabbitLeastBusy)
-		rabbitAwaitSteady(t, trigger, rabbitActiveAtMost(3))
+		b := testbed.StartBusyhold(t)
+		trigger := b.Trigger(t, v.Metadata(), rabbitJobs, rabbitLeastBusy)
+		trigger.Await(testbed.Idle)
+		rabbitAwaitWorkers(t, b, "three workers", func(workers map[string]rabbitWorker) bool { return len(workers) == 3 })
+
+		// The queue counts the messages seconds before the channel says who holds them.
+		defer trigger.Keep(rabbitActiveAtMost(3).Or(testbed.Inactive))()
+		for range 200 {
+			v.Publish("jobs", 1)
+			greedy.Take()
+		}
+		rabbitAwaitWorkers(t, b, "the messages to be reported", func(workers map[string]rabbitWorker) bool {
+			return workers["127.0.0.4"].Jobs == 200
+		})
+		trigger.Await(rabbitActiveAtMost(3))
 		trigger.Stays(5*time.Second, rabbitActiveAtMost(3))
 	})
 }
@@ -59,13 +67,18 @@ func TestRabbitMQQueueWithOneActiveConsumerAsksForOnePod(t *testing.T) {
 	})
 }
 
-// The binary does not show Taken or Takers, so this reads the source itself.
+// rabbitSource is for the facts that the binary does not show.
+func rabbitSource(t *testing.T, v *testbed.Vhost) scalers.Source {
+	source := rabbitmq.New(rabbitmq.Config{
+		ManagementURL: "http://" + v.Broker.Management, Vhost: v.Name, Username: v.User, Password: v.Password,
+	})
+	t.Cleanup(func() { _ = source.Close() })
+	return source
+}
+
 func TestRabbitMQBacklogIsMeasuredWhileArrivalsKeepItsLength(t *testing.T) {
 	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
-		source := rabbitmq.New(rabbitmq.Config{
-			ManagementURL: "http://" + v.Broker.Management, Vhost: v.Name, Username: v.User, Password: v.Password,
-		})
-		defer source.Close()
+		source := rabbitSource(t, v)
 		v.Publish("jobs", 30)
 		v.Consume("jobs", rabbitPod(0)).Take()
 		worker := v.Consume("jobs", rabbitPod(1))
@@ -87,7 +100,7 @@ func TestRabbitMQBacklogIsMeasuredWhileArrivalsKeepItsLength(t *testing.T) {
 		last, jobs := work(45 * time.Second)
 		taken := last.Taken - first.Taken
 		t.Logf("%d jobs were taken, and it says %d", jobs, taken)
-		if math.Abs(float64(taken-jobs)) > 0.15*float64(jobs) || last.Takers.Full == 0 || last.Takers.Idle > 0 {
+		if math.Abs(float64(taken-jobs)) > 0.15*float64(jobs) {
 			t.Errorf("after %d jobs: %+v, and before them: %+v", jobs, last, first)
 		}
 	})

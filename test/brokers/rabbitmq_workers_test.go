@@ -3,10 +3,13 @@ package brokers
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/test/testbed"
 )
 
@@ -30,6 +33,16 @@ func rabbitWorkers(t *testing.T, b *testbed.Busyhold) map[string]rabbitWorker {
 		workers[w.Name] = w
 	}
 	return workers
+}
+
+func rabbitAwaitWorkers(t *testing.T, b *testbed.Busyhold, what string, want func(map[string]rabbitWorker) bool) {
+	t.Helper()
+	testbed.Eventually(t, testbed.Patience, what, func() error {
+		if workers := rabbitWorkers(t, b); !want(workers) {
+			return fmt.Errorf("the workers are %+v", workers)
+		}
+		return nil
+	})
 }
 
 func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
@@ -64,5 +77,44 @@ func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 			}
 			return nil
 		})
+	})
+}
+
+// The consumer has one thread, and starts its second message when it acks the first.
+func TestRabbitMQAgeOfAPrefetchedJobIsWithinItsBounds(t *testing.T) {
+	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
+		source := rabbitSource(t, v)
+		awaitJob := func(what string, want func(scalers.Job) bool) (job scalers.Job) {
+			testbed.Eventually(t, testbed.Patience, what, func() error {
+				readings, err := source.Read(t.Context(), []scalers.Query{{Queues: []string{"jobs"}}})
+				if err != nil {
+					return err
+				}
+				for _, w := range readings[0].Roster.All() {
+					if len(w.Jobs) == 1 && want(w.Jobs[0]) {
+						job = w.Jobs[0]
+						return nil
+					}
+				}
+				return fmt.Errorf("got %+v", readings[0])
+			})
+			return job
+		}
+		v.Declare("jobs", "classic")
+		v.Publish("jobs", 2)
+		worker := v.Consume("jobs", testbed.ConsumerOptions{Prefetch: 2})
+		finishFirst := worker.Take()
+		firstBegan := time.Now()
+		first := awaitJob("the first job to be old", func(j scalers.Job) bool { return j.AgeAtLeast(time.Now()) > 10*time.Second })
+		if most, bounded := first.AgeAtMost(firstBegan); bounded && most < 0 {
+			t.Errorf("the first job began at %v: %+v", firstBegan, first)
+		}
+
+		secondBegan := time.Now()
+		finishFirst()
+		second := awaitJob("the ack to be reported", func(j scalers.Job) bool { return j.Count == 1 })
+		if least, age := second.AgeAtLeast(time.Now()), time.Since(secondBegan); least > age {
+			t.Errorf("the second job is %v old, and is said to be at least %v old", age, least)
+		}
 	})
 }

@@ -21,12 +21,12 @@ var RabbitMQVersions = []string{"3.10", "4.2"}
 // RabbitMQ is a running node, with the management plugin and the login guest/guest.
 type RabbitMQ struct {
 	*Process
-	// Node is its name in a cluster.
-	Node string
+	// Node is its name in a cluster, and Version one of [RabbitMQVersions].
+	Node, Version string
 	// AMQP and Management are the addresses that it listens on.
 	AMQP, Management string
 
-	version, dir   string
+	dir            string
 	distPort, epmd int
 }
 
@@ -87,7 +87,7 @@ func newRabbitMQ(tb testing.TB, version string, epmd int) *RabbitMQ {
 	return &RabbitMQ{
 		Node: fmt.Sprintf("r%d@localhost", port),
 		AMQP: Loopback(port), Management: Loopback(port + 1),
-		version: version, dir: tb.TempDir(), distPort: port + 2, epmd: epmd,
+		Version: version, dir: tb.TempDir(), distPort: port + 2, epmd: epmd,
 	}
 }
 
@@ -137,7 +137,7 @@ func (r *RabbitMQ) Relaunch(tb testing.TB) {
 	if r.Process != nil {
 		r.Kill()
 	}
-	prefix := Tool(tb, "rabbitmq-"+r.version)
+	prefix := Tool(tb, "rabbitmq-"+r.Version)
 	cmd := exec.Command(filepath.Join(prefix, "lib", "rabbitmq", "sbin", "rabbitmq-server"))
 	cmd.Dir = r.dir
 	cmd.Env = []string{

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -127,12 +129,18 @@ func (v *Vhost) channel() *amqp.Channel {
 
 func (v *Vhost) open(opts ConsumerOptions) *amqp.Channel {
 	v.tb.Helper()
+	_, channel := v.connect(opts)
+	return channel
+}
+
+func (v *Vhost) connect(opts ConsumerOptions) (*amqp.Connection, *amqp.Channel) {
+	v.tb.Helper()
 	conn, err := opts.dial(v.Broker.AMQP, v.Name)
 	must(v.tb, err)
 	closeAtEnd(v.tb, conn)
 	channel, err := conn.Channel()
 	must(v.tb, err)
-	return channel
+	return conn, channel
 }
 
 // ConsumerOptions say how a [Consumer] connects. All are optional.
@@ -142,6 +150,8 @@ type ConsumerOptions struct {
 	// Prefetch is 1 unless set.
 	Prefetch           int
 	AutoAck, Exclusive bool
+	// Priority has it served before the consumers with less, while it has room.
+	Priority int
 }
 
 func (o ConsumerOptions) dial(broker, vhost string) (*amqp.Connection, error) {
@@ -155,12 +165,13 @@ func (o ConsumerOptions) consume(channel *amqp.Channel, queue string) (<-chan am
 	if err := channel.Qos(cmp.Or(o.Prefetch, 1), 0, false); err != nil {
 		return nil, err
 	}
-	return channel.Consume(queue, consumerTag, o.AutoAck, o.Exclusive, false, false, nil)
+	return channel.Consume(queue, consumerTag, o.AutoAck, o.Exclusive, false, false, amqp.Table{"x-priority": o.Priority})
 }
 
 // A Consumer is a worker with a connection of its own. It holds each message until the test acks it.
 type Consumer struct {
 	tb         testing.TB
+	conn       *amqp.Connection
 	channel    *amqp.Channel
 	deliveries <-chan amqp.Delivery
 }
@@ -170,10 +181,10 @@ const consumerTag = "worker"
 // Consume starts a consumer.
 func (v *Vhost) Consume(queue string, opts ConsumerOptions) *Consumer {
 	v.tb.Helper()
-	channel := v.open(opts)
+	conn, channel := v.connect(opts)
 	deliveries, err := opts.consume(channel, queue)
 	must(v.tb, err)
-	return &Consumer{v.tb, channel, deliveries}
+	return &Consumer{v.tb, conn, channel, deliveries}
 }
 
 // Get takes one message with basic.get, on a connection of its own, and returns the function that acks it.
@@ -205,6 +216,29 @@ func (c *Consumer) Take() (finish func()) {
 func (c *Consumer) Cancel() {
 	c.tb.Helper()
 	must(c.tb, c.channel.Cancel(consumerTag, false))
+}
+
+// AckNothing acks a message that was never delivered, for which RabbitMQ closes the channel.
+func (c *Consumer) AckNothing() {
+	c.tb.Helper()
+	must(c.tb, c.channel.Ack(math.MaxInt32, false))
+}
+
+// AwaitClosed waits until RabbitMQ has closed the channel. The connection stays open.
+func (c *Consumer) AwaitClosed(limit time.Duration) {
+	c.tb.Helper()
+	Eventually(c.tb, limit, "the channel to be closed", func() error {
+		if !c.channel.IsClosed() {
+			return errors.New("it is open")
+		}
+		return nil
+	})
+}
+
+// Disconnect closes the connection.
+func (c *Consumer) Disconnect() {
+	c.tb.Helper()
+	must(c.tb, c.conn.Close())
 }
 
 // AwaitConsumers waits until the management API, which is late, shows n consumers and where they connect from.

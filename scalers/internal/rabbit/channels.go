@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	counterColumns   = "message_stats.deliver_get,message_stats.get,message_stats.get_no_ack,message_stats.get_empty"
+	counterColumns   = "message_stats.deliver_get,message_stats.redeliver,message_stats.get,message_stats.get_no_ack,message_stats.get_empty"
 	channelsQuery    = "columns=name,vhost,messages_unacknowledged,connection_details," + counterColumns
 	consumersQuery   = "columns=queue,channel_details,ack_required,prefetch_count,exclusive"
 	connectionsQuery = "columns=name,vhost,user_provided_name"
@@ -23,8 +23,10 @@ const (
 
 // Counters are totals over the life of a channel or a queue.
 type Counters struct {
-	// Deliveries counts the messages handed out, and Polls the calls of basic.get.
-	Deliveries, Polls uint64
+	// Deliveries counts the messages handed out, and Redeliveries those that had been before.
+	Deliveries, Redeliveries uint64
+	// Polls counts the calls of basic.get, and AutoAckGets those that took a message with no ack to come.
+	Polls, AutoAckGets uint64
 }
 
 // A ChannelID names a channel and where it comes from.
@@ -96,10 +98,11 @@ func channelID(name, connection, peer string) ChannelID {
 }
 
 type messageStats struct {
-	Deliveries  uint64 `json:"deliver_get"`
-	Gets        uint64 `json:"get"`
-	AutoAckGets uint64 `json:"get_no_ack"`
-	EmptyGets   uint64 `json:"get_empty"`
+	Deliveries   uint64 `json:"deliver_get"`
+	Redeliveries uint64 `json:"redeliver"`
+	Gets         uint64 `json:"get"`
+	AutoAckGets  uint64 `json:"get_no_ack"`
+	EmptyGets    uint64 `json:"get_empty"`
 
 	DeliveryDetails optional[struct {
 		Rate float32 `json:"rate"`
@@ -107,7 +110,10 @@ type messageStats struct {
 }
 
 func (s messageStats) counters() Counters {
-	return Counters{Deliveries: s.Deliveries, Polls: s.Gets + s.AutoAckGets + s.EmptyGets}
+	return Counters{
+		Deliveries: s.Deliveries, Redeliveries: s.Redeliveries,
+		Polls: s.Gets + s.AutoAckGets + s.EmptyGets, AutoAckGets: s.AutoAckGets,
+	}
 }
 
 type channelRow struct {

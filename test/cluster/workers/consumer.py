@@ -1,4 +1,7 @@
-"""A RabbitMQ consumer that acknowledges a job when it is done, and on SIGTERM finishes those in hand."""
+"""A RabbitMQ consumer that acknowledges a job when it is done, and on SIGTERM finishes those in hand.
+
+With AUTO_ACK set, the broker forgets each job on delivery.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ import pika
 from ledger import work
 
 concurrency = int(os.environ["CONCURRENCY"])
+auto_ack = "AUTO_ACK" in os.environ
 threads = ThreadPoolExecutor(concurrency)
 in_hand = {}
 signals = []
@@ -27,7 +31,7 @@ def receive(_channel, delivery, _properties, body):
 
 
 channel.basic_qos(prefetch_count=concurrency)
-consumer = channel.basic_consume(os.environ["QUEUE"], receive)
+consumer = channel.basic_consume(os.environ["QUEUE"], receive, auto_ack=auto_ack)
 while consumer or in_hand:
     connection.process_data_events(time_limit=0.1)
     if consumer and signals:
@@ -35,5 +39,6 @@ while consumer or in_hand:
         consumer = None
     for tag in [tag for tag, job in in_hand.items() if job.done()]:
         in_hand.pop(tag).result()
-        channel.basic_ack(tag)
+        if not auto_ack:
+            channel.basic_ack(tag)
 connection.close()
