@@ -125,7 +125,7 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	if access == nil {
-		log.Info("running without Kubernetes, so scaleIn: auto means hold")
+		log.Info("running without Kubernetes, so each answer is the demand alone, and no pod is kept")
 	} else {
 		if parts.Cluster, err = kube.Connect(access, f.access.namespaces, engine.Classify, log); err != nil {
 			return err

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/busyhold/busyhold/internal/panics"
 )
 
 func TestServeNamesTheFlagAtFault(t *testing.T) {
@@ -43,5 +46,9 @@ func TestServeStopsCleanlyWhenInterrupted(t *testing.T) {
 	root.SetErr(&log)
 	if status := run(ctx, root); status != 0 || !strings.Contains(log.String(), `"msg":"stopping"`) {
 		t.Errorf("status %d:\n%s", status, &log)
+	}
+	// This is how a source catches a panic in its background work.
+	if err := panics.NewCatcher(slog.Default()).Catch(func() { panic("bug") }); !strings.Contains(log.String(), `"msg":"recovered from a panic"`) {
+		t.Errorf("%v is not in the log:\n%s", err, &log)
 	}
 }

@@ -1,39 +1,38 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
 // A stubBroker answers every query alike.
 type stubBroker struct {
-	mu       sync.Mutex
-	snapshot scalers.Snapshot
-	err      error
-	hung     bool
+	mu      sync.Mutex
+	reading scalers.Reading
+	err     error
+	hung    bool
 	// misbehave, if set, takes the place of Read.
-	misbehave     func() []scalers.Snapshot
+	misbehave     func() []scalers.Reading
 	panicsOnClose bool
 	opened        int
 	reads, conns  int
 }
 
-func (b *stubBroker) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+func (b *stubBroker) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
 	b.mu.Lock()
 	b.reads++
-	snapshot, err, hung, misbehave := b.snapshot, b.err, b.hung, b.misbehave
+	reading, err, hung, misbehave := b.reading, b.err, b.hung, b.misbehave
 	b.mu.Unlock()
 	if misbehave != nil {
 		return misbehave(), nil
@@ -42,11 +41,12 @@ func (b *stubBroker) Read(ctx context.Context, queries []scalers.Query) ([]scale
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	snapshots := make([]scalers.Snapshot, len(queries))
-	for i := range snapshots {
-		snapshots[i] = snapshot
+	reading.AsOf, reading.Roster = time.Now(), cmp.Or(reading.Roster, scalers.NewRoster(nil))
+	readings := make([]scalers.Reading, len(queries))
+	for i := range readings {
+		readings[i] = reading
 	}
-	return snapshots, err
+	return readings, err
 }
 
 func (b *stubBroker) Close() error {
@@ -72,7 +72,20 @@ func (b *stubBroker) counts() (reads, conns int) {
 }
 
 func (b *stubBroker) setWaiting(n int) {
-	b.change(func() { b.snapshot.Queues = []scalers.Queue{{Name: "default", Waiting: n}} })
+	b.change(func() { b.reading.Queues = []scalers.Queue{{Name: "default", Waiting: n}} })
+}
+
+func workerOn(host string, jobs ...scalers.Job) *scalers.Worker {
+	return &scalers.Worker{ID: host + ":1", Host: host, Taking: true, Pools: []scalers.Pool{{Queues: []string{"default"}}}, Jobs: jobs}
+}
+
+// readingOf has the one queue "default", with the workers' jobs running.
+func readingOf(workers ...*scalers.Worker) scalers.Reading {
+	queue := scalers.Queue{Name: "default"}
+	for _, w := range workers {
+		queue.Running += len(w.Jobs)
+	}
+	return scalers.Reading{Queues: []scalers.Queue{queue}, Roster: scalers.NewRoster(workers)}
 }
 
 // withBrokers runs a test, on a fake clock, against an engine whose hosts a and b are stubs.
@@ -133,11 +146,11 @@ func TestTriggersShareOnePollerAndAnswerFromMemory(t *testing.T) {
 
 func TestWorkersAreNotCalledIdleOnAnOldReading(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
-		a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true}}
+		a.reading = readingOf(workerOn("w"))
 		if mustAsk(t, e, requestTo("a", "worker")).Active {
 			t.Fatal("active with no work")
 		}
-		a.change(func() { a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true, Unsure: true}} })
+		a.change(func() { a.reading.LastTake = time.Now() })
 		if !mustAsk(t, e, requestTo("a", "worker")).Active {
 			t.Error("inactive, although a job was taken since the last poll")
 		}
@@ -146,7 +159,7 @@ func TestWorkersAreNotCalledIdleOnAnOldReading(t *testing.T) {
 
 func TestTwoCallsOfOnePollShareOneFreshReading(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
-		a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true}}
+		a.reading = readingOf(workerOn("w"))
 		for i, call := range []struct {
 			after       time.Duration
 			again, read bool
@@ -263,17 +276,6 @@ func TestStreamOutlivesAnOutageAndKeepsItsTrigger(t *testing.T) {
 		advance(70 * time.Second)
 		if _, conns := a.counts(); conns != 0 || len(e.Report(Filter{}).Triggers) != 0 {
 			t.Errorf("a forgotten trigger still has %d connections", conns)
-		}
-	})
-}
-
-func TestIdleFirstWithoutKubernetesSaysWhatToGrant(t *testing.T) {
-	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
-		r := requestTo("a", "worker")
-		r.Metadata["scaleIn"] = "idle-first"
-		_, err := e.Ask(t.Context(), r)
-		if !errors.Is(err, kube.ErrNoAccess) || !strings.Contains(err.Error(), "patch on pods") {
-			t.Errorf("got %v", err)
 		}
 	})
 }

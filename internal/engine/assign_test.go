@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"path"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,7 +19,8 @@ import (
 )
 
 // shardedWorkload serves a ScaledObject whose two triggers differ only in urlFromEnv, with the pods a and b.
-func shardedWorkload(t *testing.T) *rest.Config {
+// While refusal is set, it is the status of every reply.
+func shardedWorkload(t *testing.T, refusal *atomic.Int32) *rest.Config {
 	pod := func(name, deletionCost string) string {
 		return `{"kind": "Pod", "metadata": {"namespace": "shop", "name": "` + name + `", "uid": "` + name + `", "labels": {"app": "worker"},
 			"annotations": {"controller.kubernetes.io/pod-deletion-cost": "` + deletionCost + `"},
@@ -37,6 +39,8 @@ func shardedWorkload(t *testing.T) *rest.Config {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		switch {
+		case refusal.Load() != 0:
+			w.WriteHeader(int(refusal.Load()))
 		case r.Method != http.MethodGet:
 			w.WriteHeader(http.StatusConflict)
 		case r.FormValue("sendInitialEvents") != "":
@@ -55,36 +59,38 @@ func shardedWorkload(t *testing.T) *rest.Config {
 // twoShards runs an engine for [shardedWorkload]. On every broker pod a is busy,
 // and b is idle. It returns the broker of the host "two".
 func twoShards(t *testing.T, pollInterval time.Duration) (*Engine, *stubBroker) {
-	config, log := shardedWorkload(t), slog.New(slog.DiscardHandler)
+	return engineIn(t, shardedWorkload(t, new(atomic.Int32)), pollInterval)
+}
+
+func engineIn(t *testing.T, config *rest.Config, pollInterval time.Duration) (*Engine, *stubBroker) {
+	log := slog.New(slog.DiscardHandler)
 	cluster, err := kube.Connect(config, []string{"shop"}, Classify, log)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Close)
-	two := &stubBroker{snapshot: jobsOn("a")}
+	two := &stubBroker{reading: jobsOn("a")}
 	e := New(Options{
 		Cluster: cluster, PollInterval: pollInterval, ForgetAfter: time.Minute, Log: log,
 		Open: func(c trigger.Connection) (scalers.Source, error) {
 			if c.Hosts()[0] == "two" {
 				return two, nil
 			}
-			return &stubBroker{snapshot: jobsOn("a")}, nil
+			return &stubBroker{reading: jobsOn("a")}, nil
 		},
 	})
 	t.Cleanup(e.Close)
 	return e, two
 }
 
-func jobsOn(busy ...string) scalers.Snapshot {
-	snapshot := scalers.Snapshot{Queues: []scalers.Queue{{Name: "default", Running: len(busy)}}}
-	for _, host := range []string{"a", "b"} {
-		worker := scalers.Worker{ID: host + ":1", Host: host, Listening: true}
-		if slices.Contains(busy, host) {
-			worker.Jobs = []scalers.Job{{Count: 1, Selected: true}}
+func jobsOn(busy ...string) scalers.Reading {
+	workers := []*scalers.Worker{workerOn("a"), workerOn("b")}
+	for _, w := range workers {
+		if slices.Contains(busy, w.Host) {
+			w.Jobs = []scalers.Job{{Count: 1, Queue: "default"}}
 		}
-		snapshot.Workers = append(snapshot.Workers, worker)
 	}
-	return snapshot
+	return readingOf(workers...)
 }
 
 func askShards(t *testing.T, e *Engine, addresses ...string) {

@@ -1,13 +1,16 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // askedWithin is how long after a call from KEDA this replica counts as the one that it asks.
@@ -68,26 +71,38 @@ func (w *workload) awakePatch(want policy.Guard, o *kube.ScaledObject, owners []
 	return o.Awake.Force(owner)
 }
 
-// reportAwake says whether the workload is kept awake and its nodes are pinned, and if not, why.
+// reportAwake says whether the workload is kept awake, or why busyhold does not try.
 func (w *workload) reportAwake(r *status.Trigger) {
-	o, writes := w.object, w.cluster.Writes()
-	fail := func(name string, err error, consequence string) {
-		r.FailedDefences = append(r.FailedDefences, status.FailedDefence{Name: name, Cause: err.Error() + "; " + consequence})
-	}
-	if writes.Pins != nil {
-		fail(status.PinNodes, writes.Pins, `a node can be removed under a long job. Allow the pin, or set protectNodes: "false"`)
-	}
-	r.KeptAwake = o != nil && o.CanSleep && o.Awake.Ours()
+	r.KeptAwake = w.isKeptAwake()
 	switch {
 	case w.cluster == nil:
-		r.NoKeepAwake = kube.ErrNoAccess.Error()
-	case o == nil:
+		r.NoKeepAwake = errNoKubernetes.Error()
+	case w.object == nil:
 		r.NoKeepAwake = "busyhold cannot see the ScaledObject"
-	case writes.Annotations != nil && r.KeptAwake:
-		fail(status.KeepAwake, writes.Annotations, "until busyhold's annotations are removed, the workload cannot scale to zero")
-	case w.engine.NoKeepAwake && o.CanSleep:
+	case w.engine.NoKeepAwake && w.object.CanSleep:
 		r.NoKeepAwake = "busyhold runs with --keep-awake=false"
-	case writes.Annotations != nil:
-		fail(status.KeepAwake, writes.Annotations, "an outage longer than cooldownPeriod can scale the workload to zero under running jobs")
 	}
+}
+
+func (w *workload) isKeptAwake() bool {
+	return w.object != nil && w.object.CanSleep && w.object.Awake.Ours()
+}
+
+// failedWrites warns of the annotations that cannot be changed. Deletion costs are left to the policy, which holds every pod instead.
+func (w *workload) failedWrites() (problems []scalers.Problem) {
+	warn := func(format string, err error) {
+		problems = append(problems, scalers.Problem{Kind: status.WriteFailed, Message: fmt.Sprintf(format, prose.Sentence(err.Error()))})
+	}
+	writes := w.cluster.Writes()
+	switch {
+	case writes.Annotations == nil:
+	case w.isKeptAwake():
+		warn("The workload cannot scale to zero until busyhold's annotations are removed from the ScaledObject: %s", writes.Annotations)
+	default:
+		warn("An outage can scale the workload to zero under running jobs, since the ScaledObject cannot be annotated: %s", writes.Annotations)
+	}
+	if writes.Pins != nil {
+		warn(`A node can be removed under a long job, since its pod cannot be annotated: %s Allow that, or set protectNodes: "false".`, writes.Pins)
+	}
+	return problems
 }

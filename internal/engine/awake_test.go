@@ -69,7 +69,7 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 	longAgo := now.Add(-time.Minute)
 	var (
 		idle           = &tracked{askedAt: now, reading: reading{At: now}}
-		busy           = &tracked{askedAt: now, reading: reading{At: now, Snapshot: scalers.Snapshot{Queues: []scalers.Queue{{Waiting: 1}}}}}
+		busy           = &tracked{askedAt: now, reading: reading{At: now, Reading: scalers.Reading{Queues: []scalers.Queue{{Waiting: 1}}}}}
 		failing        = &tracked{askedAt: now, refused: errors.New("connection refused")}
 		restarted      = &tracked{askedAt: now}
 		staleIdle      = &tracked{askedAt: now, reading: reading{At: longAgo}}

@@ -18,7 +18,7 @@ func waitUntil(t *testing.T, what string, met func() bool) {
 
 func TestPodIsNotLetGoOnAnotherTriggersOldReading(t *testing.T) {
 	for name, change := range map[string]func(*stubBroker){
-		"the pod has taken a job there": func(b *stubBroker) { b.snapshot = jobsOn("a", "b") },
+		"the pod has taken a job there": func(b *stubBroker) { b.reading = jobsOn("a", "b") },
 		"its broker has hung":           func(b *stubBroker) { b.hung = true },
 	} {
 		t.Run(name, func(t *testing.T) {

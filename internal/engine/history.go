@@ -4,11 +4,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/status/history"
+	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // maxStopped is how many entries of its record a workload keeps.
@@ -39,7 +39,7 @@ func (w *workload) remember(triggers []*tracked, state *kube.WorkloadState, now 
 		}
 		t.addTo(&s)
 	}
-	if plan := w.plan(triggers[0].group); plan.knowsTarget {
+	if plan := &w.plans[triggers[0].group]; plan.replicas != nil {
 		s.SeesPods, s.Trial = true, w.past.setup.ObserveOnly
 		s.Pods, s.BusyPods = countPods(plan.pods, triggers[0])
 	}
@@ -106,7 +106,7 @@ func (p *past) noteSettings(triggers []*tracked, state *kube.WorkloadState) {
 	if triggers[0].invalid != nil {
 		return
 	}
-	system := jobsystem.Builtin.Lookup(triggers[0].settings.Source)
+	system := trigger.Lookup(triggers[0].settings.Source)
 	s.Prefetches = system.Prefetches
 	if state.Err != nil {
 		return

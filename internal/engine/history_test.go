@@ -23,7 +23,7 @@ func totalOf(t *testing.T, e *Engine, name string) status.Period {
 
 func TestHistoryMeasuresEachQueueAgainstItsOwnMaxWait(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
-		a.snapshot.Queues = []scalers.Queue{
+		a.reading.Queues = []scalers.Queue{
 			{Name: "critical", Waiting: 1, Oldest: time.Now()}, {Name: "default", Waiting: 2, Oldest: time.Now().Add(-time.Minute)},
 		}
 		r := requestTo("a", "worker")
@@ -39,14 +39,14 @@ func TestHistoryMeasuresEachQueueAgainstItsOwnMaxWait(t *testing.T) {
 func TestLongestJobSeenOutlastsTheJobAndIsNoRunOfShortOnes(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
 		now := time.Now()
-		a.snapshot = scalers.Snapshot{Queues: []scalers.Queue{{Name: "default", Running: 2}}, Workers: []scalers.Worker{{ID: "1", Jobs: []scalers.Job{
-			{Count: 1, Selected: true, Started: now.Add(-time.Minute)},
-			{Count: 1, Selected: true, Started: now.Add(-time.Hour), Renewed: now},
-			{Count: 1, Started: now.Add(-time.Hour)}, // of another queue, on a worker that may be another workload's
-		}}}}
+		a.reading = readingOf(workerOn("w",
+			scalers.Job{Count: 1, Queue: "default", StartedAfter: now.Add(-time.Minute), StartedBefore: now.Add(-time.Minute)},
+			scalers.Job{Count: 1, Queue: "default", StartedAfter: now.Add(-time.Hour), StartedBefore: now},
+			scalers.Job{Count: 1, Queue: "other", StartedBefore: now.Add(-time.Hour)}, // on a worker that may be another workload's
+		))
 		mustAsk(t, e, requestTo("a", "worker"))
 		advance(10 * time.Second)
-		a.change(func() { a.snapshot = scalers.Snapshot{} })
+		a.change(func() { a.reading = scalers.Reading{} })
 		advance(10 * time.Second)
 		if got := e.Report(Filter{Detail: true}).Triggers[0]; got.LongestJobSeen.AtLeastSeconds != 70 || got.OldestJob != (status.Age{}) {
 			t.Errorf("got %+v", got)

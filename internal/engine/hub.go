@@ -13,10 +13,9 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-// A reading is a snapshot with its time. If the broker could not be read, the
-// snapshot holds only Err.
+// A reading is a source's, with its time. If the broker could not be read, it holds only Err.
 type reading struct {
-	scalers.Snapshot
+	scalers.Reading
 	// At is when the read began, so the reading is no older than this. It is zero before the first.
 	At time.Time
 }

@@ -49,16 +49,16 @@ func (s *isolatedSource) ensureOpen() (err error) {
 }
 
 // Read returns at most leeway after ctx ends.
-func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
 	if err := s.ensureOpen(); err != nil {
 		return nil, err
 	}
-	var snapshots []scalers.Snapshot
+	var readings []scalers.Reading
 	var err, fault error
 	source, returned := s.current, make(chan struct{})
 	go func() {
 		defer close(returned)
-		fault = s.catcher.Catch(func() { snapshots, err = source.Read(ctx, queries) })
+		fault = s.catcher.Catch(func() { readings, err = source.Read(ctx, queries) })
 	}()
 
 	select {
@@ -70,25 +70,25 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 		}
 	}
 	if fault == nil && err == nil {
-		fault = checkShape(snapshots, queries)
+		fault = checkShape(readings, queries)
 	}
 	if fault != nil {
 		s.discard(returned)
 		return nil, fault
 	}
-	for i := range snapshots {
-		snapshots[i] = snapshots[i].Dated(time.Now())
-		if slices.ContainsFunc(snapshots[i].Queues, hasImpossibleCount) {
-			snapshots[i] = scalers.Snapshot{Err: errors.New("the broker reported an impossible number of jobs")}
+	for i := range readings {
+		readings[i] = readings[i].Dated(time.Now())
+		if slices.ContainsFunc(readings[i].Queues, hasImpossibleCount) {
+			readings[i] = scalers.Reading{Err: errors.New("the broker reported an impossible number of jobs")}
 		}
 	}
-	return snapshots, err
+	return readings, err
 }
 
 // checkShape finds the mistakes of a source that would make running jobs go uncounted.
-func checkShape(snapshots []scalers.Snapshot, queries []scalers.Query) error {
-	if len(snapshots) != len(queries) {
-		return fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(snapshots), len(queries))
+func checkShape(readings []scalers.Reading, queries []scalers.Query) error {
+	if len(readings) != len(queries) {
+		return fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(readings), len(queries))
 	}
 	return nil
 }

@@ -14,14 +14,14 @@ import (
 
 func TestBugInASourceFailsItsBrokerAloneAndTheSourceIsReplaced(t *testing.T) {
 	for name, tc := range map[string]struct {
-		read func() []scalers.Snapshot
+		read func() []scalers.Reading
 		want string
 	}{
-		"panic":              {func() []scalers.Snapshot { return make([]scalers.Snapshot, 1)[:len(t.Name())] }, "out of range"},
-		"panic with secrets": {func() []scalers.Snapshot { panic("hunter2") }, "a panic of type string"},
-		"too few snapshots":  {func() []scalers.Snapshot { return nil }, "0 answers to 1 queries"},
-		"too many snapshots": {func() []scalers.Snapshot { return make([]scalers.Snapshot, 2) }, "2 answers to 1 queries"},
-		"ignored deadline":   {func() []scalers.Snapshot { time.Sleep(20 * time.Second); return nil }, "did not stop"},
+		"panic":              {func() []scalers.Reading { return make([]scalers.Reading, 1)[:len(t.Name())] }, "out of range"},
+		"panic with secrets": {func() []scalers.Reading { panic("hunter2") }, "a panic of type string"},
+		"too few readings":   {func() []scalers.Reading { return nil }, "0 answers to 1 queries"},
+		"too many readings":  {func() []scalers.Reading { return make([]scalers.Reading, 2) }, "2 answers to 1 queries"},
+		"ignored deadline":   {func() []scalers.Reading { time.Sleep(20 * time.Second); return nil }, "did not stop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withBrokers(t, func(t *testing.T, e *Engine, a, b *stubBroker) {
@@ -51,7 +51,7 @@ func TestSourcesThatNeverReturnDoNotPileUpOrBlockTheStop(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
 		never := make(chan struct{})
 		defer close(never)
-		a.misbehave = func() []scalers.Snapshot { <-never; return nil }
+		a.misbehave = func() []scalers.Reading { <-never; return nil }
 		for range 20 {
 			if _, err := e.Ask(t.Context(), requestTo("a", "worker")); err == nil {
 				t.Fatal("an answer without a reading")
@@ -68,7 +68,7 @@ func TestSourcesThatNeverReturnDoNotPileUpOrBlockTheStop(t *testing.T) {
 func TestImpossibleCountIsAnErrorAndCancelsNoJobs(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
 		for _, counts := range [][2]int{{5, -5}, {1 << 62, 1 << 62}} {
-			a.change(func() { a.snapshot.Queues = []scalers.Queue{{Waiting: counts[0]}, {Waiting: counts[1]}} })
+			a.change(func() { a.reading.Queues = []scalers.Queue{{Waiting: counts[0]}, {Waiting: counts[1]}} })
 			advance(time.Second)
 			if got, err := e.Ask(t.Context(), requestTo("a", "worker")); err == nil {
 				t.Errorf("counts of %v gave %+v", counts, got)

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/jobsystem"
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
+	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -25,7 +25,7 @@ func observerOf(host, name string) Request {
 // mustChangeNothing makes every call that KEDA makes, for a minute.
 func mustChangeNothing(t *testing.T, e *Engine, r Request) {
 	t.Helper()
-	if _, target, err := jobsystem.Builtin.ParseTarget(r.Metadata); err != nil || target <= 0 {
+	if _, target, err := trigger.ParseTarget(r.Metadata); err != nil || target <= 0 {
 		t.Errorf("the metric's target is %v: %v", target, err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -55,12 +55,11 @@ func TestObserverAnswersZeroAtOnceAndSaysWhatItWouldHave(t *testing.T) {
 		"jobs wait":           {says: "is only observed, and busyhold would ask for 3 replicas: 30 jobs wait"},
 		"the broker is down":  {broker: func(b *stubBroker) { b.err = errors.New("refused") }, says: "cannot tell what it would ask for: redis://a:6379/0: refused"},
 		"the broker hangs":    {broker: func(b *stubBroker) { b.hung = true }, says: "cannot tell"},
-		"the source panics":   {broker: func(b *stubBroker) { b.misbehave = func() []scalers.Snapshot { panic("bug") } }, says: "cannot tell"},
+		"the source panics":   {broker: func(b *stubBroker) { b.misbehave = func() []scalers.Reading { panic("bug") } }, says: "cannot tell"},
 		"a key is misspelled": {key: "queus", value: "a", says: "queus: unknown key"},
 		"the source is wrong": {key: "source", value: "resque", says: "source: must be"},
 		"the target is wrong": {key: "jobsPerPod", value: "-1", says: "jobsPerPod: must be"},
 		"it is too large":     {key: "queues", value: strings.Repeat("q", 1<<19), says: "metadata: is larger"},
-		"it lacks rights":     {key: "scaleIn", value: "idle-first", says: "no access to Kubernetes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
@@ -104,7 +103,7 @@ func TestObserverPastALimitChangesNothing(t *testing.T) {
 
 func TestObserverHasNoSayInAnotherTriggersAnswer(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, b *stubBroker) {
-		a.snapshot.Workers = []scalers.Worker{{ID: "w", Host: "w", Listening: true}}
+		a.reading = readingOf(workerOn("w"))
 		b.hung = true
 		mustAsk(t, e, observerOf("b", "worker"))
 		start := time.Now()
@@ -124,20 +123,18 @@ func TestObserverWouldLetIdlePodsGoAlthoughItMarksNone(t *testing.T) {
 	observer.group, w.triggers = observing, []*tracked{observer}
 
 	state := kube.WorkloadState{Target: policy.Target{Replicas: 3}}
-	snapshot := scalers.Snapshot{Queues: []scalers.Queue{{Name: "default", Running: 1}}}
+	jobs := readingOf(workerOn("a", scalers.Job{Count: 1, Queue: "default"}), workerOn("b"), workerOn("c"))
 	for _, name := range []string{"a", "b", "c"} {
 		state.Target.Pods = append(state.Target.Pods, policy.Pod{Name: name, UID: name, Hostname: name, Phase: policy.Ready})
-		snapshot.Workers = append(snapshot.Workers, scalers.Worker{ID: name, Host: name, Listening: true})
 	}
-	snapshot.Workers[0].Jobs = []scalers.Job{{Count: 1, Selected: true}}
 
 	start := time.Now()
 	for second := range 10 {
 		now := start.Add(time.Duration(second) * time.Second)
-		observer.reading = reading{At: now, Snapshot: snapshot}
+		observer.reading = reading{At: now, Reading: jobs}
 		w.decideGroup(observing, &state, nil, now)
 	}
-	if got := observer.answer; got.Replicas != 1 || got.Mode != "idle-first" {
+	if got := observer.answer; got.Replicas != 1 || got.Mode != "auto" {
 		t.Errorf("it %s (%s)", got.Summary(), got.Mode)
 	}
 	if state.Target.Pods[1].Cost != 0 {

@@ -93,7 +93,7 @@ func (p *poller) serveRefresh(ctx context.Context) {
 	deliver(waiting.subs.list(), func(int) reading { return p.failure })
 }
 
-// read delivers a snapshot to each of subs, or the broker's failure to every subscription.
+// read delivers a reading to each of subs, or the broker's failure to every subscription.
 func (p *poller) read(ctx context.Context, subs []*subscription, waiting set) {
 	if len(subs) == 0 {
 		return
@@ -106,17 +106,17 @@ func (p *poller) read(ctx context.Context, subs []*subscription, waiting set) {
 	start := time.Now()
 	readCtx, cancel := context.WithTimeout(ctx, p.connection.Timeout)
 	defer cancel()
-	snapshots, err := p.source.Read(readCtx, queries)
+	readings, err := p.source.Read(readCtx, queries)
 	if ctx.Err() == nil {
 		p.record(err, time.Since(start))
 	}
 	if err != nil {
-		p.failure = reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
+		p.failure = reading{Reading: scalers.Reading{Err: fmt.Errorf("%s: %w", p.connection, err)}, At: start}
 		deliver(p.subscriptions(), func(int) reading { return p.failure })
 		return
 	}
 	p.failure = reading{}
-	deliver(subs, func(i int) reading { return reading{Snapshot: snapshots[i], At: start} })
+	deliver(subs, func(i int) reading { return reading{Reading: readings[i], At: start} })
 }
 
 // deliver wakes no workload until all have their readings, so that one with several triggers decides on them together.

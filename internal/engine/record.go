@@ -46,7 +46,7 @@ func (w *workload) recordInput(triggers []*tracked, state *kube.WorkloadState, n
 		in.Triggers = append(in.Triggers, t.forRecord())
 	}
 	// A plan has no pods while every trigger fails.
-	statuses := w.plan(first.group).pods
+	statuses := w.plans[first.group].pods
 	for i, pod := range state.Pods {
 		containers := first.workersOf(pod, state)
 		p := record.Pod{Name: pod.Name, UID: string(pod.UID), Containers: containers, Life: pod.Life(containers)}

@@ -82,7 +82,7 @@ func (t *tracked) report() status.Trigger {
 		Active: d.Active, Value: d.Value, JobsPerPod: t.settings.JobsPerPod, WantedReplicas: d.Replicas, KeptPods: d.Keep, NeededReplicas: d.Needed,
 		ScaleIn: string(t.settings.ScaleIn), Mode: string(d.Mode), Fallback: d.Fallback, HoldingSince: d.HoldingSince,
 		Doubt: string(d.Doubt.Why), DoubtSince: d.Doubt.Since,
-		Waiting: d.Waiting, Due: d.Due, Running: d.Running,
+		Replicas: w.plans[t.group].replicas, Waiting: d.Waiting, Due: d.Due, Running: d.Running,
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
 	r.LongestJobSeconds, r.Trust = t.settings.LongestJob.Seconds(), t.trust
@@ -94,9 +94,6 @@ func (t *tracked) report() status.Trigger {
 	}
 	if t.subscription != nil {
 		r.Broker = t.subscription.connection().String()
-	}
-	if plan := w.plan(t.group); plan.knowsTarget {
-		r.Replicas = new(plan.replicas)
 	}
 	if t.group != ofJob && !t.observes {
 		w.reportAwake(&r)
@@ -112,7 +109,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 	for _, q := range t.answer.Queues {
 		r.Queues = append(r.Queues, status.Queue{Name: q.Name, Waiting: q.Waiting, Due: q.Due, Running: q.Running, Held: q.Held, Paused: q.Paused})
 	}
-	for _, v := range t.workload.plan(t.group).pods {
+	for _, v := range t.workload.plans[t.group].pods {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
 	for _, w := range t.answer.Workers {
@@ -122,11 +119,8 @@ func (t *tracked) addDetail(r *status.Trigger) {
 
 func reportPod(v policy.PodStatus) status.Pod {
 	p := status.Pod{
-		Name: v.Pod.Name, State: v.State.String(), Kept: v.KeptBy != "", KeptBy: string(v.KeptBy), AtRisk: v.AtRisk(),
+		Name: v.Pod.Name, State: v.State.String(), MayGo: v.MayGo, Why: string(v.Why), Since: v.Since, KeptBy: string(v.KeptBy),
 		Jobs: v.Jobs, Slots: v.Slots, OldestJob: reportAge(v.Oldest), DeletionCost: v.Pod.Cost, PinsNode: v.Pod.Marks.Pin,
-	}
-	if v.State > policy.Overdue && v.State < policy.Busy {
-		p.Doubt, p.DoubtSince = string(v.Why), v.Since
 	}
 	if v.Pod.Terminating {
 		p.State = "terminating"

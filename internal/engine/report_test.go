@@ -15,12 +15,10 @@ import (
 func TestReportShowsTheWorkloadAskedForWithItsBrokerAlone(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
 		oldest := time.Now().Add(-time.Minute)
-		a.snapshot = scalers.Snapshot{
-			Queues: []scalers.Queue{{Name: "default", Waiting: 4, Running: 3}},
-			Workers: []scalers.Worker{{ID: "1", Host: "pod-1", Listening: true, Slots: 5, Jobs: []scalers.Job{
-				{Count: 1, Selected: true, Started: time.Now()}, {Count: 1, Selected: true, Started: oldest}, {Count: 1, Selected: true},
-			}}},
-		}
+		worker := workerOn("pod-1", scalers.Job{Count: 1, StartedBefore: time.Now()}, scalers.Job{Count: 1, StartedBefore: oldest}, scalers.Job{Count: 1})
+		worker.Slots = 5
+		a.reading = readingOf(worker)
+		a.reading.Queues[0].Waiting = 4
 		mustAsk(t, e, requestTo("a", "worker"))
 		mustAsk(t, e, requestTo("b", "mailer"))
 
@@ -29,30 +27,12 @@ func TestReportShowsTheWorkloadAskedForWithItsBrokerAlone(t *testing.T) {
 			t.Fatalf("got %+v", report)
 		}
 		got := report.Triggers[0]
-		want := []status.Worker{{Name: "pod-1", Listening: true, Jobs: 3, Slots: 5, OldestJob: status.Age{AtLeastSeconds: 60, Unbounded: true}, Kept: true}}
+		want := []status.Worker{{Name: "pod-1", Listening: true, Jobs: 3, Slots: 5, OldestJob: status.Age{AtLeastSeconds: 60, Unbounded: true}}}
 		if diff := cmp.Diff(want, got.Workers); diff != "" || got.Waiting != 4 || got.WantedReplicas != 2 || got.Replicas != nil {
 			t.Errorf("got %+v\n%s", got, diff)
 		}
 		if brief := e.Report(Filter{}).Triggers; len(brief) != 2 || brief[0].Name != "mailer" || brief[1].Workers != nil {
 			t.Errorf("got %+v", brief)
-		}
-	})
-}
-
-func TestWorkersAreCalledKeptOnlyIfTheirPodsAre(t *testing.T) {
-	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
-		a.snapshot = scalers.Snapshot{Queues: []scalers.Queue{{Name: "default", Running: 1}}, Workers: []scalers.Worker{
-			{ID: "1", Host: "pod-1", Listening: true, Jobs: []scalers.Job{{Count: 1, Selected: true, Started: time.Now()}}},
-			{ID: "2", Host: "pod-2", Listening: true},
-		}}
-		for setting, want := range map[string]bool{"scaleIn=hold": true, "scaleIn=least-busy": false, "protectAfter=1m": false} {
-			request := requestTo("a", setting)
-			key, value, _ := strings.Cut(setting, "=")
-			request.Metadata[key] = value
-			mustAsk(t, e, request)
-			if got := e.Report(Filter{Name: setting, Detail: true}).Triggers[0].Workers; got[0].Kept != want || got[1].Kept != want {
-				t.Errorf("%s: %+v", setting, got)
-			}
 		}
 	})
 }

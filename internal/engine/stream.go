@@ -2,11 +2,8 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/busyhold/busyhold/internal/kube"
 )
 
 // KEDA ignores a push that comes too early, and does real work for each
@@ -63,9 +60,6 @@ func (t *tracked) addStream(woke signal) error {
 	defer w.mu.Unlock()
 	if t.refused != nil {
 		return t.refused
-	}
-	if err := t.blockedBy(new(w.state())); errors.Is(err, kube.ErrNoAccess) {
-		return err
 	}
 	if _, used := w.load(); used+t.weight() > maxPerWorkload {
 		return errTooManyStreams

@@ -32,7 +32,7 @@ type workload struct {
 	// estimator follows the observers' answers.
 	estimator history.Estimator
 
-	plans [groups]*decided
+	plans [groups]decided
 	// refreshBegan is when a call last asked for new readings. An older one has failed to arrive.
 	refreshBegan time.Time
 	admitted     int // triggers, ever
@@ -166,7 +166,7 @@ func (w *workload) drop(done func(*tracked) bool) {
 
 func (w *workload) state() kube.WorkloadState {
 	if w.cluster == nil {
-		return kube.WorkloadState{Err: kube.ErrNoAccess, Target: policy.Target{Unknown: kube.ErrNoAccess.Error()}}
+		return kube.WorkloadState{Err: errNoKubernetes, Target: policy.Target{Unknown: errNoKubernetes.Error()}}
 	}
 	return w.cluster.State()
 }

@@ -1,5 +1,5 @@
-// Package status defines the JSON that /status serves. Fields may be added,
-// but none is renamed or changes its meaning.
+// Package status defines the JSON that /status and /history serve. It is all
+// that the commands know of the scaler.
 package status
 
 import (
@@ -103,7 +103,7 @@ type Trigger struct {
 	DoubtSince time.Time `json:"doubtSince,omitzero"`
 
 	// ScaleIn is the mode that was asked for, Mode the one in force, and
-	// Fallback the reason that it is not idle-first.
+	// Fallback the reason that it is hold where auto was asked for.
 	ScaleIn  string `json:"scaleIn"`
 	Mode     string `json:"mode,omitempty"`
 	Fallback string `json:"fallback,omitempty"`
@@ -117,8 +117,6 @@ type Trigger struct {
 	// outage can scale it to zero. NoKeepAwake says why it does not try to.
 	KeptAwake   bool   `json:"keptAwake,omitempty"`
 	NoKeepAwake string `json:"noKeepAwake,omitempty"`
-
-	FailedDefences []FailedDefence `json:"failedDefences,omitempty"`
 
 	Waiting int `json:"waiting"`
 	Due     int `json:"due"`
@@ -147,36 +145,22 @@ type Trigger struct {
 	History []Sample `json:"history,omitempty"`
 }
 
-// A Warning says that longestJob or maxWait is not being met, and why.
+// A Warning is something that a user should put right.
 type Warning struct {
-	// Reason is [GraceTooShort], JobOverran, WaitTooLong, [WorkerSilent], [WorkersUntraced] or [SuspectQueue].
+	// Reason is one of a few fixed words, which docs/troubleshooting.md lists. Several warnings may share one.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
 
-// GraceTooShort is the reason of a warning that the pods do not give a job longestJob to finish.
-const GraceTooShort = "GraceTooShort"
-
-// The reasons of warnings that a pod's worker is not heard, that jobs cannot be
-// traced to pods, and that the trigger's choice of queues is likely a mistake.
+// The reasons of the warnings that the commands tell apart.
 const (
+	GraceTooShort   = "GraceTooShort"
 	WorkerSilent    = "WorkerSilent"
 	WorkersUntraced = "WorkersUntraced"
 	SuspectQueue    = "SuspectQueue"
-)
-
-// A FailedDefence is a safeguard that has stopped working, and is being retried.
-type FailedDefence struct {
-	// Name is one of a few fixed words: [KeepAwake], or one of the source's.
-	Name string `json:"name"`
-	// Cause says what went wrong and what follows from it.
-	Cause string `json:"cause"`
-}
-
-// The defences that annotate a busy workload's ScaledObject, and the pods that run long jobs.
-const (
-	KeepAwake = "keep-awake"
-	PinNodes  = "pin-nodes"
+	BrokerRefuses   = "BrokerRefuses"
+	// WriteFailed means that a ScaledObject or a pod cannot be annotated. All triggers of the workload have it.
+	WriteFailed = "WriteFailed"
 )
 
 // NoWorker is the [Trigger.Reason] when a running pod has had no worker on the
@@ -210,27 +194,25 @@ type Queue struct {
 // A Pod is one pod of the workload.
 type Pod struct {
 	Name string `json:"name"`
-	// State is busy, idle, terminating, unsure (it may have just taken a job),
-	// silent (its worker does not report), young (no job has reached
-	// protectAfter), covered (by its grace period) or overdue (it is past protectUntil).
+	// State is busy, silent (it may have a job that no report will show), unsure (it may have just taken one),
+	// unwatched (it serves other queues), overdue (its jobs are past protectUntil), idle or terminating.
 	State string `json:"state"`
-	Kept  bool   `json:"kept"`
+	// MayGo says whether its removal would harm no job, Why gives the reason, and Since when that began to apply.
+	MayGo bool      `json:"mayGo"`
+	Why   string    `json:"why,omitempty"`
+	Since time.Time `json:"since,omitzero"`
 	// KeptBy is work (its own), hold (every pod stays) or order (it is not yet first in line to go).
-	KeptBy string `json:"keptBy,omitempty"`
-	// AtRisk means that it is not kept, although it is busy, unsure or silent.
-	AtRisk    bool `json:"atRisk,omitempty"`
-	Jobs      int  `json:"jobs"`
-	Slots     int  `json:"slots,omitempty"`
-	OldestJob Age  `json:"oldestJobAge,omitzero"`
-	// Doubt says why it is unsure or silent, and DoubtSince since when.
-	Doubt      string    `json:"doubt,omitempty"`
-	DoubtSince time.Time `json:"doubtSince,omitzero"`
+	// It is empty if the value leaves no room for the pod.
+	KeptBy    string `json:"keptBy,omitempty"`
+	Jobs      int    `json:"jobs"`
+	Slots     int    `json:"slots,omitempty"`
+	OldestJob Age    `json:"oldestJobAge,omitzero"`
 	// DeletionCost is the pod's, whoever set it.
 	DeletionCost int  `json:"deletionCost,omitempty"`
 	PinsNode     bool `json:"pinsNode,omitempty"`
 }
 
-// A Worker is a Sidekiq process or an AMQP connection on the trigger's queues.
+// A Worker is a process or a connection that takes jobs from the trigger's queues.
 type Worker struct {
 	// Name is its host, its connection name or its address.
 	Name      string `json:"name"`
@@ -240,8 +222,6 @@ type Worker struct {
 	Slots     int    `json:"slots,omitempty"`
 	OldestJob Age    `json:"oldestJobAge,omitzero"`
 	AutoAck   bool   `json:"autoAck,omitempty"`
-	// Kept is set only if busyhold cannot list the pods. Otherwise see [Pod.Kept].
-	Kept bool `json:"kept,omitempty"`
 }
 
 // A Sample is a trigger's counts at one moment.

@@ -51,7 +51,7 @@ func TestExplainEventsAndMetricsTellWhatBecameOfEachPod(t *testing.T) {
 	t.Log("\n" + awaitText(ns, "explain to tell the busy pods from the idle one", func() (string, error) { return explain() },
 		"^"+ns.Name+"/worker wants 2 replicas: 2 pods are busy",
 		`3 now, 2 wanted\. The HPA scales in only`,
-		`Scale-in +idle-first`,
+		`Scale-in +auto`,
 		busy[0].Pod+` +1/1 +\w+ +kept +busy`,
 		busy[1].Pod+` +1/1 +\w+ +kept +busy`,
 		idle[0].Pod+` +0/1 +- +removable +idle, and marked to go first`))

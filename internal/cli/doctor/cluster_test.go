@@ -20,6 +20,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/scalers"
 )
 
 var servedKinds = []schema.GroupVersionKind{
@@ -151,7 +152,8 @@ func TestTheScalersStatusIsChecked(t *testing.T) {
 		{scenario{"an old message", with(onRabbitMQ), "consumer-timeout", "for 25m"}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: exactly(1500)}}}},
 		{scenario{"a young message", with(onRabbitMQ), "", ""}, status.Trigger{Source: "rabbitmq", Workers: []status.Worker{{OldestJob: exactly(300)}}}},
 		{scenario{"an old Sidekiq job", nil, "", ""}, status.Trigger{Source: "sidekiq", Workers: []status.Worker{{OldestJob: exactly(1500)}}}},
-		{scenario{"a failed defence", nil, "defence-failed", "queue-watch does not work: too many clients"}, status.Trigger{FailedDefences: []status.FailedDefence{{Name: "queue-watch", Cause: "too many clients"}}}},
+		{scenario{"a refused request", nil, "request-refused", "too many clients"}, status.Trigger{Warnings: []status.Warning{{Reason: string(scalers.BrokerRefuses), Message: "too many clients"}}}},
+		{scenario{"a refused write", nil, "request-refused", "forbidden"}, status.Trigger{Warnings: []status.Warning{{Reason: status.WriteFailed, Message: "forbidden"}}}},
 		{scenario{"no keeping awake", nil, "no-keep-awake", "no access"}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"no need to keep awake", with(inSpec("minReplicaCount: 1")), "", ""}, status.Trigger{NoKeepAwake: "no access"}},
 		{scenario{"jobs that outlast the grace period", nil, "short-grace-period", "run for 4m, and the pods give one only 25s"}, status.Trigger{LongestJobSeen: exactly(240), FinishSeconds: 25}},

@@ -25,22 +25,22 @@ func (e *exam) isHiddenFromScaler(report status.Report) bool {
 	})
 }
 
-func (e *exam) checkDefences(label string, s triggerStatus) {
+func (e *exam) checkProtection(label string, s triggerStatus) {
 	if s.NoKeepAwake != "" {
 		e.notKeptAwake(trigger.Redact(s.NoKeepAwake), coverNamespace)
 	}
-	for _, failed := range s.FailedDefences {
-		subject, fix := label+": the defence", "Remove the cause. busyhold keeps trying, and needs no restart."
-		if failed.Name == status.KeepAwake {
+	for _, w := range s.Warnings {
+		f := Finding{ID: requestRefused, Severity: Warning, Problem: trigger.Redact(w.Message), Consequence: "While that lasts, running jobs are less well protected."}
+		switch w.Reason {
+		case status.BrokerRefuses:
+			f.Problem, f.Fix = label+": "+f.Problem, "Remove the cause. busyhold keeps trying, and needs no restart."
+		case status.WriteFailed:
 			// Every trigger of the workload reports this one, so name none and it is listed once.
-			subject, fix = "The defence", "Let busyhold get and patch scaledobjects.keda.sh, as the chart does, and see that no webhook refuses the patch."
+			f.Fix = "Let busyhold patch scaledobjects.keda.sh and pods, as the chart does, and see that no webhook refuses the patch."
+		default:
+			continue
 		}
-		e.add(Finding{
-			ID: defenceFailed, Severity: Warning,
-			Problem:     fmt.Sprintf("%s %s does not work: %s", subject, failed.Name, prose.Sentence(trigger.Redact(failed.Cause))),
-			Consequence: "While that lasts, running jobs are less well protected.",
-			Fix:         fix,
-		})
+		e.add(f)
 	}
 }
 

@@ -84,7 +84,7 @@ var (
 	blockingBudget     = newID("blocking-budget")
 	cachedMetrics      = newID("cached-metrics")
 	consumerTimeout    = newID("consumer-timeout")
-	defenceFailed      = newID("defence-failed")
+	requestRefused     = newID("request-refused")
 	drainTimeout       = newID("drain-timeout")
 	fallbackScalesDown = newID("fallback-scales-down")
 	fallbackWakes      = newID("fallback-wakes")

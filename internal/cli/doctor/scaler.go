@@ -67,7 +67,7 @@ func (e *exam) checkScaler(ctx context.Context, fetch StatusFunc) {
 			continue
 		}
 		if t.scales() {
-			e.checkDefences(t.label, s)
+			e.checkProtection(t.label, s)
 		}
 		if s.Error != "" {
 			e.add(Finding{
@@ -116,6 +116,8 @@ func (e *exam) checkWarnings(t *queueTrigger, s triggerStatus) {
 		switch w.Reason {
 		case status.SuspectQueue:
 			f.ID, f.Consequence, f.Fix = suspectQueue, t.effect("The workload does not follow its jobs."), "Correct the trigger's queues, or missingQueue."
+		case status.BrokerRefuses, status.WriteFailed:
+			continue // checkProtection has these, which last through a failure of the trigger
 		case status.WorkerSilent, status.WorkersUntraced:
 			f.ID, f.Consequence = silentWorker, t.effect("Pods that may be idle are kept.")
 		default:

@@ -12,21 +12,7 @@ import (
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
-const (
-	keptByHold         = ", but hold keeps every pod"
-	notKeptByLeastBusy = ", but least-busy keeps no pod"
-)
-
-var keptByInWords = map[string]string{"hold": keptByHold, "order": ", but not yet first in line to go"}
-
-// stateInWords also serves for an older server, which sends no [status.Pod.Doubt].
-var stateInWords = map[string]string{
-	"silent":  "its worker stopped reporting",
-	"unsure":  "may have just taken a job",
-	"covered": "its grace period covers its jobs",
-	"young":   "no job has reached protectAfter",
-	"overdue": "past protectUntil",
-}
+var keptByInWords = map[string]string{"hold": ", but hold keeps every pod", "order": ", but not yet first in line to go"}
 
 func (p *page) queues(queues []status.Queue) {
 	queues = slices.Clone(queues)
@@ -48,7 +34,7 @@ func (p *page) queues(queues []status.Queue) {
 func (p *page) pods(t status.Trigger, now time.Time) {
 	pods := slices.Clone(t.Pods)
 	slices.SortStableFunc(pods, func(a, b status.Pod) int {
-		return cmp.Or(trueFirst(a.Kept, b.Kept), trueFirst(a.Jobs > 0, b.Jobs > 0), olderFirst(a.OldestJob, b.OldestJob))
+		return cmp.Or(trueFirst(a.KeptBy != "", b.KeptBy != ""), trueFirst(a.Jobs > 0, b.Jobs > 0), olderFirst(a.OldestJob, b.OldestJob))
 	})
 	rows := make([]row, len(pods))
 	for i, pod := range pods {
@@ -56,7 +42,7 @@ func (p *page) pods(t status.Trigger, now time.Time) {
 		switch {
 		case pod.State == "terminating":
 			verdict, style = "leaving", dim
-		case pod.Kept:
+		case pod.KeptBy != "":
 			verdict, style = "kept", green
 		}
 		rows[i] = row{[]string{pod.Name, jobsOfSlots(pod.Jobs, pod.Slots), jobAge(pod.OldestJob), verdict, why(pod, t, now)}, style}
@@ -65,19 +51,23 @@ func (p *page) pods(t status.Trigger, now time.Time) {
 }
 
 func why(pod status.Pod, t status.Trigger, now time.Time) string {
-	text := cmp.Or(stateInWords[pod.State], pod.State)
-	if pod.Doubt != "" && pod.State != "terminating" {
-		text = mayBeBusy(pod.Doubt, pod.DoubtSince, now)
+	text := pod.State
+	switch pod.State {
+	case "idle", "terminating":
+	case "unsure", "silent":
+		text = mayBeBusy(pod.Why, pod.Since, now)
+	default:
+		text += ": " + pod.Why
 	}
 	// A pod that needs no protection can be kept all the same, and the reverse.
 	switch {
 	case pod.State == "terminating":
-	case pod.Kept:
+	case pod.KeptBy != "":
 		text += keptByInWords[pod.KeptBy]
 	case pod.DeletionCost < 0:
 		text += ", and marked to go first"
-	case pod.AtRisk && t.Mode == string(trigger.LeastBusy):
-		text += notKeptByLeastBusy
+	case !pod.MayGo && t.Mode == string(trigger.LeastBusy):
+		text += ", but least-busy keeps no pod"
 	}
 	if pod.PinsNode {
 		text += "; pins its node"
@@ -92,39 +82,30 @@ func mayBeBusy(doubt string, since, now time.Time) string {
 	return fmt.Sprintf("may be busy: %s (for %s)", doubt, age(since, now))
 }
 
-// workers are listed in place of pods when busyhold has no access to Kubernetes.
-func (p *page) workers(t status.Trigger, now time.Time) {
+// workers are listed in place of pods when busyhold sees none.
+func (p *page) workers(t status.Trigger) {
 	workers := slices.Clone(t.Workers)
 	slices.SortStableFunc(workers, func(a, b status.Worker) int {
 		return cmp.Or(trueFirst(a.Jobs > 0, b.Jobs > 0), olderFirst(a.OldestJob, b.OldestJob), cmp.Compare(a.Name, b.Name))
 	})
 	rows := make([]row, len(workers))
 	for i, w := range workers {
-		verdict, style, state := "removable", plain, "idle"
+		style, state := plain, "idle"
 		switch {
 		case w.Jobs > 0:
 			state = "busy"
 		case w.Unsure:
-			state = stateInWords["unsure"]
+			state = "may have just taken a job"
 		}
 		if !w.Listening {
 			state += ", and takes no new jobs from these queues"
 		}
-		switch {
-		case w.Kept:
-			verdict, style = "kept", green
-			if idle := w.Jobs == 0 && !w.Unsure; idle && w.Listening {
-				state += keptByHold
-			}
-		case w.Jobs > 0 && t.Mode == string(trigger.LeastBusy):
-			state += notKeptByLeastBusy
-		}
 		if w.AutoAck {
 			state, style = state+"; auto-ack hides its jobs", yellow
 		}
-		rows[i] = row{[]string{w.Name, jobsOfSlots(w.Jobs, w.Slots), jobAge(w.OldestJob), verdict, state}, style}
+		rows[i] = row{[]string{w.Name, jobsOfSlots(w.Jobs, w.Slots), jobAge(w.OldestJob), state}, style}
 	}
-	p.table([]column{{"WORKER", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"VERDICT", left}, {"WHY", left}}, rows)
+	p.table([]column{{"WORKER", left}, {"RUNNING", right}, {"OLDEST JOB", right}, {"STATE", left}}, rows)
 }
 
 func trueFirst(a, b bool) int {

@@ -114,9 +114,6 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 			p.field("Warning", yellow, w.Message)
 		}
 	}
-	for _, failed := range t.FailedDefences {
-		p.field("Not working", yellow, failed.Name+": "+failed.Cause)
-	}
 	if t.Broker != "" {
 		p.field("Reading", plain, fmt.Sprintf("%s, from %s at %s", readingAge(t, now), t.Source, t.Broker))
 	}
@@ -133,7 +130,7 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if len(t.Pods) > 0 {
 		p.pods(t, now)
 	} else {
-		p.workers(t, now)
+		p.workers(t)
 	}
 	p.longHold(t, o, now)
 }
@@ -158,8 +155,8 @@ func readingAge(t status.Trigger, now time.Time) string {
 func mode(t status.Trigger) string {
 	switch {
 	case t.Fallback != "":
-		return fmt.Sprintf("%s instead of idle-first, because %s", t.Mode, t.Fallback)
-	case t.Mode == string(trigger.IdleFirst):
+		return fmt.Sprintf("%s instead of auto, because %s", t.Mode, t.Fallback)
+	case t.Mode == string(trigger.Auto):
 		return t.Mode + ": busy pods stay, and the others go first"
 	case t.Mode == string(trigger.Hold):
 		return t.Mode + ": every pod stays until no work is left"

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/busyhold/busyhold/internal/cli/remote"
+	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
 )
 
@@ -32,14 +33,14 @@ func scalingIn() status.Trigger {
 		Summary: "billing/worker wants 3 replicas: 2 pods are busy, 1 may have taken a job, and 3 jobs are running and 1 is due.",
 		Reason:  "BusyPods", ReadAt: ago(240 * time.Millisecond), AskedAt: ago(4 * time.Second),
 		Active: true, Value: 15, JobsPerPod: 5, WantedReplicas: 3, Replicas: new(5), KeptPods: 3,
-		ScaleIn: "auto", Mode: "idle-first", Due: 1, Running: 3, KeptAwake: true,
+		ScaleIn: "auto", Mode: "auto", Due: 1, Running: 3, KeptAwake: true,
 		Queues: []status.Queue{{Name: "default", Running: 3, Due: 1}, {Name: "exports", Waiting: 1200, Paused: true}},
 		Pods: []status.Pod{
-			{Name: "worker-a", State: "idle", Slots: 5, DeletionCost: -200},
-			{Name: "worker-b", State: "busy", Kept: true, Jobs: 1, Slots: 5, OldestJob: status.NewAge(2*time.Second, 91*time.Second, true)},
-			{Name: "worker-c", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: exactly(73 * time.Minute), PinsNode: true},
-			{Name: "worker-d", State: "unsure", Kept: true},
-			{Name: "worker-e", State: "overdue", Jobs: 1, Slots: 5, OldestJob: exactly(26 * time.Hour), DeletionCost: -200},
+			{Name: "worker-a", State: "idle", MayGo: true, Slots: 5, DeletionCost: -200},
+			{Name: "worker-b", State: "busy", Why: string(policy.RunsJob), KeptBy: "work", Jobs: 1, Slots: 5, OldestJob: status.NewAge(2*time.Second, 91*time.Second, true)},
+			{Name: "worker-c", State: "busy", Why: string(policy.RunsJob), KeptBy: "work", Jobs: 2, Slots: 5, OldestJob: exactly(73 * time.Minute), PinsNode: true},
+			{Name: "worker-d", State: "unsure", Why: string(policy.ReportPending), KeptBy: "work"},
+			{Name: "worker-e", State: "overdue", MayGo: true, Why: string(policy.PastProtectUntil), Jobs: 1, Slots: 5, OldestJob: exactly(26 * time.Hour), DeletionCost: -200},
 			{Name: "worker-f", State: "terminating"},
 		},
 		History: []status.Sample{
@@ -100,11 +101,11 @@ func steady(t *status.Trigger) {
 	t.Mode, t.Fallback, t.HoldingSince = "hold", "a rollout is under way", ago(42*time.Minute)
 	t.Replicas, t.Due, t.Running = new(3), 0, 2
 	t.Queues = []status.Queue{{Name: "default", Running: 2}}
-	t.FailedDefences = []status.FailedDefence{{Name: "queue-watch", Cause: "ERR max number of clients reached"}}
+	t.Warnings = []status.Warning{{Reason: status.BrokerRefuses, Message: "Redis refuses WATCH: ERR max number of clients reached."}}
 	t.Pods = []status.Pod{
-		{Name: "worker-a", State: "idle", Kept: true, KeptBy: "hold", Slots: 5},
-		{Name: "worker-b", State: "busy", Kept: true, Jobs: 2, Slots: 5, OldestJob: exactly(3 * time.Second)},
-		{Name: "worker-c", State: "silent", Kept: true},
+		{Name: "worker-a", State: "idle", MayGo: true, KeptBy: "hold", Slots: 5},
+		{Name: "worker-b", State: "busy", Why: string(policy.RunsJob), KeptBy: "work", Jobs: 2, Slots: 5, OldestJob: exactly(3 * time.Second)},
+		{Name: "worker-c", State: "silent", Why: string(policy.StoppedReporting), KeptBy: "work"},
 	}
 }
 
@@ -124,11 +125,11 @@ func TestTextMatchesTheGoldenFiles(t *testing.T) {
 		"no-kubernetes": factsOf(edited(func(t *status.Trigger) {
 			steady(t)
 			t.Replica, t.Replicas, t.Pods, t.HoldingSince = "", nil, nil, ago(time.Minute)
-			t.Fallback, t.KeptAwake = "busyhold has no access to Kubernetes", false
+			t.Summary, t.Mode, t.Fallback, t.KeptAwake = "billing/worker wants 1 replica: 2 jobs are running.", "", "", false
 			t.Workers = []status.Worker{
-				{Name: "host-c", Kept: true, Listening: true, AutoAck: true},
-				{Name: "请求-b", Kept: true, Listening: true, Unsure: true, Slots: 5},
-				{Name: "host-a", Kept: true, Jobs: 2, Slots: 5, OldestJob: status.NewAge(90*time.Second, 0, false)},
+				{Name: "host-c", Listening: true, AutoAck: true},
+				{Name: "请求-b", Listening: true, Unsure: true, Slots: 5},
+				{Name: "host-a", Jobs: 2, Slots: 5, OldestJob: status.NewAge(90*time.Second, 0, false)},
 			}
 		})),
 	} {
@@ -157,9 +158,9 @@ func TestDoubtIsShownWithItsCauseAndAge(t *testing.T) {
 		got := strings.Join(strings.Fields(text(t, factsOf(edited(func(t *status.Trigger) {
 			t.Due, t.Running, t.Doubt, t.DoubtSince = 0, running, cause, ago(3*time.Minute)
 			t.Pods = []status.Pod{
-				{Name: "a", State: "silent", Kept: true, Doubt: cause, DoubtSince: ago(3 * time.Minute)},
-				{Name: "b", State: "unsure", Kept: true, Doubt: "the broker's counts are late"},
-				{Name: "c", State: "terminating", Doubt: cause},
+				{Name: "a", State: "silent", KeptBy: "work", Why: cause, Since: ago(3 * time.Minute)},
+				{Name: "b", State: "unsure", KeptBy: "work", Why: "the broker's counts are late"},
+				{Name: "c", State: "terminating", Why: cause},
 			}
 		})), Screen{})), " ")
 		rows := "a 0 - kept may be busy: " + cause + " (for 3m) b 0 - kept may be busy: the broker's counts are late c 0 - leaving terminating"

@@ -176,12 +176,12 @@ func TestReplicaAskedLastWinsWhateverItsClock(t *testing.T) {
 		}},
 		{Now: behind, Brokers: []status.Broker{{Name: "new"}}, Triggers: []status.Trigger{
 			{Name: "mailer", AskedAt: behind, Unmatched: true}, // someone's grpcurl
-			{Name: "worker", Broker: "new", AskedAt: behind.Add(-time.Second), Pods: []status.Pod{{DoubtSince: behind}, {}}},
+			{Name: "worker", Broker: "new", AskedAt: behind.Add(-time.Second), Pods: []status.Pod{{Since: behind}, {}}},
 		}},
 	})
 	want := status.Report{Now: now, Brokers: []status.Broker{{Name: "mail"}, {Name: "new"}}, Triggers: []status.Trigger{
 		{Name: "mailer", Broker: "mail", AskedAt: now.Add(-9 * time.Second)},
-		{Name: "worker", Broker: "new", AskedAt: now.Add(-time.Second), Pods: []status.Pod{{DoubtSince: now}, {}}},
+		{Name: "worker", Broker: "new", AskedAt: now.Add(-time.Second), Pods: []status.Pod{{Since: now}, {}}},
 	}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -71,7 +71,7 @@ func shifted(t status.Trigger, by time.Duration) status.Trigger {
 	shift(&t.HoldingSince)
 	shift(&t.DoubtSince)
 	for i := range t.Pods {
-		shift(&t.Pods[i].DoubtSince)
+		shift(&t.Pods[i].Since)
 	}
 	for i := range t.History {
 		shift(&t.History[i].At)

@@ -31,7 +31,7 @@ func New(version string, report func() status.Report) *Metrics {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		newReportCollector(report),
+		reportCollector(report),
 	)
 	with := promauto.With(registry)
 	with.NewGauge(prometheus.GaugeOpts{

@@ -69,10 +69,10 @@ func TestUnknownIsNotServedAsZero(t *testing.T) {
 	wantSeries(t, m, "busyhold_workload")
 }
 
-func TestFailedDefenceIsServedOnceByNameEvenWhileTheTriggerFails(t *testing.T) {
-	failed := []status.FailedDefence{{Name: "keep-awake", Cause: "forbidden"}, {Name: "keep-awake", Cause: "still forbidden"}}
-	m := reporting(status.Report{Triggers: []status.Trigger{{Namespace: "shop", Name: "worker", Error: "down", FailedDefences: failed}}})
-	wantSeries(t, m, "busyhold_trigger_defence", `busyhold_trigger_defence_failed{defence="keep-awake",…} 1`)
+func TestWarningsAreServedOnceForEachReasonEvenWhileTheTriggerFails(t *testing.T) {
+	warnings := []status.Warning{{Reason: status.WriteFailed, Message: "a pod"}, {Reason: status.WriteFailed, Message: "the ScaledObject"}}
+	m := reporting(status.Report{Triggers: []status.Trigger{{Namespace: "shop", Name: "worker", Error: "down", Warnings: warnings}}})
+	wantSeries(t, m, "busyhold_trigger_warning", `busyhold_trigger_warning{reason="WriteFailed",…} 1`)
 }
 
 func TestWorkloadIsServedOnceAndWithoutWhatAnEditLeftBehind(t *testing.T) {

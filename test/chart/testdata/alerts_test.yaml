@@ -42,18 +42,17 @@ tests:
         eval_time: 50m
         exp_samples: [{labels: '{alertname="BusyholdAtLimit"}', value: 1}]
 
-  - name: an interrupted job is told for a while, but not a restart of busyhold, nor a busy pod that finished its jobs
+  - name: an interrupted job is told for a while, but not a restart of busyhold
     interval: 1m
     input_series:
       - *running
       - {series: 'busyhold_jobs_interrupted_total{workload="lost", cause="rollout", pod="a"}', values: 0x5 1x60}
       - {series: 'busyhold_jobs_interrupted_total{workload="lost", cause="rollout", pod="b"}', values: 0x5 1x60}
       - {series: 'busyhold_jobs_interrupted_total{workload="restarted", cause="crash"}', values: 3x5 0x60}
-      - {series: 'busyhold_pods_removed_busy_total{workload="draining"}', values: 0+1x60}
     promql_expr_test:
       - expr: *firing
         eval_time: 10m
-        exp_samples: [{labels: '{alertname="BusyholdPodRemovedWhileBusy", workload="lost"}', value: 1}]
+        exp_samples: [{labels: '{alertname="BusyholdJobInterrupted", workload="lost"}', value: 1}]
       - {expr: *firing, eval_time: 30m, exp_samples: []}
 
   - name: a workload is short only beyond the HPA's tolerance, and for long
@@ -88,16 +87,17 @@ tests:
           - {labels: '{alertname="BusyholdFallingBack", workload="denied"}', value: 1}
           - {labels: '{alertname="BusyholdHoldingEveryPod", workload="steady"}', value: 1}
 
-  - name: a defence that stays down is named, and one that recovers is not
+  - name: a refusal that lasts is named, and neither one that ends nor another warning
     interval: 1m
     input_series:
       - *running
-      - {series: 'busyhold_trigger_defence_failed{workload="denied", defence="keep-awake"}', values: 1x20}
-      - {series: 'busyhold_trigger_defence_failed{workload="retried", defence="queue-watch"}', values: 1x2 stale}
+      - {series: 'busyhold_trigger_warning{workload="denied", reason="WriteFailed"}', values: 1x20}
+      - {series: 'busyhold_trigger_warning{workload="retried", reason="BrokerRefuses"}', values: 1x2 stale}
+      - {series: 'busyhold_trigger_warning{workload="misspelt", reason="SuspectQueue"}', values: 1x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 12m
-        exp_samples: [{labels: '{alertname="BusyholdDefenceFailed", workload="denied"}', value: 1}]
+        exp_samples: [{labels: '{alertname="BusyholdRequestRefused", workload="denied"}', value: 1}]
 
   - name: a wait that stays too long is named, and one that passes is not
     interval: 1m

@@ -22,13 +22,13 @@ groups:
           summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} does not scale.'
           description: 'KEDA gets an error: see busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
 
-      - alert: BusyholdDefenceFailed
-        expr: max by (workload_namespace, workload, defence) (busyhold_trigger_defence_failed) == 1
+      - alert: BusyholdRequestRefused
+        expr: max by (workload_namespace, workload, reason) (busyhold_trigger_warning{reason=~"BrokerRefuses|WriteFailed"}) == 1
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.defence }} does not work for {{ $labels.workload_namespace }}/{{ $labels.workload }}.'
+          summary: 'The broker or Kubernetes refuses a request for {{ $labels.workload_namespace }}/{{ $labels.workload }} ({{ $labels.reason }}).'
           description: 'Its jobs are less well protected: see busyhold explain -n {{ $labels.workload_namespace }} {{ $labels.workload }}'
 
       - alert: BusyholdAtLimit
@@ -38,9 +38,9 @@ groups:
           severity: warning
         annotations:
           summary: busyhold refuses new triggers.
-          description: KEDA's log names the limit. Spread the workloads over several releases.
+          description: KEDA's log names the limit. Raise busyhold's memory limit, or spread the workloads over several releases.
 
-      - alert: BusyholdPodRemovedWhileBusy
+      - alert: BusyholdJobInterrupted
         expr: max by (workload_namespace, workload, cause) (increase(busyhold_jobs_interrupted_total[15m])) > 0
         labels:
           severity: warning
@@ -76,7 +76,7 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} uses hold instead of idle-first.'
+          summary: '{{ $labels.workload_namespace }}/{{ $labels.workload }} keeps every pod, since busyhold cannot choose which go.'
           description: 'busyhold explain says why. If that is how it should be, set scaleIn: hold.'
 
       - alert: BusyholdHoldingEveryPod

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/internal/kube"
+)
+
+// shardTwo is a trigger of [shardedWorkload], which has two replicas. Its one job calls for one of them.
+func shardTwo() Request {
+	return Request{Namespace: "shop", Name: "jobs", Metadata: map[string]string{"source": "sidekiq", "urlFromEnv": "redis://two"}}
+}
+
+const oneJob, twoPods = 1, 10
+
+func TestWithNoPodsToSeeTheAnswerIsTheDemand(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		a.reading = jobsOn("a")
+		if got := mustAsk(t, e, requestTo("a", "worker")); !got.Active || got.Value != oneJob {
+			t.Errorf("without Kubernetes: %+v", got)
+		}
+	})
+	e, _ := twoShards(t, time.Second)
+	byHand := shardTwo()
+	byHand.Name = "no-such-object"
+	if got := mustAsk(t, e, byHand); !got.Active || got.Value != oneJob {
+		t.Errorf("without a ScaledObject: %+v", got)
+	}
+}
+
+func TestPodsThatMayNotBeReadAreAnError(t *testing.T) {
+	for name, c := range map[string]struct {
+		namespace string
+		refusal   int32
+	}{
+		"the namespace is not watched": {namespace: "other"},
+		"the API server forbids it":    {namespace: "shop", refusal: http.StatusForbidden},
+	} {
+		var refusal atomic.Int32
+		refusal.Store(c.refusal)
+		e, _ := engineIn(t, shardedWorkload(t, &refusal), time.Second)
+		r := shardTwo()
+		r.Namespace = c.namespace
+		if got, err := e.Ask(t.Context(), r); !errors.Is(err, kube.ErrNoAccess) || !strings.Contains(err.Error(), "rbac") {
+			t.Errorf("%s: got %+v and %v", name, got, err)
+		}
+	}
+}
+
+func TestLastKnownReplicasHoldThroughAnOutageAndAFreshEngineFails(t *testing.T) {
+	t.Parallel()
+	var refusal atomic.Int32
+	config := shardedWorkload(t, &refusal)
+	e, _ := engineIn(t, config, time.Second)
+	mustAsk(t, e, shardTwo())
+
+	refusal.Store(http.StatusInternalServerError)
+	waitUntil(t, "the outage is noticed", func() bool { return e.Report(Filter{}).Triggers[0].Replicas == nil })
+	if got := mustAsk(t, e, shardTwo()); !got.Active || got.Value != twoPods {
+		t.Errorf("got %+v", got)
+	}
+	fresh, _ := engineIn(t, config, time.Second)
+	if got, err := fresh.Ask(t.Context(), shardTwo()); err == nil {
+		t.Errorf("an engine that never saw the pods answered %+v", got)
+	}
+}
+
+func TestTriggerThatTheScaledObjectDoesNotShowRemovesNoPod(t *testing.T) {
+	e, _ := twoShards(t, time.Second)
+	edited := shardTwo()
+	edited.Metadata["queues"] = "default"
+	if got := mustAsk(t, e, edited); !got.Active || got.Value != twoPods {
+		t.Errorf("got %+v", got)
+	}
+}
