@@ -44,8 +44,9 @@ func stayingPods(pods []*kube.Pod) []*kube.Pod {
 }
 
 // workersOf returns the pod's containers that run the trigger's jobs, or none if that cannot be told.
+// The name comes from the template, since a proxy may have been injected ahead of the worker.
 func (t *tracked) workersOf(pod *kube.Pod, state *kube.WorkloadState) []podspec.Worker {
-	return pod.Workers(state.Container, t.settings.Source)
+	return pod.Containers.Workers(state.Container, t.settings.Source)
 }
 
 func (t *tracked) forRecord() record.Trigger {

@@ -12,7 +12,6 @@ import (
 	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/podspec"
 	"github.com/busyhold/busyhold/internal/policy"
-	"github.com/busyhold/busyhold/internal/trigger"
 )
 
 // maxHostname is where the kubelet cuts a pod's hostname.
@@ -21,13 +20,10 @@ const maxHostname = 63
 // A Pod is what busyhold keeps of a pod.
 type Pod struct {
 	Ref
-	Marks marks.Annotations
+	Marks      marks.Annotations
+	Containers podspec.Containers
 
-	containers podspec.Containers
-	// onlyContainer is the name of its container, if it has just one.
-	onlyContainer string
-	life          podLife
-
+	life                 podLife
 	state                policy.Pod
 	finished             bool
 	ownerKind, ownerName string
@@ -36,12 +32,6 @@ type Pod struct {
 
 // Terminating reports whether the pod has been told to stop.
 func (p *Pod) Terminating() bool { return p.state.Terminating }
-
-// Workers returns the containers that run the system's jobs, or none if that cannot be told. container is
-// [WorkloadState.Container]. The pod's own first container will not do, since a proxy may have been injected ahead.
-func (p *Pod) Workers(container string, system trigger.SystemName) []podspec.Worker {
-	return p.containers.Workers(cmp.Or(p.onlyContainer, container), system)
-}
 
 func trimPod(full *corev1.Pod) *Pod {
 	p := &Pod{
@@ -56,10 +46,7 @@ func trimPod(full *corev1.Pod) *Pod {
 		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
 		Created: full.CreationTimestamp.Time, RunningSince: runningSince(full), Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
 	}
-	p.containers, p.life = podspec.Read(&full.Spec), lifeOf(full)
-	if len(full.Spec.Containers) == 1 {
-		p.onlyContainer = full.Spec.Containers[0].Name
-	}
+	p.Containers, p.life = podspec.Read(&full.Spec), lifeOf(full)
 	// On the host's network, the name and the address are the node's.
 	if !full.Spec.HostNetwork {
 		hostname := cmp.Or(full.Spec.Hostname, full.Name)

@@ -83,7 +83,7 @@ func Read(spec *corev1.PodSpec) (all Containers) {
 }
 
 // Workers returns the containers that visibly run the system, or any if that is empty. Failing those
-// it returns the named one, which should be the one that KEDA takes, and assumes that it runs the system.
+// it assumes that the system runs in the pod's only container, or in the named one, which KEDA takes for the worker.
 func (all Containers) Workers(name string, system trigger.SystemName) (workers []Worker) {
 	for _, w := range all {
 		if w.Visible && (system == "" || w.System == system) {
@@ -91,7 +91,8 @@ func (all Containers) Workers(name string, system trigger.SystemName) (workers [
 		}
 	}
 	i := slices.IndexFunc(all, func(w Worker) bool {
-		return w.Name == name && (w.Visible || w.System == system || w.System == "")
+		isAlone := all[0].Name == all[len(all)-1].Name
+		return (w.Name == name || isAlone) && (w.Visible || w.System == system || w.System == "")
 	})
 	if len(workers) == 0 && i >= 0 {
 		return all[i : i+1 : i+1]

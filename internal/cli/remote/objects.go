@@ -11,6 +11,7 @@ import (
 
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/kube/keda"
+	"github.com/busyhold/busyhold/internal/kube/marks"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
@@ -85,11 +86,13 @@ func (c *Cluster) read(ctx context.Context, kind schema.GroupVersionKind, f Filt
 func summarize(full *keda.Object) Object {
 	behavior := ptr.Deref(full.Spec.Advanced.HPA.Behavior, keda.Behavior{})
 	notReady, _ := full.NotReady()
+	// busyhold's own pause lasts only as long as the cooldown.
+	usersPause := full.Says("paused-scale-in") && !marks.AwakeOf(full.Annotations).Paused
 	o := Object{
 		Name: full.Name,
 		Min:  full.Spec.MinReplicaCount, Max: full.MaxReplicas(), Idle: full.IdleReplicas(), Cooldown: full.Cooldown(),
 		Up:     scalingRules(behavior.ScaleUp, time.Duration(ptr.Deref(behavior.ScaleUp.WindowSeconds, 0))*time.Second, full.Says("paused-scale-out")),
-		Down:   scalingRules(behavior.ScaleDown, full.ScaleInWindow(), full.Says("paused-scale-in")),
+		Down:   scalingRules(behavior.ScaleDown, full.ScaleInWindow(), usersPause),
 		Paused: full.Paused(), NotReady: trigger.Redact(notReady.Message),
 	}
 	for _, t := range full.Spec.Triggers {
