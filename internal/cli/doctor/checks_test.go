@@ -33,17 +33,16 @@ func TestScalingSettings(t *testing.T) {
 		{"an HPA on a namesake", with(hpa("v2", "old", "kind: StatefulSet, name: worker")), "", ""},
 		{"KEDA's own HPA", with(hpa("v2", "keda-hpa-worker", "kind: Deployment, name: worker")), "", ""},
 		{"a second ScaledObject", with(plus("keda.sh/v1alpha1", "ScaledObject", "cron", "spec: {scaleTargetRef: {name: worker}, triggers: [{type: cron}]}")), "second-autoscaler", ""},
-		{"a second trigger", with(inTriggers("- {type: cron, metadata: {desiredReplicas: '1'}}")), "other-trigger", "(cron)"},
-		{"a second trigger, and no pod to keep", with(inTriggers("- {type: cron, metadata: {desiredReplicas: '1'}}"), inSpec("minReplicaCount: 100")), "", ""},
+		{"a second trigger", with(inTriggers("- {type: cron, metadata: {desiredReplicas: '1'}}")), "", ""},
 		{"force-activation turned off", with(replace("kind: ScaledObject\nmetadata:", "kind: ScaledObject\nmetadata:\n  annotations: {autoscaling.keda.sh/force-activation: 'false'}")), "no-keep-awake", "set to false"},
-		{"CPU without requests", with(cpu), "missing-requests other-trigger", "no cpu request on container worker"},
-		{"CPU with a request", with(cpu, inContainer("resources: {requests: {cpu: 100m}}")), "other-trigger", ""},
-		{"CPU with a limit", with(cpu, inContainer("resources: {limits: {cpu: 1}}")), "other-trigger", ""},
-		{"CPU with a LimitRange", with(cpu, plus("v1", "LimitRange", "all", "spec: {limits: [{type: Container, default: {cpu: 1}}]}")), "other-trigger", ""},
+		{"CPU without requests", with(cpu), "missing-requests", "no cpu request on container worker"},
+		{"CPU with a request", with(cpu, inContainer("resources: {requests: {cpu: 100m}}")), "", ""},
+		{"CPU with a limit", with(cpu, inContainer("resources: {limits: {cpu: 1}}")), "", ""},
+		{"CPU with a LimitRange", with(cpu, plus("v1", "LimitRange", "all", "spec: {limits: [{type: Container, default: {cpu: 1}}]}")), "", ""},
 		{
 			"CPU with a sidecar that has no request",
 			with(cpu, inContainer("resources: {limits: {cpu: 1}}"), inPod("initContainers: [{name: migrate}, {name: proxy, restartPolicy: Always}]")),
-			"missing-requests other-trigger", "on container proxy.",
+			"missing-requests", "on container proxy.",
 		},
 	})
 }
@@ -109,7 +108,7 @@ func TestQueues(t *testing.T) {
 		{"one on a second trigger", with(
 			runs("[sidekiq, -q, mail]"), inTriggers("- {type: external, metadata: {scalerAddress: 'b:9090', source: sidekiq, connection: c, queues: mail}}"),
 		), "", ""},
-		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "other-trigger keda-trigger", ""},
+		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "keda-trigger", ""},
 		{"a queue from an unknown variable", with(runs("[sidekiq, -q, $(QUEUE)]")), "", ""},
 		{"the wrong letter case", with(runs("[sidekiq, -q, Mail]"), inMetadata("queues: mail")), "unlisted-queue", "write Mail for mail"},
 		{"a weight on the worker's queue", with(runs("[sidekiq, -q, critical]"), inMetadata("queues: critical:2")), "unlisted-queue", "from critical, which no trigger selects"},

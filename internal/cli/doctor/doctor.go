@@ -127,7 +127,6 @@ func (e *exam) run(ctx context.Context) bool {
 	e.checkModifiers()
 	e.checkCooldown()
 	e.checkForceActivation()
-	e.checkOtherTriggers()
 	e.checkAutoscalers(ctx)
 	if e.pod != nil {
 		e.checkRequests(ctx)

@@ -72,31 +72,3 @@ func (e *exam) notKeptAwake(cause, fix string) {
 		Fix:         fix + " Until then, set a cooldownPeriod longer than any outage.",
 	})
 }
-
-// checkOtherTriggers warns of the HPA that KEDA writes while one scaler is down:
-// it has the metrics of the other triggers only.
-func (e *exam) checkOtherTriggers() {
-	var others []string
-	for i, spec := range e.Spec.Triggers {
-		ours := e.anyTrigger(func(t *queueTrigger) bool { return t.ours && t.index == i })
-		// One with no metadata is reported as invalid, and may be meant for busyhold.
-		if !ours && len(spec.RawMetadata) > 0 {
-			others = append(others, spec.Type)
-		}
-	}
-	hpaScalesIn := e.MaxReplicas() > max(1, e.Spec.MinReplicaCount)
-	keepsPods := e.anyTrigger(func(t *queueTrigger) bool {
-		return t.scales() && t.settings.ScaleIn != trigger.LeastBusy
-	})
-	if len(others) == 0 || !keepsPods || !hpaScalesIn {
-		return
-	}
-	e.add(Finding{
-		ID: otherTrigger, Severity: Warning,
-		Problem: fmt.Sprintf("There is another trigger (%s) beside busyhold's.", prose.Some(others)),
-		Consequence: "While busyhold is down, KEDA can drop its metric from the HPA. As busyhold comes back, " +
-			"the HPA can then follow the other trigger alone and remove busy pods.",
-		Fix: "Run two replicas of busyhold, as the chart does, and keep scaleDown.stabilizationWindowSeconds longer than it may be down. " +
-			"Before a planned outage, annotate the ScaledObject with autoscaling.keda.sh/paused-scale-in=true.",
-	})
-}

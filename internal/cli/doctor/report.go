@@ -108,7 +108,6 @@ var (
 	targetMissed       = newID("target-missed")
 	noWorker           = newID("no-worker")
 	notReady           = newID("not-ready")
-	otherTrigger       = newID("other-trigger")
 	pinnedNode         = newID("pinned-node")
 	removedSetting     = newID("removed-setting")
 	scalingModifiers   = newID("scaling-modifiers")

@@ -54,11 +54,11 @@ func TestTheSuggestionFitsTheWorker(t *testing.T) {
 func TestKEDAsTriggerBesideOurs(t *testing.T) {
 	const onTheSameRedis = "- {type: redis, metadata: {address: 'redis.billing:6379', listName: 'queue:default'}}"
 	runScenarios(t, []scenario{
-		{"on another Redis", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:a'}}")), "other-trigger keda-trigger", "1 warning, 1 note"},
-		{"on the same", with(inTriggers(onTheSameRedis)), "other-trigger keda-trigger", "Leave the queues to triggers[1]"},
+		{"on another Redis", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:a'}}")), "keda-trigger", "0 warnings, 1 note"},
+		{"on the same", with(inTriggers(onTheSameRedis)), "keda-trigger", "Leave the queues to triggers[1]"},
 		{"in a trial", with(inTriggers(onTheSameRedis), inMetadata(`observeOnly: "true"`)), "keda-trigger", "When the trial is over"},
-		{"on some other list", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: tasks}}")), "other-trigger", ""},
-		{"on a rate", with(onRabbitMQ, inTriggers("- {type: rabbitmq, metadata: {mode: MessageRate}}")), "other-trigger", ""},
+		{"on some other list", with(inTriggers("- {type: redis, metadata: {address: 'r:1', listName: tasks}}")), "", ""},
+		{"on a rate", with(onRabbitMQ, inTriggers("- {type: rabbitmq, metadata: {mode: MessageRate}}")), "", ""},
 	})
 }
 

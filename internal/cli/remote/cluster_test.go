@@ -134,7 +134,7 @@ func TestObjectsComeWithTheDefaultsOfKEDAAndTheHPA(t *testing.T) {
 	const base = "/apis/keda.sh/v1alpha1/namespaces/shop/"
 	const ours = `{"type": "external", "metadata": {"scalerAddress": "bh:9090", "source": "sidekiq"}}`
 	c := apiServer(t, map[string]string{
-		base + "scaledobjects/plain": `{"kind": "ScaledObject", "metadata": {"name": "plain"}, "spec": {"minReplicaCount": 2, "triggers": [` + ours + `]}}`,
+		base + "scaledobjects/plain": `{"kind": "ScaledObject", "metadata": {"name": "plain", "annotations": {"autoscaling.keda.sh/paused-scale-in": "busyhold"}}, "spec": {"minReplicaCount": 2, "triggers": [` + ours + `]}}`,
 		base + "scaledobjects/tuned": `{"kind": "ScaledObject", "metadata": {"name": "tuned", "annotations": {
 			"autoscaling.keda.sh/paused": "true", "autoscaling.keda.sh/paused-scale-in": "true", "autoscaling.keda.sh/paused-scale-out": "false"}},
 			"spec": {"minReplicaCount": 2, "idleReplicaCount": 0, "maxReplicaCount": 9, "cooldownPeriod": 0, "triggers": [{"type": "cpu"}],

@@ -65,8 +65,8 @@ func keepsPromises(t tester, before string, opts Options) (after string) {
 	keepsOrder(t, before, after)
 	keepsOtherTriggers(t, before, after)
 
-	// A trial leaves the present setup's faults as they are, and no setting mends a second kind of trigger.
-	allowed := []doctor.ID{"other-trigger"}
+	// A trial leaves the present setup's faults as they are.
+	var allowed []doctor.ID
 	if opts.Observe {
 		allowed = append(findings(t, before), "no-behavior")
 	}
