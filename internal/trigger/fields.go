@@ -41,7 +41,7 @@ var (
 
 // find accepts any letter case, except in the suffix: KEDA resolves only an
 // exact FromEnv, and would hand us the variable's name under any other.
-func find(d dialect, typed string) (Key, bool) {
+func (d dialect) find(typed string) (Key, bool) {
 	if k := keyNamed(typed); k.Name != "" {
 		return k, k.Connection || !d.connectionOnly
 	}
@@ -49,14 +49,14 @@ func find(d dialect, typed string) (Key, bool) {
 	return k, k.Connection
 }
 
-func unknownKey(d dialect, typed string) error {
+func (d dialect) unknownKey(typed string) error {
 	if k := keyNamed(strings.TrimSuffix(typed, d.suffix)); k.Name != "" && !k.Refused() && !d.connectionOnly {
 		return &Error{Key: typed, Problem: fmt.Sprintf("only the keys that lead to the broker have a %s form; write the value in %s", d.suffix, k.Name)}
 	}
-	return UnknownKey(typed, knownKeys(d))
+	return UnknownKey(typed, d.knownKeys())
 }
 
-func knownKeys(d dialect) (names []string) {
+func (d dialect) knownKeys() (names []string) {
 	for _, k := range keys {
 		if k.Connection {
 			names = append(names, k.Name, k.Name+d.suffix)
@@ -89,24 +89,24 @@ func readFields(d dialect, metadata map[string]string) *fields {
 		return f
 	}
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
-		k, ok := find(d, typed)
+		k, ok := d.find(typed)
 		switch {
 		case ok:
 			f.add(k, typed, metadata[typed])
 		case isRemovedKey(typed): // Parse refuses it, unless it is empty
 		default:
-			f.err = unknownKey(d, typed)
+			f.err = d.unknownKey(typed)
 			return f
 		}
 	}
 	return f
 }
 
-// readOnly reads the named keys of a trigger, in any of their spellings, and ignores the rest.
-func readOnly(metadata map[string]string, names ...string) *fields {
+// readNamed reads the named keys of a trigger, in any of their spellings, and ignores the rest.
+func readNamed(metadata map[string]string, names ...string) *fields {
 	f := &fields{given: map[string]field{}}
 	for _, typed := range slices.Sorted(maps.Keys(metadata)) {
-		if k, ok := find(inTrigger, typed); ok && slices.Contains(names, k.canonical()) {
+		if k, ok := inTrigger.find(typed); ok && slices.Contains(names, k.canonical()) {
 			f.add(k, typed, metadata[typed])
 		}
 	}

@@ -68,7 +68,7 @@ func (f *fields) nodeProtection() NodeProtection {
 // other keys: KEDA hides the errors of GetMetricSpec, so other calls report them.
 // It never fails for a trigger that only observes, whose value is 0 against any target.
 func ParseTarget(metadata map[string]string) (SystemName, float64, error) {
-	f := readOnly(metadata, "source", "jobsPerPod")
+	f := readNamed(metadata, "source", "jobsPerPod")
 	system, jobsPerPod := f.target(metadata)
 	switch {
 	case f.err == nil:
@@ -95,7 +95,7 @@ func Observes(metadata map[string]string) bool {
 // IsOurs reports whether a trigger in a ScaledObject or ScaledJob is meant for busyhold.
 func IsOurs(triggerType string, metadata map[string]string) bool {
 	isExternal := triggerType == "external" || triggerType == "external-push"
-	return isExternal && readOnly(metadata, "source").choice("source") != ""
+	return isExternal && readNamed(metadata, "source").choice("source") != ""
 }
 
 func (f *fields) target(metadata map[string]string) (system System, jobsPerPod float64) {
@@ -109,7 +109,7 @@ func (f *fields) target(metadata map[string]string) (system System, jobsPerPod f
 		return system, f.jobs("jobsPerPod", MinJobsPerPod)
 	}
 	for _, k := range system.Keys {
-		if k.JobsPerPod > 0 && readOnly(metadata, k.Name).has(k.Name) {
+		if k.JobsPerPod > 0 && readNamed(metadata, k.Name).has(k.Name) {
 			return system, k.JobsPerPod
 		}
 	}
@@ -149,4 +149,4 @@ func ParseConnection(values map[string]string) (Connection, error) {
 }
 
 // ConnectionKeys lists the keys that [ParseConnection] takes.
-func ConnectionKeys() []string { return knownKeys(inConfig) }
+func ConnectionKeys() []string { return inConfig.knownKeys() }

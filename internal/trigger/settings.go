@@ -47,9 +47,6 @@ const (
 	LeastBusy Mode = "least-busy"
 )
 
-// IdleFirst is no longer a value of scaleIn.
-const IdleFirst Mode = "idle-first"
-
 // NodeProtection says when node autoscalers are asked to leave a pod's node alone.
 type NodeProtection int
 
