@@ -91,13 +91,14 @@ func follow(ctx context.Context, scaler *scaler, fleet *fleet) error {
 
 		switch {
 		case active:
-			fleet.grow(podsFor(value), now)
+			fleet.grow(podsFor(value, active), now)
 		case r.running > 0:
 			return errors.New("busyhold said inactive while a job was running")
 		case pushed && r.waiting == 0:
 			fmt.Printf("\nFor %v the queue was empty while jobs ran. Its length alone would have sent the\n"+
 				"workers to zero then; busyhold let them go only after the last job.\n\n"+
-				"With no cluster here, it held every pod. On Kubernetes the idle ones go first.\n", unseen.Round(time.Second))
+				"With no cluster here, its value is only the jobs that are reported. On Kubernetes it\n"+
+				"also leaves room for every pod that may be busy, and has the idle ones go first.\n", unseen.Round(time.Second))
 			return nil
 		}
 		if r.waiting == 0 && r.running > 0 {
@@ -106,5 +107,10 @@ func follow(ctx context.Context, scaler *scaler, fleet *fleet) error {
 	}
 }
 
-// podsFor is the HPA's formula.
-func podsFor(value float64) int { return int(math.Ceil(value / jobsPerPod)) }
+// podsFor is the HPA's formula. KEDA leaves at least one pod while the trigger is active.
+func podsFor(value float64, active bool) int {
+	if !active {
+		return 0
+	}
+	return max(1, int(math.Ceil(value/jobsPerPod)))
+}

@@ -25,7 +25,7 @@ func (t *table) show(elapsed time.Duration, r row) {
 	t.last = &r
 
 	fmt.Printf("%4.0fs  %7d  %7d  | %5g  %6t  %4d  | %5d  %6t  %4d%s\n", elapsed.Seconds(), r.waiting, r.running,
-		r.value, r.active, podsFor(r.value), r.waiting, r.waiting > 0, podsFor(float64(r.waiting)), r.remark())
+		r.value, r.active, podsFor(r.value, r.active), r.waiting, r.waiting > 0, podsFor(float64(r.waiting), r.waiting > 0), r.remark())
 }
 
 func (r row) remark() string {
