@@ -2,6 +2,8 @@ package celery
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -31,18 +33,27 @@ const (
 	offline   eventType = "worker-offline"
 )
 
-// An event is one report from a worker.
-type event struct {
-	kind eventType
-	// node is the worker's name, such as celery@host.
+// A process is how a worker calls itself. Its node is its name, such as celery@host.
+type process struct {
 	node string
 	pid  int
+}
+
+// An event is one report from a worker.
+type event struct {
+	process
+	kind eventType
 	// active counts the tasks that it runs, and processed those that it has ever started.
 	active, processed int
 	// interval is how often it beats, and sentAt is in seconds by its own clock.
 	interval time.Duration
 	sentAt   float64
+	// version is Celery's, and stopFault is as in [scalers.Worker].
+	version, stopFault string
 }
+
+// startsLife is false for a worker that has only reconnected, unless that has never run a task.
+func (e event) startsLife() bool { return e.kind == online && e.processed == 0 }
 
 // parseEvent returns false for anything but a worker's report of its tasks, in JSON.
 func parseEvent(body []byte) (event, bool) {
@@ -54,6 +65,7 @@ func parseEvent(body []byte) (event, bool) {
 		Processed *int64    `json:"processed"`
 		Freq      float64   `json:"freq"`
 		Timestamp float64   `json:"timestamp"`
+		Version   string    `json:"sw_ver"`
 	}
 	if len(body) > maxEventSize || json.Unmarshal(body, &doc) != nil {
 		return event{}, false
@@ -65,7 +77,7 @@ func parseEvent(body []byte) (event, bool) {
 		return event{}, false
 	}
 	e := event{
-		kind: doc.Type, node: doc.Hostname, pid: int(doc.PID), sentAt: doc.Timestamp,
+		process: process{doc.Hostname, int(doc.PID)}, kind: doc.Type, sentAt: doc.Timestamp, version: doc.Version,
 		active: int(min(*doc.Active, maxActive)), processed: int(*doc.Processed), interval: defaultInterval,
 	}
 	if doc.Freq > 0 {
@@ -86,7 +98,19 @@ func parseEnvelope(message []byte) (event, bool) {
 	if json.Unmarshal(message, &envelope) != nil {
 		return event{}, false
 	}
-	return parseEvent(envelope.Body)
+	e, ok := parseEvent(envelope.Body)
+	e.stopFault = stopFaultOnRedis(e.version)
+	return e, ok
+}
+
+// stopFaultOnRedis goes by Celery's version, since a heartbeat does not give kombu's.
+func stopFaultOnRedis(version string) string {
+	var major, minor, patch int
+	_, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch)
+	if err != nil || slices.Compare([]int{major, minor, patch}, []int{5, 3, 4}) >= 0 {
+		return ""
+	}
+	return "Celery before 5.3.4 may use kombu before 5.3.2, which on Redis drops a task that arrives just as the worker stops; upgrade Celery"
 }
 
 // parsing returns a handler of messages, which passes on those that are events.

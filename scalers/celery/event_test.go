@@ -9,7 +9,17 @@ import (
 
 func TestAHeartbeatIsRead(t *testing.T) {
 	e, _ := parseEnvelope([]byte(inEnvelope(beatOf("celery@a", 3))))
-	expect(t, "event", e, event{kind: heartbeat, node: "celery@a", pid: 1, active: 3, processed: 5, interval: 2 * time.Second, sentAt: 1800000000.5})
+	expect(t, "event", e, event{process: process{"celery@a", 1}, kind: heartbeat, active: 3, processed: 5, interval: 2 * time.Second, sentAt: 1800000000.5, version: "5.6.3"})
+}
+
+func TestOnlyAnOldCeleryOnRedisCanLoseATaskAsItStops(t *testing.T) {
+	for version, want := range map[string]bool{"4.4.7": true, "5.2.6": true, "5.3.0rc1": true, "5.3.1": true, "5.3.4": false, "5.10.0": false, "6.0.0": false} {
+		beat := strings.Replace(beatOf("celery@a", 0), "5.6.3", version, 1)
+		onRedis, _ := parseEnvelope([]byte(inEnvelope(beat)))
+		expect(t, version+" on Redis", onRedis.stopFault != "", want)
+		onRabbitMQ, _ := parseEvent([]byte(beat))
+		expect(t, version+" on RabbitMQ", onRabbitMQ.stopFault, "")
+	}
 }
 
 func TestOnlyAWorkersReportOfItsTasksIsAnEvent(t *testing.T) {
@@ -40,14 +50,13 @@ func FuzzEvents(f *testing.F) {
 			fleet.pass(time.Second)
 			parsing(parseEnvelope, fleet.roster.hear)(enveloped)
 		}
-		for _, w := range fleet.view().reporting.All() {
+		for _, w := range fleet.workers() {
 			if tasks := running(w); tasks < 0 || tasks > maxActive || len(w.Jobs) > maxDated || len(w.Host) > maxNodeName {
 				t.Errorf("out of bounds: %+v", w)
 			}
 		}
 		fleet.pass(forgetAfter + time.Second)
-		v := fleet.view()
-		expect(t, "workers that are never forgotten", len(v.reporting.All())+len(v.silent), 0)
+		expect(t, "workers that are never forgotten", len(fleet.workers()), 0)
 	})
 }
 

@@ -18,8 +18,8 @@ import (
 const (
 	// maxQueues bounds the queues of all the triggers on one Redis.
 	maxQueues = 5000
-	// Up to fewQueues, all the lists of each are watched. With more, that would
-	// cost Redis too much, and only those of Celery's default priorities are.
+	// The first fewQueues have all their lists watched. For more, that would cost
+	// Redis too much, and only the lists of Celery's default priorities are.
 	fewQueues = 25
 )
 
@@ -38,69 +38,105 @@ var prioritySuffixes = func() []string {
 const defaultPriorities = 4
 
 var (
-	errTooManyQueues = fmt.Errorf("the triggers on this Redis name more than %d queues", maxQueues)
+	errTooManyQueues = fmt.Errorf("the triggers on this Redis name more than %d queues, and this one names the most", maxQueues)
 	errNotAList      = errors.New("its key is not a list; check queues, keyPrefix and the database")
 )
 
 // queueLists are the lists in which one queue's tasks wait, one for each priority.
 type queueLists struct {
-	keys     []string
-	wantedAt time.Time
+	// watched are the first of keys.
+	keys, watched []string
+	wantedAt      time.Time
 
 	length int
 	err    error
 }
 
-// selectLists returns those of each queue that the queries name, once.
-func (b *redisBroker) selectLists(queries []scalers.Query) ([]*queueLists, error) {
-	now := b.now()
-	maps.DeleteFunc(b.lists, func(_ string, q *queueLists) bool { return now.Sub(q.wantedAt) > forgetQueueAfter })
-	selected := map[*queueLists]bool{}
-	for _, query := range queries {
-		for _, name := range query.Queues {
-			if b.lists[name] == nil && len(b.lists) == maxQueues {
-				return nil, errTooManyQueues
-			}
-			if b.lists[name] == nil {
-				b.lists[name] = newQueueLists(b.config.KeyPrefix + name)
-			}
-			b.lists[name].wantedAt, selected[b.lists[name]] = now, true
-		}
-	}
-	return slices.Collect(maps.Keys(selected)), nil
+// A selection is the lists of one query, by the names of its queues.
+type selection struct {
+	lists map[string]*queueLists
+	// watch is nil if the query has no answer, for the reason in err, or names no queue.
+	watch *redis.Watch
+	err   error
 }
 
-func newQueueLists(key string) *queueLists {
+// selectLists returns each query's lists, and all of those once. Past the limit, the largest queries fail.
+func (b *redisBroker) selectLists(queries []scalers.Query) ([]selection, []*queueLists) {
+	now := b.now()
+	maps.DeleteFunc(b.lists, func(_ string, q *queueLists) bool { return now.Sub(q.wantedAt) > forgetQueueAfter })
+	selections, all := make([]selection, len(queries)), map[string]*queueLists{}
+	for _, i := range smallestFirst(queries) {
+		query, s := queries[i], &selections[i]
+		added := slices.DeleteFunc(slices.Clone(query.Queues), func(name string) bool { return all[name] != nil })
+		switch {
+		case query.Pattern != nil:
+			s.err = errPatternOnRedis
+		case len(all)+len(added) > maxQueues:
+			s.err = errTooManyQueues
+		default:
+			*s = b.selectQueues(query.Queues, now)
+			maps.Copy(all, s.lists)
+		}
+	}
+	return selections, slices.Collect(maps.Values(all))
+}
+
+// smallestFirst returns the positions of the queries, by how many queues they name.
+func smallestFirst(queries []scalers.Query) []int {
+	order := make([]int, len(queries))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return len(queries[a].Queues) - len(queries[b].Queues) })
+	return order
+}
+
+func (b *redisBroker) selectQueues(names []string, now time.Time) selection {
+	s := selection{lists: map[string]*queueLists{}}
+	var watched []string
+	for _, name := range names {
+		if b.lists[name] == nil {
+			watchesAll := len(names) <= fewQueues && b.fullyWatched() < fewQueues
+			b.lists[name] = newQueueLists(b.config.KeyPrefix+name, watchesAll)
+		}
+		q := b.lists[name]
+		q.wantedAt, s.lists[name], watched = now, q, append(watched, q.watched...)
+	}
+	if watched != nil {
+		s.watch = b.link.Watch(watched)
+	}
+	return s
+}
+
+func (b *redisBroker) fullyWatched() (queues int) {
+	for _, q := range b.lists {
+		if len(q.watched) == len(q.keys) {
+			queues++
+		}
+	}
+	return queues
+}
+
+func newQueueLists(key string, watchesAll bool) *queueLists {
 	q := &queueLists{}
 	for _, suffix := range prioritySuffixes {
 		q.keys = append(q.keys, key+suffix)
 	}
+	q.watched = q.keys[:defaultPriorities]
+	if watchesAll {
+		q.watched = q.keys
+	}
 	return q
 }
 
-// watchLists returns a watch for each query, or nil for one that names no queue.
-func (b *redisBroker) watchLists(queries []scalers.Query) []*redis.Watch {
-	priorities := len(prioritySuffixes)
-	if len(b.lists) > fewQueues {
-		priorities = defaultPriorities
-	}
-	watches := make([]*redis.Watch, len(queries))
-	for i, query := range queries {
-		var keys []string
-		for _, name := range query.Queues {
-			keys = append(keys, b.lists[name].keys[:priorities]...)
-		}
-		if len(keys) > 0 {
-			watches[i] = b.link.Watch(keys)
-		}
-	}
-	return watches
-}
-
 // checkWatches leaves the other queries' watches alone in a refresh between two polls.
-func (b *redisBroker) checkWatches(ctx context.Context, queries []scalers.Query, watches []*redis.Watch) error {
+func (b *redisBroker) checkWatches(ctx context.Context, queries []scalers.Query, selections []selection) error {
 	if isPoll := slices.ContainsFunc(queries, func(q scalers.Query) bool { return !q.Fresh }); isPoll {
 		return b.link.CheckWatches(ctx)
+	}
+	watches := make([]*redis.Watch, len(selections))
+	for i, s := range selections {
+		watches[i] = s.watch
 	}
 	return b.link.CheckSomeWatches(ctx, watches)
 }

@@ -10,6 +10,22 @@ import (
 // forgetQueueAfter is how long the state of a queue outlives the last query for it.
 const forgetQueueAfter = time.Minute
 
+// activity says when the counts of a queue, or of any of several, last changed.
+type activity struct {
+	// A task may have been taken when Waiting moved at all, and certainly left when that fell.
+	waitingMovedAt, waitingFellAt time.Time
+	// Starting a held task acknowledges it, so Held moves too when a worker takes one up.
+	heldMovedAt time.Time
+}
+
+func (a *activity) add(other activity) {
+	a.waitingMovedAt = later(a.waitingMovedAt, other.waitingMovedAt)
+	a.waitingFellAt = later(a.waitingFellAt, other.waitingFellAt)
+	a.heldMovedAt = later(a.heldMovedAt, other.heldMovedAt)
+}
+
+func (a activity) lastTake() time.Time { return later(a.waitingMovedAt, a.heldMovedAt) }
+
 // queueHistory remembers each queue's counts by name, to tell when tasks move.
 type queueHistory map[string]*queueState
 
@@ -19,26 +35,25 @@ type queueState struct {
 	readAt        time.Time
 }
 
-// observe takes in a queue's counts, and returns its state.
-func (h queueHistory) observe(counts scalers.Queue, now time.Time) *queueState {
+// observe takes in a queue's counts, and says when they last changed.
+func (h queueHistory) observe(counts scalers.Queue, now time.Time) activity {
 	q := h[counts.Name]
 	if q == nil {
 		// Anything may have happened before the first look.
-		q = &queueState{activity: activity{takenAt: now}}
+		q = &queueState{activity: activity{waitingMovedAt: now}}
 		h[counts.Name] = q
 	}
-	// Starting a held task acknowledges it, so that count falls too when one is taken up.
-	if counts.Waiting != q.waiting || counts.Held != q.held {
-		q.takenAt = now
+	if counts.Waiting != q.waiting {
+		q.waitingMovedAt = now
 	}
 	if counts.Waiting < q.waiting {
-		q.consumedAt = now
+		q.waitingFellAt = now
 	}
-	if counts.Held > 0 {
-		q.openAt = now
+	if counts.Held != q.held {
+		q.heldMovedAt = now
 	}
 	q.waiting, q.held, q.readAt = counts.Waiting, counts.Held, now
-	return q
+	return q.activity
 }
 
 func (h queueHistory) forgetUnused(now time.Time) {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"net"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -14,8 +16,13 @@ import (
 	"github.com/busyhold/busyhold/scalers/rabbitmq"
 )
 
-// consumerShows is how long RabbitMQ's statistics may take to list a new consumer.
+// consumerShows is how long RabbitMQ's statistics may take to list a new consumer, or to drop one that has gone.
 const consumerShows = 15 * time.Second
+
+// ownQueues hold no task that a worker could take. They are for events, remote control,
+// countdowns on quorum queues, the results of the rpc backend, and our own subscription.
+var ownQueues = regexp.MustCompile(`^celeryev\.|\.pidbox$|^celery_delayed_\d+$|` +
+	`^[0-9a-f]{8}-[0-9a-f]{4}-3[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}$|^` + regexp.QuoteMeta(rabbit.OwnQueuePrefix))
 
 var errNoAMQP = errors.New("the heartbeats of Celery's workers come over AMQP, so url must start with amqp:// or amqps://")
 
@@ -26,7 +33,7 @@ func OnRabbitMQ(cfg rabbitmq.Config) scalers.Source {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	return newSource(&rabbitBroker{Source: rabbitmq.New(cfg), config: cfg, history: queueHistory{}, now: time.Now}, time.Now)
+	return newSource(&rabbitBroker{Source: rabbitmq.New(cfg), config: cfg, history: queueHistory{}, takes: map[string]lastTake{}, now: time.Now}, time.Now)
 }
 
 // A rabbitBroker has the RabbitMQ source count the messages.
@@ -34,71 +41,102 @@ type rabbitBroker struct {
 	scalers.Source
 	config  rabbit.Config
 	history queueHistory
-	now     func() time.Time
+	// takes has the last take of each query, by what it selects.
+	takes map[string]lastTake
+	// excludes has the queries' own patterns, each with ownQueues added.
+	excludes map[*regexp.Regexp]*regexp.Regexp
+	now      func() time.Time
 }
+
+type lastTake struct{ at, readAt time.Time }
 
 func (b *rabbitBroker) subscribe(ctx context.Context, subscribed func(), handle func(event)) error {
 	topic := rabbit.Topic{Exchange: eventExchange, Keys: eventKeys}
-	config := b.config
-	config.Dial = batching(config.Dial)
-	return rabbit.Subscribe(ctx, config, topic, subscribed, parsing(parseEvent, handle))
+	return rabbit.Subscribe(ctx, b.config, topic, subscribed, parsing(parseEvent, handle))
 }
 
 func (b *rabbitBroker) readQueues(ctx context.Context, queries []scalers.Query) ([]reading, error) {
 	if b.config.AMQPURL == "" {
 		return nil, errNoAMQP
 	}
-	// A client declares a queue before it sends a task there, so one that is missing has had none, or is misspelt.
-	queries = slices.Clone(queries)
-	for i := range queries {
-		queries[i].Missing = scalers.MissingIsSuspect
-	}
-	snapshots, err := b.Read(ctx, queries)
+	messages, err := b.Read(ctx, b.forTasks(queries))
 	if err != nil {
 		return nil, err
 	}
 	now := b.now()
 	b.history.forgetUnused(now)
-	readings := make([]reading, len(snapshots))
-	for i := range snapshots {
-		readings[i] = b.interpret(&snapshots[i], queries[i], now)
+	maps.DeleteFunc(b.takes, func(_ string, take lastTake) bool { return now.Sub(take.readAt) > forgetQueueAfter })
+	readings := make([]reading, len(messages))
+	for i, query := range queries {
+		readings[i] = b.interpret(messages[i], now)
+		readings[i].LastTake = b.latestTake(query, readings[i].LastTake, now)
 	}
 	return readings, nil
 }
 
-// interpret says what the messages mean to Celery: one that is unacknowledged is held, and may not be running.
-func (b *rabbitBroker) interpret(messages *scalers.Snapshot, query scalers.Query, now time.Time) reading {
-	r := reading{Snapshot: scalers.Snapshot{
-		Err: messages.Err, Recovering: messages.Recovering, Suspect: messages.Suspect, FailedDefences: slices.Clip(messages.FailedDefences),
-	}}
-	hasConsumer := slices.ContainsFunc(messages.Workers, func(w scalers.Worker) bool { return w.Listening })
-	for _, q := range messages.Queues {
-		if holdsNoTasks(q.Name) && !slices.Contains(query.Queues, q.Name) {
+// latestTake never goes back. The RabbitMQ source forgets a take once the message is acknowledged, but the task runs on.
+func (b *rabbitBroker) latestTake(q scalers.Query, at, now time.Time) time.Time {
+	key := fmt.Sprintf("%q %v %v", q.Queues, q.Pattern, q.Exclude)
+	b.takes[key] = lastTake{later(b.takes[key].at, at), now}
+	return b.takes[key].at
+}
+
+// forTasks returns the queries as the RabbitMQ source should answer them.
+func (b *rabbitBroker) forTasks(queries []scalers.Query) []scalers.Query {
+	queries = slices.Clone(queries)
+	excludes := map[*regexp.Regexp]*regexp.Regexp{nil: ownQueues}
+	for i := range queries {
+		q := &queries[i]
+		// A client declares a queue before it sends a task there, so one that is missing has had none, or is misspelt.
+		q.Missing = scalers.MissingIsEmpty
+		if q.Pattern == nil {
 			continue
 		}
-		counts := scalers.Queue{Name: q.Name, Waiting: q.Waiting, Held: q.Running, Takers: scalers.Takers{OnlyOne: q.Takers.OnlyOne}}
-		state := b.history.observe(counts, now)
-		if messages.Unsure {
-			state.takenAt = now
+		exclude := cmp.Or(excludes[q.Exclude], b.excludes[q.Exclude])
+		if exclude == nil {
+			exclude = regexp.MustCompile(ownQueues.String() + "|" + q.Exclude.String())
 		}
-		// A consumer takes and acknowledges a task between two readings, and only late statistics show it.
-		if hasConsumer || messages.Untraced != "" {
-			state.openAt = now
-		}
-		r.Queues = append(r.Queues, counts)
-		r.add(state.activity)
+		excludes[q.Exclude], q.Exclude = exclude, exclude
 	}
+	b.excludes = excludes
+	return queries
+}
+
+// interpret says what the messages mean to Celery: one that is unacknowledged is held, and may not be running.
+func (b *rabbitBroker) interpret(messages scalers.Reading, now time.Time) (r reading) {
+	if messages.Err != nil {
+		r.Err = messages.Err
+		return r
+	}
+	var moves activity
+	for _, q := range messages.Queues {
+		counts := scalers.Queue{Name: q.Name, Waiting: q.Waiting, Held: q.Running, OneConsumer: q.OneConsumer}
+		r.Queues = append(r.Queues, counts)
+		moves.add(b.history.observe(counts, now))
+	}
+	r.LastTake, r.AsOf, r.CompleteAt = later(messages.LastTake, moves.lastTake()), now, messages.CompleteAt
+	// Late counts may not show yet that a task is held.
+	if messages.AsOf.Before(messages.LastTake) {
+		r.AsOf = messages.AsOf
+	}
+	// Heartbeats trace the tasks to their pods, whatever RabbitMQ shows of its connections.
+	r.Problems = slices.DeleteFunc(slices.Clone(messages.Problems), func(p scalers.Problem) bool { return p.Kind == scalers.WorkersUntraced })
+
+	showsConsumers := messages.Problem(scalers.WorkersUntraced) == ""
 	switch {
-	case hasConsumer:
-		r.consumedAt = r.takenAt
-	case messages.Untraced == "" && now.Sub(r.consumedAt) > consumerShows:
-		// Whoever took the tasks has gone, or they were purged.
-		r.consumedAt = time.Time{}
+	case hasConsumer(messages):
+		r.servedAt = later(now.Add(-consumerShows), moves.waitingFellAt)
+	case !showsConsumers || now.Sub(moves.waitingFellAt) <= consumerShows:
+		r.servedAt = moves.waitingFellAt
 	}
 	return r
 }
 
-// holdsNoTasks picks out the queues for events and remote control, which a pattern may match.
-func holdsNoTasks(queue string) bool {
-	return strings.HasPrefix(queue, eventExchange+".") || strings.HasPrefix(queue, rabbit.OwnQueuePrefix) || strings.HasSuffix(queue, ".pidbox")
+func hasConsumer(messages scalers.Reading) bool {
+	servesQueues := func(p scalers.Pool) bool {
+		return slices.ContainsFunc(messages.Queues, func(q scalers.Queue) bool { return slices.Contains(p.Queues, q.Name) })
+	}
+	return slices.ContainsFunc(messages.Roster.Find(messages.Queues, nil), func(w *scalers.Worker) bool {
+		return w.Taking && slices.ContainsFunc(w.Pools, servesQueues)
+	})
 }

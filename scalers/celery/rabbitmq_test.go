@@ -2,6 +2,7 @@ package celery
 
 import (
 	"errors"
+	"regexp"
 	"testing"
 	"time"
 
@@ -9,43 +10,50 @@ import (
 	"github.com/busyhold/busyhold/scalers/rabbitmq"
 )
 
-func TestUnackedMessagesAreHeldAndCelerysOwnQueuesAreLeftOut(t *testing.T) {
-	messages := scalers.Snapshot{Queues: []scalers.Queue{
-		{Name: "busyhold.ABC", Running: 9}, {Name: "celery", Waiting: 2, Running: 4},
-		{Name: "celery@a.celery.pidbox", Waiting: 1}, {Name: "celeryev.1234", Waiting: 7},
-	}}
-	r := (&rabbitBroker{history: queueHistory{}}).interpret(&messages, scalers.Query{}, epoch)
-	expect(t, "queues", len(r.Queues), 1)
+func TestUnackedMessagesAreHeld(t *testing.T) {
+	messages := scalers.Reading{Queues: []scalers.Queue{{Name: "celery", Waiting: 2, Running: 4}}}
+	r := (&rabbitBroker{history: queueHistory{}}).interpret(messages, epoch)
 	expect(t, "queue", r.Queues[0], scalers.Queue{Name: "celery", Waiting: 2, Held: 4})
 }
 
-func TestAConsumerMayTakeATaskWithNoSign(t *testing.T) {
-	b, now := &rabbitBroker{history: queueHistory{}}, epoch
-	read := func(messages scalers.Snapshot) activity {
-		now, messages.Queues = now.Add(time.Second), []scalers.Queue{{Name: "celery"}}
-		return b.interpret(&messages, scalers.Query{}, now).activity
+func TestAPatternLeavesOutCelerysOwnQueuesUnlessTheyAreNamed(t *testing.T) {
+	all := regexp.MustCompile(".*")
+	queries := (&rabbitBroker{}).forTasks([]scalers.Query{
+		{Pattern: all}, {Pattern: all, Exclude: regexp.MustCompile("(?i)^MAIL$"), Queues: []string{"celeryev.1234"}},
+	})
+	for queue, want := range map[string][2]bool{
+		"celery": {true, true}, "celery@a.dq2": {true, true}, "mail": {true, false}, "celeryev.1234": {false, true},
+		"busyhold.ABC": {}, "celery@a.celery.pidbox": {}, "celery_delayed_27": {}, "0b0c7e5a-3f1d-3c55-9d0e-1a2b3c4d5e6f": {},
+	} {
+		expect(t, queue, [2]bool{queries[0].Selects(queue), queries[1].Selects(queue)}, want)
 	}
-	firstLook := read(scalers.Snapshot{}).takenAt
-	expect(t, "no consumer", read(scalers.Snapshot{}), activity{takenAt: firstLook})
+}
 
-	consumers := []scalers.Worker{{Listening: true}}
-	got := read(scalers.Snapshot{Workers: consumers})
-	expect(t, "a consumer", got, activity{takenAt: firstLook, openAt: now, consumedAt: firstLook})
-	got = read(scalers.Snapshot{Untraced: "no tag"})
-	expect(t, "consumers cannot be seen", got, activity{takenAt: firstLook, openAt: now})
-	got = read(scalers.Snapshot{Workers: consumers, Unsure: true})
-	expect(t, "the counters show deliveries", got, activity{takenAt: now, openAt: now, consumedAt: now})
+func TestOnlyAConsumerOfTheQueuesShowsAWorker(t *testing.T) {
+	for queue, want := range map[string]bool{"celery": true, "mail": false} {
+		consumers := scalers.NewRoster([]*scalers.Worker{{Taking: true, Pools: []scalers.Pool{{Queues: []string{queue}}}}})
+		r := (&rabbitBroker{history: queueHistory{}}).interpret(scalers.Reading{Queues: []scalers.Queue{{Name: "celery"}}, Roster: consumers}, epoch)
+		expect(t, queue, !r.servedAt.IsZero(), want)
+	}
 }
 
 func TestATakeCountsBeforeItsConsumerIsListed(t *testing.T) {
 	b := &rabbitBroker{history: queueHistory{}}
-	consumedAt := func(waiting int, now time.Time) time.Time {
-		return b.interpret(&scalers.Snapshot{Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}}, scalers.Query{}, now).consumedAt
+	servedAt := func(waiting int, now time.Time) time.Time {
+		return b.interpret(scalers.Reading{Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}}, now).servedAt
 	}
 	taken := epoch.Add(time.Second)
-	expect(t, "while it waits", consumedAt(1, epoch), time.Time{})
-	expect(t, "once it has left the queue", consumedAt(0, taken), taken)
-	expect(t, "if no consumer ever shows", consumedAt(0, taken.Add(consumerShows+time.Second)), time.Time{})
+	expect(t, "while it waits", servedAt(1, epoch), time.Time{})
+	expect(t, "once it has left the queue", servedAt(0, taken), taken)
+	expect(t, "if no consumer ever shows", servedAt(0, taken.Add(consumerShows+time.Second)), time.Time{})
+}
+
+func TestTheLastTakeOfAQueryNeverGoesBack(t *testing.T) {
+	b, mail := &rabbitBroker{takes: map[string]lastTake{}}, scalers.Query{Queues: []string{"mail"}}
+	b.latestTake(mail, epoch, epoch)
+	earlier := epoch.Add(-time.Minute)
+	expect(t, "its own", b.latestTake(mail, earlier, epoch), epoch)
+	expect(t, "another's", b.latestTake(scalers.Query{Pattern: regexp.MustCompile("video")}, earlier, epoch), earlier)
 }
 
 func TestTheManagementAPIAloneIsRefused(t *testing.T) {

@@ -3,8 +3,10 @@ package celery
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
@@ -29,6 +31,8 @@ type redisBroker struct {
 	unacked *unacked
 	router  router
 	history queueHistory
+	// awaitsSweep means that some query of the last read may be done, and only a sweep can tell.
+	awaitsSweep bool
 }
 
 func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
@@ -36,18 +40,20 @@ func newRedisBroker(c RedisConfig, now func() time.Time) *redisBroker {
 		c.Dial = new(net.Dialer).DialContext
 	}
 	return &redisBroker{
-		config: c, now: now, router: router{prefix: c.KeyPrefix}, lists: map[string]*queueLists{}, history: queueHistory{},
+		config: c, now: now, lists: map[string]*queueLists{},
+		unacked: newUnacked(c.KeyPrefix), router: router{prefix: c.KeyPrefix}, history: queueHistory{},
 	}
 }
 
 func (b *redisBroker) subscribe(ctx context.Context, subscribed func(), handle func(event)) error {
 	var channels []string
-	for _, key := range eventKeys {
-		channels = append(channels, fmt.Sprintf("%s/%d.%s/%s", b.config.KeyPrefix, b.config.DB, eventExchange, key))
+	// Behind Sentinel, kombu before 5.4 leaves the database's number out of its template.
+	for _, db := range []string{strconv.Itoa(b.config.DB), "{db}"} {
+		for _, key := range eventKeys {
+			channels = append(channels, fmt.Sprintf("%s/%s.%s/%s", b.config.KeyPrefix, db, eventExchange, key))
+		}
 	}
-	config := b.config
-	config.Dial = batching(config.Dial)
-	return redis.Subscribe(ctx, config, channels, subscribed, parsing(parseEnvelope, handle))
+	return redis.Subscribe(ctx, b.config, channels, subscribed, parsing(parseEnvelope, handle))
 }
 
 // readQueues leaves no connection behind if it fails.
@@ -56,7 +62,7 @@ func (b *redisBroker) readQueues(ctx context.Context, queries []scalers.Query) (
 		if b.link, err = redis.Dial(ctx, b.config, b.now); err != nil {
 			return nil, redis.Explain(ctx, err)
 		}
-		b.unacked = newUnacked(b.config.KeyPrefix)
+		b.unacked.restart()
 	}
 	stop := b.link.AbortWhenDone(ctx)
 	readings, err = b.read(ctx, queries)
@@ -74,68 +80,79 @@ func (b *redisBroker) read(ctx context.Context, queries []scalers.Query) ([]read
 	if err := b.link.CheckCurrent(ctx); err != nil {
 		return nil, err
 	}
-	queues, err := b.selectLists(queries)
-	if err != nil {
-		return nil, err
-	}
-	watches := b.watchLists(queries)
-	if err := b.checkWatches(ctx, queries, watches); err != nil {
+	selections, queues := b.selectLists(queries)
+	if err := b.checkWatches(ctx, queries, selections); err != nil {
 		return nil, err
 	}
 	if err := readLengths(ctx, b.link, queues); err != nil {
 		return nil, err
 	}
-	if err := b.unacked.read(ctx, b.link); err != nil {
-		return nil, err
-	}
-
 	now := b.now()
-	held, err := b.router.countByQueue(ctx, b.link, b.unacked.byRoute, now)
+	held, err := b.readHeld(ctx, now)
 	if err != nil {
 		return nil, err
 	}
+
 	b.history.forgetUnused(now)
+	b.awaitsSweep = false
 	readings := make([]reading, len(queries))
-	for i, query := range queries {
-		readings[i] = b.reading(query, watches[i], held, now)
+	for i, s := range selections {
+		readings[i] = b.reading(s, held, now)
 	}
 	return readings, nil
 }
 
-func (b *redisBroker) reading(query scalers.Query, watch *redis.Watch, held map[string]int, now time.Time) (r reading) {
-	if query.Pattern != nil {
-		r.Err = errPatternOnRedis
+// readHeld counts the held tasks by queue. It sweeps faster while a workload waits for the outcome.
+func (b *redisBroker) readHeld(ctx context.Context, now time.Time) (map[string]int, error) {
+	pages := 1
+	if b.awaitsSweep {
+		pages = 10
+	}
+	if err := b.unacked.read(ctx, b.link, pages, now); err != nil {
+		return nil, err
+	}
+	return b.router.countByQueue(ctx, b.link, b.unacked.byRoute(), now)
+}
+
+func (b *redisBroker) reading(s selection, heldByQueue map[string]int, now time.Time) (r reading) {
+	if s.err != nil {
+		r.Err = s.err
 		return r
 	}
-	waiting := 0
-	for _, name := range slices.Sorted(slices.Values(query.Queues)) {
-		lists := b.lists[name]
-		if lists.err != nil {
-			return reading{Snapshot: scalers.Snapshot{Err: fmt.Errorf("queue %q: %w", name, lists.err)}}
+	var moves activity
+	waiting, held := 0, 0
+	for _, name := range slices.Sorted(maps.Keys(s.lists)) {
+		if err := s.lists[name].err; err != nil {
+			r.Reading = scalers.Reading{Err: fmt.Errorf("queue %q: %w", name, err)}
+			return r
 		}
-		counts := scalers.Queue{Name: name, Waiting: lists.length, Held: held[name]}
+		counts := scalers.Queue{Name: name, Waiting: s.lists[name].length, Held: heldByQueue[name]}
 		r.Queues = append(r.Queues, counts)
-		r.add(b.history.observe(counts, now).activity)
-		waiting += counts.Waiting
-	}
-	r.Recovering = !b.unacked.complete
-	if watch == nil {
-		return r
+		moves.add(b.history.observe(counts, now))
+		waiting, held = waiting+counts.Waiting, held+counts.Held
 	}
 
-	if err := watch.Err(); err != nil {
-		r.openAt = now
-		r.FailedDefences = []scalers.FailedDefence{{
-			Name:  "queue-watch",
-			Cause: "WATCH failed, so a task that an idle worker takes is missed until its next heartbeat: " + err.Error(),
+	switch {
+	case s.watch == nil:
+	case s.watch.Err() != nil:
+		r.Problems = []scalers.Problem{{
+			Kind:    scalers.BrokerRefuses,
+			Message: "WATCH failed, so a task that an idle worker takes is missed until its next heartbeat: " + s.watch.Err().Error(),
 		}}
-		return r
+	case waiting > 0:
+		moves.add(activity{waitingMovedAt: s.watch.QuietSince})
+	default:
+		// The watch shows even a task that was pushed and taken between two readings.
+		moves.add(activity{waitingMovedAt: s.watch.QuietSince, waitingFellAt: s.watch.ChangedAt})
 	}
-	// The watch shows even a task that was pushed and taken between two readings.
-	r.takenAt = later(r.takenAt, watch.QuietSince)
-	if waiting == 0 {
-		r.consumedAt = later(r.consumedAt, watch.ChangedAt)
+	r.LastTake, r.AsOf, r.servedAt = moves.lastTake(), now, moves.waitingFellAt
+
+	// Until a sweep has begun and ended since the last take, a count of none held is not to be believed.
+	mayHoldMore := b.unacked.last.asOf.Before(moves.waitingMovedAt)
+	if mayHoldMore && held == 0 {
+		r.AsOf = b.unacked.last.asOf
 	}
+	b.awaitsSweep = b.awaitsSweep || (held < unackedPage && (held > 0 || mayHoldMore))
 	return r
 }
 

@@ -38,39 +38,46 @@ func newRig(t *testing.T, config RedisConfig) *rig {
 }
 
 // try lets half a second pass, and reads the queues.
-func (r *rig) try(queues ...string) scalers.Snapshot {
+func (r *rig) try(queues ...string) scalers.Reading {
 	r.pass(500 * time.Millisecond)
-	snapshots, err := r.source.Read(r.t.Context(), []scalers.Query{{Queues: queues}})
+	readings, err := r.source.Read(r.t.Context(), []scalers.Query{{Queues: queues}})
 	if err != nil {
-		return scalers.Snapshot{Err: err}
+		return scalers.Reading{Err: err}
 	}
-	return snapshots[0]
+	return readings[0]
 }
 
-func (r *rig) read(queues ...string) scalers.Snapshot {
+func (r *rig) read(queues ...string) scalers.Reading {
 	r.t.Helper()
-	snap := r.try(queues...)
-	must(r.t, snap.Err)
-	return snap
+	got := r.try(queues...)
+	must(r.t, got.Err)
+	return got
 }
 
 // await repeats a reading of the default queue until it passes a test, since events arrive in their own time.
-func (r *rig) await(what string, holds func(scalers.Snapshot) bool) scalers.Snapshot {
+func (r *rig) await(what string, holds func(scalers.Reading) bool) scalers.Reading {
 	r.t.Helper()
 	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
 		r.pass(-499 * time.Millisecond)
-		snap := r.try("celery")
-		if holds(snap) {
-			return snap
+		got := r.try("celery")
+		if holds(got) {
+			return got
 		}
 		if time.Now().After(deadline) {
-			r.t.Fatalf("never saw %s: %+v", what, snap)
+			r.t.Fatalf("never saw %s: %+v", what, got)
 		}
 	}
 }
 
 func (r *rig) push(key string) {
 	_, err := r.redis.Lpush(key, "task")
+	must(r.t, err)
+}
+
+// pushAndTake leaves the list as it was.
+func (r *rig) pushAndTake(key string) {
+	r.push(key)
+	_, err := r.redis.Pop(key)
 	must(r.t, err)
 }
 
@@ -105,13 +112,6 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
-}
-
-func workersOf(s scalers.Snapshot) []*scalers.Worker {
-	if s.Brokerwide == nil {
-		return nil
-	}
-	return s.Brokerwide.Roster.All()
 }
 
 func running(workers ...*scalers.Worker) (tasks int) {

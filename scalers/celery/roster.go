@@ -3,6 +3,7 @@ package celery
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,22 +24,18 @@ var errTooManyWorkers = fmt.Errorf("more than %d workers send heartbeats on this
 type roster struct {
 	now func() time.Time
 
-	mu sync.Mutex
-	// byNode and workers hold the same, the second in the order in which they were first heard.
-	byNode  map[string]*worker
-	workers []*worker
+	mu      sync.Mutex
+	workers map[process]*worker
 	lives   int // how many there have been
 	// listeningSince is zero while events are being missed.
 	listeningSince time.Time
 	heardAt        time.Time
 	// turnedAwayAt is when there was last no room for a worker.
 	turnedAwayAt time.Time
-	// reporting is that of the last view.
-	reporting scalers.Roster
 }
 
 func newRoster(now func() time.Time) *roster {
-	return &roster{now: now, byNode: map[string]*worker{}}
+	return &roster{now: now, workers: map[process]*worker{}}
 }
 
 func (r *roster) startListening() {
@@ -58,59 +55,54 @@ func (r *roster) hear(e event) {
 	defer r.mu.Unlock()
 	now := r.now()
 	r.heardAt = now
-	w := r.byNode[e.node]
+	w, known := r.workers[e.process]
 	switch {
-	case w == nil && len(r.workers) >= maxWorkers:
-		r.turnedAwayAt = now
-		return
-	case w == nil:
-		w = &worker{}
-		r.byNode[e.node], r.workers = w, append(r.workers, w)
-	case !w.isSucceededBy(e, now):
+	case known && !w.isSucceededBy(e, now):
 		w.update(e, now)
-		return
+	case !known && len(r.workers) >= maxWorkers:
+		r.turnedAwayAt = now
+	default:
+		if e.startsLife() {
+			// Whatever restarts a worker has waited for the last one of that name to exit.
+			maps.DeleteFunc(r.workers, func(p process, w *worker) bool { return p.node == e.node && w.signedOff() })
+		}
+		r.lives++
+		r.workers[e.process] = newWorker(e, r.lives, now)
 	}
-	r.lives++
-	*w = newWorker(e, r.lives, now)
 }
 
-// A rosterView is the roster at one moment. All the snapshots of a read share it.
+// A rosterView is the roster at one moment. All the readings of a read share it.
 type rosterView struct {
-	reporting scalers.Roster
-	silent    []scalers.SilentWorker
-	untraced  string
-	// recovering means that some worker may not have been heard yet.
-	recovering bool
-	heardAt    time.Time
+	roster *scalers.Roster
+	at     time.Time
+	// completeAt is when every worker will have been heard, and heardAt when one last was.
+	completeAt, heardAt time.Time
+}
+
+// lacksWorkerOf reports whether a worker that was on the broker at that time has never been heard.
+func (v rosterView) lacksWorkerOf(servedAt time.Time) bool {
+	return len(v.roster.All()) == 0 && servedAt.After(v.heardAt) && v.at.Sub(servedAt) < forgetAfter
 }
 
 func (r *roster) view() (rosterView, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.now()
-	// A worker that nobody listened for has not been silent.
-	listenedFor := now.Sub(cmp.Or(r.listeningSince, now))
 	crowded := now.Sub(r.turnedAwayAt) < twoBeats(defaultInterval)
 	r.forget(now, crowded)
 	if crowded {
 		return rosterView{}, errTooManyWorkers
 	}
 
-	reporting := make([]*scalers.Worker, 0, len(r.workers))
-	v := rosterView{recovering: listenedFor < twoBeats(defaultInterval), heardAt: r.heardAt}
+	listeningSince := cmp.Or(r.listeningSince, now)
+	reports := make([]*scalers.Worker, 0, len(r.workers))
 	for _, w := range r.workers {
-		if !w.signedOff() && w.isSilent(now) && listenedFor > twoBeats(w.last.interval) {
-			v.silent = append(v.silent, w.asSilent())
-			continue
-		}
-		reporting = append(reporting, w.asReporting(now))
-		if v.untraced == "" && w.isShared(now) {
-			v.untraced = fmt.Sprintf("several workers are named %q; end the name that -n gives them in @%%h", w.last.node)
-		}
+		reports = append(reports, w.report(listeningSince, now))
 	}
-	r.reporting = r.reporting.Rebuilt(reporting)
-	v.reporting = r.reporting
-	return v, nil
+	slices.SortFunc(reports, func(a, b *scalers.Worker) int { return cmp.Compare(a.ID, b.ID) })
+	return rosterView{
+		roster: scalers.NewRoster(reports), at: now, completeAt: listeningSince.Add(twoBeats(defaultInterval)), heardAt: r.heardAt,
+	}, nil
 }
 
 // forget drops the workers that have ended. If room is short, so have those that were not heard for a minute.
@@ -119,11 +111,5 @@ func (r *roster) forget(now time.Time, crowded bool) {
 	if crowded {
 		keepFor = time.Minute
 	}
-	r.workers = slices.DeleteFunc(r.workers, func(w *worker) bool {
-		gone := w.hasEnded(now) || now.Sub(w.heardAt) > keepFor
-		if gone {
-			delete(r.byNode, w.last.node)
-		}
-		return gone
-	})
+	maps.DeleteFunc(r.workers, func(_ process, w *worker) bool { return w.hasEnded(now) || now.Sub(w.heardAt) > keepFor })
 }

@@ -3,9 +3,10 @@ package celery
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers"
 )
 
 // A fleet feeds a roster that has long been listening.
@@ -23,19 +24,32 @@ func newFleet(t testing.TB) *fleet {
 	return f
 }
 
+var podA = process{"celery@a", 1}
+
 // send reports on pod a, after the given time.
 func (f *fleet) send(after time.Duration, kind eventType, active, processed int) {
 	f.pass(after)
-	f.roster.hear(event{kind: kind, node: "celery@a", pid: 1, active: active, processed: processed, interval: defaultInterval, sentAt: f.seconds()})
+	f.roster.hear(event{process: podA, kind: kind, active: active, processed: processed, interval: defaultInterval, sentAt: f.seconds()})
 }
 
 func (f *fleet) beat(active, processed int) { f.send(defaultInterval, heartbeat, active, processed) }
 
-func (f *fleet) view() rosterView {
+func (f *fleet) workers() []*scalers.Worker {
 	f.t.Helper()
 	v, err := f.roster.view()
 	must(f.t, err)
-	return v
+	return v.roster.All()
+}
+
+func TestTheWholeNodeNameIsThereToFindThePodBy(t *testing.T) {
+	for _, node := range []string{"celery@shop-7f-x2", "celery@worker1.shop-7f-x2", "celery@default-shop-7f-x2", "shop-7f-x2@node"} {
+		f := newFleet(t)
+		f.roster.hear(event{process: process{node: node}, kind: heartbeat, interval: defaultInterval})
+		found := scalers.NewRoster(f.workers()).Find(nil, []string{"shop-7f-x2"})
+		if len(found) != 1 || found[0].Label != node {
+			t.Errorf("for %s, found %+v", node, found)
+		}
+	}
 }
 
 func TestAWorkerThatSignsOffInATaskStaysListedWithIt(t *testing.T) {
@@ -43,99 +57,101 @@ func TestAWorkerThatSignsOffInATaskStaysListedWithIt(t *testing.T) {
 	f.beat(1, 1)
 	f.send(time.Second, offline, 1, 1)
 	f.pass(forgetAfter - time.Second)
-	w := f.view().reporting.All()[0]
+	w := f.workers()[0]
 	expect(t, "running", running(w), 1)
-	expect(t, "signed off", w.SignedOff && !w.Listening, true)
+	expect(t, "signed off", w.SignedOff && !w.Taking, true)
+	expect(t, "next report", w.NextBy, time.Time{})
 	f.pass(2 * time.Second)
-	expect(t, "listed for ever", len(f.view().reporting.All()), 0)
+	expect(t, "listed for ever", len(f.workers()), 0)
 }
 
 func TestAWorkerThatSignsOffIdleIsGone(t *testing.T) {
 	f := newFleet(t)
 	f.beat(1, 1)
 	f.send(time.Second, offline, 0, 1)
-	v := f.view()
-	expect(t, "workers", len(v.reporting.All())+len(v.silent), 0)
+	expect(t, "workers", len(f.workers()), 0)
 }
 
-func TestAQuietWorkerIsFirstUnsureAndThenSilent(t *testing.T) {
+func TestAQuietWorkerIsFirstInDoubtAndThenOverdue(t *testing.T) {
 	f := newFleet(t)
 	f.beat(2, 2)
+	heardAt := f.now()
 	f.pass(2 * time.Second)
-	expect(t, "unsure on time", f.view().reporting.All()[0].Unsure, false)
+	expect(t, "complete while on time", f.workers()[0].AsOf, heardAt.Add(-inTransit))
 	f.pass(time.Second)
-	expect(t, "unsure when late", f.view().reporting.All()[0].Unsure, true)
+	expect(t, "complete while late", f.workers()[0].AsOf, time.Time{})
 	f.pass(3 * time.Second)
-	expect(t, "tasks of the silent worker", f.view().silent[0].Jobs, 2)
+	expect(t, "overdue", f.workers()[0].NextBy, heardAt.Add(twoBeats(defaultInterval)))
+	expect(t, "tasks of the silent worker", running(f.workers()...), 2)
 	f.beat(0, 2)
-	expect(t, "silent after a beat", len(f.view().silent), 0)
+	expect(t, "overdue after a beat", f.now().After(f.workers()[0].NextBy), false)
 }
 
 func TestABeatBetweenTwoTasksDoesNotProveAWorkerIdle(t *testing.T) {
 	f := newFleet(t)
 	f.beat(0, 0)
+	before := f.workers()[0].AsOf
 	f.send(time.Minute, heartbeat, 0, 1)
-	expect(t, "unsure", f.view().reporting.All()[0].Unsure, true)
+	expect(t, "complete", f.workers()[0].AsOf, before)
 	f.beat(0, 1)
-	expect(t, "unsure at the next beat", f.view().reporting.All()[0].Unsure, false)
+	expect(t, "complete at the next beat", f.workers()[0].AsOf, f.now().Add(-inTransit))
 }
 
 func TestARestartIsANewWorkerAndAReconnectionIsNot(t *testing.T) {
-	f := newFleet(t)
-	f.beat(1, 4)
-	first := f.view().reporting.All()[0]
-	f.send(time.Second, offline, 1, 4)
-	f.send(10*time.Second, online, 1, 4)
-	again := f.view().reporting.All()[0]
-	expect(t, "ID after reconnecting", again.ID, first.ID)
-	expect(t, "task after reconnecting", again.Jobs[0], first.Jobs[0])
-	expect(t, "listening", again.Listening, true)
+	for _, pid := range []int{podA.pid, podA.pid + 1} {
+		f := newFleet(t)
+		f.beat(1, 4)
+		first := f.workers()[0]
+		f.send(time.Second, offline, 1, 4)
+		f.send(10*time.Second, online, 1, 4)
+		again := f.workers()[0]
+		expect(t, "ID after reconnecting", again.ID, first.ID)
+		expect(t, "task after reconnecting", again.Jobs[0], first.Jobs[0])
+		expect(t, "taking", again.Taking, true)
 
-	f.send(10*time.Second, online, 0, 0)
-	v := f.view()
-	expect(t, "same ID after a restart", v.reporting.All()[0].ID == first.ID, false)
-	expect(t, "running after a restart", running(v.reporting.All()...), 0)
-	expect(t, "untraced", v.untraced, "")
+		f.send(time.Second, offline, 1, 4)
+		f.pass(10 * time.Second)
+		f.roster.hear(event{process: process{podA.node, pid}, kind: online, interval: defaultInterval})
+		expect(t, "same ID after a restart", f.workers()[0].ID == first.ID, false)
+		expect(t, "running after a restart", running(f.workers()...), 0)
+	}
 }
 
-func TestAnIdleWorkerDoesNotHideABusyOneOfTheSameName(t *testing.T) {
+func TestTwoWorkersOfOneNameOnAPodAreToldApart(t *testing.T) {
+	f := newFleet(t)
+	f.beat(1, 1)
+	f.roster.hear(event{process: process{podA.node, 2}, kind: online, interval: defaultInterval})
+	expect(t, "workers", len(f.workers()), 2)
+	expect(t, "running", running(f.workers()...), 1)
+}
+
+func TestWorkersOfOneNameAndPidAreNeverKnownToBeIdle(t *testing.T) {
 	for _, offset := range []time.Duration{10 * time.Millisecond, time.Second, 1990 * time.Millisecond} {
 		f := newFleet(t)
+		inDoubt := func() bool { return f.workers()[0].Taking && f.workers()[0].AsOf.IsZero() }
 		for round := range 10 {
 			f.send(defaultInterval-offset, heartbeat, 1, 3)
+			earliestStart := f.workers()[0].Jobs[0].StartedAfter
 			f.send(offset, heartbeat, 0, 3)
-			if v := f.view(); round > 0 {
-				expect(t, "some task runs", running(v.reporting.All()...) > 0, true)
-				expect(t, "advice", strings.Contains(v.untraced, `"celery@a"`), true)
+			if round > 0 {
+				expect(t, "the task's earliest start", earliestStart, time.Time{})
+				expect(t, "in doubt", inDoubt(), true)
 			}
 		}
 		f.send(time.Millisecond, offline, 0, 3)
-		expect(t, "some task runs once the idle one has left", running(f.view().reporting.All()...) > 0, true)
+		expect(t, "in doubt once the idle one has left", inDoubt(), true)
 
 		for range 5 {
 			f.beat(0, 3)
 		}
-		v := f.view()
-		expect(t, "running at the end", running(v.reporting.All()...), 0)
-		expect(t, "untraced at the end", v.untraced, "")
-	}
-}
-
-func TestTheTaskOfASecondWorkerOfTheSameNameMayHaveBegunAtAnyTime(t *testing.T) {
-	f := newFleet(t)
-	f.beat(1, 1)
-	f.send(10*time.Millisecond, heartbeat, 1, 1)
-	w := f.view().reporting.All()[0]
-	expect(t, "running", running(w), 2)
-	for _, job := range w.Jobs {
-		expect(t, "its earliest start", job.Earliest, time.Time{})
+		expect(t, "in doubt at the end", inDoubt(), false)
 	}
 }
 
 func TestTooManyWorkersAreAnErrorUntilSomeAreGone(t *testing.T) {
 	f := newFleet(t)
 	for i := range maxWorkers + 1 {
-		f.roster.hear(event{kind: heartbeat, node: fmt.Sprint("celery@", i), interval: defaultInterval})
+		f.roster.hear(event{process: process{node: fmt.Sprint("celery@", i)}, kind: heartbeat, interval: defaultInterval})
 	}
 	_, err := f.roster.view()
 	expect(t, "error", errors.Is(err, errTooManyWorkers), true)
@@ -146,7 +162,7 @@ func TestTooManyWorkersAreAnErrorUntilSomeAreGone(t *testing.T) {
 	expect(t, "error while a worker is missing", errors.Is(err, errTooManyWorkers), true)
 	f.beat(1, 1)
 	f.pass(4 * time.Second)
-	expect(t, "running", running(f.view().reporting.All()...), 1)
+	expect(t, "running", running(f.workers()...), 1)
 }
 
 // BenchmarkTwoSecondsOfAThousandWorkers parses one beat of each, and takes the four views of that time.
@@ -164,7 +180,7 @@ func BenchmarkTwoSecondsOfAThousandWorkers(b *testing.B) {
 			f.roster.hear(e)
 		}
 		for range 4 {
-			f.view()
+			f.workers()
 		}
 	}
 }

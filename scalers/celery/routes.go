@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -22,7 +23,7 @@ const (
 
 	readBindingsEvery = 10 * time.Second
 	// These bound the exchanges, and the bindings of each, that are followed.
-	maxExchanges, maxBindings = 16, 256
+	maxExchanges, maxBindings = 64, 2560
 	maxBindingSize            = 1 << 10
 )
 
@@ -72,11 +73,13 @@ type router struct {
 type exchange struct {
 	bindings []binding
 	readAt   time.Time
+	// queues has the answer for each routing key that has been looked up.
+	queues map[string][]string
 }
 
 type binding struct {
 	key, queue string
-	// pattern is set on a topic exchange.
+	// pattern is set for a key with wildcards, on a topic exchange.
 	pattern *regexp.Regexp
 }
 
@@ -104,14 +107,14 @@ func (r *router) exchange(ctx context.Context, link *redis.Link, name string, no
 	if e := r.exchanges[name]; now.Sub(e.readAt) < readBindingsEvery {
 		return e, nil
 	}
-	pipe := link.Pipeline()
-	members := pipe.SMembers(ctx, r.prefix+"_kombu.binding."+name)
-	if err := cmp.Or(redis.Send(ctx, pipe), members.Err()); err != nil {
+	set := &redis.Set{Key: r.prefix + "_kombu.binding." + name, Limit: maxBindings}
+	err := cmp.Or(link.ReadSets(ctx, link.Pipeline(), set), set.Err)
+	if err != nil && !errors.Is(err, redis.ErrTooManyMembers) {
 		return exchange{}, fmt.Errorf("reading the bindings of exchange %q: %w", name, err)
 	}
-	e := exchange{readAt: now}
-	for _, member := range members.Val() {
-		if b, ok := parseBinding(member); ok && len(e.bindings) < maxBindings {
+	e := exchange{readAt: now, queues: map[string][]string{}}
+	for _, member := range set.Members {
+		if b, ok := parseBinding(member); ok {
 			e.bindings = append(e.bindings, b)
 		}
 	}
@@ -126,7 +129,7 @@ func parseBinding(member string) (binding, bool) {
 		return binding{}, false
 	}
 	b := binding{key: parts[0], queue: parts[2]}
-	if parts[1] != "" {
+	if parts[1] != "" && strings.ContainsAny(b.key, "*#") {
 		b.pattern, _ = regexp.Compile(parts[1]) // without it, the key still matches itself
 	}
 	return b, true
@@ -134,6 +137,9 @@ func parseBinding(member string) (binding, bool) {
 
 // queuesFor takes the key for a queue's name where no binding says otherwise.
 func (e exchange) queuesFor(key string) (queues []string) {
+	if known, ok := e.queues[key]; ok {
+		return known
+	}
 	for _, b := range e.bindings {
 		if b.key == key || (b.pattern != nil && b.pattern.MatchString(key)) {
 			queues = append(queues, b.queue)
@@ -142,5 +148,6 @@ func (e exchange) queuesFor(key string) (queues []string) {
 	if queues == nil {
 		return []string{key}
 	}
+	e.queues[key] = queues
 	return queues
 }

@@ -2,8 +2,7 @@
 //
 // A worker acknowledges a task before it runs it, so the broker shows only the
 // tasks that wait, and those that workers hold. The running ones come from the
-// heartbeats that workers publish. Those name no queue, so every snapshot is
-// [scalers.Brokerwide].
+// heartbeats that workers publish, which name no queue.
 //
 // The package only listens. The right to ask a worker anything is also the right to shut it down.
 package celery
@@ -17,12 +16,10 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
-const silenceAdvice = "Celery is silent with --without-heartbeat, and during a task in the solo pool or one that blocks gevent: " +
-	"remove that flag, or use --pool prefork or threads. A name given with -n must end in @%h."
-
-var noHeartbeats = scalers.FailedDefence{
-	Name:  "heartbeats",
-	Cause: "tasks are taken, but no worker sends heartbeats, so running tasks cannot be seen; remove --without-heartbeat, and leave event_serializer at json",
+var noHeartbeats = scalers.Problem{
+	Kind: "NoHeartbeats",
+	Message: "a worker is on the queues, but no heartbeat arrives, so running tasks cannot be seen; " +
+		"remove --without-heartbeat, leave event_serializer at json, and see that the broker is not blocking publishers",
 }
 
 // A broker is what differs between RabbitMQ and Redis.
@@ -37,21 +34,10 @@ type broker interface {
 
 // A reading is what the broker shows of one query's queues.
 type reading struct {
-	// Snapshot has no workers yet.
-	scalers.Snapshot
-	activity
-}
-
-// activity says when workers did something with a queue, or with any of several.
-type activity struct {
-	// takenAt and openAt are as in [scalers.Brokerwide].
-	takenAt, openAt time.Time
-	// consumedAt is the last take that was certainly one.
-	consumedAt time.Time
-}
-
-func (a *activity) add(other activity) {
-	a.takenAt, a.openAt, a.consumedAt = later(a.takenAt, other.takenAt), later(a.openAt, other.openAt), later(a.consumedAt, other.consumedAt)
+	// Reading has no workers yet.
+	scalers.Reading
+	// servedAt is the last time at which some worker was certainly on the queues.
+	servedAt time.Time
 }
 
 type source struct {
@@ -67,8 +53,8 @@ func newSource(b broker, now func() time.Time) *source {
 
 // Read follows a task on its way from queue to worker, so that one which moves
 // meanwhile is seen twice rather than not at all.
-func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
-	readings, err := s.broker.readQueues(ctx, queries)
+func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
+	queues, err := s.broker.readQueues(ctx, queries)
 	if err != nil {
 		// The address may lead to another server by the time that it answers again.
 		s.listener.stop()
@@ -79,40 +65,41 @@ func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err != nil {
 		return nil, err
 	}
-	snapshots := make([]scalers.Snapshot, len(readings))
-	for i, r := range readings {
-		snapshots[i] = r.with(workers, deaf)
+	readings := make([]scalers.Reading, len(queues))
+	for i, r := range queues {
+		readings[i] = r.with(workers, deaf)
 	}
-	return snapshots, nil
+	return readings, nil
 }
 
 // with adds the workers to a reading. deaf is why they cannot be heard at the moment.
-func (r reading) with(workers rosterView, deaf error) scalers.Snapshot {
-	snap := r.Snapshot
-	if snap.Err != nil {
-		return snap
+func (r reading) with(workers rosterView, deaf error) scalers.Reading {
+	if r.Err != nil {
+		return r.Reading
 	}
 	if deaf != nil {
 		// Waiting tasks still wake and grow the workload, but no zero can be believed.
 		err := fmt.Errorf("cannot listen to the workers' heartbeats, so running tasks cannot be seen: %w", deaf)
-		if !slices.ContainsFunc(snap.Queues, func(q scalers.Queue) bool { return q.Waiting > 0 }) {
-			return scalers.Snapshot{Err: err}
+		if !slices.ContainsFunc(r.Queues, func(q scalers.Queue) bool { return q.Waiting > 0 }) {
+			return scalers.Reading{Err: err}
 		}
-		snap.FailedDefences = append(snap.FailedDefences, scalers.FailedDefence{Name: "events", Cause: err.Error()})
+		r.Problems = append(r.Problems, scalers.Problem{Kind: scalers.BrokerRefuses, Message: err.Error()})
 	}
 
-	snap.Recovering = snap.Recovering || workers.recovering || deaf != nil
-	snap.SilentWorkers, snap.Untraced = workers.silent, workers.untraced
-	snap.Brokerwide = &scalers.Brokerwide{
-		Roster: workers.reporting, TakenAt: r.takenAt, OpenAt: later(r.openAt, r.takenAt), Incomplete: workers.recovering, SilenceAdvice: silenceAdvice,
+	r.Roster, r.CompleteAt = workers.roster, later(r.CompleteAt, workers.completeAt)
+	switch {
+	case workers.at.Before(workers.completeAt):
+		r.AsOf = time.Time{}
+	case workers.lacksWorkerOf(r.servedAt):
+		r.Roster = scalers.NewRoster([]*scalers.Worker{unheardWorker(r.servedAt)})
+		r.Problems = append(r.Problems, noHeartbeats)
 	}
-	if noneHeard := len(workers.reporting.All())+len(workers.silent) == 0; noneHeard && r.consumedAt.After(workers.heardAt) {
-		snap.Brokerwide.UnheardAt = r.consumedAt
-		if !snap.Recovering {
-			snap.FailedDefences = append(snap.FailedDefences, noHeartbeats)
-		}
-	}
-	return snap
+	return r.Reading
+}
+
+// unheardWorker stands for whoever was on the queues at that time, and sends no heartbeats.
+func unheardWorker(servedAt time.Time) *scalers.Worker {
+	return &scalers.Worker{ID: "unheard", Pools: anyQueue, Taking: true, FirstHeard: servedAt, NextBy: servedAt.Add(2 * consumerShows)}
 }
 
 func (s *source) Close() error {

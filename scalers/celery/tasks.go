@@ -13,7 +13,7 @@ const maxDated = 8
 // count of starts, and does not say which ones ended, so each age has two bounds.
 type tasks struct {
 	count int
-	// jobs has the oldest first. It is never changed, so snapshots share it.
+	// jobs has the oldest first. It is never changed, so readings share it.
 	jobs []scalers.Job
 }
 
@@ -27,17 +27,16 @@ func (t tasks) next(active, started int, after, by time.Time) tasks {
 	survivors := min(max(0, active-started), t.count)
 	next := tasks{count: active}
 	for i := range min(active, maxDated) {
-		job := scalers.Job{Count: 1, Selected: true, Earliest: after, Started: by}
+		job := scalers.Job{Count: 1, StartedAfter: after, StartedBefore: by}
 		if i == maxDated-1 {
 			job.Count = active - i
 		}
 		if i < t.count {
-			job.Earliest = t.nth(i).Earliest
+			job.StartedAfter = t.nth(i).StartedAfter
 		}
 		if youngest := i + job.Count - 1; youngest < survivors {
-			job.Started = t.nth(t.count - survivors + youngest).Started
+			job.StartedBefore = t.nth(t.count - survivors + youngest).StartedBefore
 		}
-		job.Earlier = job.Earliest.IsZero()
 		next.jobs = append(next.jobs, job)
 	}
 	return next

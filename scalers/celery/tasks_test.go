@@ -18,14 +18,40 @@ func TestATaskThatRunsAloneIsDatedToWithinABeat(t *testing.T) {
 	seenAt := f.now()
 	f.beat(2, 2)
 	f.beat(2, 2)
-	expect(t, "oldest task", f.view().reporting.All()[0].Jobs[0], scalers.Job{Count: 1, Selected: true, Earliest: idleAt.Add(-inTransit), Started: seenAt})
+	expect(t, "oldest task", f.workers()[0].Jobs[0], scalers.Job{Count: 1, StartedAfter: idleAt.Add(-inTransit), StartedBefore: seenAt})
 }
 
 func TestATaskInAFirstReportMayBeOfAnyAge(t *testing.T) {
 	f := newFleet(t)
 	f.beat(1, 9)
 	f.beat(1, 9)
-	expect(t, "earlier", f.view().reporting.All()[0].Jobs[0].Earlier, true)
+	_, bounded := f.workers()[0].Jobs[0].AgeAtMost(f.now())
+	expect(t, "bounded", bounded, false)
+}
+
+func TestALongTaskAmongShortOnesIsNoOlderThanItsBound(t *testing.T) {
+	f := newFleet(t)
+	f.beat(0, 0)
+	began := f.now()
+	for beat := 1; beat <= 60; beat++ {
+		f.beat(2, 2*beat)
+		if age, _ := f.workers()[0].Jobs[0].AgeAtMost(f.now()); age < f.now().Sub(began) {
+			t.Fatalf("a task of %s is at most %s old", f.now().Sub(began), age)
+		}
+	}
+}
+
+func TestHeartbeatsThatWereHeldUpDoNotMakeATaskYounger(t *testing.T) {
+	f := newFleet(t)
+	f.beat(0, 0)
+	began, sentAt := f.now().Add(defaultInterval), f.seconds()
+	f.pass(5 * time.Minute)
+	for i, active := range []int{0, 1} {
+		f.roster.hear(event{process: podA, kind: heartbeat, active: active, processed: active, interval: defaultInterval, sentAt: sentAt + 2*float64(i+1)})
+	}
+	w := f.workers()[0]
+	expect(t, "may have begun when it did", w.Jobs[0].StartedAfter.After(began), false)
+	expect(t, "the report is as old as it is", w.AsOf.After(began.Add(defaultInterval)), false)
 }
 
 func TestEveryTaskBeganBetweenItsBounds(t *testing.T) {
@@ -43,7 +69,7 @@ func TestEveryTaskBeganBetweenItsBounds(t *testing.T) {
 				t.Fatalf("%d tasks are counted as %d", len(starts), counted)
 			}
 			for i, start := range starts {
-				if job := known.nth(i); start.Before(job.Earliest) || start.After(job.Started) {
+				if job := known.nth(i); start.Before(job.StartedAfter) || start.After(job.StartedBefore) {
 					t.Fatalf("task %d began at %v, outside %+v", i, start, job)
 				}
 			}

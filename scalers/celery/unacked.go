@@ -6,66 +6,107 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"maps"
 	"slices"
+	"time"
 	"unique"
+
+	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 const (
-	// unackedPage is how many held tasks one read looks at. More are counted over several reads.
+	// unackedPage is how many tags one request asks for.
 	unackedPage = 1000
-	// Past maxRemembered held tasks, only the first of each route is, up to maxQueues more.
-	maxRemembered = 100_000
+	// Redis builds a reply in its own memory, where it counts towards maxmemory.
+	// So one request asks for tasks of at most maxRequested bytes, or for a single task.
+	maxRequested = 1 << 20
+	// largestTask is the largest that is read. A larger one counts for no queue.
+	largestTask = 64 << 20
+	// A long sweep goes in steps, each of which stops after so many bytes, or so long.
+	stepBytes, stepTime = 8 << 20, 250 * time.Millisecond
+	// stepEvery keeps its cost the same, however often the broker is read.
+	stepEvery = 450 * time.Millisecond
+	// maxRemembered bounds the tasks whose routes are remembered. Further ones are read in every sweep.
+	maxRemembered = 500_000
 )
 
-// unacked counts the tasks that workers hold, by route. Redis has them all in
-// one hash, and an index of their tags. Each is read once, for the route at its end.
+// unacked counts the tasks that workers hold, by route. Redis has them all in one
+// hash, and an index of their tags. The index is swept over and over, a few pages
+// in each read, and each task is read once, for the route at its end.
 type unacked struct {
 	hash, index string
+	seed        maphash.Seed
 
-	// byRoute has no zeros. It is complete once the index has been swept to its end.
-	byRoute  map[route]int
-	complete bool
+	// last is the latest sweep that has ended.
+	last, current sweep
+	cursor        uint64
+	steppedAt     time.Time
+	// unread are the tasks on the last page whose routes are not known yet.
+	unread []heldTask
+	// abandoned is the first tag of the last request that Redis was too slow to answer.
+	abandoned string
+}
 
-	seed  maphash.Seed
-	tasks map[uint64]heldTask // by the hash of their tag
-	// sweep numbers the passes over the index, and cursor is where the present one goes on.
-	sweep  int
-	cursor uint64
-	// unread are the tags of the last page that are not in tasks yet. batch is how many to ask for at once.
-	unread []string
-	batch  int
+// A sweep is one pass over the index.
+type sweep struct {
+	// asOf is a time by which every task that was taken, and is still held, is in the index.
+	asOf   time.Time
+	routes map[uint64]unique.Handle[route] // by the hash of a task's tag
+	counts map[route]int
 }
 
 type heldTask struct {
-	route unique.Handle[route]
-	// sweep is the last that saw it.
-	sweep int
+	tag  string
+	size int
 }
 
 func newUnacked(prefix string) *unacked {
-	return &unacked{
-		hash: prefix + "unacked", index: prefix + "unacked_index",
-		byRoute: map[route]int{}, seed: maphash.MakeSeed(), tasks: map[uint64]heldTask{}, batch: unackedPage,
-	}
+	return &unacked{hash: prefix + "unacked", index: prefix + "unacked_index", seed: maphash.MakeSeed()}
 }
 
-// read takes the sweep one page further.
-func (u *unacked) read(ctx context.Context, link *redis.Link) error {
-	if len(u.unread) == 0 {
-		if err := u.readPage(ctx, link); err != nil {
-			return fmt.Errorf("reading %s: %w", u.index, err)
+// restart gives up the present sweep, whose cursor means nothing to another server.
+func (u *unacked) restart() { u.current, u.cursor, u.unread = sweep{}, 0, nil }
+
+// byRoute counts a task from when a sweep finds it until a whole sweep has not.
+func (u *unacked) byRoute() map[route]int {
+	counts := map[route]int{}
+	for _, s := range []sweep{u.last, u.current} {
+		for r, count := range s.counts {
+			counts[r] = max(counts[r], count)
 		}
 	}
-	if len(u.unread) > 0 {
-		if err := u.readTasks(ctx, link); err != nil {
-			return fmt.Errorf("reading %s: %w", u.hash, err)
-		}
+	return counts
+}
+
+// read takes the sweep at most so many pages further.
+func (u *unacked) read(ctx context.Context, link *redis.Link, pages int, now time.Time) error {
+	if u.current.routes == nil {
+		u.current = sweep{asOf: now.Add(-inTransit), routes: map[uint64]unique.Handle[route]{}, counts: map[route]int{}}
+	} else if now.Sub(u.steppedAt) < stepEvery {
+		return nil
 	}
-	if u.cursor == 0 && len(u.unread) == 0 {
-		u.endSweep()
+	u.steppedAt = now
+	for began, received := time.Now(), 0; received < stepBytes && time.Since(began) < stepTime; {
+		switch {
+		case len(u.unread) > 0:
+			n, err := u.readTasks(ctx, link)
+			if err != nil {
+				return fmt.Errorf("reading %s: %w", u.hash, err)
+			}
+			received += n
+		case pages > 0:
+			if err := u.readPage(ctx, link); err != nil {
+				return fmt.Errorf("reading %s: %w", u.index, err)
+			}
+			pages--
+		default:
+			return nil
+		}
+		if u.cursor == 0 && len(u.unread) == 0 {
+			u.last, u.current = u.current, sweep{}
+			return nil
+		}
 	}
 	return nil
 }
@@ -79,67 +120,88 @@ func (u *unacked) readPage(ctx context.Context, link *redis.Link) error {
 	var tagsAndScores []string
 	tagsAndScores, u.cursor = page.Val()
 	for pair := range slices.Chunk(tagsAndScores, 2) {
-		id := maphash.String(u.seed, pair[0])
-		if task, known := u.tasks[id]; known {
-			u.tasks[id] = heldTask{task.route, u.sweep}
+		if r, known := u.last.routes[maphash.String(u.seed, pair[0])]; known {
+			u.count(pair[0], r)
 		} else {
-			u.unread = append(u.unread, pair[0])
+			u.unread = append(u.unread, heldTask{tag: pair[0], size: maxRequested})
 		}
 	}
+	return u.readSizes(ctx, link)
+}
+
+// readSizes lets small tasks share a request. Without the right to it, each has a request to itself.
+func (u *unacked) readSizes(ctx context.Context, link *redis.Link) error {
+	if link.Refuses("hstrlen") {
+		return nil
+	}
+	pipe, sizes := link.Pipeline(), make([]*goredis.IntCmd, len(u.unread))
+	for i, task := range u.unread {
+		sizes[i] = pipe.HStrLen(ctx, u.hash, task.tag)
+	}
+	if err := redis.Send(ctx, pipe); err != nil {
+		return err
+	}
+	for i, size := range sizes {
+		if size.Err() != nil {
+			link.NoteRefusal("hstrlen")
+			break
+		}
+		u.unread[i].size = int(size.Val())
+	}
+	u.unread = slices.DeleteFunc(u.unread, func(task heldTask) bool { return task.size > largestTask })
 	return nil
 }
 
-func (u *unacked) readTasks(ctx context.Context, link *redis.Link) error {
-	tags := u.unread[:min(u.batch, len(u.unread))]
-	pipe := link.Pipeline()
+// nextTags returns the first of the unread tasks, and those after it that fit in the same request.
+func (u *unacked) nextTags() (tags []string) {
+	size := 0
+	for _, task := range u.unread {
+		if size += task.size; size > maxRequested && tags != nil {
+			break
+		}
+		tags = append(tags, task.tag)
+	}
+	return tags
+}
+
+// readTasks makes one request, and returns how many bytes Redis sent.
+func (u *unacked) readTasks(ctx context.Context, link *redis.Link) (received int, err error) {
+	tags, pipe := u.nextTags(), link.Pipeline()
 	entries := pipe.HMGet(ctx, u.hash, tags...)
-	_, err := link.SendLarge(ctx, pipe, keepTail)
-	switch tooLarge := errors.Is(err, redis.ErrAbandoned); {
-	case tooLarge && len(tags) > 1:
-		u.batch = max(1, len(tags)/8)
-		return nil
-	case tooLarge:
+	received, err = link.SendLarge(ctx, pipe, keepTail)
+	switch abandoned := errors.Is(err, redis.ErrAbandoned); {
+	case abandoned && u.abandoned != tags[0]:
+		u.abandoned = tags[0]
+	case abandoned && len(tags) == 1:
 		// It would hold up every sweep, so it counts for no queue.
-		u.remember(tags[0], route{})
+		u.count(tags[0], unique.Make(route{}))
+		u.unread = u.unread[1:]
 	case err != nil || entries.Err() != nil:
-		return cmp.Or(err, entries.Err())
+		return 0, cmp.Or(err, entries.Err())
 	case len(entries.Val()) != len(tags):
-		return redis.ErrBadReply
+		return 0, redis.ErrBadReply
 	default:
 		for i, entry := range entries.Val() {
 			// One that has been acknowledged meanwhile is nil.
 			if text, ok := entry.(string); ok {
-				u.remember(tags[i], parseRoute(text))
+				u.count(tags[i], unique.Make(parseRoute(text)))
 			}
 		}
-		u.batch = min(2*u.batch, 2*unackedPage)
+		u.unread = u.unread[len(tags):]
 	}
-	u.unread = u.unread[len(tags):]
-	return nil
+	return received, nil
 }
 
-func (u *unacked) remember(tag string, r route) {
-	room := maxRemembered
-	if u.byRoute[r] == 0 {
-		room += maxQueues
-	}
-	id := maphash.String(u.seed, tag)
-	if _, known := u.tasks[id]; known || len(u.tasks) >= room {
+// count adds a task to the present sweep. Redis may list one twice.
+func (u *unacked) count(tag string, r unique.Handle[route]) {
+	s, id := u.current, maphash.String(u.seed, tag)
+	if _, counted := s.routes[id]; counted {
 		return
 	}
-	u.tasks[id] = heldTask{unique.Make(r), u.sweep}
-	u.byRoute[r]++
-}
-
-// endSweep forgets the tasks that the sweep did not see.
-func (u *unacked) endSweep() {
-	maps.DeleteFunc(u.tasks, func(_ uint64, task heldTask) bool {
-		if task.sweep != u.sweep {
-			u.byRoute[task.route.Value()]--
-		}
-		return task.sweep != u.sweep
-	})
-	maps.DeleteFunc(u.byRoute, func(_ route, count int) bool { return count == 0 })
-	u.sweep++
-	u.complete = true
+	if len(s.routes) < maxRemembered {
+		s.routes[id] = r
+	}
+	if s.counts[r.Value()] > 0 || len(s.counts) < maxRemembered {
+		s.counts[r.Value()]++
+	}
 }

@@ -14,63 +14,52 @@ const inTransit = time.Second
 // twoBeats is how long a worker that beats at that interval needs to be heard twice.
 func twoBeats(interval time.Duration) time.Duration { return 2*interval + inTransit }
 
-// A worker is what has been heard under one node name.
+// anyQueue is all that a heartbeat says of a worker's queues and slots.
+var anyQueue = []scalers.Pool{{}}
+
+// A worker is what has been heard of one process.
 type worker struct {
-	id      string
-	last    event
-	heardAt time.Time
-	tasks   tasks
-	// startedTask means that its last report shows a task started since the one before.
-	startedTask bool
-
-	// sharedAt is when several processes were last seen to report under its name.
+	id                  string
+	last                event
+	firstHeard, heardAt time.Time
+	// sentBy is the latest that its last report can have been sent, and asOf when that report was complete.
+	sentBy, asOf time.Time
+	tasks        tasks
+	// sharedAt is when several processes, on different hosts, were last seen to report under its name and pid.
 	sharedAt time.Time
-	// recent holds the sums of active in its last few intervals, the present one first, which began at recentSince.
-	recent      [3]int
-	recentSince time.Time
-
-	// report is what snapshots last said of it. It is nil once that is out of date.
-	report *scalers.Worker
-	// reportedShared says whether that was made while its name was shared.
-	reportedShared bool
 }
 
 // newWorker starts a life, whose number tells it from others of the same name and pid.
-func newWorker(e event, life int, now time.Time) worker {
-	w := worker{id: fmt.Sprintf("%s:%d:%d", e.node, e.pid, life), last: e, heardAt: now}
-	w.tasks = w.tasks.next(e.active, e.active, time.Time{}, now)
-	w.sumRecent(e, now)
-	return w
+func newWorker(e event, life int, now time.Time) *worker {
+	return &worker{
+		id: fmt.Sprintf("%s:%d:%d", e.node, e.pid, life), last: e,
+		firstHeard: now, heardAt: now, sentBy: now, asOf: now.Add(-inTransit),
+		tasks: tasks{}.next(e.active, e.active, time.Time{}, now),
+	}
 }
 
 func (w *worker) signedOff() bool { return w.last.kind == offline }
 
 func (w *worker) isLate(now time.Time) bool { return now.Sub(w.heardAt) > w.last.interval+inTransit/2 }
 
-func (w *worker) isSilent(now time.Time) bool { return now.Sub(w.heardAt) > twoBeats(w.last.interval) }
-
 func (w *worker) isShared(now time.Time) bool { return now.Sub(w.sharedAt) < twoBeats(w.last.interval) }
 
 // hasEnded is false for one that signed off in a task: it finishes that, and does not say when.
 func (w *worker) hasEnded(now time.Time) bool {
-	if w.sharedAt.Equal(w.heardAt) && w.signedOff() {
-		return w.last.active == 0 && w.isSilent(now)
-	}
-	return w.signedOff() && w.tasks.count == 0
+	return w.signedOff() && w.tasks.count == 0 && !w.isShared(now)
 }
 
 // isFromAnother reports whether an event cannot be from the process that sent the last one.
 func (w *worker) isFromAnother(e event) bool {
-	// Pods usually give their workers the same pid, but no worker beats faster than it says.
+	// No worker beats faster than it says.
 	tooSoon := e.kind == heartbeat && w.last.kind == heartbeat && e.sentAt-w.last.sentAt < 0.75*w.last.interval.Seconds()
-	return e.pid != w.last.pid || e.processed < w.last.processed || tooSoon
+	return e.processed < w.last.processed || tooSoon
 }
 
-// isSucceededBy reports whether the event is from a new process that has taken this one's place.
+// isSucceededBy reports whether the event is from a new process that has taken this one's place, as in a restarted container.
 func (w *worker) isSucceededBy(e event, now time.Time) bool {
-	startsAfresh := e.kind == online && e.processed == 0
 	wasGone := w.signedOff() || w.isLate(now)
-	return wasGone && !w.isShared(now) && (startsAfresh || w.isFromAnother(e))
+	return wasGone && !w.isShared(now) && (e.startsLife() || w.isFromAnother(e))
 }
 
 func (w *worker) update(e event, now time.Time) {
@@ -78,56 +67,51 @@ func (w *worker) update(e event, now time.Time) {
 	if w.isFromAnother(e) || (w.isShared(now) && e.kind != heartbeat) {
 		w.sharedAt = now
 	}
-	active, started, after := e.active, e.processed-w.last.processed, w.reportedAt()
-	if together := w.sumRecent(e, now); w.isShared(now) {
-		// The processes cannot be told apart. So no task is known to have lasted,
-		// nor to be new: this may be the first that is heard of its process.
-		active, started, after = together, together, time.Time{}
+	if w.isShared(now) {
+		// The processes cannot be told apart, so no report bears on the one before it.
+		w.tasks = tasks{}.next(e.active, e.active, time.Time{}, now)
+		w.last, w.heardAt, w.sentBy, w.asOf = e, now, now, time.Time{}
+		return
 	}
-	w.tasks = w.tasks.next(active, started, after, now)
-	w.last, w.heardAt, w.startedTask, w.report = e, now, started > 0, nil
-}
 
-// sumRecent returns how many tasks the processes of this name run together, each of which beats once an interval.
-func (w *worker) sumRecent(e event, now time.Time) int {
-	if now.Sub(w.recentSince) >= e.interval {
-		w.recent, w.recentSince = [3]int{0, w.recent[0], w.recent[1]}, now
-	}
-	w.recent[0] = min(w.recent[0]+e.active, maxActive)
-	return max(w.recent[0], w.recent[1], w.recent[2])
-}
-
-func (w *worker) reportedAt() time.Time { return w.heardAt.Add(-inTransit) }
-
-// nameAndHost splits a node name. Celery makes celery@x of one with no @.
-func (w *worker) nameAndHost() (name, host string) {
-	name, host, found := strings.Cut(w.last.node, "@")
-	if !found {
-		return "", name
-	}
-	return name, host
-}
-
-// asReporting returns the same worker as before unless that has changed, since there are many reads to a beat.
-func (w *worker) asReporting(now time.Time) *scalers.Worker {
+	previous, started := w.sentBy.Add(-inTransit), e.processed-w.last.processed
+	w.tasks = w.tasks.next(e.active, started, previous, now)
+	w.last, w.heardAt, w.sentBy = e, now, w.whenSent(e, now)
+	w.asOf = w.sentBy.Add(-inTransit)
 	// The solo pool beats only between tasks, and then starts the next one that it holds.
-	unsure, shared := w.isLate(now) || (w.startedTask && w.tasks.count == 0), w.isShared(now)
-	if w.report != nil && w.report.Unsure == unsure && w.reportedShared == shared {
-		return w.report
+	if started > 0 && e.active == 0 {
+		w.asOf = previous
 	}
-	name, host := w.nameAndHost()
-	w.reportedShared = shared
-	w.report = &scalers.Worker{
-		ID: w.id, Host: host, Label: name, Listening: !w.signedOff(), SignedOff: w.signedOff(),
-		Jobs: w.tasks.jobs, Begun: w.last.processed, ReportedAt: w.reportedAt(), Unsure: unsure,
-	}
-	if shared {
-		w.report.Begun, w.report.ReportedAt = 0, w.reportedAt().Add(-w.last.interval)
-	}
-	return w.report
 }
 
-func (w *worker) asSilent() scalers.SilentWorker {
-	_, host := w.nameAndHost()
-	return scalers.SilentWorker{ID: w.id, Host: host, Since: w.reportedAt(), MayHoldJob: w.tasks.count > 0, Jobs: w.tasks.count}
+// whenSent dates an event that was held up, as all are while RabbitMQ blocks publishers.
+// The worker's clock says how long after the last one it was sent.
+func (w *worker) whenSent(e event, now time.Time) time.Time {
+	const fastestDrift = 1.01
+	elapsed := fastestDrift * max(0, e.sentAt-w.last.sentAt)
+	if elapsed >= now.Sub(w.sentBy).Seconds() {
+		return now
+	}
+	return w.sentBy.Add(time.Duration(elapsed * float64(time.Second)))
+}
+
+// report describes the worker, to whom the source has been listening since the given time.
+func (w *worker) report(listeningSince, now time.Time) *scalers.Worker {
+	// The pod's name may be anywhere in what -n gives, as in worker1.%h or celery@default-%h.
+	_, host, _ := strings.Cut(w.last.node, "@")
+	report := &scalers.Worker{
+		ID: w.id, Host: host, Label: w.last.node, Pools: anyQueue,
+		Taking: !w.signedOff() || w.isShared(now), SignedOff: w.signedOff(), StopFault: w.last.stopFault,
+		Jobs: w.tasks.jobs, Begun: w.last.processed,
+		AsOf: w.asOf, FirstHeard: w.firstHeard, LastHeard: w.heardAt,
+	}
+	if w.signedOff() {
+		return report
+	}
+	report.NextBy = later(w.heardAt, listeningSince).Add(twoBeats(w.last.interval))
+	// A task that blocks the heartbeat may also hold back every sign of its start on the queues.
+	if w.isLate(now) && !now.After(report.NextBy) {
+		report.AsOf = time.Time{}
+	}
+	return report
 }

@@ -10,7 +10,7 @@ import (
 // outliveCelery is [outlive] for two new workers. Afterwards the workload must go to sleep.
 func outliveCelery(app celerySite, metadata testbed.Metadata, fault func(*testbed.Trigger)) {
 	first, second := app.startBusyWorker("pod-a", "celery-a"), app.startBusyWorker("pod-b", "celery-b")
-	trigger := app.trigger(twoCeleryQueues, fiveJobsAPod, metadata)
+	trigger := app.workload([]string{"pod-a", "pod-b"}, twoCeleryQueues, fiveJobsAPod, metadata)
 
 	outlive(trigger, celeryDoubt, func() { fault(trigger) })
 

@@ -91,7 +91,6 @@ func TestCeleryWorkersOfOneNameDoNotHideEachOthersTasks(t *testing.T) {
 		trigger.Await(testbed.AtLeast(2))
 
 		stop := trigger.Keep(testbed.Active)
-		awaitAdvice(t, app.busyhold, "@%h")
 		// Every other heartbeat of that name now says that it runs nothing.
 		first.Finish()
 		trigger.Stays(celeryDoubt, testbed.Active)

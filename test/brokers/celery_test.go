@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ const (
 
 // The least rights, as docs/celery.md gives them. Every test runs with these.
 const celeryRedisUser = "user scaler on >hunter2 %R~celery* %R~unacked* %R~_kombu.binding.* &*.celeryev/worker.* " +
-	"+select +llen +exists +zscan +hmget +smembers +watch +multi +exec +subscribe +ping"
+	"+select +llen +exists +zscan +hstrlen +hmget +srandmember +watch +multi +exec +subscribe +ping"
 
 var celeryRabbitRights = testbed.JSON{"configure": `^busyhold\.`, "write": `^busyhold\.`, "read": `^(busyhold\..*|celeryev)$`}
 
@@ -61,6 +62,23 @@ func onBothBrokers(t *testing.T, version string, test func(*testing.T, celerySit
 
 func (s celerySite) trigger(metadata ...testbed.Metadata) *testbed.Trigger {
 	return s.busyhold.Trigger(s.t, append([]testbed.Metadata{s.Metadata(), s.login}, metadata...)...)
+}
+
+// workload replaces the site's busyhold by one that sees these pods in Kubernetes, and returns their trigger.
+func (s *celerySite) workload(podNames []string, metadata ...testbed.Metadata) *testbed.Trigger {
+	s.t.Helper()
+	merged := testbed.Metadata{"scalerAddress": "busyhold:9090"}
+	for _, m := range append([]testbed.Metadata{s.Metadata(), s.login}, metadata...) {
+		maps.Copy(merged, m)
+	}
+	var pods []testbed.Pod
+	for i, name := range podNames {
+		pods = append(pods, testbed.Pod{Name: name, IP: fmt.Sprint("10.0.0.", i+1)})
+	}
+	s.busyhold = testbed.StartBusyhold(s.t, "--log-level=debug", "--kubeconfig="+testbed.Kubeconfig(s.t, pods, merged))
+	trigger := s.busyhold.Trigger(s.t, merged)
+	trigger.Ref.Name = "worker"
+	return trigger
 }
 
 // status returns what busyhold says of the site's first trigger.
@@ -125,7 +143,7 @@ func TestCeleryTaskKeepsTheWorkloadActiveFromPushToFinish(t *testing.T) {
 func TestCeleryTaskThatAnIdleWorkerTookAtOnceIsSeenAndTraced(t *testing.T) {
 	onBothBrokers(t, "5.6", func(t *testing.T, app celerySite) {
 		worker := app.StartWorker(testbed.CeleryWorkerOptions{})
-		trigger := app.trigger()
+		trigger := app.workload([]string{worker.Host})
 		trigger.Await(testbed.Idle)
 
 		app.Push(testbed.TaskOptions{}).AwaitStart()
@@ -135,8 +153,8 @@ func TestCeleryTaskThatAnIdleWorkerTookAtOnceIsSeenAndTraced(t *testing.T) {
 		}
 		trigger.Stays(celeryDoubt, testbed.Active)
 
-		if workers := app.status().Workers; len(workers) != 1 || workers[0].Name != worker.Host || workers[0].Jobs != 1 {
-			t.Errorf("the workers are %+v, want %s with one task", workers, worker.Host)
+		if pods := app.status().Pods; len(pods) != 1 || pods[0].Name != worker.Host || pods[0].Jobs != 1 {
+			t.Errorf("the pods are %+v, want %s with one task", pods, worker.Host)
 		}
 	})
 }
