@@ -16,25 +16,31 @@ import (
 func TestByDefaultShortJobsWriteNothingAndALongOnePinsItsNodeWhileThePodStops(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
-	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 1, Grace: 5 * time.Minute})
-	w.Autoscale(cluster.Scaling{Max: 1, Cooldown: time.Hour})
+	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Replicas: 2, Grace: 5 * time.Minute})
+	first := occupy(w, 2)
+	w.Autoscale(cluster.Scaling{Max: 2, Cooldown: time.Hour})
+	awaitKeptAwake(ns, w, true)
+	finish(w, first...)
 
-	var short []string
-	for i := range 600 {
-		short = append(short, fmt.Sprint("short-", i))
-		w.Push(cluster.Job{Name: short[i], Takes: time.Second})
+	// Each pod is busy at one heartbeat, and idle at another.
+	pushed := 0
+	trickle := func() {
+		pushed++
+		w.Push(cluster.Job{Name: fmt.Sprint("short-", pushed), Takes: time.Second})
+		time.Sleep(time.Second)
 	}
-	w.AwaitFinished(short[10])
+	for range 15 {
+		trickle()
+	}
 	before := writesOfBusyhold(ns)
 	// This is longer than a job has to run to pin its node.
 	testbed.Throughout(t, 45*time.Second, "no write", func() error {
-		time.Sleep(time.Second)
+		trickle()
 		if now := writesOfBusyhold(ns); now != before {
 			return fmt.Errorf("it last wrote at %q, and before that at %q", now, before)
 		}
 		return nil
 	})
-	ns.Kubectl("exec", "redis-0", "--", "redis-cli", "DEL", "queue:"+w.Name)
 
 	job := occupy(w, 1)[0]
 	ns.Kubectl("delete", "pod", job.Pod, "--wait=false")

@@ -5,6 +5,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -140,4 +142,42 @@ const ourMetric = "s0-sidekiq-jobs"
 
 func hpaMetrics(ns *cluster.Namespace, w *cluster.Workload) string {
 	return ns.Kubectl("get", "horizontalpodautoscaler/keda-hpa-"+w.Name, "--output=jsonpath={.spec.metrics[*].external.metric.name}")
+}
+
+// The target does not exist, so KEDA makes no HPA, and the scenario offers one in its place.
+func TestHPAWithoutOurMetricIsRefusedOnlyWhileATriggerOfOursScales(t *testing.T) {
+	t.Parallel()
+	ns, address := cluster.NewNamespace(t), cluster.SharedRelease(t).Address()
+	const formula = `"advanced": {"scalingModifiers": {"formula": "ours", "target": "1"}},`
+	for _, c := range []struct {
+		address, keys, advanced string
+		refused                 bool
+	}{
+		{address: address, refused: true},
+		{address: address, keys: `, "ObserveOnly": " True"`},
+		{address: strings.Replace(address, ":", ".svc.cluster.local:", 1), keys: `, "observeOnly": "false"`, refused: true},
+		{address: strings.Replace(address, ":", "-other:", 1)},
+		{address: cluster.ReleaseName + ":9090", refused: true},
+		{address: address, advanced: formula},
+	} {
+		ns.Apply(fmt.Sprintf(`{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": "worker"},
+			"spec": {"scaleTargetRef": {"name": "absent"}, %s "triggers": [
+			{"type": "external", "name": "ours", "metadata": {"source": "sidekiq", "scalerAddress": %q%s}}]}}`, c.advanced, c.address, c.keys))
+		hpa := filepath.Join(t.TempDir(), "hpa.json")
+		must(t, os.WriteFile(hpa, fmt.Appendf(nil, `{"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
+			"metadata": {"name": "worker", "ownerReferences": [{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "worker", "uid": %q}]},
+			"spec": {"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"}}}`,
+			ns.Kubectl("get", "scaledobject/worker", "--output=jsonpath={.metadata.uid}")), 0o600))
+
+		ns.Await(fmt.Sprintf("%+v", c), func() error {
+			_, err := ns.TryKubectl("create", "--dry-run=server", "--filename", hpa)
+			if !c.refused {
+				return err
+			}
+			if err == nil || !strings.Contains(err.Error(), "without busyhold's metric") {
+				return fmt.Errorf("the outcome was: %w", err)
+			}
+			return nil
+		})
+	}
 }
