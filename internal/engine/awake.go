@@ -31,6 +31,8 @@ func sleepOf(state *kube.WorkloadState) policy.Sleep {
 		Cooldown: o.Cooldown, CooldownEnds: o.CooldownEnds, ScaleInWindow: o.ScaleInWindow,
 	}
 	switch {
+	case !o.MayKeepAwake(o.Awake.Owner):
+		// A guard that was set for another target or scaler must not pass to this one.
 	case o.Awake.Forced:
 		s.Guard = policy.ForceActivation
 	case o.Awake.Paused:

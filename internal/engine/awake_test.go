@@ -98,6 +98,7 @@ func TestOnlyTheReplicaThatKEDAAsksChangesKeepAwake(t *testing.T) {
 		"a trigger has not been sent yet":     {keptBy: "a", owners: [3]*tracked{idle}, want: left},
 		"another busyhold set it":             {keptBy: "b", owners: [3]*tracked{idle, idle}, want: left},
 		"a scaler no longer named set it":     {keptBy: "c", owners: [3]*tracked{idle, busy}, want: set},
+		"and this replica is not asked":       {keptBy: "c", owners: [3]*tracked{unaskedIdle}, want: cleared},
 		"keeping awake is off":                {off: true, owners: [3]*tracked{busy}, want: left},
 		"keeping awake has been turned off":   {off: true, keptBy: "a", owners: [3]*tracked{busy}, want: cleared},
 	} {

@@ -42,7 +42,8 @@ func TestByDefaultShortJobsWriteNothingAndALongOnePinsItsNodeWhileThePodStops(t 
 		return nil
 	})
 
-	job := occupy(w, 1)[0]
+	w.Push(cluster.Job{Name: "long"})
+	job := w.AwaitStarted("long")[0]
 	ns.Kubectl("delete", "pod", job.Pod, "--wait=false")
 	ns.Await("the pod that is stopping to pin its node", func() error {
 		var annotations map[string]string
