@@ -33,28 +33,27 @@ type source struct {
 	redact func(string) string
 }
 
-func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
-	snapshots, err := s.inner.Read(ctx, queries)
+func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
+	readings, err := s.inner.Read(ctx, queries)
 	if err != nil {
 		return nil, s.rewrite(err)
 	}
-	for i := range snapshots {
-		s.clean(&snapshots[i])
+	for i := range readings {
+		s.clean(&readings[i])
 	}
-	return snapshots, nil
+	return readings, nil
 }
 
-// clean rewrites each message in a snapshot.
-func (s *source) clean(snapshot *scalers.Snapshot) {
-	if snapshot.Err == nil {
+// clean rewrites each message in a reading.
+func (s *source) clean(reading *scalers.Reading) {
+	if reading.Err == nil {
 		s.dialer.hasWorked.Store(true)
 	}
-	snapshot.Err = s.rewrite(snapshot.Err)
-	snapshot.Untraced, snapshot.Suspect = s.redact(snapshot.Untraced), s.redact(snapshot.Suspect)
-	// The source may share this slice among snapshots, and keep it.
-	snapshot.FailedDefences = slices.Clone(snapshot.FailedDefences)
-	for i, defence := range snapshot.FailedDefences {
-		snapshot.FailedDefences[i].Cause = s.redact(defence.Cause)
+	reading.Err = s.rewrite(reading.Err)
+	// The source may share this slice among readings, and keep it.
+	reading.Problems = slices.Clone(reading.Problems)
+	for i, problem := range reading.Problems {
+		reading.Problems[i].Message = s.redact(problem.Message)
 	}
 }
 

@@ -65,9 +65,9 @@ func showing(pair certstest.Pair) *tls.Config {
 // failure returns the text of whichever error a reading gives.
 func failure(t *testing.T, s *source) string {
 	t.Helper()
-	snapshots, err := s.Read(t.Context(), []scalers.Query{{Queues: []string{"jobs"}}})
+	readings, err := s.Read(t.Context(), []scalers.Query{{Queues: []string{"jobs"}}})
 	if err == nil {
-		err = snapshots[0].Err
+		err = readings[0].Err
 	}
 	if err == nil {
 		t.Fatal("the reading worked")
@@ -203,7 +203,7 @@ func TestSilenceIsNotBlamedOnTLSOnceAReadingHasWorked(t *testing.T) {
 	s := open(t, "", "source=sidekiq", "url=rediss://a,b", "sentinelMaster=main")
 	s.dialer.recordGreeting("b:26379", unansweredTLS) // a answered first, so this handshake was abandoned
 	s.dialer.askedForCert.Store(true)
-	s.inner = careless{snapshots: []scalers.Snapshot{{}}}
+	s.inner = careless{readings: []scalers.Reading{{}}}
 	if _, err := s.Read(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}

@@ -33,17 +33,17 @@ func TestRedaction(t *testing.T) {
 
 // careless puts its error wherever a source can.
 type careless struct {
-	err       error
-	snapshots []scalers.Snapshot
+	err      error
+	readings []scalers.Reading
 }
 
 func (c careless) Close() error { return c.err }
 
-func (c careless) Read(context.Context, []scalers.Query) ([]scalers.Snapshot, error) {
-	if c.snapshots == nil {
+func (c careless) Read(context.Context, []scalers.Query) ([]scalers.Reading, error) {
+	if c.readings == nil {
 		return nil, c.err
 	}
-	return c.snapshots, nil
+	return c.readings, nil
 }
 
 func TestErrorsLoseTheirSecretsAndKeepTheirKind(t *testing.T) {
@@ -52,13 +52,13 @@ func TestErrorsLoseTheirSecretsAndKeepTheirKind(t *testing.T) {
 
 	s.inner = careless{err: leak}
 	_, readErr := s.Read(t.Context(), nil)
-	s.inner = careless{err: leak, snapshots: []scalers.Snapshot{{Err: leak}, {Untraced: "hunter2 was refused"}}}
-	snapshots, err := s.Read(t.Context(), nil)
+	s.inner = careless{err: leak, readings: []scalers.Reading{{Err: leak}, {Problems: []scalers.Problem{{Message: "hunter2 was refused"}}}}}
+	readings, err := s.Read(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 
-	for _, err := range []error{readErr, snapshots[0].Err, s.Close()} {
+	for _, err := range []error{readErr, readings[0].Err, s.Close()} {
 		if printed := fmt.Sprintf("%v %#v %v", err, err, errors.Unwrap(err)); strings.Contains(printed, "hunter2") {
 			t.Errorf("the password is in %s", printed)
 		}
@@ -66,8 +66,8 @@ func TestErrorsLoseTheirSecretsAndKeepTheirKind(t *testing.T) {
 			t.Errorf("%v has changed its kind", err)
 		}
 	}
-	if got := snapshots[1]; got.Err != nil || got.Untraced != "*** was refused" {
-		t.Errorf("the good snapshot became %+v", got)
+	if got := readings[1]; got.Err != nil || got.Problems[0].Message != "*** was refused" {
+		t.Errorf("the good reading became %+v", got)
 	}
 }
 
@@ -76,19 +76,19 @@ func TestTextFromABrokerIsShortAndPrintable(t *testing.T) {
 	s := open(t, "", "source=sidekiq", "url=redis://:"+password+"@redis")
 	// The password lies across the place where the text is cut.
 	text := "\x1b[2J\n" + strings.Repeat("x", maxText-12) + password + strings.Repeat("y", 10<<20)
-	defences := []scalers.FailedDefence{{Name: "queue-watch", Cause: text}}
-	s.inner = careless{snapshots: []scalers.Snapshot{{Err: errors.New(text), Untraced: text, FailedDefences: defences}}}
-	snapshots, err := s.Read(t.Context(), nil)
+	problems := []scalers.Problem{{Kind: scalers.BrokerRefuses, Message: text}}
+	s.inner = careless{readings: []scalers.Reading{{Err: errors.New(text), Problems: problems}}}
+	readings, err := s.Read(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := snapshots[0]
-	for _, shown := range []string{got.Err.Error(), got.Untraced, got.FailedDefences[0].Cause} {
+	got := readings[0]
+	for _, shown := range []string{got.Err.Error(), got.Problems[0].Message} {
 		if !strings.HasPrefix(shown, `\x1b[2J\nxx`) || !strings.HasSuffix(shown, "xx... (cut short)") || len(shown) > 2*maxText {
 			t.Errorf("got %d bytes: %.2000q", len(shown), shown)
 		}
 	}
-	if defences[0].Cause != text {
+	if problems[0].Message != text {
 		t.Error("the source's own slice was changed")
 	}
 }
