@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
@@ -27,16 +25,9 @@ const (
 	maxMarkerMove = 20_000
 )
 
-var samplingRefused = scalers.FailedDefence{
-	Name:  "backlog-rate",
-	Cause: "Redis refuses LINDEX or LPOS, so jobs seem to be taken more slowly than they are, and maxWait asks for too many pods; grant +lindex +lpos",
-}
-
-// A backlog is what is known of a queue since it was last seen empty or paused.
+// A backlog is what is known of a queue since it was last seen empty.
 type backlog struct {
 	since   time.Time
-	takers  scalers.Takers
-	recent  takeRate
 	sampled sample
 }
 
@@ -49,24 +40,6 @@ type sample struct {
 	arrived, taken int
 	// These are when the two jobs were enqueued, by their producers' clocks, or zero.
 	newest, oldest time.Time
-}
-
-// readPauses finds the queues that are paused, among those with jobs.
-func (s *source) readPauses(ctx context.Context, queues []*queue, idx index) error {
-	pipe, pauses := s.link.Pipeline(), map[*queue]*goredis.IntCmd{}
-	for _, q := range queues {
-		if q.length > 0 || s.hasTimedJobs(q.name, idx.until) {
-			// sidekiq-limit_fetch pauses with a string. LLEN fails on one, which needs no right to GET.
-			pauses[q] = pipe.LLen(ctx, s.key("limit_fetch:pause:"+q.name))
-		}
-	}
-	if err := redis.Send(ctx, pipe); err != nil {
-		return err
-	}
-	for _, q := range queues {
-		q.paused = idx.paused[q.name] || (pauses[q] != nil && redis.WrongType(pauses[q].Err()))
-	}
-	return nil
 }
 
 // readBacklogs samples the queues that have jobs, as far as time and bandwidth allow.
@@ -110,25 +83,6 @@ func queuesToSample(queues []*queue, now time.Time) (due []*queue, followed int)
 	return due, min(len(backlogged), maxSampledQueues)
 }
 
-// followBacklogs works out what the workers do about each queue's waiting jobs.
-func (s *source) followBacklogs(queues []*queue) {
-	now := s.now()
-	for _, q := range queues {
-		if q.backlog == nil {
-			continue
-		}
-		if q.paused {
-			// Workers are right to leave these jobs alone.
-			q.backlog.since = now
-		}
-		q.backlog.takers = s.countTakers(q, now)
-	}
-}
-
-func (s *source) hasTimedJobs(queue string, until time.Time) bool {
-	return slices.ContainsFunc(s.timed, func(set *timedSet) bool { return set.dueBy(queue, until) > 0 })
-}
-
 type sampleReplies struct {
 	moved          *goredis.IntCmd // nil without a marker
 	newest, oldest *goredis.StringCmd
@@ -166,13 +120,13 @@ func (s *source) sample(ctx context.Context, queues []*queue, backlogs int) erro
 }
 
 func (q *queue) takeSample(replies sampleReplies, backlogs int, now time.Time) {
-	newest, oldest := parseQueuedJob(replies.newest.Val()), parseQueuedJob(replies.oldest.Val())
+	newest, oldest := parseRecord(replies.newest.Val()), parseRecord(replies.oldest.Val())
 	last := q.backlog.sampled
-	next := sample{at: now, newest: newest.enqueuedAt, oldest: oldest.enqueuedAt}
+	next := sample{at: now, newest: newest.enqueued(), oldest: oldest.enqueued()}
 	// The marker is sent back, so the newest job travels twice.
 	size := 2*newest.length + oldest.length
 	next.nextAt = now.Add(time.Duration(size*backlogs) * (time.Second / sampleRate))
-	if newest.whole {
+	if newest.SummarizedLength == 0 {
 		next.marker = replies.newest.Val()
 	}
 
@@ -214,6 +168,9 @@ func (last sample) arrivalsUntil(next sample, moved *goredis.IntCmd, length int)
 
 // oldest returns when the longest-waiting job was enqueued by our clock, or zero if unknown.
 func (q *queue) oldest(now time.Time) time.Time {
+	if q.backlog == nil {
+		return time.Time{}
+	}
 	last := q.backlog.sampled
 	if last.oldest.IsZero() || q.taken != last.taken {
 		return time.Time{}
@@ -228,30 +185,4 @@ func keepOrSummarizeJob(text io.Reader) []byte {
 		return start
 	}
 	return summarizeJob(io.MultiReader(bytes.NewReader(start), text))
-}
-
-type queuedJob struct {
-	enqueuedAt time.Time // zero if unknown
-	length     int       // in Redis
-	whole      bool      // it was not summarized
-}
-
-func parseQueuedJob(text string) queuedJob {
-	var doc struct {
-		EnqueuedAt json.Number `json:"enqueued_at"`
-		Length     uint32      `json:"summarized_length"`
-	}
-	err := json.Unmarshal([]byte(text), &doc)
-	j := queuedJob{length: cmp.Or(int(doc.Length), len(text)), whole: err == nil && doc.Length == 0}
-
-	// It is in seconds before Sidekiq 8, and in milliseconds since. Neither is plausible as the other.
-	const year2001, year2286 = 1e9, 1e10
-	at, _ := doc.EnqueuedAt.Float64()
-	if at > year2286 {
-		at /= 1000
-	}
-	if at > year2001 && at < year2286 {
-		j.enqueuedAt = time.UnixMicro(int64(at * 1e6))
-	}
-	return j
 }

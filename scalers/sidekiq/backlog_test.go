@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/busyhold/busyhold/scalers"
 )
 
@@ -87,48 +90,23 @@ func TestOldestAllowsForTheProducersClock(t *testing.T) {
 	}
 }
 
-func TestTakersGoByTheThreadsThatServeTheQueue(t *testing.T) {
-	const (
-		plain    = `{"concurrency":3,"queues":["default","mail"]}`
-		capsules = `{"capsules":{"a":{"concurrency":1,"weights":{"default":0,"mail":0}},"b":{"concurrency":5,"weights":{"bulk":0}}}}`
-		sidekiq7 = `{"concurrency":6,"queues":["default","mail","bulk"],"weights":[{"default":0,"mail":0},{"bulk":0}]}`
-	)
-	for name, c := range map[string]struct {
-		info        string
-		running     []string
-		beats, rate int
-		want        scalers.Takers
-	}{
-		"no beat since the backlog began":    {info: plain},
-		"one idle beat":                      {info: plain, beats: 1},
-		"two idle beats":                     {info: plain, beats: 2, want: scalers.Takers{Idle: 1}},
-		"idle between very short jobs":       {info: plain, beats: 2, rate: 50},
-		"a free thread and another job":      {info: plain, running: []string{"mail"}, beats: 2, want: scalers.Takers{Idle: 1}},
-		"a free thread and one of the jobs":  {info: plain, running: []string{"default"}, beats: 1, want: scalers.Takers{Partial: 1, PartialJobs: 1}},
-		"no free thread":                     {info: plain, running: []string{"mail", "mail", "mail"}, beats: 1, want: scalers.Takers{Full: 1}},
-		"a full capsule":                     {info: capsules, running: []string{"mail"}, beats: 2, want: scalers.Takers{Full: 1}},
-		"a free capsule":                     {info: capsules, running: []string{"bulk"}, beats: 2, want: scalers.Takers{Idle: 1}},
-		"a capsule of unknown size, in use":  {info: sidekiq7, running: []string{"mail"}, beats: 2},
-		"a process that announces no queues": {info: `{"concurrency":3}`, beats: 2},
+func TestEachCapsuleIsAPool(t *testing.T) {
+	for info, want := range map[string][]scalers.Pool{
+		`{"concurrency":3,"queues":["mail","default"]}`: {{Queues: []string{"default", "mail"}, Slots: 3}},
+		`{"concurrency":3}`:                             {{Slots: 3}},
+		`{"capsules":{"a":{"concurrency":1,"weights":{"default":0,"mail":0}},"b":{"concurrency":5,"weights":{"bulk":0}}}}`: {
+			{Queues: []string{"default", "mail"}, Slots: 1}, {Queues: []string{"bulk"}, Slots: 5},
+		},
+		`{"concurrency":6,"queues":["default","bulk"],"weights":[{"default":0},{"bulk":0}]}`: {
+			{Queues: []string{"default"}}, {Queues: []string{"bulk"}},
+		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			r, q := newRig(t), queues("default")
-			worker := r.start("a")
-			r.redis.HSet(worker, "info", c.info)
-			r.settle(q, worker)
-			r.push("default", 1+20*c.rate*c.beats)
-			r.read(q)
-			for range c.beats {
-				for range 20 {
-					r.take("default", c.rate)
-					r.read(q)
-				}
-				r.beat(worker, c.running...)
-			}
-			if got := r.read(q).Queues[0].Takers; got != c.want {
-				t.Errorf("got %+v, want %+v", got, c.want)
-			}
-		})
+		r := newRig(t)
+		r.redis.HSet(r.start("a"), "info", info)
+		inAnyOrder := cmpopts.SortSlices(func(a, b scalers.Pool) bool { return a.Slots < b.Slots })
+		if diff := cmp.Diff(want, r.worker(queues("default")).Pools, inAnyOrder); diff != "" {
+			t.Errorf("%s: %s", info, diff)
+		}
 	}
 }
 
@@ -171,16 +149,16 @@ func TestRefusedSamplingIsReportedAndTriedAgain(t *testing.T) {
 	r, q := newRig(t), queues("default")
 	r.answer("lindex", "-NOPERM no\r\n")
 	r.enqueue(score(r.now), 0)
-	if got := r.read(q).FailedDefences; len(got) > 0 {
+	if got := r.read(q).Problems; len(got) > 0 {
 		t.Errorf("a trigger that needs no rate has %v", got)
 	}
 	q.Rates = true
-	if got := r.read(q).FailedDefences; len(got) != 1 || got[0] != samplingRefused {
+	if got := r.read(q).Problems; len(got) != 1 || !strings.Contains(got[0].Message, "+lindex") {
 		t.Errorf("got %v", got)
 	}
 	r.answer("", "")
 	r.now = r.now.Add(time.Minute)
-	if got := r.read(q); len(got.FailedDefences) > 0 || got.Queues[0].Oldest.IsZero() {
+	if got := r.read(q); len(got.Problems) > 0 || got.Queues[0].Oldest.IsZero() {
 		t.Errorf("once it is allowed: %+v", got)
 	}
 }

@@ -31,11 +31,11 @@ func BenchmarkTriggersWhoseProcessesAllServeEveryQueue(b *testing.B) {
 		}
 		polls++
 		r.now = r.now.Add(500 * time.Millisecond)
-		snapshots, err := r.source.Read(b.Context(), all)
+		readings, err := r.source.Read(b.Context(), all)
 		r.must(err)
-		for _, snap := range snapshots {
-			if len(snap.Workers) != processes {
-				b.Fatalf("%d workers: %v", len(snap.Workers), snap.Err)
+		for _, reading := range readings {
+			if reading.Err != nil {
+				b.Fatal(reading.Err)
 			}
 		}
 	}

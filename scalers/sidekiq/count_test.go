@@ -3,7 +3,6 @@ package sidekiq
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +16,7 @@ func TestDemandDoesNotDipWhileANewWorkerTakesJobs(t *testing.T) {
 	r.expect(q, counts{waiting: 20})
 
 	r.take("default", 5)
-	if !r.read(q).Unsure {
+	if reading := r.read(q); !reading.AsOf.Before(reading.LastTake) {
 		t.Error("jobs left with no worker in sight, and nothing is in doubt")
 	}
 	worker := r.start("a", "default")
@@ -57,9 +56,11 @@ func TestDeadProcessesCountForNothing(t *testing.T) {
 	r.redis.Del(killed)
 	_, err := r.redis.SRem("processes", exited)
 	r.must(err)
+	r.redis.Del(exited + ":work")
+	r.now = r.now.Add(twoBeats)
 	r.expect(q, counts{})
-	if silent := r.read(q).Silent; !slices.Equal(silent, []string{"killed"}) {
-		t.Errorf("silent hosts: %v", silent)
+	if silent := r.workers(r.read(q), true); len(silent) != 1 || silent[0].Host != "killed" {
+		t.Errorf("silent workers: %v", silent)
 	}
 
 	r.beat(killed, "default")
@@ -68,35 +69,16 @@ func TestDeadProcessesCountForNothing(t *testing.T) {
 
 func TestJobsAgeIgnoresTheWorkersClock(t *testing.T) {
 	for _, skew := range []time.Duration{-10 * time.Minute, 0, 10 * time.Minute} {
-		r := newRig(t)
-		worker, clock := r.start("a", "default"), r.now.Add(skew).Unix()
-		r.redis.HSet(worker, "busy", "1", "beat", fmt.Sprint(clock))
-		r.redis.HSet(worker+":work", "t", fmt.Sprintf(`{"queue":"default","run_at":%d}`, clock-90))
-		started := r.read(queues("default")).Workers[0].Jobs[0].Started
-		if age := r.now.Sub(started).Round(time.Second); age != 90*time.Second {
-			t.Errorf("with a clock %s off, the job is %s old, want 90s", skew, age)
+		r, q := newRig(t), queues("default")
+		worker := r.start("a", "default")
+		r.read(q)
+		began, clock := r.now.Add(-90*time.Second), r.now.Add(skew)
+		r.redis.HSet(worker, "busy", "1", "beat", score(clock))
+		r.redis.HSet(worker+":work", "t", fmt.Sprintf(`{"queue":"default","run_at":%d}`, began.Add(skew).Unix()))
+		j := r.worker(q).Jobs[0]
+		if j.StartedAfter.After(began) || j.StartedBefore.Before(began) || j.StartedBefore.Sub(j.StartedAfter) > 3*time.Second {
+			t.Errorf("with a clock %s off, a job that began at %s is given as %+v", skew, began, j)
 		}
-	}
-}
-
-func TestLargeArgumentsAreReadOnlyWhereBusyIsNotEnough(t *testing.T) {
-	r := newRig(t)
-	worker := r.start("a", "default", "mail")
-	readsWork := func(q scalers.Query) bool {
-		r.beat(worker, "default")
-		r.redis.HSet(worker+":work", "0", fmt.Sprintf(`{"queue":"default","run_at":%d,"payload":%q}`, r.now.Unix(), strings.Repeat("x", 2*heavyWork)))
-		return !r.read(q).Workers[0].Jobs[0].Started.IsZero()
-	}
-	both := queues("default", "mail")
-	readsWork(both)
-	if readsWork(both) {
-		t.Error("the hash was read although every job of the process counts")
-	}
-	if !readsWork(queues("default")) {
-		t.Error("the hash was not read to tell the queues apart")
-	}
-	if both.Ages = true; !readsWork(both) {
-		t.Error("the hash was not read for the jobs' ages")
 	}
 }
 
@@ -111,16 +93,19 @@ func TestMalformedEntriesErrOnTheSideOfWork(t *testing.T) {
 	_, err = r.redis.ZAdd("schedule", 1, "not a job")
 	r.must(err)
 	r.schedule("schedule", "default", 0, 1)
-	r.expect(q, counts{due: 1, running: 1})
+	r.expect(q, counts{due: 1})
+	if w := r.worker(q); !w.ServesAnyQueue() || len(w.Jobs) != 1 {
+		t.Errorf("got %+v, want a worker that may serve any queue, with one job", w)
+	}
 }
 
 func TestKeyOfTheWrongTypeFailsOnlyItsOwnQuery(t *testing.T) {
 	r := newRig(t)
 	r.must(r.redis.Set("queue:bad", "x"))
-	snapshots, err := r.source.Read(t.Context(), []scalers.Query{queues("bad"), queues("good")})
+	readings, err := r.source.Read(t.Context(), []scalers.Query{queues("bad"), queues("good")})
 	r.must(err)
-	if err := snapshots[0].Err; err == nil || !strings.Contains(err.Error(), `"queue:bad"`) || snapshots[1].Err != nil {
-		t.Errorf("errors: %v and %v", err, snapshots[1].Err)
+	if err := readings[0].Err; err == nil || !strings.Contains(err.Error(), `"queue:bad"`) || readings[1].Err != nil {
+		t.Errorf("errors: %v and %v", err, readings[1].Err)
 	}
 }
 
@@ -155,10 +140,9 @@ func FuzzProcessEntries(f *testing.F) {
 		now := time.Now()
 		p := &process{profile: parseProfile("h:1:n", info, concurrency)}
 		p.observe(parseHeartbeat([]string{beat, "1", ""}), now)
-		room := maxRosterSize
-		new(source).setWork(p, []string{entry}, &room)
+		p.setWork([]string{entry})
 		jobs := p.jobs()
-		if p.host == "" || p.concurrency < 0 || len(jobs) != 1 || jobs[0].count != 1 || jobs[0].started.After(now) {
+		if p.host == "" || p.concurrency < 0 || len(jobs) != 1 || jobs[0].Count != 1 || jobs[0].StartedBefore.After(now) || jobs[0].StartedAfter.After(jobs[0].StartedBefore) {
 			t.Errorf("profile %+v, jobs %+v", p.profile, jobs)
 		}
 	})

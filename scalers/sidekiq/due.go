@@ -141,25 +141,25 @@ func (t *timedSet) dueBy(queue string, until time.Time) int {
 	return max(n, t.current.dueBy(queue, until))
 }
 
-// addDue adds the jobs of the timed sets to a snapshot's queues.
-func (s *source) addDue(snap *scalers.Snapshot, lookahead time.Duration, now time.Time) {
+// addDue adds the jobs of the timed sets to a reading. enqueuing means that some process moves due jobs to their queues.
+func (s *source) addDue(r *scalers.Reading, lookahead time.Duration, enqueuing bool, now time.Time) {
 	needSlotsBy := now
-	if s.roster.enqueuesDueJobs {
+	if enqueuing {
 		needSlotsBy = now.Add(-enqueuedWithin)
 	}
 	for _, set := range s.timed {
-		for i := range snap.Queues {
-			q := &snap.Queues[i]
+		for i := range r.Queues {
+			q := &r.Queues[i]
 			due := set.dueBy(q.Name, now.Add(lookahead))
 			q.Due += due
 			q.Upcoming += due - set.dueBy(q.Name, needSlotsBy)
 		}
 		if set.last.hasUnknown {
-			snap.MaybeDue = 1
+			r.MaybeDue = 1
 		}
-		// Until a first scan ends, any queue may have due jobs. That is a reason to stay awake, but not to wake.
+		// Until a first scan ends, any queue may have due jobs.
 		if set.current != nil && set.last.jobs == 0 {
-			snap.Unsure, snap.UnsureSince = true, cmp.Or(snap.UnsureSince, now)
+			r.CompleteAt = latest(r.CompleteAt, now.Add(rescanAfter))
 		}
 	}
 }

@@ -41,9 +41,11 @@ func TestDueJobsCountForTheirOwnQueueWhenAScanTakesSeveralReads(t *testing.T) {
 	r.schedule("retry", "default", 0, 1)
 
 	start := r.now
-	for snap := r.read(queues("other")); snap.Unsure; snap = r.read(queues("other")) {
-		if snap.MaybeDue+snap.Queues[0].Due > 0 {
-			t.Fatalf("a queue without due jobs has %+v", snap)
+	r.read(queues("other"))
+	r.source.connectedAt = time.Time{} // so that only the scan leaves the readings incomplete
+	for reading := r.read(queues("other")); r.now.Before(reading.CompleteAt); reading = r.read(queues("other")) {
+		if reading.MaybeDue+reading.Queues[0].Due > 0 {
+			t.Fatalf("a queue without due jobs has %+v", reading)
 		}
 	}
 	if took := r.now.Sub(start); took < timeToScan(2*maxScanBytes) || took > timeToScan(4*maxScanBytes) {

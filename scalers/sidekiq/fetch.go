@@ -7,17 +7,11 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // maxWorkBytes is how much of one work hash is read in pages. Its other jobs are counted from `busy`.
 const maxWorkBytes = 64 << 20
-
-var scanRefused = scalers.FailedDefence{
-	Name:  "running-jobs",
-	Cause: "Redis refuses HSCAN, so the queues and ages of a process's jobs are not read while it runs more than 50; grant +hscan",
-}
 
 // batchesOf groups the processes so that each group runs at most so many jobs, or is one process.
 func batchesOf(processes []*process, jobs int) (batches [][]*process) {

@@ -67,19 +67,19 @@ func TestCountsAgreeWithSidekiqsOwnAPI(t *testing.T) {
 			r.source.config.KeyPrefix = tc.prefix
 			want := r.load(tc.version, r.source.key("")).Expected
 
-			snap := r.read(scalers.Query{Pattern: regexp.MustCompile(".*"), Lookahead: 2 * time.Hour})
+			reading := r.read(scalers.Query{Pattern: regexp.MustCompile(".*"), Lookahead: 2 * time.Hour})
 			got := want
 			got.Enqueued, got.BusyByQueue = map[string]int{}, map[string]int{}
 			got.BusyByHost, got.ConcurrencyByHost = map[string]int{}, map[string]int{}
 			due := 0
-			for _, q := range snap.Queues {
+			for _, q := range reading.Queues {
 				got.Enqueued[q.Name] = q.Waiting
 				due += q.Due
 				if q.Running > 0 {
 					got.BusyByQueue[q.Name] = q.Running
 				}
 			}
-			for _, w := range snap.Workers {
+			for _, w := range reading.Roster.All() {
 				got.BusyByHost[w.Host], got.ConcurrencyByHost[w.Host] = len(w.Jobs), w.Slots
 			}
 			if diff := cmp.Diff(want, got); diff != "" {

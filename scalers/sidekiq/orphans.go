@@ -39,7 +39,7 @@ func (s *source) readOrphans(ctx context.Context, fetchers []string) error {
 	now := s.now()
 	dead := slices.DeleteFunc(fetchers, func(identity string) bool {
 		p := s.roster.processes[identity]
-		return p != nil && p.alive
+		return p != nil && p.hasHash
 	})
 	if len(dead) == 0 {
 		s.orphans = orphans{}
@@ -66,13 +66,14 @@ func (s *source) readOrphans(ctx context.Context, fetchers []string) error {
 		if !known {
 			list = orphanedList{queue: parts[2], foundAt: now}
 		}
-		list.ignored = list.ignored || s.roster.directory().hasListener(list.queue, func(p *process) bool {
+		listeners := s.roster.listeners(list.queue)
+		list.ignored = list.ignored || slices.ContainsFunc(listeners, func(p *process) bool {
 			return p.foundAt.After(list.foundAt) && p.beatAt.Sub(p.foundAt) > twoBeats
 		})
 		next.lists[key] = list
 		// Only a process that starts recovers them. Counting them would keep the old process's pod, so that none ever starts.
-		hasOldListener := s.roster.directory().hasListener(list.queue, func(p *process) bool {
-			return p.fetching() && p.foundAt.Before(list.foundAt)
+		hasOldListener := slices.ContainsFunc(listeners, func(p *process) bool {
+			return p.fetching(now) && p.foundAt.Before(list.foundAt)
 		})
 		if !list.ignored && !hasOldListener {
 			next.byQueue[list.queue] += jobs

@@ -58,11 +58,11 @@ func TestPatternThatMatchesTooMuchKeepsNothingAndIsTriedAgain(t *testing.T) {
 		r.must(err)
 	}
 	for range 2 {
-		snapshots, err := r.source.Read(t.Context(), []scalers.Query{q})
+		readings, err := r.source.Read(t.Context(), []scalers.Query{q})
 		r.must(err)
 		kept := r.source.matcher.results[patterns{include: q.Pattern}].names
-		if !errors.Is(snapshots[0].Err, scalers.ErrUnsuitable) || kept != nil {
-			t.Fatalf("got %v, and %d names are kept", snapshots[0].Err, len(kept))
+		if !errors.Is(readings[0].Err, scalers.ErrUnsuitable) || kept != nil {
+			t.Fatalf("got %v, and %d names are kept", readings[0].Err, len(kept))
 		}
 	}
 	r.redis.Del("queues")

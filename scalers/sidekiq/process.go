@@ -1,17 +1,19 @@
 package sidekiq
 
 import (
+	"math"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers"
 )
 
 const (
+	// twoBeats is how long every live process needs to report twice.
+	twoBeats = 21 * time.Second
 	// heartbeatTTL is how long Redis keeps a process's hash after its last beat.
 	heartbeatTTL = time.Minute
-	// frozenAfter is longer than that, so only a hash that has lost its expiry gets this old.
-	frozenAfter = 90 * time.Second
-	// beatLag allows for the time between a process listing its jobs and writing the beat.
-	beatLag = time.Second
 )
 
 // A process is a member of the set `processes`, or was one until it went silent.
@@ -21,80 +23,123 @@ type process struct {
 	hasProfile     bool
 	retryProfileAt time.Time
 
+	foundAt time.Time // when it was first seen in the set
+	pruned  bool      // it went silent, and is no longer in the set
+
 	heartbeat
-	alive    bool
-	foundAt  time.Time // when it was first seen in the set
-	absentAt time.Time // when the set was last read without it, or zero
-	readAt   time.Time // when the heartbeat was last asked for
-	beatAt   time.Time // when it was last seen to change
-	// The last beat was written after lastBeatAfter, and the one before it after
-	// previousBeatAfter. So the last one shows every job taken by previousBeatAfter.
+	hasHash bool      // Redis had its heartbeat when last asked
+	readAt  time.Time // when that was
+	beatAt  time.Time // when the heartbeat was last seen to change, or zero if it was never seen
+	nextBy  time.Time // when the next beat is overdue
+	// The last beat was written after lastBeatAfter, and the one before it after previousBeatAfter.
+	// A process lists its jobs before it writes a beat, so the last one surely shows only those taken by previousBeatAfter.
 	previousBeatAfter, lastBeatAfter time.Time
-	// reportedAt is about the earliest that the last beat can have listed the jobs.
-	reportedAt time.Time
 
-	work           work
-	previousReport report
-	// taken are jobs that left a queue since the last beat while it had threads free.
-	taken []job
-	// unexpectedJobs is how many more jobs the last beat showed than it was thought to have.
+	work work
+	// presumed are jobs that left a queue since the last beat while it had threads free.
+	presumed []scalers.Job
+	// unexpectedJobs is how many more jobs a beat that has just arrived shows than it was thought to have.
 	unexpectedJobs int
-	lists          jobLists
+	// neglected are the queues that it serves, in which jobs wait, and that no query selects.
+	neglected []string
 
-	// lastListing is the latest of the roster's listings that had it.
-	lastListing int
-	pruned      bool // it went silent, and is no longer in the set
-	// mayHaveTaken means that its queues were touched too late for its last beat to show it.
-	mayHaveTaken bool
+	// published is how the readings show it, or nil if it has changed since the last.
+	published *scalers.Worker
 }
 
 // A heartbeat is the part of a process's hash that changes.
 type heartbeat struct {
-	beat  float64 // by the worker's clock, so never compared with ours; 0 if malformed
-	stamp uint64  // a hash of the beat's text
+	stamp string
+	beat  float64 // the stamp by the worker's clock, so never compared with ours; 0 if malformed
 	busy  int
 	quiet bool // it was told to take no more jobs
 }
 
-// observe takes in the heartbeat that Redis had when it was asked.
-func (p *process) observe(h heartbeat, asked time.Time) {
-	p.unexpectedJobs = 0
-	if h != p.heartbeat || p.beatAt.IsZero() {
-		p.unexpectedJobs = max(0, h.busy-p.load())
-		if h.stamp != p.stamp || p.beatAt.IsZero() {
-			p.previousBeatAfter, p.lastBeatAfter = p.lastBeatAfter, p.readAt
-			p.reportedAt = latest(p.readAt, p.absentAt, asked.Add(-heartbeatTTL)).Add(-beatLag)
-			p.mayHaveTaken, p.previousReport = false, report{p.busy, p.work.jobs}
-		}
-		p.heartbeat, p.beatAt = h, asked
-		p.outdateWork()
-		p.taken, p.lists = nil, jobLists{}
+var heartbeatFields = []string{"beat", "busy", "quiet"}
+
+// parseHeartbeat takes the values of heartbeatFields.
+func parseHeartbeat(values []string) heartbeat {
+	h := heartbeat{
+		stamp: values[0],
+		busy:  threadCount(values[1]),
+		// Sidekiq's Redis clients have written the flag in both ways.
+		quiet: values[2] == "true" || values[2] == "1",
 	}
-	p.alive, p.readAt = asked.Sub(p.beatAt) < frozenAfter, asked
+	if beat, err := strconv.ParseFloat(h.stamp, 64); err == nil && !math.IsNaN(beat) {
+		h.beat = beat
+	}
+	return h
 }
 
-// reportedSince reports whether the last beat shows every job that was taken by t.
-func (p *process) reportedSince(t time.Time) bool { return !p.previousBeatAfter.Before(t) }
+// observe takes in the heartbeat that Redis had when it was asked.
+func (p *process) observe(h heartbeat, asked time.Time) {
+	isNewBeat := h.stamp != p.stamp || p.beatAt.IsZero()
+	if isNewBeat {
+		p.previousBeatAfter, p.lastBeatAfter = p.lastBeatAfter, p.readAt
+		p.beatAt, p.nextBy = asked, asked.Add(twoBeats)
+	}
+	p.unexpectedJobs = 0
+	if isNewBeat || h != p.heartbeat {
+		p.unexpectedJobs = max(0, h.busy-p.load())
+		p.heartbeat, p.presumed, p.published = h, nil, nil
+		p.outdateWork()
+	}
+	p.hasHash, p.readAt = true, asked
+}
+
+// excuseOutage gives a process that was reporting when an outage began time to beat again, which it may have been unable to.
+func (p *process) excuseOutage(began, ended time.Time) {
+	if p.reporting(began) {
+		p.nextBy, p.published = ended.Add(twoBeats), nil
+	}
+}
+
+// reporting reports whether the process has been heard, and its next beat is not overdue.
+func (p *process) reporting(now time.Time) bool { return !p.beatAt.IsZero() && !now.After(p.nextBy) }
+
+// fetching reports whether the process takes new jobs.
+func (p *process) fetching(now time.Time) bool { return p.reporting(now) && !p.quiet }
 
 // beating reports whether the hash is too fresh to expire. Sidekiq never
 // deletes it, not even at a clean exit, so if it is gone Redis has lost it.
-func (p *process) beating(now time.Time) bool { return p.alive && now.Sub(p.beatAt) < twoBeats }
+func (p *process) beating(now time.Time) bool { return p.hasHash && now.Sub(p.beatAt) < twoBeats }
 
-// fetching reports whether the process takes new jobs.
-func (p *process) fetching() bool { return p.alive && !p.quiet }
+// beatAfter returns the earliest that the last beat can have been written.
+func (p *process) beatAfter() time.Time { return latest(p.lastBeatAfter, p.beatAt.Add(-heartbeatTTL)) }
 
 // load is how many threads are known or thought to be in use.
 func (p *process) load() int {
 	n := p.busy
-	for _, j := range p.taken {
-		n += j.count
+	for _, j := range p.presumed {
+		n += j.Count
 	}
 	return n
 }
 
-// size is about how many bytes are remembered of the process.
-func (p *process) size() int {
-	return processSize + len(p.identity) + len(p.host) + p.queuesSize + p.work.size + len(p.previousReport.jobs)*jobSize
+// worker returns the process as the readings show it.
+func (p *process) worker() *scalers.Worker {
+	if p.published != nil {
+		return p.published
+	}
+	p.published = &scalers.Worker{
+		ID: p.identity, Host: p.host, Pools: p.pools, Slots: p.concurrency, Taking: !p.quiet, Jobs: p.jobs(),
+		AsOf: p.previousBeatAfter, FirstHeard: p.foundAt, LastHeard: p.beatAt, NextBy: p.nextBy,
+	}
+	if p.beatAt.IsZero() {
+		// Its hash had expired when it was found, so that is the latest that it can have reported.
+		expired := p.foundAt.Add(-heartbeatTTL)
+		p.published.FirstHeard, p.published.NextBy = expired, expired
+	}
+	return p.published
+}
+
+// jobs returns everything that the process is known or thought to be running.
+func (p *process) jobs() []scalers.Job {
+	jobs := slices.Concat(p.work.jobs, p.presumed)
+	if unlisted := p.busy - len(p.work.jobs); unlisted > 0 {
+		jobs = append(jobs, scalers.Job{Count: unlisted, StartedAfter: p.work.earliestStart, StartedBefore: p.beatAt})
+	}
+	return jobs
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

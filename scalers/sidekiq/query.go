@@ -1,116 +1,105 @@
 package sidekiq
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
-// A queryState is what one read has found out for one query.
-type queryState struct {
+// forgetAfter is how long the state of a queue outlives the last query for it.
+const forgetAfter = time.Minute
+
+// A selection is the queues of one query, for one read.
+type selection struct {
 	query  scalers.Query
 	err    error
-	queues []*queue     // sorted by name
-	watch  *redis.Watch // nil if nothing is thought to take from the queues
+	queues []*queue // sorted by name
+
+	watch *redis.Watch // nil if nothing is thought to take from the queues
+	// served means that the watch is for a known process, and is not a precaution.
+	served bool
 }
 
-// isRegularPoll is false for a read that was made only to refresh a few queries.
-func isRegularPoll(states []queryState) bool {
-	return slices.ContainsFunc(states, func(state queryState) bool { return !state.query.Fresh })
+// isPoll is false for a read that was made only to refresh a few queries.
+func isPoll(selections []selection) bool {
+	return slices.ContainsFunc(selections, func(sel selection) bool { return !sel.query.Fresh })
 }
 
-// selectQueues returns a state for each query, which is good until the next read.
-func (s *source) selectQueues(queries []scalers.Query, idx index, budget *budget) []queryState {
+// selectQueues returns a selection for each query, and each selected queue once.
+func (s *source) selectQueues(queries []scalers.Query, idx index) (selections []selection, distinct []*queue) {
 	now := s.now()
 	s.forget(now)
 	if slices.ContainsFunc(queries, hasPattern) {
-		s.matcher.learn(s.knownQueues(idx))
+		s.matcher.learn(s.knownQueues(idx.queues))
 	}
 
-	// These slices are reused, since with many queries they would be much of the garbage.
-	s.states, s.selected = s.states[:0], s.selected[:0]
+	left, share := maxSelected, maxSelected/max(1, len(queries))
+	selected := map[*queue]bool{}
 	for _, query := range queries {
-		names, err := s.selectNames(query, budget, now)
-		if hasPattern(query) && idx.queuesErr != nil {
-			names, err = nil, idx.queuesErr
-		}
-		first := len(s.selected)
+		names, err := s.selectNames(query, idx, max(left, share), now)
+		left -= len(names)
+		sel := selection{query: query, err: err}
 		for _, name := range names {
 			q := s.queue(name)
-			q.wantedAt = now
-			s.selected = append(s.selected, q)
+			q.wantedAt, sel.queues = now, append(sel.queues, q)
+			if !selected[q] {
+				selected[q], distinct = true, append(distinct, q)
+			}
 		}
-		s.states = append(s.states, queryState{query: query, err: err, queues: s.selected[first:]})
+		selections = append(selections, sel)
 	}
-	return s.states
+	return selections, distinct
 }
 
-// selectNames returns the sorted names of a query's queues, which are good until the next call.
-func (s *source) selectNames(query scalers.Query, budget *budget, now time.Time) ([]string, error) {
-	s.names = append(s.names[:0], query.Queues...)
-	s.names = s.speller.appendUnweighted(s.names, query)
+// selectNames returns the sorted names of a query's queues, if there is room for them.
+func (s *source) selectNames(query scalers.Query, idx index, room int, now time.Time) (names []string, err error) {
 	if hasPattern(query) {
-		matched, err := s.matcher.match(query, now)
-		if err != nil {
+		if idx.queuesErr != nil {
+			return nil, idx.queuesErr
+		}
+		if names, err = s.matcher.match(query, now); err != nil {
 			return nil, err
 		}
-		s.names = append(s.names, matched...)
 	}
-	slices.Sort(s.names)
-	s.names = slices.Compact(s.names)
+	names = slices.Concat(names, query.Queues)
+	slices.Sort(names)
+	names = slices.Compact(names)
 
-	if err := s.checkLimits(s.names, budget); err != nil {
-		s.matcher.refuse(query, err, now)
-		return nil, err
+	switch {
+	case len(names) > maxQueues:
+		err = errTooManyQueues
+	case len(names) > room:
+		err = errTooManySelected
+	default:
+		return names, nil
 	}
-	return s.names, nil
+	s.matcher.refuse(query, err, now)
+	return nil, err
 }
 
-func (s *source) checkLimits(names []string, budget *budget) error {
-	if len(names) > maxQueues {
-		return fmt.Errorf("more than %d queues %w; narrow the pattern", maxQueues, scalers.ErrUnsuitable)
+func (s *source) queue(name string) *queue {
+	if s.queues[name] == nil {
+		s.queues[name] = &queue{name: name, key: s.key("queue:" + name)}
 	}
-	size := s.queuesSize
-	for _, name := range names {
-		if s.queues[name] == nil {
-			size += s.sizeOfQueue(name)
-		}
-	}
-	if size > maxQueuesSize {
-		return errTooManyQueues
-	}
-	return budget.spend(len(names) * queueSize)
+	return s.queues[name]
 }
 
-// forget drops what no query has wanted for a while. It looks only now and
-// then, so that a read of one queue does not pay for all the others.
+// forget drops what no query has wanted for a while.
 func (s *source) forget(now time.Time) {
-	if now.Sub(s.sweptAt) < time.Second {
-		return
-	}
-	s.sweptAt = now
-	for name, q := range s.queues {
-		if now.Sub(q.wantedAt) > forgetAfter {
-			delete(s.queues, name)
-			s.queuesSize -= s.sizeOfQueue(name)
-		}
-	}
+	maps.DeleteFunc(s.queues, func(_ string, q *queue) bool { return now.Sub(q.wantedAt) > forgetAfter })
 	maps.DeleteFunc(s.unserved, func(_ *queue, at time.Time) bool { return now.Sub(at) > forgetAfter })
 	maps.DeleteFunc(s.matcher.results, func(_ patterns, m *matches) bool { return now.Sub(m.wantedAt) > forgetAfter })
 }
 
 func hasPattern(q scalers.Query) bool { return q.Pattern != nil }
 
-// knownQueues lists every queue that a pattern might match. The `queues` set
-// lacks those that have only scheduled jobs, or whose jobs are all running
-// since it was cleared.
-func (s *source) knownQueues(idx index) []string {
-	names := slices.AppendSeq(idx.queues, maps.Keys(s.roster.directory().byQueue))
+// knownQueues adds to the members of `queues`, which lacks those that have only
+// scheduled jobs, or whose jobs are all running since it was cleared. It may repeat some.
+func (s *source) knownQueues(members []string) []string {
+	names := slices.AppendSeq(slices.Clip(members), maps.Keys(s.roster.directory().byQueue))
 	for _, set := range s.timed {
 		names = slices.AppendSeq(names, maps.Keys(set.last.byQueue))
 		if set.current != nil {
@@ -118,9 +107,4 @@ func (s *source) knownQueues(idx index) []string {
 		}
 	}
 	return slices.AppendSeq(names, maps.Keys(s.orphans.byQueue))
-}
-
-// find returns the position of a queue among those of the query.
-func (state *queryState) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(state.queues, name, func(q *queue, name string) int { return strings.Compare(q.name, name) })
 }

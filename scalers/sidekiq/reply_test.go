@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -64,12 +65,12 @@ func TestReplyThatDoesNotFitTheQuestionIsAnError(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t).withWorkOfEachKind()
 			r.answer(c.command, c.reply)
-			snapshots, err := r.source.Read(t.Context(), []scalers.Query{queues("default")})
+			readings, err := r.source.Read(t.Context(), []scalers.Query{queues("default")})
 			if err == nil {
-				err = snapshots[0].Err
+				err = readings[0].Err
 			}
 			if err == nil {
-				t.Fatalf("got %+v", snapshots[0])
+				t.Fatalf("got %+v", readings[0])
 			}
 			if text := err.Error(); !strings.Contains(text, c.want) || len(text) > 1000 || strings.Contains(text, "secret") {
 				t.Errorf("got %.2000s, want %q", text, c.want)
@@ -115,12 +116,12 @@ func FuzzAnyReplyToAnyCommand(f *testing.F) {
 		for range 2 {
 			// A reply that is cut short leaves the source waiting.
 			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-			snapshots, _ := source.Read(ctx, []scalers.Query{{Pattern: regexp.MustCompile(".*"), Ages: true}})
+			readings, _ := source.Read(ctx, []scalers.Query{{Pattern: regexp.MustCompile(".*")}})
 			cancel()
-			for _, snap := range snapshots {
-				for _, q := range snap.Queues {
-					if min(q.Waiting, q.Due, q.Running, snap.MaybeDue) < 0 {
-						t.Errorf("negative counts: %+v", snap)
+			for _, reading := range readings {
+				for _, q := range reading.Queues {
+					if min(q.Waiting, q.Due, q.Running, reading.MaybeDue) < 0 {
+						t.Errorf("negative counts: %+v", reading)
 					}
 				}
 			}
@@ -128,34 +129,47 @@ func FuzzAnyReplyToAnyCommand(f *testing.F) {
 	})
 }
 
-func TestProcessesThatWouldNotFitInMemoryAreRefused(t *testing.T) {
+func TestProcessesWithTooMuchInfoAreRefused(t *testing.T) {
 	r := newRig(t)
-	for i := range maxRosterSize/(50<<10) + 1 {
+	for i := range maxInfo/(50<<10) + 1 {
 		r.start(fmt.Sprint(i), strings.Repeat("q", 50<<10))
 	}
 	for range 2 {
-		if _, err := r.source.Read(t.Context(), []scalers.Query{queues("default")}); !errors.Is(err, errRosterTooLarge) {
+		if _, err := r.source.Read(t.Context(), []scalers.Query{queues("default")}); !errors.Is(err, errTooMuchInfo) {
 			t.Fatalf("got %v", err)
 		}
 	}
-	if size := r.source.roster.size(); size > maxRosterSize {
-		t.Errorf("%d bytes are remembered", size)
+}
+
+func TestTooManyQueuesInAllFailOnlyLargeQueries(t *testing.T) {
+	r := newRig(t)
+	var large scalers.Query
+	for i := range 1000 {
+		large.Queues = append(large.Queues, fmt.Sprint(i))
+	}
+	const n = maxSelected/1000 + 1
+	readings, err := r.source.Read(t.Context(), append(slices.Repeat([]scalers.Query{large}, n), queues("small")))
+	r.must(err)
+	if first, last, small := readings[0].Err, readings[n-1].Err, readings[n].Err; first != nil || !errors.Is(last, errTooManySelected) || small != nil {
+		t.Errorf("errors: %v, %v and %v", first, last, small)
 	}
 }
 
-func TestAnswersPastTheLimitFailOnlyLargeQueries(t *testing.T) {
-	r := newRig(t)
-	for i := range 500 {
-		r.start(fmt.Sprint(i), "crowded")
-	}
-	r.start("alone", "small")
-	var all []scalers.Query
-	for range 500 {
-		all = append(all, queues("crowded"))
-	}
-	snapshots, err := r.source.Read(t.Context(), append(all, queues("small")))
-	r.must(err)
-	if first, last, small := snapshots[0].Err, snapshots[499].Err, snapshots[500].Err; first != nil || !errors.Is(last, errAnswersTooLarge) || small != nil {
-		t.Errorf("errors: %v, %v and %v", first, last, small)
+func TestSetThatIsTooLargeIsNotAskedForAtEveryRead(t *testing.T) {
+	for _, refused := range []string{"smembers", "srandmember"} {
+		r := newRig(t)
+		r.answer(refused, "-NOPERM no\r\n")
+		for i := range maxProcesses + 1 {
+			_, err := r.redis.SAdd("processes", fmt.Sprint(i))
+			r.must(err)
+		}
+		for range 2 {
+			if _, err := r.source.Read(t.Context(), []scalers.Query{queues("default")}); !errors.Is(err, redis.ErrTooManyMembers) {
+				t.Fatalf("without %s: got %v", refused, err)
+			}
+			r.redis.Del("processes")
+		}
+		r.now = r.now.Add(time.Minute)
+		r.expect(queues("default"), counts{})
 	}
 }

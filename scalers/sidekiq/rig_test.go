@@ -3,6 +3,7 @@ package sidekiq
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -41,13 +42,13 @@ func (r *rig) must(err error) {
 func queues(names ...string) scalers.Query { return scalers.Query{Queues: names} }
 
 // read lets half a second pass, and reads one query.
-func (r *rig) read(q scalers.Query) scalers.Snapshot {
+func (r *rig) read(q scalers.Query) scalers.Reading {
 	r.t.Helper()
 	r.now = r.now.Add(500 * time.Millisecond)
-	snapshots, err := r.source.Read(r.t.Context(), []scalers.Query{q})
+	readings, err := r.source.Read(r.t.Context(), []scalers.Query{q})
 	r.must(err)
-	r.must(snapshots[0].Err)
-	return snapshots[0]
+	r.must(readings[0].Err)
+	return readings[0]
 }
 
 // start registers an idle process with five threads, and returns its identity.
@@ -87,8 +88,8 @@ func (r *rig) settle(q scalers.Query, identities ...string) {
 		}
 		r.read(q)
 	}
-	if snap := r.read(q); inDoubt(snap) {
-		r.t.Fatalf("still in doubt after two idle beats: %+v", snap)
+	if reading := r.read(q); r.inDoubt(reading) {
+		r.t.Fatalf("still in doubt after two idle beats: %+v", reading)
 	}
 }
 
@@ -116,21 +117,46 @@ func (r *rig) schedule(set, queue string, in time.Duration, n int) {
 	}
 }
 
-func inDoubt(snap scalers.Snapshot) bool {
-	doubt := snap.Unsure || snap.Recovering
-	for _, w := range snap.Workers {
-		doubt = doubt || w.Unsure
+// workers returns the reading's workers that serve one of its queues, and are silent or not.
+func (r *rig) workers(reading scalers.Reading, silent bool) []*scalers.Worker {
+	return slices.DeleteFunc(reading.Roster.FindWithAnyQueue(reading.Queues, nil), func(w *scalers.Worker) bool {
+		return r.now.After(w.NextBy) != silent
+	})
+}
+
+// worker reads a query that has one worker.
+func (r *rig) worker(q scalers.Query) *scalers.Worker {
+	r.t.Helper()
+	workers := r.workers(r.read(q), false)
+	if len(workers) != 1 {
+		r.t.Fatalf("there are %d workers", len(workers))
 	}
-	return doubt
+	return workers[0]
+}
+
+func mayHaveTaken(w *scalers.Worker, reading scalers.Reading) bool {
+	return w.Taking && w.AsOf.Before(reading.LastTake)
+}
+
+// inDoubt reports whether the reading's dates leave room for a job that it does not show.
+func (r *rig) inDoubt(reading scalers.Reading) bool {
+	return reading.AsOf.Before(reading.LastTake) || r.now.Before(reading.CompleteAt) ||
+		slices.ContainsFunc(r.workers(reading, false), func(w *scalers.Worker) bool { return mayHaveTaken(w, reading) })
+}
+
+// passJob has a job pushed and taken between two reads.
+func (r *rig) passJob(queue string) {
+	r.push(queue, 1)
+	r.take(queue, 1)
 }
 
 type counts struct{ waiting, due, running int }
 
 func (r *rig) expect(q scalers.Query, want counts) {
 	r.t.Helper()
-	snap := r.read(q)
-	got := counts{due: snap.MaybeDue}
-	for _, queue := range snap.Queues {
+	reading := r.read(q)
+	got := counts{due: reading.MaybeDue}
+	for _, queue := range reading.Queues {
 		got = counts{got.waiting + queue.Waiting, got.due + queue.Due, got.running + queue.Running}
 	}
 	if got != want {

@@ -1,7 +1,6 @@
 package sidekiq
 
 import (
-	"maps"
 	"strconv"
 	"testing"
 	"time"
@@ -21,44 +20,70 @@ func (r *rig) leave(identity string) {
 	r.must(err)
 }
 
-func TestSilentWorkerMayHoldAJobUnlessItWasIdleOrQuiet(t *testing.T) {
-	passJob := func(r *rig) {
-		r.push("default", 1)
-		r.take("default", 1)
-	}
+func TestSilentWorkerShowsWhetherItMayHoldAJob(t *testing.T) {
+	passJob := func(r *rig, _ string) { r.passJob("default") }
+	nothing := func(*rig, string) {}
 	for name, c := range map[string]struct {
 		before, after func(r *rig, worker string)
 		want          bool
 	}{
-		"idle":                       {},
-		"busy":                       {before: func(r *rig, worker string) { r.beat(worker, "default") }, want: true},
-		"took a job and never beat":  {before: func(r *rig, _ string) { passJob(r) }, want: true},
-		"took a job while silent":    {after: func(r *rig, _ string) { passJob(r) }, want: true},
-		"leaves a later job to wait": {after: func(r *rig, _ string) { r.push("default", 1) }},
-		"busy, but was told to stop": {before: func(r *rig, worker string) {
-			r.redis.HSet(worker, "quiet", "true")
-			r.beat(worker, "default")
-		}},
+		"idle":                      {nothing, nothing, false},
+		"busy":                      {func(r *rig, worker string) { r.beat(worker, "default") }, nothing, true},
+		"took a job and never beat": {passJob, nothing, true},
+		"took a job while silent":   {nothing, passJob, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, q := newRig(t), queues("default")
-			worker := r.start("a", "default")
-			r.settle(q, worker)
-			if c.before != nil {
-				c.before(r, worker)
-			}
-			r.expire(worker)
-			for range 10 {
+			worker, survivor := r.start("a", "default"), r.start("b", "other")
+			r.settle(q, worker, survivor)
+			c.before(r, worker)
+			for range 8 {
+				r.now = r.now.Add(10 * time.Second)
+				r.beat(survivor)
 				r.read(q)
 			}
-			if c.after != nil {
-				c.after(r, worker)
+			r.redis.Del(worker)
+			c.after(r, worker)
+			reading := r.read(q)
+			silent := r.workers(reading, true)
+			if len(silent) != 1 || silent[0].ID != worker || silent[0].Host != "a" || reading.Queues[0].Running > 0 {
+				t.Fatalf("got %+v in %+v", silent, reading)
 			}
-			silent := r.read(q).SilentWorkers
-			if len(silent) != 1 || silent[0].ID != worker || silent[0].Host != "a" || silent[0].MayHoldJob != c.want {
-				t.Errorf("got %+v, want one with MayHoldJob %v", silent, c.want)
+			if got := len(silent[0].Jobs) > 0 || mayHaveTaken(silent[0], reading); got != c.want {
+				t.Errorf("may hold a job: %v, want %v", got, c.want)
 			}
 		})
+	}
+}
+
+func TestOutageDoesNotCountAgainstAWorkerNorReviveASilentOne(t *testing.T) {
+	r, q := newRig(t), queues("default")
+	dead := r.start("dead", "default")
+	r.beat(dead, "default")
+	r.expire(dead)
+	r.beat(r.start("live", "default"), "default")
+	r.expect(q, counts{running: 1})
+
+	r.redis.Close()
+	r.redis.FlushAll()
+	r.now = r.now.Add(time.Hour)
+	r.must(r.redis.Restart())
+	r.expect(q, counts{running: 1})
+	r.now = r.now.Add(twoBeats)
+	r.expect(q, counts{})
+
+	r.redis.Close()
+	r.must(r.redis.Restart())
+	r.expect(q, counts{})
+}
+
+func TestMemberThatHadNoHeartbeatWhenFoundIsOlderThanAnyThatHad(t *testing.T) {
+	r := newRig(t)
+	r.redis.Del(r.start("a", "default"))
+	r.start("a", "default")
+	workers := r.read(queues("default")).Roster.All()
+	if dead, live := workers[0], workers[1]; !r.now.After(dead.NextBy) || !dead.LastHeard.IsZero() || !live.FirstHeard.After(dead.FirstHeard) {
+		t.Errorf("got %+v and %+v", dead, live)
 	}
 }
 
@@ -79,14 +104,14 @@ func TestSilentWorkerIsRememberedUntilItReportsOrADayHasPassed(t *testing.T) {
 			r.leave(worker)
 			r.redis.Close()
 			r.must(r.redis.Restart())
-			if silent := r.read(q).SilentWorkers; len(silent) != 1 || !silent[0].MayHoldJob {
+			if silent := r.workers(r.read(q), true); len(silent) != 1 || len(silent[0].Jobs) != 1 {
 				t.Fatalf("after pruning and a reconnect: %+v", silent)
 			}
-			if silent := r.read(queues("other")).SilentWorkers; len(silent) != 0 {
+			if silent := r.workers(r.read(queues("other")), true); len(silent) != 0 {
 				t.Errorf("another queue has %+v", silent)
 			}
 			end(r, worker)
-			if silent := r.read(q).SilentWorkers; len(silent) != 0 {
+			if silent := r.workers(r.read(q), true); len(silent) != 0 {
 				t.Errorf("still silent: %+v", silent)
 			}
 		})
@@ -100,8 +125,8 @@ func TestWorkerThatSignsOffIsNotSilent(t *testing.T) {
 	r.read(q)
 	r.leave(worker)
 	r.redis.Del(worker + ":work")
-	if silent := r.read(q).SilentWorkers; len(silent) != 0 {
-		t.Errorf("silent: %+v", silent)
+	if workers := r.read(q).Roster.All(); len(workers) != 0 {
+		t.Errorf("workers: %+v", workers)
 	}
 }
 
@@ -112,49 +137,20 @@ func TestOnlySoManyPrunedWorkersAreRemembered(t *testing.T) {
 	}
 	r.read(q)
 	r.redis.FlushAll()
-	if n := len(r.read(q).SilentWorkers); n != maxPruned {
+	if n := len(r.read(q).Roster.All()); n != maxPruned {
 		t.Errorf("%d are remembered, want %d", n, maxPruned)
 	}
 }
 
-func TestClientsAreTheHostsOfAllLiveProcesses(t *testing.T) {
+func TestRosterIsSharedUntilAProcessChanges(t *testing.T) {
 	r, q := newRig(t), queues("default")
-	r.start("a", "default")
-	other := r.start("b", "other")
-	before := r.read(q).Clients
-	r.expire(other)
-	r.read(q)
-	if after := r.read(q).Clients; !maps.Equal(after, map[string]bool{"a": true}) {
-		t.Errorf("after b expired: %v", after)
+	worker := r.start("a", "other")
+	before := r.read(q).Roster
+	if r.read(q).Roster != before {
+		t.Error("nothing changed, and the roster is another")
 	}
-	if !maps.Equal(before, map[string]bool{"a": true, "b": true}) {
-		t.Errorf("the earlier snapshot has %v", before)
-	}
-}
-
-func TestDoubtIsAboutOneHeartbeatOldUntilBeatsStop(t *testing.T) {
-	r, q := newRig(t), queues("default")
-	worker := r.start("a", "default")
-	r.settle(q, worker)
-	oldestDoubt := func(reads int, beating bool) (oldest time.Duration) {
-		for i := range reads {
-			if beating && i%20 == 0 {
-				r.beat(worker)
-			}
-			r.push("default", 1)
-			r.take("default", 1)
-			w := r.read(q).Workers[0]
-			if !w.Unsure || w.UnsureSince.IsZero() {
-				t.Fatalf("under steady traffic: %+v", w)
-			}
-			oldest = max(oldest, r.now.Sub(w.UnsureSince))
-		}
-		return oldest
-	}
-	if age := oldestDoubt(100, true); age < 10*time.Second || age > 12*time.Second {
-		t.Errorf("with a beat every 10s, doubt got %s old", age)
-	}
-	if age := oldestDoubt(60, false); age < 40*time.Second {
-		t.Errorf("40s after the last beat, doubt is %s old", age)
+	r.beat(worker, "other")
+	if after := r.read(q).Roster; len(after.All()[0].Jobs) != 1 || len(before.All()[0].Jobs) != 0 {
+		t.Errorf("the worker was %+v, and is %+v", before.All()[0], after.All()[0])
 	}
 }

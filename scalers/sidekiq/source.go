@@ -1,9 +1,9 @@
 // Package sidekiq reads Sidekiq 6, 7 and 8 from their keys in Redis.
 //
-// A worker reports its jobs only with its heartbeat, so the counts alone miss a
+// A process reports its jobs only with its heartbeat, so the counts alone miss a
 // job for up to ten seconds. To close that window the package also watches the
-// queues, and calls a worker idle only once it has reported since they were
-// last touched, that is, since a job was last pushed or taken.
+// queues. It reports when they were last touched, that is, when a job was last
+// pushed or taken, and dates each process's report by its beat before last.
 package sidekiq
 
 import (
@@ -15,15 +15,9 @@ import (
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
-const (
-	// twoBeats is how long every live worker needs to report twice.
-	twoBeats = 21 * time.Second
-	// forgetAfter is how long the state of a queue outlives the last query for it.
-	forgetAfter = time.Minute
-	// largeReadsFor is how long one step of a read goes on asking for jobs, whose
-	// arguments can make it slow. The rest is left for the next read.
-	largeReadsFor = time.Second
-)
+// largeReadsFor is how long one step of a read goes on asking for jobs, whose
+// arguments can make it slow. The rest is left for the next read.
+const largeReadsFor = time.Second
 
 type source struct {
 	config Config
@@ -31,28 +25,21 @@ type source struct {
 
 	link        *redis.Link // nil until the first read, and after a failed one
 	connectedAt time.Time
+	readAt      time.Time // when a read last succeeded
 	// lostBeatAt is when Redis was last seen to lose a heartbeat before its expiry.
 	lostBeatAt time.Time
 
-	roster     roster
-	orphans    orphans
-	matcher    *matcher
-	speller    speller
-	timed      []*timedSet
-	queues     map[string]*queue
-	queuesSize int // in bytes
+	roster  roster
+	orphans orphans
+	matcher matcher
+	choice  choiceCheck
+	timed   []*timedSet
+	queues  map[string]*queue
 	// unserved holds the queues that are watched as a precaution, and when there was last a reason to.
 	unserved map[*queue]time.Time
 
-	// These are kept only to be filled again.
-	states   []queryState
-	selected []*queue
-	names    []string
-	counts   []scalers.Queue
-
 	horizon   time.Duration // the longest lookahead asked for lately
 	horizonAt time.Time
-	sweptAt   time.Time
 	// heavyWorkAt is when the next heavy work hash may be read.
 	heavyWorkAt time.Time
 }
@@ -66,51 +53,54 @@ func newSource(config Config, now func() time.Time) *source {
 	return &source{
 		config:   config,
 		now:      now,
-		roster:   roster{processes: map[string]*process{}, scratchHosts: map[string]bool{}},
-		matcher:  &matcher{results: map[patterns]*matches{}},
+		roster:   roster{processes: map[string]*process{}},
+		matcher:  matcher{results: map[patterns]*matches{}},
 		queues:   map[string]*queue{},
 		unserved: map[*queue]time.Time{},
 		timed:    []*timedSet{newTimedSet("schedule"), newTimedSet("retry")},
 	}
 }
 
-func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+func (s *source) Read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
 	wasConnected := s.link != nil
-	snapshots, err := s.attempt(ctx, queries)
+	readings, err := s.attempt(ctx, queries)
 	// A connection that a proxy or a failover closed is not yet an outage.
 	worthRedialling := wasConnected && s.link == nil && ctx.Err() == nil && !errors.Is(err, redis.ErrLongReply)
 	if err != nil && worthRedialling {
-		snapshots, err = s.attempt(ctx, queries)
+		readings, err = s.attempt(ctx, queries)
 	}
 	if err != nil {
 		return nil, redis.Explain(ctx, err)
 	}
-	return snapshots, nil
+	return readings, nil
 }
 
 // attempt reads once, and leaves no broken connection behind.
-func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+func (s *source) attempt(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
 	if s.link == nil {
 		var err error
 		if s.link, err = redis.Dial(ctx, s.config, s.now); err != nil {
 			return nil, err
 		}
-		s.connectedAt, s.roster.listedAt = s.now(), time.Time{}
+		s.connectedAt = s.now()
+		for _, p := range s.roster.processes {
+			p.excuseOutage(s.readAt, s.connectedAt)
+		}
 	}
 	stop := s.link.AbortWhenDone(ctx)
-	snapshots, err := s.read(ctx, queries)
+	readings, err := s.read(ctx, queries)
 	aborted := !stop()
 	// The link remembers a set that is too large, and spares Redis the next requests for it.
 	broken := err != nil && !errors.Is(err, redis.ErrTooManyMembers)
 	if broken || aborted || s.mayBeOnOldNode() {
 		_ = s.Close()
 	}
-	return snapshots, err
+	return readings, err
 }
 
 // read follows a job on its way from schedule to queue to worker, so that one
 // which moves meanwhile is seen twice rather than not at all.
-func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.Snapshot, error) {
+func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.Reading, error) {
 	idx, err := s.readIndex(ctx, queries)
 	if err != nil {
 		return nil, err
@@ -121,25 +111,20 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err := s.readTimed(ctx, idx); err != nil {
 		return nil, err
 	}
-	if err := s.readRoster(ctx, idx.processes); err != nil {
+	if err := s.readMembers(ctx, idx.processes); err != nil {
 		return nil, err
 	}
-	if err := s.readSpellings(ctx, queries, idx); err != nil {
+	selections, queues := s.selectQueues(queries, idx)
+	if err := s.readTouches(ctx, selections); err != nil {
 		return nil, err
 	}
-	budget := newBudget(len(queries))
-	states := s.selectQueues(queries, idx, budget)
-	if err := s.readTouches(ctx, states); err != nil {
-		return nil, err
-	}
-	queues := distinctQueues(states)
-	if err := s.readCounts(ctx, states, queues); err != nil {
+	if err := s.readCounts(ctx, selections, queues); err != nil {
 		return nil, err
 	}
 	if err := s.readBacklogs(ctx, queues); err != nil {
 		return nil, err
 	}
-	if err := s.readWork(ctx, states); err != nil {
+	if err := s.readWork(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.readPauses(ctx, queues, idx); err != nil {
@@ -148,9 +133,16 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.S
 	if err := s.readOrphans(ctx, idx.superFetchers); err != nil {
 		return nil, err
 	}
-	s.followBacklogs(queues)
-	snapshots := s.snapshots(states, budget)
-	return snapshots, s.rejectUntrustedZeros(ctx, snapshots)
+	if err := s.checkChoice(ctx, idx); err != nil {
+		return nil, err
+	}
+
+	s.readAt = s.now()
+	census, readings := s.roster.takeCensus(s.readAt), make([]scalers.Reading, len(queries))
+	for i := range selections {
+		readings[i] = s.reading(&selections[i], census, s.readAt)
+	}
+	return readings, s.rejectUntrustedZeros(ctx, readings)
 }
 
 func (s *source) Close() error {

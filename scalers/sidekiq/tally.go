@@ -3,15 +3,13 @@ package sidekiq
 import (
 	"math"
 	"sort"
-	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
-	"github.com/tidwall/gjson"
 )
 
-// maxTallySize is the memory for a tally's times, and as much again for its queues' names, in bytes.
-const maxTallySize = 1 << 20
+// maxDueTimes is how many different times a tally tells apart.
+const maxDueTimes = 50_000
 
 // A tally counts the jobs of a timed set by queue, as a scan goes through it in order of time.
 type tally struct {
@@ -19,8 +17,8 @@ type tally struct {
 	jobs       int
 	hasUnknown bool // some job's queue could not be read, or remembered
 
-	timesSize, namesSize int
-	received             int // bytes
+	times    int // in byQueue, past each queue's first
+	received int // bytes
 
 	// The scan's place: it has reached score, and seen atScore jobs with that score. page is how many it asks for next.
 	score         float64
@@ -54,27 +52,25 @@ func (t *tally) add(jobs []goredis.Z, size int, now time.Time) {
 	t.page = max(1, scanPageBytes*len(jobs)/(size+1))
 }
 
-// count copies the queue's name at each assignment, since a map keeps the latest key, and this one is part of a whole job.
 func (t *tally) count(queue string, at float64, now time.Time) {
-	const dueCountSize, entrySize = 16, 96
 	counts := t.byQueue[queue]
+	if len(counts) == 0 && len(t.byQueue) >= maxQueues {
+		t.hasUnknown = true
+		return
+	}
 	if len(counts) == 0 {
-		if t.namesSize += entrySize + len(queue); t.namesSize > maxTallySize {
-			t.hasUnknown = true
-			return
-		}
-		t.byQueue[strings.Clone(queue)] = []dueCount{{at, 1}}
+		t.byQueue[queue] = []dueCount{{at, 1}}
 		return
 	}
 	last := &counts[len(counts)-1]
-	// Counting a job as due when the one before it is saves memory, and errs on the early side.
+	// Counting a job as due when the one before it is errs on the early side.
 	longOverdue := at < seconds(now.Add(-enqueuedWithin))
-	if longOverdue || at == last.at || t.timesSize > maxTallySize {
+	if longOverdue || at == last.at || t.times >= maxDueTimes {
 		last.jobs++
 		return
 	}
-	t.timesSize += dueCountSize
-	t.byQueue[strings.Clone(queue)] = append(counts, dueCount{at, last.jobs + 1})
+	t.times++
+	t.byQueue[queue] = append(counts, dueCount{at, last.jobs + 1})
 }
 
 // passOverLargeJobs follows a page that was too large to read. The scan tries one job at a time, and then skips that one.
@@ -95,20 +91,4 @@ func (t *tally) dueBy(queue string, until time.Time) int {
 		return 0
 	}
 	return counts[later-1].jobs
-}
-
-// destination returns the queue of a scheduled job, which may be a part of member. A
-// member that is not a job has none: no worker could run it. A scan reads thousands
-// a second, and with encoding/json they would be most of the scaler's garbage.
-func destination(member string) (string, bool) {
-	// Valid recurses, which is safe because a long member has been replaced by its summary.
-	job := gjson.Parse(member)
-	if !job.IsObject() || !gjson.Valid(member) {
-		return "", false
-	}
-	queue := job.Get("queue")
-	if queue.Type == gjson.Null {
-		return "default", true
-	}
-	return queue.Str, queue.Type == gjson.String
 }

@@ -15,44 +15,49 @@ const maxUnserved = 16
 
 // readTouches learns which queries' queues were touched, even by a job that was
 // pushed and taken between two reads.
-func (s *source) readTouches(ctx context.Context, states []queryState) error {
+func (s *source) readTouches(ctx context.Context, selections []selection) error {
 	now := s.now()
+	anyReporting := s.roster.has((*process).reporting, now)
 	var watches []*redis.Watch
-	for i := range states {
-		if keys := s.keysToWatch(&states[i], now); len(keys) > 0 {
-			states[i].watch = s.link.Watch(keys)
-			watches = append(watches, states[i].watch)
+	for i := range selections {
+		sel := &selections[i]
+		keys := s.servedKeys(sel)
+		if sel.served = len(keys) > 0; !sel.served && anyReporting {
+			keys = s.unservedKeys(sel, now)
+		}
+		if len(keys) > 0 {
+			sel.watch = s.link.Watch(keys)
+			watches = append(watches, sel.watch)
 		}
 	}
-	if isRegularPoll(states) {
+	if isPoll(selections) {
 		return s.link.CheckWatches(ctx)
 	}
 	return s.link.CheckSomeWatches(ctx, watches)
 }
 
-// keysToWatch returns the keys of the queues from which a job could vanish unseen.
-func (s *source) keysToWatch(state *queryState, now time.Time) []string {
-	var served, unserved []string
-	for _, q := range state.queues {
-		if s.roster.directory().hasListener(q.name, (*process).needsWatch) {
-			served = append(served, q.key)
+// servedKeys returns the keys of the queues from which a known process may take a job. A silent one still may.
+func (s *source) servedKeys(sel *selection) (keys []string) {
+	for _, q := range sel.queues {
+		if slices.ContainsFunc(s.roster.listeners(q.name), func(p *process) bool { return !p.quiet }) {
+			keys = append(keys, q.key)
 		}
 	}
-	if len(served) > 0 || len(s.roster.hosts) == 0 {
-		return served
-	}
+	return keys
+}
 
-	// A pod may take from a queue without having announced it. A query is fresh
-	// when its workload has pods that are about to go, and when it is first asked.
-	for _, q := range state.queues {
-		if state.query.Fresh && q.wasRead {
+// unservedKeys returns those that are watched because a pod may take from a queue without having announced it.
+func (s *source) unservedKeys(sel *selection, now time.Time) (keys []string) {
+	for _, q := range sel.queues {
+		// A query is fresh when its workload has pods that are about to go, and when it is first asked.
+		if hasPods := sel.query.Fresh && !q.readAt.IsZero(); hasPods {
 			s.keepWatching(q, now)
 		}
 		if _, ok := s.unserved[q]; ok {
-			unserved = append(unserved, q.key)
+			keys = append(keys, q.key)
 		}
 	}
-	return unserved
+	return keys
 }
 
 // keepWatching has a queue watched for another minute although no process is known to serve it.
@@ -62,46 +67,30 @@ func (s *source) keepWatching(q *queue, now time.Time) {
 	}
 }
 
-// lastTouch returns the latest time at which a listener can have taken a job.
-// counts are those of the query's queues.
-func (s *source) lastTouch(state *queryState, counts []scalers.Queue, now time.Time) time.Time {
-	if state.watch == nil {
-		// Any listener has appeared since the watches were chosen.
-		return now
+// lastTake returns the latest that a process can have taken one of the queues' jobs. counts are theirs.
+func (s *source) lastTake(sel *selection, counts []scalers.Queue, now time.Time) (last time.Time) {
+	for _, q := range sel.queues {
+		last = latest(last, q.leftAt)
 	}
-	// Without WATCH, all that is left is to wait until there has been no job for two beats.
-	unwatched := state.watch.Err() != nil
-	last := latest(state.watch.QuietSince, s.connectedAt)
-	for i, q := range state.queues {
-		if unwatched && hasJobs(counts[i]) {
-			q.hadJobsAt = now
+	switch {
+	case sel.watch == nil:
+		return last
+	case !sel.served:
+		// A precaution that has only just begun is no sign of a job, so only a change counts.
+		if now.Sub(sel.watch.ChangedAt) < twoBeats {
+			for _, q := range sel.queues {
+				s.keepWatching(q, now)
+			}
 		}
-		if unwatched {
+		return latest(last, sel.watch.ChangedAt)
+	case sel.watch.Err() != nil:
+		// Without WATCH, all that is left is to wait until there has been no job for two beats.
+		for i, q := range sel.queues {
+			if hasJobs(counts[i]) {
+				q.hadJobsAt = now
+			}
 			last = latest(last, q.hadJobsAt)
 		}
-		if q.changedAt.After(last) && s.roster.directory().hasListener(q.name, (*process).fetching) {
-			last = q.changedAt
-		}
 	}
-	return last
-}
-
-// jobVanished reports whether a job came and went lately without being seen in a queue.
-func (state *queryState) jobVanished(now time.Time) bool {
-	if state.watch == nil || now.Sub(state.watch.ChangedAt) > twoBeats {
-		return false
-	}
-	// A touch is found just before or just after the change in length that it made.
-	seenAfter := state.watch.ChangedAt.Add(-inTransit)
-	return !slices.ContainsFunc(state.queues, func(q *queue) bool { return q.length > 0 || q.changedAt.After(seenAfter) })
-}
-
-func (state *queryState) failedDefences() []scalers.FailedDefence {
-	if state.watch == nil || state.watch.Err() == nil {
-		return nil
-	}
-	return []scalers.FailedDefence{{
-		Name:  "queue-watch",
-		Cause: "WATCH failed, so a job that an idle worker takes is missed until its next heartbeat: " + state.watch.Err().Error(),
-	}}
+	return latest(last, sel.watch.QuietSince, s.connectedAt)
 }

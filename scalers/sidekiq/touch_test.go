@@ -10,16 +10,21 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
+// unsure reads the query, and reports whether the roster's nth worker may have a job that it has not reported.
+func (r *rig) unsure(q scalers.Query, n int) bool {
+	reading := r.read(q)
+	return mayHaveTaken(reading.Roster.All()[n], reading)
+}
+
 func TestJobTakenBetweenTwoReadsLeavesTheWorkerUnsureForTwoBeats(t *testing.T) {
 	r, q := newRig(t), queues("default")
 	worker := r.start("a", "default")
 	r.settle(q, worker)
 
-	r.push("default", 1)
-	r.take("default", 1)
+	r.passJob("default")
 	r.read(q)
 	for beats, want := range []bool{true, true, false} {
-		if got := r.read(q).Workers[0].Unsure; got != want {
+		if got := r.unsure(q, 0); got != want {
 			t.Fatalf("after %d beats: unsure = %v, want %v", beats, got, want)
 		}
 		r.beat(worker)
@@ -32,11 +37,10 @@ func TestBeatThatMayPrecedeATouchDoesNotCount(t *testing.T) {
 	r.settle(q, worker)
 
 	r.beat(worker)
-	r.push("default", 1)
-	r.take("default", 1)
+	r.passJob("default")
 	r.read(q)
 	r.beat(worker)
-	if !r.read(q).Workers[0].Unsure {
+	if !r.unsure(q, 0) {
 		t.Error("the worker is called idle after one beat since the touch")
 	}
 }
@@ -44,22 +48,21 @@ func TestBeatThatMayPrecedeATouchDoesNotCount(t *testing.T) {
 func TestTouchOfAnotherQueueIsIgnored(t *testing.T) {
 	r, q := newRig(t), queues("default")
 	r.settle(q, r.start("a", "default", "sidekiq-alive-a"))
-	r.push("sidekiq-alive-a", 1)
-	r.take("sidekiq-alive-a", 1)
-	if snap := r.read(q); inDoubt(snap) {
-		t.Errorf("in doubt: %+v", snap)
+	r.passJob("sidekiq-alive-a")
+	if reading := r.read(q); r.inDoubt(reading) {
+		t.Errorf("in doubt: %+v", reading)
 	}
 }
 
-func TestQuietWorkerIsNotUnsureButItsJobsCount(t *testing.T) {
+func TestQuietWorkerTakesNothingButItsJobsCount(t *testing.T) {
 	r, q := newRig(t), queues("default")
 	for _, spelling := range []string{"true", "1"} {
 		worker := r.start(spelling, "default")
 		r.redis.HSet(worker, "quiet", spelling)
 		r.beat(worker, "default")
 	}
-	for _, w := range r.read(q).Workers {
-		if w.Listening || w.Unsure {
+	for _, w := range r.read(q).Roster.All() {
+		if w.Taking {
 			t.Errorf("quiet worker: %+v", w)
 		}
 	}
@@ -72,8 +75,8 @@ func TestReconnectPutsEverythingInDoubt(t *testing.T) {
 	r.redis.Close()
 	r.redis.FlushAll()
 	r.must(r.redis.Restart())
-	if snap := r.read(q); !snap.Recovering {
-		t.Errorf("a restart between two reads went unnoticed: %+v", snap)
+	if reading := r.read(q); !r.now.Before(reading.CompleteAt) {
+		t.Errorf("a restart between two reads went unnoticed: %+v", reading)
 	}
 }
 
@@ -103,12 +106,12 @@ func TestHeartbeatThatRedisLosesPutsEverythingInDoubt(t *testing.T) {
 			r.settle(q, worker)
 
 			c.event(r, worker)
-			if got := r.read(q).Recovering; got != c.doubt {
+			if got := r.read(q).CompleteAt.After(r.now); got != c.doubt {
 				t.Errorf("recovering = %v, want %v", got, c.doubt)
 			}
 			r.read(q)
 			r.now = r.now.Add(twoBeats)
-			if r.read(q).Recovering {
+			if r.read(q).CompleteAt.After(r.now) {
 				t.Error("the doubt outlasts two beats")
 			}
 		})
@@ -130,7 +133,7 @@ func TestWithoutWatchZeroHasToLastTwoBeats(t *testing.T) {
 	for range 3 {
 		r.beat(busy, "default")
 		r.beat(idle)
-		if !r.read(q).Workers[1].Unsure {
+		if !r.unsure(q, 1) {
 			t.Fatal("a worker is called idle while jobs may be flowing unseen")
 		}
 	}

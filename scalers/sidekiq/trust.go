@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/internal/redis"
@@ -17,14 +18,15 @@ var (
 		"use the master's address, or grant +info so that busyhold can check the replica", redis.ErrNotCurrent)
 )
 
-// rejectUntrustedZeros fails the snapshots that show no work, if Redis is in no
+// rejectUntrustedZeros fails the readings that show no work, if Redis is in no
 // state to show it. The others stand, so that workloads still wake and grow.
-func (s *source) rejectUntrustedZeros(ctx context.Context, snapshots []scalers.Snapshot) error {
+func (s *source) rejectUntrustedZeros(ctx context.Context, readings []scalers.Reading) error {
+	missesBeats := func(p *process, now time.Time) bool { return !p.beating(now) }
 	var cause error
 	switch {
 	case s.onUnprovenReplica():
 		cause = errUnverifiedReplica
-	case s.roster.missesBeats(s.now()):
+	case s.roster.has(missesBeats, s.now()):
 		full, err := s.link.Full(ctx)
 		if !full {
 			return err
@@ -33,16 +35,16 @@ func (s *source) rejectUntrustedZeros(ctx context.Context, snapshots []scalers.S
 	default:
 		return nil
 	}
-	for i, snap := range snapshots {
-		if snap.Err == nil && !showsWork(snap) {
-			snapshots[i] = scalers.Snapshot{Err: cause}
+	for i, r := range readings {
+		if r.Err == nil && !showsWork(r) {
+			readings[i] = scalers.Reading{Err: cause}
 		}
 	}
 	return nil
 }
 
-func showsWork(snap scalers.Snapshot) bool {
-	return snap.MaybeDue > 0 || slices.ContainsFunc(snap.Queues, func(q scalers.Queue) bool {
+func showsWork(r scalers.Reading) bool {
+	return r.MaybeDue > 0 || slices.ContainsFunc(r.Queues, func(q scalers.Queue) bool {
 		return hasJobs(q) || (q.Due+q.Orphaned > 0 && !q.Paused)
 	})
 }
@@ -69,7 +71,7 @@ func (s *source) mayBeOnOldNode() bool {
 // replaced, and does not know it.
 func (s *source) allWentSilent() bool {
 	r := &s.roster
-	if len(r.hosts) > 0 || r.lastBeatAt.Before(s.connectedAt) {
+	if r.has((*process).reporting, s.now()) || r.lastBeatAt.Before(s.connectedAt) {
 		return false
 	}
 	return slices.ContainsFunc(r.directory().all, func(p *process) bool { return r.lastBeatAt.Sub(p.beatAt) < twoBeats })

@@ -1,52 +1,48 @@
 package sidekiq
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/busyhold/busyhold/scalers"
 	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // A work hash holds the arguments of every running job. These bound what that costs.
 const (
-	// heavyWork is the size above which a hash is read only when `busy` is not
-	// enough, and no faster than heavyWorkRate bytes a second for all together.
+	// heavyWork is the size above which hashes are read one at a time, and no
+	// faster than heavyWorkRate bytes a second for all together.
 	heavyWork     = 64 << 10
 	heavyWorkRate = 2 << 20
-	// recheckHeavyAfter is when a heavy hash is read all the same, to find queues that were never announced.
-	recheckHeavyAfter = 5 * time.Minute
-	// abandonedPause is the least wait after a hash that was too large to read to its end.
+	// abandonedPause is the least wait after a reply that was too large to read to its end.
 	abandonedPause = 30 * time.Second
 )
 
-// maxAge is past any real job's, so an age beyond it is a malformed entry.
-const maxAge = 365 * 24 * time.Hour
+const (
+	// maxAge is past any real job's, so an age beyond it is a malformed entry.
+	maxAge = 365 * 24 * time.Hour
+	// beatLag allows for the time between a process listing its jobs and writing the beat.
+	beatLag = time.Second
+)
 
 // work is what is known from a process's hash of running jobs.
 type work struct {
-	jobs  []job // as of the last beat, or nil if not read since
-	size  int   // of jobs, in bytes
-	reads int   // since the last beat
+	jobs  []scalers.Job // as of the last beat, or nil if not read since
+	reads int           // since the last beat
 
 	// These are from the last read, and outlast a beat.
 	readAt        time.Time
 	heavy         bool
-	reportedAt    time.Time // of the beat that wrote the hash
 	earliestStart time.Time // of any job that ran then or has begun since; zero if unknown
-
-	agesWanted bool
-	neededAt   time.Time // when a query last needed more than `busy`
 }
 
 // outdateWork drops what a new beat has replaced.
 func (p *process) outdateWork() {
-	p.work.jobs, p.work.size, p.work.reads = nil, 0, 0
+	p.work.jobs, p.work.reads = nil, 0
 	if p.busy == 0 {
-		p.work.reportedAt, p.work.earliestStart = p.reportedAt, p.reportedAt
+		p.work.earliestStart = p.beatAfter().Add(-beatLag)
 	}
 }
 
@@ -54,12 +50,12 @@ func (p *process) outdateWork() {
 // rewrite it outside a transaction, so a short one gets a second try.
 func (p *process) workUnread() bool {
 	wasShort := p.work.reads == 1 && len(p.work.jobs) < p.busy
-	return p.alive && (p.work.reads == 0 || wasShort)
+	return p.hasHash && (p.work.reads == 0 || wasShort)
 }
 
 // workMayBeHeavy is true until a busy process's hash has been seen to be light.
 func (p *process) workMayBeHeavy() bool {
-	return p.work.heavy || (p.busy > 0 && p.work.readAt.IsZero())
+	return p.busy > 0 && (p.work.heavy || p.work.readAt.IsZero())
 }
 
 func (s *source) workKeys(p *process) []string {
@@ -69,9 +65,9 @@ func (s *source) workKeys(p *process) []string {
 
 // readWork reads the work hashes that have changed, as far as time and bandwidth
 // allow. The jobs of the other processes are counted from `busy`.
-func (s *source) readWork(ctx context.Context, states []queryState) error {
+func (s *source) readWork(ctx context.Context) error {
 	start := s.now()
-	light, heavy := s.workToRead(states, start)
+	light, heavy := s.workToRead()
 	if len(light)+len(heavy) == 0 {
 		return nil
 	}
@@ -79,54 +75,38 @@ func (s *source) readWork(ctx context.Context, states []queryState) error {
 	if err != nil {
 		return err
 	}
-	room := maxRosterSize - s.roster.size()
-	for _, batch := range slices.Concat(batchesOf(light, atOnce), slices.Collect(slices.Chunk(heavy, 1))) {
+	for _, batch := range slices.AppendSeq(batchesOf(light, atOnce), slices.Chunk(heavy, 1)) {
 		mustWait := batch[0].workMayBeHeavy() && s.now().Before(s.heavyWorkAt)
 		if mustWait || s.now().Sub(start) >= largeReadsFor {
 			return nil
 		}
-		if err := s.readWorkOf(ctx, batch, atOnce, &room); err != nil {
+		if err := s.readWorkOf(ctx, batch, atOnce); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// workToRead returns the processes whose hashes are worth reading, the most useful first.
-func (s *source) workToRead(states []queryState, now time.Time) (light, heavy []*process) {
-	directory := s.roster.directory()
-	for _, p := range directory.all {
+// workToRead returns the processes whose hashes are worth reading, the longest unread first.
+func (s *source) workToRead() (light, heavy []*process) {
+	room := maxListedJobs
+	for _, p := range s.roster.directory().all {
+		room -= p.busy
 		switch {
-		case !p.workUnread():
-		case !p.workMayBeHeavy():
-			light = append(light, p)
-		case p.busy > 0:
+		case room < 0 || !p.workUnread():
+		case p.workMayBeHeavy():
 			heavy = append(heavy, p)
+		default:
+			light = append(light, p)
 		}
 	}
-	if len(heavy) > 0 {
-		for i := range states {
-			state := &states[i]
-			for _, m := range directory.members(state.queues) {
-				m.work.agesWanted = m.work.agesWanted || state.query.Ages
-				if state.query.Ages || !m.servesOnlyQuery() {
-					m.work.neededAt = now
-				}
-			}
-		}
-	}
-	heavy = slices.DeleteFunc(heavy, func(p *process) bool {
-		return p.work.neededAt.Before(now) && now.Sub(p.work.readAt) < recheckHeavyAfter
-	})
-
 	longestUnread := func(a, b *process) int { return a.work.readAt.Compare(b.work.readAt) }
 	slices.SortStableFunc(light, longestUnread)
 	slices.SortStableFunc(heavy, longestUnread)
 	return light, heavy
 }
 
-// readWorkOf reads a batch of hashes. room is the memory left for their jobs.
-func (s *source) readWorkOf(ctx context.Context, batch []*process, atOnce int, room *int) error {
+func (s *source) readWorkOf(ctx context.Context, batch []*process, atOnce int) error {
 	entries, received, err := s.fetchWork(ctx, batch, atOnce)
 	abandoned := errors.Is(err, redis.ErrAbandoned)
 	if err != nil && !abandoned {
@@ -140,9 +120,14 @@ func (s *source) readWorkOf(ctx context.Context, batch []*process, atOnce int, r
 			p.work.heavy = true
 			continue
 		}
-		s.setWork(p, entries[i], room)
+		p.setWork(entries[i])
+		for _, job := range p.work.jobs {
+			if p.learnQueue(job.Queue) {
+				s.roster.cachedDirectory = nil
+			}
+		}
 	}
-	if slices.ContainsFunc(batch, func(p *process) bool { return p.work.heavy }) {
+	if slices.ContainsFunc(batch, (*process).workMayBeHeavy) {
 		// Up to a second of unused bandwidth is carried over.
 		s.heavyWorkAt = latest(s.heavyWorkAt, now.Add(-time.Second)).Add(time.Duration(received) * time.Second / heavyWorkRate)
 	}
@@ -152,68 +137,34 @@ func (s *source) readWorkOf(ctx context.Context, batch []*process, atOnce int, r
 	return nil
 }
 
-func (s *source) setWork(p *process, entries []string, room *int) {
-	*room += p.work.size
-	p.work.jobs, p.work.size = nil, 0
+func (p *process) setWork(entries []string) {
 	p.work.reads++
-	p.work.reportedAt, p.work.earliestStart = p.reportedAt, p.reportedAt
-
-	received := 0
+	p.work.jobs, p.published = nil, nil
+	size, earliestStart := 0, p.beatAfter().Add(-beatLag)
 	for _, entry := range entries {
-		j, length := p.parseJob(entry)
-		received += length
-		// Past the limit, the rest are counted by `busy`.
-		size := jobSize + len(j.queue) + len(j.class)
-		if *room < 2*size {
-			break
-		}
-		*room -= size
-		p.work.jobs, p.work.size = append(p.work.jobs, j), p.work.size+size
-		if j.started.Before(p.work.earliestStart) {
-			p.work.earliestStart = j.started
-		}
-		if p.learnQueue(j.queue) {
-			*room -= size
-			s.roster.cachedDirectory = nil
-		}
+		r := parseRecord(entry)
+		job := p.runningJob(r)
+		p.work.jobs = append(p.work.jobs, job)
+		size, earliestStart = size+r.length, earliest(earliestStart, job.StartedAfter)
 	}
-	if len(p.work.jobs) < p.busy {
-		p.work.earliestStart = time.Time{}
+	if len(entries) >= p.busy {
+		p.work.earliestStart = earliestStart
 	}
-	p.work.heavy = received > heavyWork
+	// An idle process says nothing of how large its jobs are.
+	if len(entries) > 0 {
+		p.work.heavy = size > heavyWork
+	}
 }
 
-// parseJob reads an entry of the work hash, and returns how long it was in Redis too.
-func (p *process) parseJob(entry string) (j job, length int) {
-	var doc struct {
-		Queue   string      `json:"queue"`
-		RunAt   json.Number `json:"run_at"`
-		Payload string      `json:"payload"`
-		Length  uint32      `json:"summarized_length"`
-	}
-	// A malformed entry is still a thread at work, on an unknown queue.
-	_ = json.Unmarshal([]byte(entry), &doc)
-	j = job{queue: doc.Queue, class: classOf(doc.Payload), count: 1}
-
+// runningJob dates an entry of the work hash. A malformed one is still a thread at work, on an unknown queue.
+func (p *process) runningJob(r record) scalers.Job {
+	job := scalers.Job{Count: 1, Queue: r.Queue, Class: classOf(r.Payload), StartedBefore: p.beatAt}
 	// Both times are by the worker's clock, so its error cancels out.
-	runAt, err := doc.RunAt.Float64()
-	if age := max(0, p.beat-runAt); err == nil && p.beat != 0 && age < maxAge.Seconds() {
-		j.started = p.beatAt.Add(-time.Duration(age * float64(time.Second)))
+	runAt, err := r.RunAt.Float64()
+	if seconds := max(0, p.beat-runAt); err == nil && p.beat != 0 && seconds < maxAge.Seconds() {
+		age := time.Duration(seconds * float64(time.Second))
+		// Sidekiq rounds run_at down to a whole second.
+		job.StartedAfter, job.StartedBefore = p.beatAfter().Add(-age-beatLag), p.beatAt.Add(-max(0, age-time.Second))
 	}
-	return j, cmp.Or(int(doc.Length), len(entry))
-}
-
-// classOf takes nothing from a job but its class, or the one that Active Job has wrapped.
-func classOf(payload string) string {
-	const longest = 128
-	var doc struct {
-		Class   string `json:"class"`
-		Wrapped string `json:"wrapped"`
-	}
-	// The class is only for the record, so a job whose payload is missing or odd has none.
-	_ = json.Unmarshal([]byte(payload), &doc)
-	if class := cmp.Or(doc.Wrapped, doc.Class); len(class) <= longest {
-		return class
-	}
-	return ""
+	return job
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 
 	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
 )
 
 // beatWithArguments reports jobs of the default queue that have just begun, each with arguments of this size.
@@ -27,7 +28,7 @@ func (r *rig) beatWithArguments(identity string, jobs, size int) {
 
 func TestHeavyWorkIsCountedAndReadInTurnAtABoundedRate(t *testing.T) {
 	const processes, threads, size = 8, 4, 256 << 10
-	r, q := newRig(t), scalers.Query{Queues: []string{"default"}, Ages: true}
+	r, q := newRig(t), scalers.Query{Queues: []string{"default"}}
 	var reads atomic.Int64
 	r.redis.Server().SetPreHook(func(_ *server.Peer, command string, args ...string) bool {
 		if strings.EqualFold(command, "hvals") && strings.HasSuffix(args[0], ":work") {
@@ -50,15 +51,15 @@ func TestHeavyWorkIsCountedAndReadInTurnAtABoundedRate(t *testing.T) {
 	if rate := float64(reads.Load()*threads*size) / r.now.Sub(start).Seconds(); rate > 1.25*heavyWorkRate {
 		t.Errorf("%.0f bytes a second were read", rate)
 	}
-	for _, w := range r.read(q).Workers {
-		if w.Jobs[0].Started.IsZero() {
+	for _, w := range r.read(q).Roster.All() {
+		if w.Jobs[0].StartedAfter.IsZero() {
 			t.Errorf("%s never had its turn", w.Host)
 		}
 	}
 }
 
 func TestJobsWhoseHashWasNotReadAgainMayBeOldOrNew(t *testing.T) {
-	r, q := newRig(t), scalers.Query{Queues: []string{"default"}, Ages: true}
+	r, q := newRig(t), scalers.Query{Queues: []string{"default"}}
 	worker := r.start("a", "default")
 	r.read(q)
 	r.beatWithArguments(worker, 1, 12*heavyWorkRate)
@@ -68,17 +69,12 @@ func TestJobsWhoseHashWasNotReadAgainMayBeOldOrNew(t *testing.T) {
 	r.now = r.now.Add(9 * time.Second)
 	r.beatWithArguments(worker, 2, heavyWork)
 	secondBegan := r.now
-	r.push("default", 1)
-	r.take("default", 1)
-	w := r.read(q).Workers[0]
+	w := r.worker(q)
 	if len(w.Jobs) != 1 || w.Jobs[0].Count != 2 {
 		t.Fatalf("jobs: %+v", w.Jobs)
 	}
-	if j := w.Jobs[0]; j.Started.IsZero() || j.Started.After(firstBegan) || j.Renewed.Before(secondBegan) {
+	if j := w.Jobs[0]; j.StartedAfter.IsZero() || j.StartedAfter.After(firstBegan) || j.StartedBefore.Before(secondBegan) {
 		t.Errorf("the jobs began at %s and %s, and are given as %+v", firstBegan, secondBegan, j)
-	}
-	if w.UnsureSince.IsZero() || w.UnsureSince.After(firstBegan) {
-		t.Errorf("unsure since %s, although ages were last read at %s", w.UnsureSince, firstBegan)
 	}
 }
 
@@ -90,8 +86,24 @@ func TestWorkTooLargeToReadIsCountedAndDisturbsNoOtherQuery(t *testing.T) {
 	r.beat(worker, "default")
 	r.answer("hvals", "*1\r\n$1073741824\r\n")
 	r.expect(queues("default"), counts{running: 1})
-	if snap := r.read(other); inDoubt(snap) {
-		t.Errorf("the other query is in doubt: %+v", snap)
+	if reading := r.read(other); r.inDoubt(reading) {
+		t.Errorf("the other query is in doubt: %+v", reading)
+	}
+}
+
+func TestProcessWithVeryManyJobsIsReadInPagesOrElseOnlyCounted(t *testing.T) {
+	const jobs = 3 * redis.MaxJobsAtOnce
+	for refused, wantEntries := range map[string]int{"hvals": jobs, "hscan": 1} {
+		r, q := newRig(t), queues("default")
+		r.answer(refused, "-NOPERM no\r\n")
+		r.beatWithArguments(r.start("a", "default"), jobs, 0)
+		r.expect(q, counts{running: jobs})
+		if got := len(r.worker(q).Jobs); got != wantEntries {
+			t.Errorf("without %s there are %d entries, want %d", refused, got, wantEntries)
+		}
+		if warning := r.problem(q, scalers.BrokerRefuses); strings.Contains(warning, "+hscan") != (refused == "hscan") {
+			t.Errorf("without %s the warning is %q", refused, warning)
+		}
 	}
 }
 
@@ -99,18 +111,16 @@ func TestProcessCountsForAQueueThatItNeverAnnounced(t *testing.T) {
 	for _, q := range []scalers.Query{queues("tenant-7"), {Pattern: regexp.MustCompile("^tenant-")}} {
 		r := newRig(t)
 		worker := r.start("a", "default")
-		r.push("tenant-7", 1)
-		r.take("tenant-7", 1)
+		r.passJob("tenant-7")
 		r.beat(worker, "tenant-7")
 		r.expect(q, counts{running: 1})
-		if workers := r.read(q).Workers; len(workers) != 1 || !workers[0].Listening || !workers[0].Jobs[0].Selected {
-			t.Fatalf("workers: %+v", workers)
+		if w := r.worker(q); !w.Pools[0].Serves("tenant-7") {
+			t.Fatalf("worker: %+v", w)
 		}
 
 		r.settle(q, worker)
-		r.push("tenant-7", 1)
-		r.take("tenant-7", 1)
-		if !r.read(q).Workers[0].Unsure {
+		r.passJob("tenant-7")
+		if reading := r.read(q); !mayHaveTaken(reading.Roster.All()[0], reading) {
 			t.Error("its next job from that queue went unnoticed")
 		}
 	}
@@ -124,10 +134,9 @@ func TestJobThatAnUnknownProcessTakesBetweenTwoReadsIsNoticedWhilePodsRun(t *tes
 	for range 20 {
 		r.now = r.now.Add(10 * time.Second)
 		r.beat(worker)
-		r.push("tenant-7", 1)
-		r.take("tenant-7", 1)
-		if snap := r.read(q); !snap.Unsure || snap.UnsureSince.IsZero() {
-			t.Fatalf("got %+v", snap)
+		r.passJob("tenant-7")
+		if reading := r.read(q); !reading.AsOf.Before(reading.LastTake) {
+			t.Fatalf("got %+v", reading)
 		}
 	}
 	r.settle(q, worker)

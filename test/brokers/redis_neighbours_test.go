@@ -46,7 +46,9 @@ func TestSidekiqTriggerWithForbiddenOrVeryManyQueuesLeavesItsNeighbourAlone(t *t
 			beat(t, app.Redis, "other", "")
 			app.Redis.Do(t, "hset", "other:1:x", "info", fmt.Sprintf(`{"queues":%s}`, announced))
 			busyhold, start := testbed.StartBusyhold(t), time.Now()
-			busyhold.Trigger(t, app.Metadata(), asScaler, testbed.Metadata{"queuePattern": "x-.*"}).Keep(c.want)
+			other := busyhold.Trigger(t, app.Metadata(), asScaler, testbed.Metadata{"queuePattern": "x-.*"})
+			other.Await(c.want)
+			other.Keep(c.want)
 
 			// There are more of them than connections, so some share one with that trigger.
 			neighbours := map[string]*testbed.Trigger{}
@@ -77,9 +79,14 @@ func TestSidekiqTriggerWithForbiddenOrVeryManyQueuesLeavesItsNeighbourAlone(t *t
 
 func TestCeleryTriggerWithForbiddenOrVeryManyQueuesLeavesItsNeighbourAlone(t *testing.T) {
 	t.Parallel()
+	var fiveThousand [][]string
+	for _, prefix := range numbered("celery-", 5) {
+		fiveThousand = append(fiveThousand, numbered(prefix+"-", 1000))
+	}
 	for name, others := range map[string][][]string{
 		"a forbidden queue":         {{"forbidden"}},
 		"as many as can be watched": {numbered("celery-", 500)},
+		"5,000 queues":              fiveThousand,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

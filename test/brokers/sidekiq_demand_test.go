@@ -112,11 +112,11 @@ func TestSidekiqJobsTakenAreCountedWhileOthersArrive(t *testing.T) {
 			for range n {
 				jobs = append(jobs, app.Push(testbed.JobOptions{Takes: 100 * time.Millisecond}))
 			}
-			snapshots, err := source.Read(t.Context(), []scalers.Query{{Queues: []string{"default"}}})
-			if err != nil || snapshots[0].Err != nil {
-				t.Fatal(err, snapshots)
+			readings, err := source.Read(t.Context(), []scalers.Query{{Queues: []string{"default"}}})
+			if err != nil || readings[0].Err != nil {
+				t.Fatal(err, readings)
 			}
-			return snapshots[0].Queues[0], len(jobs) - snapshots[0].Queues[0].Waiting
+			return readings[0].Queues[0], len(jobs) - readings[0].Queues[0].Waiting
 		}
 		start := time.Now()
 		q, left := pushAndRead(400)

@@ -23,10 +23,12 @@ type sidekiqFleet struct {
 // outliveSidekiq is [outlive] for a new fleet. Afterwards the workload must go to sleep.
 func outliveSidekiq(t *testing.T, app *testbed.Sidekiq, metadata testbed.Metadata, fault func(*sidekiqFleet)) {
 	f := &sidekiqFleet{}
+	var pods []testbed.Pod
 	for i := range f.workers {
 		f.workers[i] = app.StartWorker(testbed.WorkerOptions{})
+		pods = append(pods, testbed.Pod{Name: f.workers[i].Host})
 	}
-	f.trigger = testbed.StartBusyhold(t).Trigger(t, app.Metadata(), fiveJobsAPod, metadata)
+	f.trigger = testbed.StartWorkload(t, pods, app.Metadata(), fiveJobsAPod, metadata)
 	// The doubt that follows a start would hide a wrong answer.
 	f.trigger.Await(testbed.Idle)
 	for range f.jobs {

@@ -31,7 +31,7 @@ func TestSidekiqTriggerKeysChooseWhatCounts(t *testing.T) {
 	}{
 		"the default queue":              {nil, testbed.Value(1)},
 		"a list, as typed":               {testbed.Metadata{"queues": " default ,mail, mail\n"}, testbed.Value(3)},
-		"a list with weights":            {testbed.Metadata{"queues": "mail:2, default:1"}, testbed.Value(3)},
+		"a weight is part of the name":   {testbed.Metadata{"queues": "mail:2, default"}, testbed.Value(1)},
 		"a queue that never had a job":   {testbed.Metadata{"queues": "new"}, testbed.Idle},
 		"a pattern is of whole names":    {testbed.Metadata{"queuePattern": "mail"}, testbed.Value(2)},
 		"a pattern and a list":           {testbed.Metadata{"queuePattern": "mail.*", "queues": "default,mail"}, testbed.Value(7)},

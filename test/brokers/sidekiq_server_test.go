@@ -173,7 +173,7 @@ func TestSidekiqJobsWithLargeArgumentsAreCountedAtABoundedCost(t *testing.T) {
 
 	start, before := time.Now(), infoNumber(t, app.Redis, "Stats", "total_net_output_bytes")
 	busyhold.Trigger(t, app.Metadata(), plainSum, testbed.Metadata{"queues": "mail"}).Keep(testbed.Value(1))
-	heavy := busyhold.Trigger(t, app.Metadata(), plainSum, testbed.Metadata{"protectAfter": "30s"})
+	heavy := busyhold.Trigger(t, app.Metadata(), plainSum)
 	for range seconds {
 		for i := range processes {
 			app.Redis.Do(t, "hincrbyfloat", fmt.Sprintf("pod-%d:1:x", i), "beat", 1)

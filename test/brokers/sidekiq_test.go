@@ -101,8 +101,9 @@ func TestSidekiqHoldKeepsEveryPodWhileOneJobRemains(t *testing.T) {
 		for _, job := range jobs {
 			job.AwaitStart()
 		}
-		hold := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"scaleIn": "hold", "jobsPerPod": "10"})
-		auto := busyhold.Trigger(t, app.Metadata(), testbed.Metadata{"jobsPerPod": "10"})
+		pods := []testbed.Pod{{Name: "a"}, {Name: "b"}, {Name: "c"}}
+		hold := testbed.StartWorkload(t, pods, app.Metadata(), testbed.Metadata{"scaleIn": "hold", "jobsPerPod": "10"})
+		auto := testbed.StartWorkload(t, pods, app.Metadata(), testbed.Metadata{"jobsPerPod": "10"})
 		sum := busyhold.Trigger(t, app.Metadata(), plainSum)
 		stopHold, stopAuto := hold.Keep(testbed.Value(30)), auto.Keep(testbed.Value(30))
 		sum.Await(testbed.Value(4))
