@@ -42,8 +42,6 @@ type Query struct {
 	Lookahead time.Duration
 	// Missing says what a named queue that does not exist counts as.
 	Missing Missing
-	// Ages asks for [Job.Started] even where that is costly to learn.
-	Ages bool
 	// Rates means that the trigger plans by [Queue.Taken], so a failure to measure that is worth reporting.
 	Rates bool
 	// Fresh means that pods are about to be removed on this answer, so a source

@@ -41,7 +41,6 @@ func Parse(metadata map[string]string) (Settings, error) {
 		f.fail("protectUntil", "must be at least %s, or a job stops counting while it may still run", f.typed("longestJob"))
 	}
 	s.Query.Rates = s.MaxWait.IsSet()
-	s.Query.Ages = true
 
 	if f.err != nil {
 		return Settings{}, f.err

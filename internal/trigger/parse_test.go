@@ -47,7 +47,7 @@ func TestDefaults(t *testing.T) {
 	want := Settings{
 		Source:     Sidekiq,
 		Connection: Connection{Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Timeout: 5 * time.Second},
-		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second, Ages: true},
+		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second},
 		JobsPerPod: 5,
 		ScaleIn:    Auto,
 	}
@@ -61,7 +61,7 @@ func TestDefaults(t *testing.T) {
 			Source: RabbitMQ, Address: RabbitMQAddress{AMQPURL: "amqp://rabbit:5672", ManagementURL: "http://rabbit:15672"}, Vhost: "/",
 			Username: "guest", Password: NewSecret("guest"), Timeout: 5 * time.Second,
 		},
-		Query:      scalers.Query{Queues: []string{"jobs"}, Missing: scalers.MissingIsError, Ages: true},
+		Query:      scalers.Query{Queues: []string{"jobs"}, Missing: scalers.MissingIsError},
 		JobsPerPod: 1,
 		ScaleIn:    Auto,
 	}
@@ -82,7 +82,7 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 		Connection: Connection{
 			Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Password: NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
 		},
-		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}, Ages: true},
+		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}},
 		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: LeastBusy,
 		LongestJob: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: PinAlways,
 	}
