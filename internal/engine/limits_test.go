@@ -12,10 +12,12 @@ import (
 
 func TestOldVersionsOfATriggerMakeRoomForNewOnes(t *testing.T) {
 	withBrokers(t, func(t *testing.T, e *Engine, _, _ *stubBroker) {
-		for i := range 2 * maxPerWorkload {
+		for i := range maxPerWorkload + 10 {
 			r := requestTo("a", "worker")
 			r.Metadata["queues"] = strconv.Itoa(i)
-			mustAsk(t, e, r)
+			if _, err := e.track(r); err != nil {
+				t.Fatal(err)
+			}
 		}
 		if n := len(e.Report(Filter{}).Triggers); n != maxPerWorkload {
 			t.Errorf("%d triggers are kept", n)

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,7 +76,9 @@ func (l load) addOne(t *testing.T, b *testbed.Busyhold, i int) error {
 	if err := trigger.Read().Err; err != nil || !l.withStream {
 		return err
 	}
-	stream, err := trigger.Client.StreamIsActive(t.Context(), trigger.Ref)
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer time.AfterFunc(testbed.Patience, giveUp).Stop()
+	stream, err := trigger.Client.StreamIsActive(ctx, trigger.Ref)
 	if err == nil {
 		_, err = stream.Recv()
 	}
@@ -84,6 +87,7 @@ func (l load) addOne(t *testing.T, b *testbed.Busyhold, i int) error {
 
 func loadsOn(t *testing.T, redis *testbed.Redis) []load {
 	redis.Do(t, "lpush", "queue:waiting", "{}") // so that each stream says something
+	redis.Do(t, "sadd", "queues", "waiting")
 	with := func(key, value string) testbed.Metadata {
 		return testbed.Metadata{"source": "sidekiq", "url": redis.URL(), "timeout": "1m", key: value}
 	}
@@ -118,14 +122,14 @@ func TestCostOfRefusal(t *testing.T) {
 	fill := func(what string, loads ...load) {
 		t.Run(what, func(t *testing.T) {
 			const plenty = 20_001
-			b, admitted := startCapped(t), 0
-			first := b.Trigger(t, loads[0].metadata(0))
+			b, last, admitted := startCapped(t), loads[len(loads)-1], 0
+			first := b.Trigger(t, last.metadata(0))
 			must(t, first.Read().Err)
 			for _, l := range loads {
 				admitted += l.add(t, b, plenty)
 			}
 			start := time.Now()
-			if err := loads[0].addOne(t, b, plenty); !full.Met(testbed.Reading{Err: err}) {
+			if err := last.addOne(t, b, plenty); !full.Met(testbed.Reading{Err: err}) {
 				t.Errorf("one more got: %v", err)
 			}
 			report.add(what, "refused after (ms)", msSince(start))
