@@ -33,7 +33,7 @@ func OnRabbitMQ(cfg rabbitmq.Config) scalers.Source {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	return newSource(&rabbitBroker{Source: rabbitmq.New(cfg), config: cfg, history: queueHistory{}, takes: map[string]lastTake{}, now: time.Now}, time.Now)
+	return newSource(&rabbitBroker{Source: rabbitmq.New(cfg), config: cfg, history: queueHistory{}, queries: map[string]*queryState{}, now: time.Now}, time.Now)
 }
 
 // A rabbitBroker has the RabbitMQ source count the messages.
@@ -41,14 +41,16 @@ type rabbitBroker struct {
 	scalers.Source
 	config  rabbit.Config
 	history queueHistory
-	// takes has the last take of each query, by what it selects.
-	takes map[string]lastTake
-	// excludes has the queries' own patterns, each with ownQueues added.
-	excludes map[*regexp.Regexp]*regexp.Regexp
-	now      func() time.Time
+	// queries is by what each selects.
+	queries map[string]*queryState
+	now     func() time.Time
 }
 
-type lastTake struct{ at, readAt time.Time }
+// A queryState is what is remembered of a query between reads.
+type queryState struct {
+	exclude          *regexp.Regexp
+	lastTake, readAt time.Time
+}
 
 func (b *rabbitBroker) subscribe(ctx context.Context, subscribed func(), handle func(event)) error {
 	topic := rabbit.Topic{Exchange: eventExchange, Keys: eventKeys}
@@ -59,51 +61,50 @@ func (b *rabbitBroker) readQueues(ctx context.Context, queries []scalers.Query) 
 	if b.config.AMQPURL == "" {
 		return nil, errNoAMQP
 	}
-	messages, err := b.Read(ctx, b.forTasks(queries))
+	states, asked := make([]*queryState, len(queries)), make([]scalers.Query, len(queries))
+	for i, query := range queries {
+		states[i] = b.stateOf(query)
+		query.Exclude = states[i].exclude
+		// A client declares a queue before it sends a task there, so one that is missing has had none, or is misspelt.
+		query.Missing = scalers.MissingIsEmpty
+		asked[i] = query
+	}
+	messages, err := b.Read(ctx, asked)
 	if err != nil {
 		return nil, err
 	}
 	now := b.now()
 	b.history.forgetUnused(now)
-	maps.DeleteFunc(b.takes, func(_ string, take lastTake) bool { return now.Sub(take.readAt) > forgetQueueAfter })
+	maps.DeleteFunc(b.queries, func(_ string, state *queryState) bool { return now.Sub(state.readAt) > forgetQueueAfter })
 	readings := make([]reading, len(messages))
-	for i, query := range queries {
-		readings[i] = b.interpret(messages[i], now)
-		readings[i].LastTake = b.latestTake(query, readings[i].LastTake, now)
+	for i, state := range states {
+		readings[i] = b.interpret(messages[i], state, now)
 	}
 	return readings, nil
 }
 
-// latestTake never goes back. The RabbitMQ source forgets a take once the message is acknowledged, but the task runs on.
-func (b *rabbitBroker) latestTake(q scalers.Query, at, now time.Time) time.Time {
+func (b *rabbitBroker) stateOf(q scalers.Query) *queryState {
 	key := fmt.Sprintf("%q %v %v", q.Queues, q.Pattern, q.Exclude)
-	b.takes[key] = lastTake{later(b.takes[key].at, at), now}
-	return b.takes[key].at
+	if b.queries[key] == nil {
+		b.queries[key] = &queryState{exclude: withOwnQueues(q)}
+	}
+	b.queries[key].readAt = b.now()
+	return b.queries[key]
 }
 
-// forTasks returns the queries as the RabbitMQ source should answer them.
-func (b *rabbitBroker) forTasks(queries []scalers.Query) []scalers.Query {
-	queries = slices.Clone(queries)
-	excludes := map[*regexp.Regexp]*regexp.Regexp{nil: ownQueues}
-	for i := range queries {
-		q := &queries[i]
-		// A client declares a queue before it sends a task there, so one that is missing has had none, or is misspelt.
-		q.Missing = scalers.MissingIsEmpty
-		if q.Pattern == nil {
-			continue
-		}
-		exclude := cmp.Or(excludes[q.Exclude], b.excludes[q.Exclude])
-		if exclude == nil {
-			exclude = regexp.MustCompile(ownQueues.String() + "|" + q.Exclude.String())
-		}
-		excludes[q.Exclude], q.Exclude = exclude, exclude
+// withOwnQueues returns all that the query's pattern has to leave out.
+func withOwnQueues(q scalers.Query) *regexp.Regexp {
+	switch {
+	case q.Pattern == nil:
+		return nil
+	case q.Exclude == nil:
+		return ownQueues
 	}
-	b.excludes = excludes
-	return queries
+	return regexp.MustCompile(ownQueues.String() + "|" + q.Exclude.String())
 }
 
 // interpret says what the messages mean to Celery: one that is unacknowledged is held, and may not be running.
-func (b *rabbitBroker) interpret(messages scalers.Reading, now time.Time) (r reading) {
+func (b *rabbitBroker) interpret(messages scalers.Reading, state *queryState, now time.Time) (r reading) {
 	if messages.Err != nil {
 		r.Err = messages.Err
 		return r
@@ -114,7 +115,9 @@ func (b *rabbitBroker) interpret(messages scalers.Reading, now time.Time) (r rea
 		r.Queues = append(r.Queues, counts)
 		moves.add(b.history.observe(counts, now))
 	}
-	r.LastTake, r.AsOf, r.CompleteAt = later(messages.LastTake, moves.lastTake()), now, messages.CompleteAt
+	// The RabbitMQ source may forget a take once the message is acknowledged, but the task runs on.
+	state.lastTake = later(state.lastTake, later(messages.LastTake, moves.lastTake()))
+	r.LastTake, r.AsOf, r.CompleteAt = state.lastTake, now, messages.CompleteAt
 	// Late counts may not show yet that a task is held.
 	if messages.AsOf.Before(messages.LastTake) {
 		r.AsOf = messages.AsOf

@@ -12,15 +12,18 @@ import (
 
 func TestUnackedMessagesAreHeld(t *testing.T) {
 	messages := scalers.Reading{Queues: []scalers.Queue{{Name: "celery", Waiting: 2, Running: 4}}}
-	r := (&rabbitBroker{history: queueHistory{}}).interpret(messages, epoch)
+	r := (&rabbitBroker{history: queueHistory{}}).interpret(messages, &queryState{}, epoch)
 	expect(t, "queue", r.Queues[0], scalers.Queue{Name: "celery", Waiting: 2, Held: 4})
 }
 
 func TestAPatternLeavesOutCelerysOwnQueuesUnlessTheyAreNamed(t *testing.T) {
 	all := regexp.MustCompile(".*")
-	queries := (&rabbitBroker{}).forTasks([]scalers.Query{
+	queries := []scalers.Query{
 		{Pattern: all}, {Pattern: all, Exclude: regexp.MustCompile("(?i)^MAIL$"), Queues: []string{"celeryev.1234"}},
-	})
+	}
+	for i, q := range queries {
+		queries[i].Exclude = withOwnQueues(q)
+	}
 	for queue, want := range map[string][2]bool{
 		"celery": {true, true}, "celery@a.dq2": {true, true}, "mail": {true, false}, "celeryev.1234": {false, true},
 		"busyhold.ABC": {}, "celery@a.celery.pidbox": {}, "celery_delayed_27": {}, "0b0c7e5a-3f1d-3c55-9d0e-1a2b3c4d5e6f": {},
@@ -32,7 +35,7 @@ func TestAPatternLeavesOutCelerysOwnQueuesUnlessTheyAreNamed(t *testing.T) {
 func TestOnlyAConsumerOfTheQueuesShowsAWorker(t *testing.T) {
 	for queue, want := range map[string]bool{"celery": true, "mail": false} {
 		consumers := scalers.NewRoster([]*scalers.Worker{{Taking: true, Pools: []scalers.Pool{{Queues: []string{queue}}}}})
-		r := (&rabbitBroker{history: queueHistory{}}).interpret(scalers.Reading{Queues: []scalers.Queue{{Name: "celery"}}, Roster: consumers}, epoch)
+		r := (&rabbitBroker{history: queueHistory{}}).interpret(scalers.Reading{Queues: []scalers.Queue{{Name: "celery"}}, Roster: consumers}, &queryState{}, epoch)
 		expect(t, queue, !r.servedAt.IsZero(), want)
 	}
 }
@@ -40,7 +43,7 @@ func TestOnlyAConsumerOfTheQueuesShowsAWorker(t *testing.T) {
 func TestATakeCountsBeforeItsConsumerIsListed(t *testing.T) {
 	b := &rabbitBroker{history: queueHistory{}}
 	servedAt := func(waiting int, now time.Time) time.Time {
-		return b.interpret(scalers.Reading{Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}}, now).servedAt
+		return b.interpret(scalers.Reading{Queues: []scalers.Queue{{Name: "celery", Waiting: waiting}}}, &queryState{}, now).servedAt
 	}
 	taken := epoch.Add(time.Second)
 	expect(t, "while it waits", servedAt(1, epoch), time.Time{})
@@ -49,11 +52,9 @@ func TestATakeCountsBeforeItsConsumerIsListed(t *testing.T) {
 }
 
 func TestTheLastTakeOfAQueryNeverGoesBack(t *testing.T) {
-	b, mail := &rabbitBroker{takes: map[string]lastTake{}}, scalers.Query{Queues: []string{"mail"}}
-	b.latestTake(mail, epoch, epoch)
-	earlier := epoch.Add(-time.Minute)
-	expect(t, "its own", b.latestTake(mail, earlier, epoch), epoch)
-	expect(t, "another's", b.latestTake(scalers.Query{Pattern: regexp.MustCompile("video")}, earlier, epoch), earlier)
+	b, state := &rabbitBroker{history: queueHistory{}}, &queryState{}
+	b.interpret(scalers.Reading{LastTake: epoch}, state, epoch)
+	expect(t, "last take", b.interpret(scalers.Reading{LastTake: epoch.Add(-time.Minute)}, state, epoch).LastTake, epoch)
 }
 
 func TestTheManagementAPIAloneIsRefused(t *testing.T) {

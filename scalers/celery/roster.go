@@ -16,6 +16,8 @@ const (
 	maxWorkers = 10_000
 	// forgetAfter is how long a worker that has fallen silent, or signed off in a task, stays listed.
 	forgetAfter = time.Hour
+	// A list of more than fewWorkers is made once in listEvery, however often the broker is read.
+	fewWorkers, listEvery = 200, 250 * time.Millisecond
 )
 
 var errTooManyWorkers = fmt.Errorf("more than %d workers send heartbeats on this broker", maxWorkers)
@@ -32,6 +34,9 @@ type roster struct {
 	heardAt        time.Time
 	// turnedAwayAt is when there was last no room for a worker.
 	turnedAwayAt time.Time
+
+	listed   *scalers.Roster
+	listedAt time.Time
 }
 
 func newRoster(now func() time.Time) *roster {
@@ -89,20 +94,24 @@ func (r *roster) view() (rosterView, error) {
 	defer r.mu.Unlock()
 	now := r.now()
 	crowded := now.Sub(r.turnedAwayAt) < twoBeats(defaultInterval)
-	r.forget(now, crowded)
+	listeningSince := cmp.Or(r.listeningSince, now)
+	if len(r.workers) <= fewWorkers || now.Sub(r.listedAt) >= listEvery {
+		r.forget(now, crowded)
+		r.listed, r.listedAt = r.list(listeningSince, now), now
+	}
 	if crowded {
 		return rosterView{}, errTooManyWorkers
 	}
+	return rosterView{roster: r.listed, at: now, completeAt: listeningSince.Add(twoBeats(defaultInterval)), heardAt: r.heardAt}, nil
+}
 
-	listeningSince := cmp.Or(r.listeningSince, now)
+func (r *roster) list(listeningSince, now time.Time) *scalers.Roster {
 	reports := make([]*scalers.Worker, 0, len(r.workers))
 	for _, w := range r.workers {
 		reports = append(reports, w.report(listeningSince, now))
 	}
 	slices.SortFunc(reports, func(a, b *scalers.Worker) int { return cmp.Compare(a.ID, b.ID) })
-	return rosterView{
-		roster: scalers.NewRoster(reports), at: now, completeAt: listeningSince.Add(twoBeats(defaultInterval)), heardAt: r.heardAt,
-	}, nil
+	return scalers.NewRoster(reports)
 }
 
 // forget drops the workers that have ended. If room is short, so have those that were not heard for a minute.

@@ -148,6 +148,18 @@ func TestWorkersOfOneNameAndPidAreNeverKnownToBeIdle(t *testing.T) {
 	}
 }
 
+func TestManyWorkersAreListedOnceForReadsInQuickSuccession(t *testing.T) {
+	f := newFleet(t)
+	for pid := range fewWorkers + 1 {
+		f.roster.hear(event{process: process{"celery@b", pid}, kind: heartbeat, interval: defaultInterval})
+	}
+	first := f.workers()
+	f.send(0, heartbeat, 1, 1)
+	expect(t, "the same list", f.workers()[0], first[0])
+	f.pass(listEvery)
+	expect(t, "running a little later", running(f.workers()...), 1)
+}
+
 func TestTooManyWorkersAreAnErrorUntilSomeAreGone(t *testing.T) {
 	f := newFleet(t)
 	for i := range maxWorkers + 1 {
@@ -173,13 +185,14 @@ func BenchmarkTwoSecondsOfAThousandWorkers(b *testing.B) {
 		messages[i] = []byte(inEnvelope(beatOf(fmt.Sprint("celery@worker-", i), 4)))
 	}
 	for b.Loop() {
-		f.pass(defaultInterval)
+		f.pass(defaultInterval - 4*listEvery)
 		for _, message := range messages {
 			e, _ := parseEnvelope(message)
 			e.sentAt, e.processed = f.seconds(), int(f.seconds())
 			f.roster.hear(e)
 		}
 		for range 4 {
+			f.pass(listEvery)
 			f.workers()
 		}
 	}

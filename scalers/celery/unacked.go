@@ -23,7 +23,8 @@ const (
 	maxRequested = 1 << 20
 	// largestTask is the largest that is read. A larger one counts for no queue.
 	largestTask = 64 << 20
-	// A long sweep goes in steps, each of which stops after so many bytes, or so long.
+	// A sweep of more than fewHeld tasks goes in steps, each of which stops after so many bytes, or so long.
+	fewHeld             = 200
 	stepBytes, stepTime = 8 << 20, 250 * time.Millisecond
 	// stepEvery keeps its cost the same, however often the broker is read.
 	stepEvery = 450 * time.Millisecond
@@ -81,10 +82,12 @@ func (u *unacked) byRoute() map[route]int {
 
 // read takes the sweep at most so many pages further.
 func (u *unacked) read(ctx context.Context, link *redis.Link, pages int, now time.Time) error {
-	if u.current.routes == nil {
-		u.current = sweep{asOf: now.Add(-inTransit), routes: map[uint64]unique.Handle[route]{}, counts: map[route]int{}}
-	} else if now.Sub(u.steppedAt) < stepEvery {
+	underWay := u.current.routes != nil
+	if isLong := underWay || len(u.last.routes) > fewHeld; isLong && now.Sub(u.steppedAt) < stepEvery {
 		return nil
+	}
+	if !underWay {
+		u.current = sweep{asOf: now.Add(-inTransit), routes: map[uint64]unique.Handle[route]{}, counts: map[route]int{}}
 	}
 	u.steppedAt = now
 	for began, received := time.Now(), 0; received < stepBytes && time.Since(began) < stepTime; {

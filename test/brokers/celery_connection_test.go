@@ -54,12 +54,12 @@ func TestCelerysOwnRabbitMQURLsAreAccepted(t *testing.T) {
 	}
 }
 
-func TestCeleryQueueInAnotherLetterCaseIsNamedOnRabbitMQ(t *testing.T) {
+func TestCeleryQueueInAnotherLetterCaseIsWarnedOfOnRabbitMQ(t *testing.T) {
 	t.Parallel()
 	app := celeryOnRabbitMQ(t, "5.6", testbed.SharedRabbitMQ(t, "4.2").NewVhost(t))
 	app.Push(testbed.TaskOptions{Queue: "Mail"})
 	app.trigger(testbed.Metadata{"queues": "mail"}).Await(testbed.Idle)
-	awaitAdvice(t, app.busyhold, `but "Mail" does`)
+	awaitAdvice(t, app.busyhold, "letter case counts")
 }
 
 func TestCeleryIsHeardThroughTheNextNodeWhenTheFirstIsDown(t *testing.T) {
