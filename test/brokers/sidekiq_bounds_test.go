@@ -29,7 +29,7 @@ func TestSidekiqLargeJobsNeverTakeRedisPastItsMemory(t *testing.T) {
 	t.Parallel()
 	const jobs = 100
 	job := func(queue string, i, size int) string {
-		return fmt.Sprintf(`{"queue":%q,"jid":"%d","args":[%q],"run_at":%d}`, queue, i, strings.Repeat("x", size), time.Now().Unix())
+		return fmt.Sprintf(`{"queue":%q,"jid":"%d","args":["%s"],"run_at":%d}`, queue, i, strings.Repeat("x", size), time.Now().Unix())
 	}
 	for name, c := range map[string]struct {
 		add  func(t *testing.T, redis *testbed.Redis, i int)
