@@ -101,6 +101,8 @@ func (a *assessment) answer(s *selection) Answer {
 	}
 	if ans.Active {
 		ans.Replicas = max(1, a.podsFor(ans.Value))
+	} else {
+		ans.Value = min(ans.Value, float64(a.waiting+a.due))
 	}
 	ans.Cause = a.cause(&ans, s)
 

@@ -15,18 +15,12 @@ const (
 	arrivalsEvery, maxArrivals = 3 * time.Second, 48
 	// An arrival rate is lasting if it has held for two of these in a row.
 	arrivalSpan = 12 * time.Second
-
-	// jobTimeMemory is how long a measurement counts, unless jobs are so long that it has to count for longer.
-	jobTimeMemory = 30 * time.Second
-	// enoughJobs is how many have to finish before their mean is believed.
-	enoughJobs = 3
 )
 
 // A flow is what has been measured of one queue.
 type flow struct {
-	queue string
-	// jobTime is slot-seconds spent over jobs finished.
-	jobTime average
+	queue   string
+	jobTime jobTime
 
 	// The rest is about the present backlog, and zero without one.
 	since, readAt  time.Time
@@ -47,8 +41,7 @@ func (f *flow) follow(q *scalers.Queue, held occupancy, now time.Time) {
 	// A count that falls has been started again.
 	if continues := f.waiting > 0 && q.Taken >= f.taken; continues {
 		taken, elapsed := float64(q.Taken-f.taken), now.Sub(f.readAt)
-		jobSeconds, _ := f.jobSeconds()
-		f.jobTime.add(f.held.slots*elapsed.Seconds(), taken-(held.jobs-f.held.jobs), elapsed, max(jobTimeMemory, seconds(4*jobSeconds)))
+		f.jobTime.add(f.held.slots, taken-(held.jobs-f.held.jobs), elapsed)
 		f.takeRate.add(taken, elapsed.Seconds(), elapsed, arrivalSpan)
 		f.sampleArrivals(arrived, q.Taken, now)
 	} else {
@@ -61,14 +54,6 @@ func (f *flow) follow(q *scalers.Queue, held occupancy, now time.Time) {
 		f.oldest = cmp.Or(f.oldest, arrivedAt)
 		break
 	}
-}
-
-// jobSeconds returns how long a job takes up a slot, and whether enough have finished to tell.
-func (f *flow) jobSeconds() (float64, bool) {
-	if f.jobTime.weight < enoughJobs || f.jobTime.sum <= 0 {
-		return 0, false
-	}
-	return f.jobTime.mean(), true
 }
 
 // sampleArrivals also drops the samples that are no longer needed, and every other one if there are too many.

@@ -13,8 +13,6 @@ const (
 	hpaPeriod = 15 * time.Second
 	// aimPercent of maxWait is planned for. The rest is for what is not measured.
 	aimPercent = 90
-	// countersLag is how long a broker may take to count a finished job.
-	countersLag = 10 * time.Second
 )
 
 // meetMaxWait leaves due jobs out: they are planned for once a worker has moved them to their queue.
@@ -138,7 +136,7 @@ type slotNeed struct {
 // extraSlots returns what a queue needs beyond the slots that it has, if more take that long to come.
 func (f *flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
 	aim := limit * aimPercent / 100
-	jobSeconds, measured := f.jobSeconds()
+	jobSeconds, measured := f.jobTime.seconds()
 	hasTime := now.Sub(f.oldest)+delay < aim
 	switch {
 	case !measured && hasTime:
@@ -169,11 +167,9 @@ func (f *flow) isStuck(limit time.Duration, now time.Time) bool {
 	if stalled <= countersLag {
 		return false
 	}
-	const telling = 10
-	jobSeconds, _ := f.jobSeconds()
-	expectedJobs := f.held.slots * stalled.Seconds() / jobSeconds
+	jobSeconds, _ := f.jobTime.seconds()
 	isLate := now.Sub(f.oldest) > limit
-	return expectedJobs > min(telling, f.held.slots) || (isLate && stalled > limit/4)
+	return stalled.Seconds() > jobSeconds || (isLate && stalled > limit/4)
 }
 
 // whyLate says why maxWait is not being met, or is empty if it is.

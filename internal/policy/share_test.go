@@ -82,7 +82,7 @@ func TestMaxWaitDoesNotTakeSilentWorkersForPodsThatAreStarting(t *testing.T) {
 }
 
 func (r *rig) jobSeconds() (float64, bool) {
-	return r.workload.triggers[1].flows["celery"].jobSeconds()
+	return r.workload.triggers[1].flows["celery"].jobTime.seconds()
 }
 
 func TestAWorkerThatReportsOnlyBetweenJobsIsMeasured(t *testing.T) {

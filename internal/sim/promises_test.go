@@ -27,7 +27,7 @@ const mostRewrites = 4
 func (s *scenario) lateness() int { return s.reportEvery() + quorumEvery + memory }
 
 // soon is how long after the last job, restart or outage a trigger may stay active.
-func (s *scenario) soon() int { return 2*s.reportEvery() + 1 }
+func (s *scenario) soon() int { return 2*max(10, s.reportEvery()) + 1 }
 
 type breach struct {
 	promise promise
@@ -185,7 +185,7 @@ func (w *world) checkWaking(r *reading) {
 	if w.KEDAsOwn {
 		return
 	}
-	seemsAwake := r.target.Replicas > 0 || (w.NoKubernetes && r.scaler.noWorkers <= w.soon())
+	seemsAwake := r.target.Replicas > 0 || (w.NoKubernetes && (r.scaler.noWorkers <= w.soon() || r.Running > 0))
 	if !seemsAwake && w.now-w.broker.backlogAt > quorumEvery {
 		w.breach(cautionAddsNoPods, "it woke with no backlog: it %s", r.Summary())
 	}

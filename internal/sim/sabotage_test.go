@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/busyhold/busyhold/internal/policy"
@@ -57,9 +58,8 @@ func trustingOldReports(_ *world, seen *scalers.Reading, _ *policy.Target) {
 }
 
 func neverPinning(_ *world, r *reading) {
-	for i := range r.scaler.plan.Actions.Marks {
-		r.scaler.plan.Actions.Marks[i].Want.Pin = false
-	}
+	changes := &r.scaler.plan.Actions.Marks
+	*changes = slices.DeleteFunc(*changes, func(c policy.MarkChange) bool { return c.Want.Pin })
 }
 
 // forgettingTheReplicas answers only the demand while the API server is away.

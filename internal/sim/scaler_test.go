@@ -12,10 +12,10 @@ const patchRetry = 5
 
 // A scaler is one replica of busyhold: the policy, with a stand-in for the engine and the guard.
 type scaler struct {
-	upAt     int
-	answers  bool
-	workload policy.Workload
-	plan     policy.Plan
+	upAt               int
+	connected, answers bool
+	workload           policy.Workload
+	plan               policy.Plan
 	// replicas is the last count that it saw, or -1.
 	replicas int
 	// These have an element for each trigger.
@@ -59,15 +59,17 @@ func (w *world) newScaler(upAt int) *scaler {
 }
 
 func (w *world) read(s *scaler) {
-	wasConnected := s.answers
+	wasConnected := s.connected
 	neverSawTarget := w.during(apiAway) && s.replicas < 0
-	if s.answers = w.now >= s.upAt && !w.during(brokerDown) && !w.during(partition) && !neverSawTarget; !s.answers {
+	if s.connected = w.now >= s.upAt && !w.during(brokerDown) && !w.during(partition) && !neverSawTarget; !s.connected {
 		w.recoveredAt = w.now
 	} else if !wasConnected {
 		for _, source := range s.sources {
 			source.connectedAt, source.holds = w.now, map[*worker]hold{}
 		}
 	}
+	// With no pods to see, the engine waits for Celery's first heartbeats.
+	s.answers = s.connected && (w.Broker != celery || !w.NoKubernetes || w.now > s.sources[0].connectedAt+w.reportEvery())
 	if w.now < s.upAt {
 		return
 	}

@@ -161,7 +161,7 @@ func (w *world) heldJobs(s *source, k *worker, held []job, queueOf func(job) str
 	h, seen := s.holds[k]
 	if !seen {
 		h.before = clock(w.now)
-		if w.now > s.connectedAt {
+		if w.now > max(s.connectedAt, s.firstHeard[k]) {
 			h.after = clock(min(k.reportedAt-w.reportEvery(), held[0].startedAt))
 		}
 	}
