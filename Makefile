@@ -23,7 +23,9 @@ demo: build ## Watch the scaler follow a batch of jobs (needs only Go)
 test: ## Run the tests, with real brokers and workers, fetching those first
 	@command -v $$(go env CC) >/dev/null || { echo 'The race detector needs a C compiler: apt-get install gcc libc6-dev' >&2; exit 1; }
 	test/tools.sh test
-	go test -race ./...
+	go test -race $$(go list ./... | grep -v /sim$$)
+	@# The simulator has one goroutine, so the race detector would only slow it down.
+	go test ./internal/sim
 	@# Go's test cache cannot tell when the binary under test has changed.
 	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 15m ./...
 

@@ -27,9 +27,6 @@ type PodStatus struct {
 	provisional bool
 }
 
-// AtRisk reports whether the pod may be told to stop, although its verdict is that it stays.
-func (p *PodStatus) AtRisk() bool { return p.KeptBy == "" && !p.Pod.Terminating && !p.MayGo }
-
 // An Age is a range, since Celery and RabbitMQ cannot date one job among several.
 type Age struct {
 	AtLeast, AtMost time.Duration

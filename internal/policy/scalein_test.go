@@ -23,7 +23,5 @@ func TestEachPodSaysWhyItIsKept(t *testing.T) {
 		a, b := tc.decision.Pods[0], tc.decision.Pods[1]
 		expect(t, name+", the busy pod", a.KeptBy, tc.ofBusy)
 		expect(t, name+", the idle pod", b.KeptBy, tc.idle)
-		expect(t, name+", the busy pod is at risk", a.AtRisk(), tc.ofBusy == "")
-		expect(t, name+", the idle pod is at risk", b.AtRisk(), false)
 	}
 }

@@ -97,6 +97,7 @@ func (s *scenario) keepToWhatIsPromised() {
 	// Without pods to look at, a replica knows only the silent workers that it has heard.
 	seesPods := !s.NoKubernetes && !s.PodsNotFound
 	mayMissAWorker := slices.ContainsFunc(s.Incidents, func(i incident) bool { return i.Kind == restart || i.Kind == partition || i.Kind == brokerDown })
+	mayMissAWorker = mayMissAWorker || s.Broker == celery // its heartbeats are not stored
 	for i := range s.Bursts {
 		s.Bursts[i].Mute = s.Bursts[i].Mute && s.Broker.hasHeartbeats() && (seesPods || !mayMissAWorker)
 		s.Bursts[i].Queue %= s.triggers()
