@@ -32,17 +32,6 @@ type Reading struct {
 	CompleteAt time.Time
 
 	Problems []Problem
-
-	// These serve the sources that still set no Roster. See legacy.go.
-	Suspect, Untraced        string
-	Wake, Recovering, Unsure bool
-	UnsureSince              time.Time
-	Workers                  []Worker
-	Silent                   []string
-	SilentWorkers            []SilentWorker
-	Clients                  map[string]bool
-	Brokerwide               *Brokerwide
-	FailedDefences           []FailedDefence
 }
 
 // A Queue holds the counts of one queue.
@@ -72,8 +61,6 @@ type Queue struct {
 	Paused bool
 	// OneConsumer means that the broker delivers to one worker at a time.
 	OneConsumer bool
-
-	Takers Takers // see legacy.go
 }
 
 // A Problem is something that a user should put right. It is the only kind of warning.

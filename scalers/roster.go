@@ -52,7 +52,12 @@ func newRosterIndex(workers []*Worker) rosterIndex {
 }
 
 // All returns the workers.
-func (r Roster) All() []*Worker { return r.workers }
+func (r *Roster) All() []*Worker {
+	if r == nil {
+		return nil
+	}
+	return r.workers
+}
 
 // Find returns, in order, the workers that name one of the queues or may hold a job of one,
 // and those that have one of the names as whole words in their Host, Address or Label.
@@ -67,7 +72,7 @@ func (r *Roster) FindWithAnyQueue(queues []Queue, names []string) []*Worker {
 }
 
 func (r *Roster) find(queues []Queue, names []string, withAnyQueue bool) []*Worker {
-	if r == nil || len(r.workers) == 0 {
+	if len(r.All()) == 0 {
 		return nil
 	}
 	x := r.index()

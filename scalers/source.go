@@ -64,10 +64,8 @@ type Missing int
 const (
 	// MissingIsError fails the reading.
 	MissingIsError Missing = iota
-	// MissingIsEmpty counts no jobs.
+	// MissingIsEmpty counts no jobs. One that has never been seen is a [SuspectQueue].
 	MissingIsEmpty
 	// MissingWakes sets [Reading.NeedsWorker], for workers that declare their own queue.
 	MissingWakes
-	// MissingIsSuspect counts no jobs, and is a [SuspectQueue].
-	MissingIsSuspect
 )

@@ -38,10 +38,6 @@ type Worker struct {
 	// NextBy is when its next report is overdue, or zero if none is expected.
 	// Time in which the source was not listening does not count against it.
 	NextBy time.Time
-
-	// See legacy.go.
-	Listening, AutoAck, Unsure bool
-	UnsureSince, ReportedAt    time.Time
 }
 
 // ServesAnyQueue reports whether the worker does not say which queues it serves.
@@ -75,10 +71,6 @@ type Job struct {
 	Presumed bool
 	// It began between these two times. Either is zero if nothing bounds it on that side.
 	StartedAfter, StartedBefore time.Time
-
-	// See legacy.go.
-	Selected, Earlier          bool
-	Started, Earliest, Renewed time.Time
 }
 
 // AgeAtLeast returns how long the job is known to have run. Its age may be far higher.

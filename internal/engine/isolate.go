@@ -77,7 +77,6 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 		return nil, fault
 	}
 	for i := range readings {
-		readings[i] = readings[i].Dated(time.Now())
 		if slices.ContainsFunc(readings[i].Queues, hasImpossibleCount) {
 			readings[i] = scalers.Reading{Err: errors.New("the broker reported an impossible number of jobs")}
 		}
