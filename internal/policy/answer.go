@@ -66,6 +66,7 @@ const (
 	Prefetched      Reason = "Prefetched"
 	Limited         Reason = "Limited"
 	PodsFull        Reason = "PodsFull"
+	InTime          Reason = "InTime"
 	MaxWait         Reason = "MaxWait"
 	Holding         Reason = "Holding"
 	BusyPods        Reason = "BusyPods"

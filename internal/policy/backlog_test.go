@@ -56,7 +56,7 @@ func TestOnlyPodsThatCanHelpAreAskedFor(t *testing.T) {
 		"spare slots beside an idle one":   {0.5, queue(0, consumer("a", jobs(1)), consumer("b", jobs(1)), consumer("c")), abc, 4, Demand},
 		"spare slots without prefetch":     {1, queue(0, process("a", jobs(5)), process("b")), ab, 5, Demand},
 
-		"a rate limiter leaves every thread idle": {5, queue(300, idlers("a b c")...), abc, 1, Limited},
+		"one fresh pod if no worker takes a job": {5, queue(300, idlers("a b c")...), abc, 4, Limited},
 		"a limit across all processes": {
 			5, queue(480, process("a", jobs(2)), process("b"), process("c")), abc, 2, Limited,
 		},
@@ -91,8 +91,18 @@ func TestOnlyPodsThatCanHelpAreAskedFor(t *testing.T) {
 
 func TestPodsComeBackOnceALimitIsLifted(t *testing.T) {
 	r, a := newRig(trigger.Settings{}), deployment("a")
-	expect(t, "limited", r.readFor(idleLasts+time.Second, queue(300, process("a")), a).Replicas, 1)
+	for second := range 60 { // a rate limiter lets one job through every five seconds
+		d := r.read(withQueue(queue(312-second/5, process("a")), func(q *scalers.Queue) { q.Taken = second / 5 }), a)
+		expect(t, fmt.Sprint("limited, after ", second, " s"), d.Replicas, 1)
+	}
 	expect(t, "lifted", r.readFor(limitLasts, queue(295, process("a", jobs(5))), a).Replicas, 60)
+}
+
+func TestWorkersThatHaveStoppedConsumingGetOneFreshPod(t *testing.T) {
+	r, ab := newRig(trigger.Settings{}), deployment("a b")
+	expect(t, "at first", r.readFor(time.Minute, queue(101, process("a")), deployment("a")).Replicas, 2)
+	expect(t, "if that takes none either", r.readFor(time.Minute, queue(101, idlers("a b")...), ab).Replicas, 1)
+	expect(t, "and then", r.readFor(10*time.Minute, queue(101, process("a")), deployment("a")).Replicas, 1)
 }
 
 func TestOldestWaitIsWorkedOutWhereTheBrokerHasNoAges(t *testing.T) {
@@ -155,5 +165,5 @@ func TestWorkerThatIsAlwaysSeenBetweenTwoShortJobsIsNotIdle(t *testing.T) {
 	for second := range 60 {
 		d = r.read(withQueue(queue(100_000-500*second, process("a")), func(q *scalers.Queue) { q.Taken = 500 * second }), deployment("a"))
 	}
-	expect(t, "reason", d.Reason, Demand)
+	expect(t, "reason", d.Reason, InTime)
 }

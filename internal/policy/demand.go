@@ -1,40 +1,45 @@
 package policy
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // A demand is what the jobs call for, before any pod is kept for being busy.
 type demand struct {
-	// value is in jobs, and pods is what the HPA would make of it.
+	// value is in the units of which the HPA gives a pod jobsPerPod, and pods is what it would make of that.
 	value  float64
 	pods   int
 	reason Reason
 
-	// fullPods is set if the reason is PodsFull, wait if it is MaxWait, and start wherever maxWait applies.
+	// fullPods is set if the reason is PodsFull, and wait if it is MaxWait or InTime.
 	fullPods int
 	wait     waitPlan
 	start    startup
 }
 
-// computeDemand counts the jobs that pods can help with, unless maxWait says that some may wait.
+// computeDemand gives a slot to each job that runs or is due, and adds the fewest that start each waiting job in time.
 func (a *assessment) computeDemand(contacts []*contact) {
 	b, d := &a.backlog, &a.demand
+	d.start = a.followStartup(contacts)
 	running := float64(a.running - a.capacity.hoarded)
-	d.value, d.reason = float64(b.helpable+a.due-a.upcoming)+running, Demand
+	d.value, d.reason = a.valueOfJobs(running+float64(b.helpable+a.due-a.upcoming)), Demand
 	if a.capacity.hoarded > 0 {
 		d.reason = Prefetched
 	}
 
-	switch {
+	switch hasMaxWait := a.Settings.MaxWait.IsSet(); {
 	case a.target.Job:
-	case a.Settings.MaxWait.IsSet():
-		d.start = a.followStartup(contacts)
-		a.meetMaxWait(running)
-	case b.lasting:
-		a.relieveFullPods()
+	case b.helpable > 0 && a.workersAreAboutToTakeThem():
+		a.addNoPod(running)
+	case b.helpable > 0 && (hasMaxWait || !a.toleratesBacklog()):
+		a.startWaitingJobsInTime(running)
+	case hasMaxWait:
+		a.addNoPod(running)
 	}
 
 	if b.limited != "" {
-		d.value = max(d.value, a.valueFor(min(b.limitedPods, a.state.size.pods)))
+		d.value = max(d.value, a.valueFor(b.limitedPods))
 		if b.helpable == 0 {
 			d.reason = Limited
 		}
@@ -43,18 +48,66 @@ func (a *assessment) computeDemand(contacts []*contact) {
 	a.state.size.request(d.pods, a.now)
 }
 
-// relieveFullPods counts a pod that leaves jobs waiting as full, whichever
-// queue's jobs it runs, and adds pods for the waiting ones. A jobsPerPod above
-// a pod's slots says that a backlog is tolerated.
+// workersAreAboutToTakeThem reports whether jobs wait beside free slots, and no report says yet whether the workers leave them alone.
+func (a *assessment) workersAreAboutToTakeThem() bool {
+	hasRoom := max(a.capacity.jobs, a.running) < a.capacity.slots
+	isUndecided := !a.backlog.confirmed && a.backlog.lasted < reportsShow
+	return hasRoom && (a.backlog.lasted < backlogLasts || isUndecided)
+}
+
+// toleratesBacklog reports whether jobsPerPod is above a pod's slots, which is how KEDA's own triggers let jobs wait.
+func (a *assessment) toleratesBacklog() bool {
+	_, slots := a.podsWithoutRoom()
+	return slots > 0 && a.jobsPerPod() > float64(slots)
+}
+
+// addNoPod is for jobs that are only passing through the queue, or have just ended. They may keep a pod, but not add one.
+func (a *assessment) addNoPod(running float64) {
+	d, pods := &a.demand, a.state.size.pods
+	most := max(a.valueOfJobs(running), a.valueFor(pods))
+	if !a.Settings.MaxWait.IsSet() {
+		d.value = min(d.value, most)
+		return
+	}
+	// Due jobs are planned for once a worker has moved them to their queue.
+	jobs := a.state.usualLoad.follow(running, a.now) + float64(a.backlog.helpable)
+	d.value = min(a.valueOfJobs(jobs), most)
+	// A count of random jobs varies by about its square root. Within half of that, a dip is not worth a pod's restart.
+	if withNoise := a.valueOfJobs(jobs + math.Sqrt(jobs)/2); a.podsFor(withNoise) == pods {
+		d.value = withNoise
+	}
+}
+
+func (a *assessment) startWaitingJobsInTime(running float64) {
+	d := &a.demand
+	a.state.usualLoad.follow(running, a.now)
+	d.wait = a.planForWait()
+	switch {
+	case a.Settings.MaxWait.IsSet():
+		d.value, d.reason = a.valueFor(max(1, d.wait.pods)), MaxWait
+	case d.wait.isMeasured && a.target.known() && d.wait.pods < a.podsFor(d.value):
+		d.value, d.reason = max(a.valueFor(d.wait.pods), d.value-a.valueOfJobs(float64(a.backlog.helpable))), InTime
+	case a.backlog.lasted >= backlogLasts:
+		a.relieveFullPods()
+		return
+	default:
+		return
+	}
+	if d.wait.urgent {
+		a.outrunTolerance()
+	}
+}
+
+// relieveFullPods counts a pod that leaves jobs waiting as full, whichever queue's jobs it runs.
 func (a *assessment) relieveFullPods() {
-	full, slots := a.podsWithoutRoom()
+	full, _ := a.podsWithoutRoom()
 	full = min(full+a.backlog.idlePods, a.state.size.pods)
-	if full == 0 || a.Settings.JobsPerPod > float64(slots) {
+	if full == 0 {
 		return
 	}
 	d := &a.demand
 	plain := d.value
-	d.value = max(plain, a.valueFor(full)+float64(a.backlog.helpable))
+	d.value = max(plain, a.valueFor(full)+a.valueOfJobs(float64(a.backlog.helpable)))
 	a.outrunTolerance()
 	if d.value > plain {
 		d.fullPods, d.reason = full, PodsFull
@@ -93,14 +146,20 @@ func (a *assessment) outrunTolerance() {
 	}
 }
 
-// hpaTarget is jobsPerPod as the HPA gets it: KEDA cuts it to thousandths.
-func (a *assessment) hpaTarget() float64 {
-	return max(1, math.Floor(a.Settings.JobsPerPod*1000)) / 1000
+// usualLoad smooths the number of running jobs, which under steady traffic would otherwise add and remove a pod at every other look.
+type usualLoad struct {
+	jobs Average
+	at   time.Time
 }
 
-func (a *assessment) valueFor(pods int) float64 { return float64(pods) * a.hpaTarget() }
-
-func (a *assessment) podsFor(value float64) int {
-	const roundingError = 1e-9
-	return int(math.Ceil(value/a.hpaTarget() - roundingError))
+// follow takes a great change at once.
+func (u *usualLoad) follow(running float64, now time.Time) float64 {
+	const memory = 10 * time.Second
+	elapsed := now.Sub(u.at)
+	if usual := u.jobs.mean(); running <= usual/2 || running > 2*usual {
+		u.jobs, elapsed = Average{}, memory
+	}
+	u.jobs.add(running*elapsed.Seconds(), elapsed.Seconds(), elapsed, memory)
+	u.at = now
+	return u.jobs.mean()
 }

@@ -1,44 +1,111 @@
 package policy
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+)
 
 const (
-	// usualMemory is how long a measurement counts, unless jobs are so long that it has to count for longer.
-	usualMemory, recentMemory = 30 * time.Second, 6 * time.Second
-	// countersLag is how long a broker may take to count a finished job.
-	countersLag = 10 * time.Second
+	jobTimeMemory = 10 * time.Second
+	// timeToTell is how long jobs must run with few finishing, for that to show that they are long.
+	timeToTell = 20 * time.Second
 	// enoughJobs is how many have to finish before their mean is believed.
 	enoughJobs = 3
 )
 
-// A jobTime measures how long a job takes up a slot: slot-seconds spent over jobs finished.
-type jobTime struct {
-	usual, recent average
-	// slowFor is how long far fewer jobs have been finishing than usual.
-	slowFor time.Duration
+// A meter is a queue's counts at the last reading.
+type meter struct {
+	waiting, taken int
+	held           occupancy
 }
 
-func (t *jobTime) add(slots, finished float64, elapsed time.Duration) {
-	usual, known := t.seconds()
-	t.usual.add(slots*elapsed.Seconds(), finished, elapsed, max(usualMemory, seconds(4*usual)))
-	t.recent.add(slots*elapsed.Seconds(), finished, elapsed, recentMemory)
-
-	// When long jobs take over the slots from short ones, the old figure would take minutes to fade.
-	const telling, slowdown = 10, 4
-	expected := t.recent.sum / usual
-	isSlow := known && expected >= telling && t.recent.weight < expected/slowdown
-	if t.slowFor += elapsed; !isSlow {
-		t.slowFor = 0
+// measureJobTimes keeps the one estimate of how long a queue's jobs take: slot-seconds worked over jobs
+// finished. It measures whenever every job that starts is counted, which for most brokers is while jobs wait.
+func (a *assessment) measureJobTimes() {
+	workersCountStarts := slices.ContainsFunc(a.workers, func(w *worker) bool { return w.ours && w.ServesAnyQueue() })
+	last, next := a.state.meters, map[string]meter{}
+	for i := range a.queues {
+		q := &a.queues[i]
+		now, before := meter{q.Waiting, q.Taken, a.occupancyOf(q)}, last[q.Name]
+		if q.Waiting+q.Running > 0 && len(next) < maxFlows {
+			next[q.Name] = now
+		}
+		started := now.taken - before.taken
+		switch {
+		case before.held == occupancy{}, started < 0: // a count that falls has been started again
+			continue
+		case workersCountStarts, before.waiting > 0 && now.waiting > 0:
+		case before.waiting > 0:
+			started, now.held.jobs = before.waiting, max(now.held.jobs, before.held.jobs)
+		default:
+			continue
+		}
+		finished := float64(started) - (now.held.jobs - before.held.jobs)
+		a.state.learned.addJobTime(q.Name, before.held.slots, finished, a.now.Sub(a.state.readAt))
 	}
-	if t.slowFor > countersLag {
-		t.usual, t.slowFor = t.recent, 0
-	}
+	a.state.meters = next
 }
 
-// seconds returns the mean, and whether enough jobs have finished for there to be one.
-func (t *jobTime) seconds() (float64, bool) {
-	if t.usual.weight < enoughJobs || t.usual.sum <= 0 {
-		return 0, false
+func (l *Learned) addJobTime(queue string, slots, finished float64, elapsed time.Duration) {
+	if l.JobTimes == nil {
+		l.JobTimes = map[string]JobTime{}
 	}
-	return t.usual.mean(), true
+	t := l.JobTimes[queue]
+	// A measurement counts for a while, and for longer where jobs are so long that few finish in that.
+	t.add(slots*elapsed.Seconds(), finished, elapsed, max(jobTimeMemory, seconds(2*t.seconds())))
+	t.Watched = min(t.Watched+elapsed.Seconds(), timeToTell.Seconds())
+	maps.DeleteFunc(l.JobTimes, func(string, JobTime) bool { return len(l.JobTimes) > maxFlows })
+	l.JobTimes[queue] = t
+}
+
+// A JobTime is the slot-seconds that a queue's jobs have taken, over the number that have finished.
+type JobTime struct {
+	Average
+	// Watched is for how many seconds that has been measured, up to timeToTell.
+	Watched float64 `json:"watched"`
+}
+
+// seconds is the estimate. While no job has finished it goes as if one just had, so that such time raises it by itself.
+func (t JobTime) seconds() float64 { return t.Sum / max(1, t.Weight) }
+
+func (t JobTime) wasWatched() bool { return t.Watched >= timeToTell.Seconds() && t.Sum > 0 }
+
+// isMeasured reports whether enough jobs have finished. At first a broker's late counts can be out by a few for each slot in use.
+func (t JobTime) isMeasured(slots float64) bool {
+	if t.wasWatched() {
+		return t.Weight >= enoughJobs
+	}
+	return t.Weight >= enoughJobs*max(1, slots) && t.Sum > 0
+}
+
+// occupancy is how much of the workers a queue's jobs take up.
+type occupancy struct {
+	jobs float64
+	// slots is in units of which a pod has slotsPerPod, whatever its limits let it hold.
+	slots float64
+}
+
+// occupancyOf goes by the fact that while jobs wait, the workers hold all that
+// they can. Their reports lag, and jobs missing from those would seem to have finished.
+func (a *assessment) occupancyOf(q *scalers.Queue) occupancy {
+	c, perPod := a.capacity, a.slotsPerPod()
+	o := occupancy{jobs: float64(q.Running)}
+	if hasBacklog(*q) {
+		unreported := max(0, c.slots-max(c.jobs, a.running+a.reported.overdue))
+		o.jobs += float64(unreported) / float64(a.backloggedQueues)
+	}
+
+	// The queue's jobs may be running on terminating pods and in other workloads too.
+	o.slots = o.jobs
+	if a.inQueues > 0 {
+		o.slots -= float64(q.Running) * float64(a.inQueues-a.running) / float64(a.inQueues)
+	}
+	if room := max(c.slots, c.jobs); room > 0 && a.waiting > 0 {
+		o.slots *= float64(c.pods) * perPod / float64(room)
+	}
+	o.slots = min(o.slots, float64(a.state.size.pods)*perPod)
+	return o
 }

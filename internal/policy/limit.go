@@ -123,6 +123,12 @@ func (a *assessment) followLimit(l *limit, q *scalers.Queue, t takers, moved boo
 	default:
 		return
 	}
+	l.pods = min(l.pods, a.state.size.pods)
+	// Workers can go on reporting after they have stopped consuming, so one fresh pod is tried.
+	hasStopped := !q.OneConsumer && t.full+t.partial == 0 && a.now.Sub(l.stall.since) >= idleLasts
+	if hasStopped && a.target.known() && !l.stall.outlastedNewPod(a.now) {
+		l.pods = l.stall.pods + 1
+	}
 	l.seenAt = a.now
 }
 

@@ -34,6 +34,10 @@ type Trigger struct {
 	Settings *trigger.Settings
 	Reading  *scalers.Reading
 	Grace    Grace
+	// Slots is a pod's concurrency by its spec, for workers that do not report theirs. It is 0 if that shows none.
+	Slots int
+	// Learned is what was known of the trigger before this workload first saw it.
+	Learned Learned
 }
 
 // Grace says whether the target's pods are known to finish this trigger's jobs
@@ -92,8 +96,8 @@ type Workload struct {
 
 // triggerState is what is remembered of a trigger, from the last time that it had a reading.
 type triggerState struct {
-	active       bool
-	holdingSince time.Time
+	active               bool
+	readAt, holdingSince time.Time
 
 	// foreign holds the IDs of workers that are not ours, or no longer are. Without it,
 	// each new pod would make them possibly ours again until its own worker reported.
@@ -103,9 +107,10 @@ type triggerState struct {
 
 	size      size
 	shares    shares
+	meters    map[string]meter // by queue
 	flows     map[string]*flow // by queue
 	usualLoad usualLoad
-	podStart  average
+	learned   Learned
 }
 
 // podState is all that is remembered of a pod.
@@ -144,6 +149,8 @@ func (w *Workload) Decide(in Input) Plan {
 		a.countJobs()
 		a.judgePods(contacts)
 		a.followSize(w.podsOfOthers(&in, t.ID))
+		a.learnSlots()
+		a.measureJobTimes()
 		a.followBacklog()
 		a.computeDemand(contacts)
 		assessments = append(assessments, a)
@@ -171,7 +178,9 @@ func (w *Workload) Decide(in Input) Plan {
 func (w *Workload) forgetDeparted(in *Input) {
 	triggers := map[int]*triggerState{}
 	for _, t := range in.Triggers {
-		triggers[t.ID] = orNew(w.triggers[t.ID])
+		if triggers[t.ID] = w.triggers[t.ID]; triggers[t.ID] == nil {
+			triggers[t.ID] = &triggerState{learned: t.Learned.clone()}
+		}
 	}
 	w.triggers = triggers
 

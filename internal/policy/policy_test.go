@@ -31,8 +31,8 @@ func TestWhatKEDAIsTold(t *testing.T) {
 			seen: queue(0, idlers("a b c")...), target: abc, reason: NoWork, summary: asleep,
 		},
 		"waiting, due and running jobs add up": {
-			seen: edit(queue(9, busy("a")), func(s *scene) { s.Queues[0].Due, s.MaybeDue = 1, 1 }), target: deployment("a"),
-			value: 12, reason: Demand, summary: "wants 3 replicas: 1 job is running, 9 wait and 2 are due (5 a pod).",
+			seen: edit(queue(5, process("a", jobs(5))), func(s *scene) { s.Queues[0].Due, s.MaybeDue = 1, 1 }), target: deployment("a"),
+			value: 12, reason: Demand, summary: "wants 3 replicas: 5 jobs are running, 5 wait and 2 are due (5 a pod).",
 		},
 		"a paused queue's backlog wakes nothing": {
 			seen: edit(queue(9), func(s *scene) { s.Queues[0].Paused = true }), reason: NoWork, summary: asleep,

@@ -20,6 +20,8 @@ type rig struct {
 	settings trigger.Settings
 	workload Workload
 	grace    Grace
+	slots    int
+	learned  Learned
 	now      time.Time
 }
 
@@ -35,6 +37,7 @@ type podDecision struct {
 }
 
 func newRig(s trigger.Settings) *rig {
+	s.JobsPerPodGiven = s.JobsPerPod > 0
 	s.JobsPerPod, s.ScaleIn = cmp.Or(s.JobsPerPod, 5), cmp.Or(s.ScaleIn, trigger.Auto)
 	return &rig{settings: s, now: epoch}
 }
@@ -70,7 +73,7 @@ var unreadTrigger = Trigger{ID: 2, State: Unread}
 // plan decides on one reading, a second after the last.
 func (r *rig) plan(seen scene, t Target, others ...Trigger) Plan {
 	r.now = r.now.Add(time.Second)
-	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Reading: seen.at(r.now), Grace: r.grace}
+	own := Trigger{ID: 1, State: Read, Settings: &r.settings, Reading: seen.at(r.now), Grace: r.grace, Slots: r.slots, Learned: r.learned}
 	return r.workload.Decide(Input{Now: r.now, Triggers: append([]Trigger{own}, others...), Target: t})
 }
 

@@ -2,7 +2,7 @@ package policy
 
 import "github.com/busyhold/busyhold/scalers"
 
-// shares follows how fast workers that name no queue take jobs, while jobs wait.
+// shares follows how fast workers that name no queue take jobs.
 type shares struct {
 	begun map[string]int     // by worker, at the last reading
 	taken map[string]float64 // by queue
@@ -19,22 +19,25 @@ func (a *assessment) shareOut() {
 			continue
 		}
 		running += a.presumedJobs(w)
-		if a.waiting == 0 {
-			continue
-		}
 		if before, known := last.begun[w.ID]; known {
 			newlyBegun += max(0, w.Begun-before)
 		}
 		next.begun[w.ID] = w.Begun
 	}
 
+	if len(next.begun) == 0 && len(last.taken) == 0 {
+		return
+	}
+
 	queues := a.queuesThatShowWork()
 	for i, q := range queues {
 		q.Running += (running + len(queues) - 1 - i) / len(queues)
-		if q.Waiting > 0 {
-			next.taken[q.Name] = last.taken[q.Name] + float64(newlyBegun)/float64(len(queues))
-			q.Taken += int(next.taken[q.Name])
-		}
+		next.taken[q.Name] += float64(newlyBegun) / float64(len(queues))
+	}
+	for i := range a.queues {
+		q := &a.queues[i]
+		next.taken[q.Name] += last.taken[q.Name]
+		q.Taken += int(next.taken[q.Name])
 	}
 	a.state.shares = next
 }

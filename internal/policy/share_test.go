@@ -81,9 +81,7 @@ func TestMaxWaitDoesNotTakeSilentWorkersForPodsThatAreStarting(t *testing.T) {
 	expect(t, "replicas", r.readFor(time.Minute, seen, pods).Replicas, 3)
 }
 
-func (r *rig) jobSeconds() (float64, bool) {
-	return r.workload.triggers[1].flows["celery"].jobTime.seconds()
-}
+func (r *rig) jobSeconds() float64 { return r.workload.Learned(1).JobTimes["celery"].seconds() }
 
 func TestAWorkerThatReportsOnlyBetweenJobsIsMeasured(t *testing.T) {
 	r := newRig(trigger.Settings{JobsPerPod: 1, MaxWait: trigger.WaitLimit{Default: time.Hour}})
@@ -92,7 +90,7 @@ func TestAWorkerThatReportsOnlyBetweenJobsIsMeasured(t *testing.T) {
 		between.Begun = 2 * second
 		r.read(celeryQueue(1000-2*second, between), deployment("a"))
 	}
-	if got, _ := r.jobSeconds(); got < 0.45 || got > 0.55 {
+	if got := r.jobSeconds(); got < 0.45 || got > 0.55 {
 		t.Errorf("a job takes 0.5 s, and was measured at %.2f s", got)
 	}
 }
@@ -114,7 +112,7 @@ func TestMaxWaitMeasuresOnlyTheWorkloadsOwnWorkers(t *testing.T) {
 		own.Begun, other.Begun = second, 100*second
 		r.read(celeryQueue(1000-second, own, other), deployment("a"))
 	}
-	if got, _ := r.jobSeconds(); got < 4.5 || got > 5.5 {
+	if got := r.jobSeconds(); got < 4.5 || got > 5.5 {
 		t.Errorf("a job takes 5 s, and was measured at %.1f s", got)
 	}
 }

@@ -26,10 +26,10 @@ func TestHoldFollowsTheFleet(t *testing.T) {
 		"not up with a rollout's surge":            {{1, oneJob("b c"), rollout(10), 10}, {60, oneJob("b c"), rollout(11), 10}},
 		"up with what else adds pods in a rollout": {{1, oneJob("b c"), rollout(3), 3}, {1, oneJob("b c"), rollout(4), 4}},
 		"up with demand in a rollout": {
-			{1, oneJob("b c"), deployment("a b c"), 3}, {1, queue(24, busy("a")), rollout(3), 5}, {60, oneJob("b c"), rollout(5), 5},
+			{1, oneJob("b c"), deployment("a b c"), 3}, {1, queue(20, process("a", jobs(5))), rollout(3), 5}, {60, oneJob("b c"), rollout(5), 5},
 		},
 		"through a loss of Kubernetes": {{1, oneJob("b"), deployment("a b c"), 3}, {600, queue(0, idlers("a b")...), away(3), 3}},
-		"up with demand meanwhile":     {{1, oneJob(""), deployment("a"), 1}, {1, queue(14, busy("a")), away(1), 3}, {600, oneJob("b c"), away(1), 3}},
+		"up with demand meanwhile":     {{1, oneJob(""), deployment("a"), 1}, {1, queue(10, process("a", jobs(5))), away(1), 3}, {600, oneJob("b c"), away(1), 3}},
 		"from sleep meanwhile": {
 			{1, queue(0, busy("other")), Target{}, 0}, {60, recovering(queue(0, busy("other"))), away(0), 0}, {1, queue(9), away(0), 2}, {60, oneJob("b"), away(0), 2},
 		},

@@ -38,11 +38,11 @@ func (a *assessment) followStartup(contacts []*contact) startup {
 			}
 		case c.starting && age < longestStart:
 			c.starting = false
-			a.state.podStart.add(age.Seconds(), 1, 1, startMemory)
+			a.state.learned.PodStart.add(age.Seconds(), 1, 1, startMemory)
 		}
 	}
 
-	s := startup{takes: cmp.Or(seconds(a.state.podStart.mean()), assumedStart)}
+	s := startup{takes: cmp.Or(seconds(a.state.learned.PodStart.mean()), assumedStart)}
 	if len(ages) == 0 {
 		s.remaining = s.takes
 	}

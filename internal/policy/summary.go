@@ -54,7 +54,7 @@ func (a *assessment) cause(ans *Answer, s *selection) string {
 		return fmt.Sprintf("%s, but queue %q is limited by something other than free slots, so more pods would not help", a.jobsInWords(), a.backlog.limited)
 	case PodsFull:
 		return fmt.Sprintf("%s, behind %s with no room", a.jobsInWords(), prose.Count(a.demand.fullPods, "pod"))
-	case MaxWait:
+	case MaxWait, InTime:
 		return a.waitInWords()
 	case Holding:
 		return a.jobsInWords() + ", and it holds every pod until no work is left"
@@ -62,20 +62,26 @@ func (a *assessment) cause(ans *Answer, s *selection) string {
 		return s.inWords() + ", and " + a.jobsInWords()
 	case Demand:
 	}
-	return fmt.Sprintf("%s (%s a pod)", a.jobsInWords(), number(a.Settings.JobsPerPod))
+	return fmt.Sprintf("%s (%s a pod)", a.jobsInWords(), number(a.jobsPerPod()))
 }
 
 func (a *assessment) waitInWords() string {
-	w, perPod := a.demand.wait, number(a.Settings.JobsPerPod)
-	jobs, limit := fmt.Sprintf("%s, the oldest for %s", a.jobsInWords(), prose.Span(a.backlog.oldestWait)), prose.Span(w.limit)
+	w := a.demand.wait
+	jobs := fmt.Sprintf("%s, the oldest for %s", a.jobsInWords(), prose.Span(a.backlog.oldestWait))
+	aim := fmt.Sprintf("meet maxWait (%s)", prose.Span(w.limit))
+	if !a.Settings.MaxWait.IsSet() {
+		aim = "start them about as soon as more could"
+	}
 	switch {
 	case w.measuring:
-		return fmt.Sprintf("%s, and maxWait (%s) leaves time to measure how long they take", jobs, limit)
+		return fmt.Sprintf("%s, and maxWait (%s) leaves time to measure how long they take", jobs, prose.Span(w.limit))
 	case w.jobSeconds == 0:
-		return fmt.Sprintf("%s, and too few have finished to tell how long they take, so each gets a slot within %s (%s a pod)", jobs, limit, perPod)
+		return jobs + ", and one more pod has to do until it is seen how long they take"
+	case a.state.learned.JobTimes[w.queue].Weight < enoughJobs:
+		return fmt.Sprintf("%s. On queue %q hardly a job has finished, so they count as long; a pod runs %s, and that many %s", jobs, w.queue, number(a.slotsPerPod()), aim)
 	}
-	return fmt.Sprintf("%s. On queue %q a job takes %s and %.3g arrive a second; a pod runs %s and takes %s to start, so that many meet maxWait (%s)",
-		jobs, w.queue, prose.Span(seconds(w.jobSeconds)), w.arrivals, perPod, prose.Span(a.demand.start.takes), limit)
+	return fmt.Sprintf("%s. On queue %q a job takes %s; a pod runs %s and takes %s to start, so that many %s",
+		jobs, w.queue, prose.Span(seconds(w.jobSeconds)), number(a.slotsPerPod()), prose.Span(a.demand.start.takes), aim)
 }
 
 func (a *assessment) jobsInWords() string {

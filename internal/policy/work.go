@@ -18,6 +18,7 @@ type work struct {
 	waiting, due, running int
 	// upcoming, orphaned and held are as in [scalers.Queue].
 	upcoming, orphaned, held int
+	backloggedQueues         int
 	// inQueues is every running job of the queues, whoever runs it, and reported splits those that workers own up to.
 	inQueues int
 	reported struct{ ours, overdue, elsewhere int }
@@ -43,6 +44,7 @@ func (a *assessment) countJobs() {
 			a.upcoming += q.Upcoming
 			a.orphaned += q.Orphaned
 			a.held += q.Held
+			a.backloggedQueues += min(1, q.Waiting)
 		}
 	}
 	a.shareOut()
@@ -105,10 +107,14 @@ func (a *assessment) countCapacity() {
 }
 
 // slotsOf returns how many of the trigger's jobs a worker can hold, or 0 if that is unknown.
-func (a *assessment) slotsOf(w *worker) (slots int) {
+func (a *assessment) slotsOf(w *worker) int {
 	if w.ServesAnyQueue() && w.Slots == 0 && a.waiting > 0 {
 		return w.jobs // while jobs wait, it runs as many as it can
 	}
+	return a.statedSlots(w)
+}
+
+func (a *assessment) statedSlots(w *worker) (slots int) {
 	for _, pool := range w.Pools {
 		if !a.servesSomeQueue(pool) {
 			continue

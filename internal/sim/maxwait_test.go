@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 )
 
 func steady(aSecond, meanSeconds float64, lasts int) traffic {
@@ -92,6 +93,67 @@ func TestMaxWaitSettlesAfterMaxReplicaCountHeldItBack(t *testing.T) {
 		o := play(t, s, hooks{})
 		if slices.Min(o.replicas[2*minute:7*minute]) != 8 || slices.Max(o.replicas[12*minute:]) > 4 {
 			t.Errorf("%s; want 8 until the backlog has gone, and then about 3", o.course())
+		}
+	})
+}
+
+// tinyJobs has so many jobs of 20 ms, and among them some of 15 s.
+func tinyJobs(short, long int) traffic {
+	return traffic{1, func(_ int, r *rand.Rand) []float64 {
+		jobs := append(slices.Repeat([]float64{0.02}, short), slices.Repeat([]float64{15}, long)...)
+		r.Shuffle(len(jobs), func(i, j int) { jobs[i], jobs[j] = jobs[j], jobs[i] })
+		return jobs
+	}, 50}
+}
+
+func TestNoAnswerJumpsOnALackOfEvidence(t *testing.T) {
+	slowOnesFirst := traffic{1, func(int, *rand.Rand) []float64 {
+		return append(slices.Repeat([]float64{15}, 10), slices.Repeat([]float64{0.02}, 3000)...)
+	}, 50}
+	for name, tc := range map[string]struct {
+		traffic   traffic
+		incidents []incident
+	}{
+		"slow jobs in a flood":       {tinyJobs(3000, 10), nil},
+		"slow jobs ahead of a flood": {slowOnesFirst, nil},
+		"a restart in a backlog":     {tinyJobs(20_000, 0), []incident{{Kind: restart, At: 12, Lasts: 1}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachBroker(t, func(t *testing.T, broker brokerKind) {
+				for seed := range uint64(5) {
+					s := workload{traffic: tc.traffic, maxPods: 400}.scenario(broker, recommended, seed)
+					s.Pods, s.Incidents, s.Settings.MaxWait.Default = 1, tc.incidents, time.Minute
+					if o := play(t, s, hooks{}); slices.Max(o.replicas) > 5 || o.waitAt(1) > minute {
+						t.Errorf("%s, and a job waited %ds; want a few pods, and no more than a minute", o.course(), o.waitAt(1))
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestJobsThatNeverWaitLongAddNoPodsHoweverLongTheyKeepComing(t *testing.T) {
+	// Forty jobs fail at once and go back to their queue, so that it is never empty.
+	requeued := traffic{10 * minute, func(second int, _ *rand.Rand) []float64 {
+		return slices.Repeat([]float64{0.1}, 100+40*max(0, 1-second))
+	}, 10}
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		s := workload{traffic: requeued}.scenario(broker, bare, 1)
+		s.Pods, s.Behavior, s.Window = 1, true, 0
+		if o := play(t, s, hooks{}); slices.Max(o.replicas[2*minute:]) > slices.Max(o.replicas[:2*minute]) {
+			t.Errorf("%s; want no rise once the jobs are measured", o.course())
+		}
+	})
+}
+
+func TestMaxWaitShorterThanAPodsStartIsSteady(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		for seed := range uint64(4) {
+			s := workload{traffic: steady(12, 2, 15*minute)}.scenario(broker, recommended, seed)
+			s.Settings.MaxWait.Default = 5 * time.Second
+			if o := play(t, s, hooks{}); slices.Max(o.replicas[4*minute:15*minute]) > 5 {
+				t.Errorf("%s; want it to stay near 3", o.course())
+			}
 		}
 	})
 }

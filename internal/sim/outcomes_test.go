@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -16,11 +17,14 @@ const (
 	minute  = 60
 )
 
-// A workload is traffic at real timescales, for pods of ten slots that take half a minute to start.
+// A workload is traffic at real timescales, for pods that take half a minute to start.
 type workload struct {
 	name    string
 	traffic traffic
 	deploys []int
+	// If these are zero there are up to 50 pods of ten slots, and no job takes over 15 minutes.
+	slots, maxPods int
+	longestJob     time.Duration
 }
 
 var realWorkloads = []workload{
@@ -69,8 +73,8 @@ func vary(r *rand.Rand, meanSeconds float64) float64 {
 // A setup is one scaler with its settings.
 type setup struct {
 	Scaler string `json:"scaler"`
-	// Target is jobsPerPod, or the length that KEDA's trigger allows for each pod.
-	Target float64 `json:"target"`
+	// Target is the length that KEDA's trigger allows for each pod.
+	Target float64 `json:"target,omitempty"`
 	// Window is the HPA's scale-down stabilization, and Cooldown is KEDA's, in seconds.
 	Window   int  `json:"window"`
 	Cooldown int  `json:"cooldown"`
@@ -79,26 +83,37 @@ type setup struct {
 
 const (
 	ours         = "busyhold"
+	oursBare     = "busyhold-bare"
 	kedaTuned    = "keda"
 	kedaDefaults = "keda-defaults"
 	// kedaShortGrace also has Kubernetes's default grace period.
 	kedaShortGrace = "keda-short-grace"
 )
 
-var recommended = setup{Scaler: ours, Target: 10, Window: 0, Cooldown: 15, AtOnce: true}
+var (
+	recommended = setup{Scaler: ours, Window: 0, Cooldown: 15, AtOnce: true}
+	// bare is a trigger with no settings, under the defaults of KEDA and the HPA.
+	bare = setup{Scaler: oursBare, Window: 300, Cooldown: 300}
+)
+
+var defaultJobsPerPod = map[brokerKind]float64{sidekiq: 5, celery: 1, classic: 1, quorum: 1}
 
 func (l workload) scenario(broker brokerKind, with setup, seed uint64) scenario {
+	longestJob := cmp.Or(l.longestJob, 15*time.Minute)
 	s := scenario{
-		Seed: seed, Broker: broker, Slots: 10, MaxPods: 50, Boot: 25, SlowStart: 1, Grace: 16 * minute, SurgePercent: 25,
+		Seed: seed, Broker: broker, Slots: cmp.Or(l.slots, 10), MaxPods: cmp.Or(l.maxPods, 50),
+		Boot: 25, SlowStart: 1, Grace: seconds(longestJob) + minute, SurgePercent: 25,
 		Scalers: 1, CacheLag: 1, Poll: 1, Cooldown: with.Cooldown, Window: with.Window, Behavior: true, AtOnce: with.AtOnce,
-		Settings: trigger.Settings{ScaleIn: trigger.Auto, JobsPerPod: with.Target}, Traffic: &l.traffic,
+		Settings: trigger.Settings{ScaleIn: trigger.Auto, JobsPerPod: cmp.Or(with.Target, defaultJobsPerPod[broker])}, Traffic: &l.traffic,
 	}
 	for _, at := range l.deploys {
 		s.Incidents = append(s.Incidents, incident{Kind: rollout, At: at})
 	}
 	switch with.Scaler {
 	case ours:
-		s.Push, s.Settings.LongestJob, s.Settings.MaxWait.Default = true, 15*time.Minute, maxWait
+		s.Push, s.Settings.LongestJob, s.Settings.MaxWait.Default = true, longestJob, maxWait
+	case oursBare:
+		s.Push, s.Poll, s.Behavior = true, 30, false
 	case kedaDefaults:
 		s.KEDAsOwn, s.Poll, s.Behavior = true, 30, false
 	case kedaShortGrace:

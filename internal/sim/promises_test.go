@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/busyhold/busyhold/internal/trigger"
@@ -149,11 +150,20 @@ func (w *world) checkValue(r *reading) {
 	if wanted := w.podsFor(r.Value); wanted > pods {
 		// Behind full pods, the waiting jobs call for pods of their own, and for enough to move the HPA.
 		jobs := w.recentJobs(r)
-		behindFullPods := r.Waiting > 0 && wanted <= pods+pods/10+1+w.podsFor(float64(r.Waiting))
-		if wanted > w.podsFor(float64(jobs)) && !behindFullPods {
+		behindFullPods := r.Waiting > 0 && wanted <= pods+pods/10+1+w.podsForJobs(r.Waiting)
+		if wanted > w.podsForJobs(jobs) && !behindFullPods {
 			w.breach(cautionAddsNoPods, "with %d pods and at most %d jobs, it %s", pods, jobs, r.Summary())
 		}
 	}
+}
+
+// podsForJobs gives each job a slot, by the fewest that busyhold may take a pod to have.
+func (w *world) podsForJobs(jobs int) int {
+	perPod := w.Settings.JobsPerPod
+	if !w.Settings.JobsPerPodGiven || w.Settings.MaxWait.IsSet() {
+		perPod = min(perPod, float64(w.Slots))
+	}
+	return int(math.Ceil(float64(jobs) / (math.Trunc(perPod*1000) / 1000)))
 }
 
 // recentJobs counts the jobs that a late report could still take for this workload's.

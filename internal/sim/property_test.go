@@ -74,6 +74,7 @@ func workloads(broker brokerKind, kubernetes bool) *rapid.Generator[scenario] {
 			Window: oneOf(t, "window", 0, 0, 30, 60), Behavior: oneOf(t, "behavior", true, true, false),
 			Bursts: bursts.Draw(t, "bursts"), Incidents: incidents.Draw(t, "incidents"),
 		}
+		s.Settings.JobsPerPodGiven = oneOf(t, "jobsPerPodGiven", true, false)
 		s.SecondTrigger = oneOf(t, "secondTrigger", false, true)
 		s.Settings.MaxWait.Default = oneOf(t, "maxWait", 0, 0, time.Minute, 5*time.Minute)
 		s.Settings.LongestJob = oneOf(t, "longestJob", 0, 0, 100*time.Second)

@@ -16,7 +16,9 @@ func sixPods(broker brokerKind, s trigger.Settings, work ...burst) scenario {
 	}
 }
 
-func mode(m trigger.Mode) trigger.Settings { return trigger.Settings{ScaleIn: m, JobsPerPod: 5} }
+func mode(m trigger.Mode) trigger.Settings {
+	return trigger.Settings{ScaleIn: m, JobsPerPod: 5, JobsPerPodGiven: true}
+}
 
 var twoLongJobs = burst{Jobs: 2, Takes: 600}
 
@@ -110,7 +112,7 @@ func TestARestartedReplicaDoesNotUndoTheOther(t *testing.T) {
 			"with protectNodes": {ProtectNodes: trigger.PinAlways},
 			"with protectUntil": {ProtectUntil: 150 * time.Second},
 		} {
-			settings.ScaleIn, settings.JobsPerPod = trigger.Auto, 5
+			settings.ScaleIn, settings.JobsPerPod, settings.JobsPerPodGiven = trigger.Auto, 5, true
 			s := sixPods(broker, settings, twoLongJobs, burst{At: 160, Jobs: 1, Takes: 500})
 			s.MinPods, s.Scalers = 6, 2
 			undisturbed := writesAfter(t, 199, s)

@@ -24,9 +24,9 @@ type source struct {
 	connectedAt int
 	firstHeard  map[*worker]int
 	// holds are for the brokers that do not date a job.
-	holds   map[*worker]hold
-	counted [2]int // the last two values of RabbitMQ's counter
-	taken   int
+	holds          map[*worker]hold
+	counted        [2]int // the last two values of RabbitMQ's counter
+	taken, waiting int
 }
 
 // A hold is a time in which a worker has been seen to have jobs without a break.
@@ -140,11 +140,12 @@ func (w *world) connections(s *source, r *scalers.Reading) (all []*scalers.Worke
 	return all
 }
 
-// deliveries come in steps on a classic queue, and are carried forward at their last rate.
+// deliveries come in steps on a classic queue, and are carried forward at their last rate. A fall in its length shows at once.
 func (w *world) deliveries(s *source, q counts) int {
 	if w.Broker != classic {
 		return q.taken
 	}
+	s.taken, s.waiting = s.taken+max(0, s.waiting-q.waiting), q.waiting
 	if w.now%quorumEvery == 0 {
 		s.counted = [2]int{s.counted[1], q.taken}
 	}

@@ -24,8 +24,10 @@ type Settings struct {
 	// ObserveOnly means that KEDA is told 0 and inactive, whatever is decided.
 	ObserveOnly bool
 
-	JobsPerPod     float64
-	ActivationJobs float64
+	// JobsPerPod is the HPA's target. Unless it was given, it is a default that stands in until the workers' slots are known.
+	JobsPerPod      float64
+	JobsPerPodGiven bool
+	ActivationJobs  float64
 
 	ScaleIn      Mode
 	ProtectNodes NodeProtection

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/busyhold/busyhold/internal/prose"
@@ -13,84 +14,50 @@ const (
 	hpaPeriod = 15 * time.Second
 	// aimPercent of maxWait is planned for. The rest is for what is not measured.
 	aimPercent = 90
+	// countersLag is how long a broker may take to count a job that was taken.
+	countersLag = 10 * time.Second
 )
 
-// meetMaxWait leaves due jobs out: they are planned for once a worker has moved them to their queue.
-func (a *assessment) meetMaxWait(running float64) {
-	b, d, pods := &a.backlog, &a.demand, a.state.size.pods
-	usual := a.state.usualLoad.follow(running, a.now)
-	aboutToBeTaken := a.capacity.jobs < a.capacity.slots && !b.lasting
-	if b.helpable == 0 || aboutToBeTaken {
-		// Jobs that have ended, or that are only passing through the queue, may keep a pod but not add one.
-		d.value = min(usual+float64(b.helpable), max(running, a.valueFor(pods)))
-		// A count of random jobs varies by about its square root. Within half of that, a dip is not worth a pod's restart.
-		if withNoise := d.value + math.Sqrt(d.value)/2; a.podsFor(withNoise) == pods {
-			d.value = withNoise
-		}
-		return
-	}
-	d.wait = a.planForWait()
-	d.value, d.reason = a.valueFor(max(1, d.wait.pods)), MaxWait
-	if d.wait.urgent {
-		a.outrunTolerance()
-	}
-}
-
-// usualLoad smooths the number of running jobs, which under steady traffic would otherwise add and remove a pod at every other look.
-type usualLoad struct {
-	jobs average
-	at   time.Time
-}
-
-// follow takes a great change at once.
-func (u *usualLoad) follow(running float64, now time.Time) float64 {
-	const memory = 10 * time.Second
-	elapsed := now.Sub(u.at)
-	if usual := u.jobs.mean(); running <= usual/2 || running > 2*usual {
-		u.jobs, elapsed = average{}, memory
-	}
-	u.jobs.add(running*elapsed.Seconds(), elapsed.Seconds(), elapsed, memory)
-	u.at = now
-	return u.jobs.mean()
-}
-
-// A waitPlan is the arithmetic behind the pods that maxWait calls for.
+// A waitPlan is the arithmetic behind the pods that waiting jobs call for.
 type waitPlan struct {
 	pods int
 	// urgent means that jobs will be late unless there are more pods.
 	urgent bool
+	// isMeasured means that the job time of every queue is.
+	isMeasured bool
 
 	// The rest describes the queue that needs the most.
 	queue      string
 	limit      time.Duration
 	jobSeconds float64 // zero if not measured yet
-	arrivals   float64
 	measuring  bool
 }
 
 // planForWait returns the fewest pods that start every waiting job in time:
 // those that work now, and enough more for what they will not get to.
 func (a *assessment) planForWait() (plan waitPlan) {
-	b, start, pods, perPod := &a.backlog, a.demand.start, a.state.size.pods, a.Settings.JobsPerPod
+	b, start, pods, perPod := &a.backlog, a.demand.start, a.state.size.pods, a.slotsPerPod()
 	// The extra slots that it takes on new pods, and on those that are starting and so will come sooner.
 	onNewPods, onStartingPods := float64(b.unfollowed), float64(b.unfollowed)
 	inUse, greatestNeed := 0.0, -1.0
+	plan.isMeasured = true
 	for _, f := range b.flows {
 		if f.limit.applies(a.now) {
 			continue
 		}
-		limit := a.Settings.MaxWait.For(f.queue)
-		need := f.extraSlots(limit, hpaPeriod+start.takes, a.now)
+		limit := a.inTime(f.queue)
+		need := a.extraSlots(f, limit, hpaPeriod+start.takes)
 		sooner := need
 		if need.jobSeconds > 0 {
-			sooner = f.extraSlots(limit, start.remaining, a.now)
+			sooner = a.extraSlots(f, limit, start.remaining)
 		}
-		onNewPods, onStartingPods, inUse = onNewPods+need.slots, onStartingPods+sooner.slots, inUse+f.held.slots
+		plan.isMeasured = plan.isMeasured && a.state.learned.JobTimes[f.queue].isMeasured(f.slots)
+		onNewPods, onStartingPods, inUse = onNewPods+need.slots, onStartingPods+sooner.slots, inUse+f.slots
 		plan.urgent = plan.urgent || need.urgent
 		if need.slots > greatestNeed {
 			greatestNeed = need.slots
 			plan.queue, plan.limit, plan.measuring = f.queue, limit, need.measuring
-			plan.jobSeconds, plan.arrivals = need.jobSeconds, f.lastingArrivals()
+			plan.jobSeconds = need.jobSeconds
 		}
 	}
 
@@ -103,9 +70,10 @@ func (a *assessment) planForWait() (plan waitPlan) {
 		// What the starting pods cannot do falls to new ones, which have less time and so need more slots for it.
 		extra = starting + max(0, onStartingPods-starting)*onNewPods/max(1, onStartingPods)
 	}
-	plan.pods = settled + a.podsFor(min(extra, float64(b.helpable)))
+	plan.pods = settled + int(math.Ceil(min(extra, float64(b.helpable))/perPod))
+	agesAreUnknown := slices.ContainsFunc(b.flows, func(f *flow) bool { return f.undated })
 	// Giving pods back in the middle of a backlog would only mean starting them again.
-	if plan.measuring || 2*plan.pods > pods {
+	if plan.measuring || agesAreUnknown || 2*plan.pods > pods {
 		plan.pods = max(plan.pods, pods)
 	}
 	return plan
@@ -133,43 +101,48 @@ type slotNeed struct {
 	urgent, measuring bool
 }
 
-// extraSlots returns what a queue needs beyond the slots that it has, if more take that long to come.
-func (f *flow) extraSlots(limit, delay time.Duration, now time.Time) slotNeed {
-	aim := limit * aimPercent / 100
-	jobSeconds, measured := f.jobTime.seconds()
-	hasTime := now.Sub(f.oldest)+delay < aim
-	switch {
-	case !measured && hasTime:
-		return slotNeed{measuring: true}
-	case !measured, !hasTime && f.isStuck(limit, now):
-		return slotNeed{slots: float64(f.waiting), urgent: true}
+// inTime is how long a queue's jobs may wait: maxWait, or else until a new pod could start them.
+func (a *assessment) inTime(queue string) time.Duration {
+	if a.Settings.MaxWait.IsSet() {
+		return a.Settings.MaxWait.For(queue)
 	}
-
-	takenASecond := f.held.slots / jobSeconds
-	need := slotNeed{jobSeconds: jobSeconds}
-	for arrivedAt, jobs := range f.byArrival() {
-		// Jobs that are late anyway are not worth any number of pods.
-		left := max(aim-now.Sub(arrivedAt), limit/4)
-		usable := max(left-delay, limit/4)
-		unserved := float64(jobs) - takenASecond*left.Seconds()
-		need.slots = max(need.slots, unserved*min(1, jobSeconds/usable.Seconds()))
-	}
-	need.urgent = need.slots > 0
-	keepingUp := (f.lastingArrivals() - takenASecond) * jobSeconds
-	need.slots = min(max(need.slots, keepingUp), float64(f.waiting))
-	return need
+	return hpaPeriod + a.demand.start.takes
 }
 
-// isStuck reports whether the jobs in the slots have proved longer than was
-// measured, so that the rate no longer says when a slot will be free.
-func (f *flow) isStuck(limit time.Duration, now time.Time) bool {
-	stalled := now.Sub(f.limit.stall.since)
-	if stalled <= countersLag {
-		return false
+// extraSlots returns what a queue needs beyond the slots that it has, if more take that long to come.
+func (a *assessment) extraSlots(f *flow, limit, delay time.Duration) slotNeed {
+	jobTime, aim := a.state.learned.JobTimes[f.queue], limit*aimPercent/100
+	hasTime := a.now.Sub(f.oldest)+delay < aim
+	switch {
+	case jobTime.isMeasured(f.slots):
+	case hasTime:
+		return slotNeed{measuring: true}
+	case !jobTime.wasWatched():
+		// The jobs may be far shorter than they have had time to show, so one pod has to do for now.
+		return slotNeed{slots: min(float64(f.waiting), a.slotsPerPod()), urgent: true}
 	}
-	jobSeconds, _ := f.jobTime.seconds()
-	isLate := now.Sub(f.oldest) > limit
-	return stalled.Seconds() > jobSeconds || (isLate && stalled > limit/4)
+
+	need := slotNeed{jobSeconds: jobTime.seconds()}
+	takenASecond := f.slots / need.jobSeconds
+	// When no job is taken for a while, those in the slots are longer than the usual one.
+	if stalled := a.now.Sub(f.limit.stall.since); stalled > countersLag {
+		takenASecond = min(takenASecond, enoughJobs/stalled.Seconds())
+	}
+	// Jobs that are late anyway are not worth any number of pods.
+	least := max(limit, delay) / 4
+	for arrivedAt, jobs := range f.byArrival() {
+		left := max(aim-a.now.Sub(arrivedAt), least)
+		byPresentSlots := takenASecond * left.Seconds()
+		if isLastChance := left <= delay; isLastChance {
+			// A count of random events varies by about its square root.
+			byPresentSlots = max(0, byPresentSlots-math.Sqrt(byPresentSlots))
+		}
+		byEachNewSlot := 1 + math.Floor(max(left-delay, least).Seconds()/need.jobSeconds)
+		need.slots = max(need.slots, (float64(jobs)-byPresentSlots)/byEachNewSlot)
+	}
+	need.urgent = need.slots > 0
+	need.slots = min(need.slots, float64(f.waiting))
+	return need
 }
 
 // whyLate says why maxWait is not being met, or is empty if it is.

@@ -33,14 +33,14 @@ func TestMaxWaitAsksForTheFewestPodsThatStartJobsInTime(t *testing.T) {
 		summary                   string
 	}{
 		"one pod keeps up": {2000, 25, 10, `wants 1 replica: 5 jobs are running and 1775 wait, the oldest for 9s. ` +
-			`On queue "default" a job takes 200ms and 0 arrive a second; a pod runs 5 and takes 30s to start, so that many meet maxWait (2m).`},
+			`On queue "default" a job takes 200ms; a pod runs 5 and takes 30s to start, so that many meet maxWait (2m).`},
 		"it takes three more": {6000, 25, 10, `wants 4 replicas: 5 jobs are running and 5775 wait, the oldest for 9s. ` +
-			`On queue "default" a job takes 200ms and 0 arrive a second; a pod runs 5 and takes 30s to start, so that many meet maxWait (2m).`},
+			`On queue "default" a job takes 200ms; a pod runs 5 and takes 30s to start, so that many meet maxWait (2m).`},
 		"no job has finished": {
 			100, 0, 60, "wants 1 replica: 5 jobs are running and 100 wait, the oldest for 59s, and maxWait (2m) leaves time to measure how long they take.",
 		},
-		"and time is up": {100, 0, 64, "wants 21 replicas: 5 jobs are running and 100 wait, the oldest for 1m3s, " +
-			"and too few have finished to tell how long they take, so each gets a slot within 2m (5 a pod)."},
+		"and time is up": {100, 0, 64, "wants 21 replicas: 5 jobs are running and 100 wait, the oldest for 1m3s. " +
+			`On queue "default" hardly a job has finished, so they count as long; a pod runs 5, and that many meet maxWait (2m).`},
 	} {
 		d := newRig(trigger.Settings{MaxWait: twoMinutes}).drain(tc.backlog, tc.aSecond, tc.seconds, deployment("a"))
 		expect(t, name, d.Summary(), tc.summary)
