@@ -82,7 +82,7 @@ func (a *assessment) countReported(w *worker) {
 
 func (a *assessment) countCapacity() {
 	c := &a.capacity
-	podsWorth, anyIdle, anyPrefetches := int(math.Ceil(a.Settings.JobsPerPod)), false, false
+	podsWorth, anyIdle, anyPrefetches := int(math.Ceil(a.jobsPerPod())), false, false
 	for _, w := range a.workers {
 		if !w.ours || !w.takesJobs() {
 			continue

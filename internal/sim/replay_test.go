@@ -46,10 +46,10 @@ func BenchmarkReplay(b *testing.B) {
 				b.Errorf("%+v: %s", r, o.broken)
 			}
 			r.PodSeconds += o.podSeconds
-			r.WaitP95 += o.waitAt(0.95)
+			r.WaitP99 += o.waitAt(0.99)
 			r.Interrupted += o.killed
 		}
-		r.PodSeconds, r.WaitP95 = r.PodSeconds/seeds, (r.WaitP95+seeds/2)/seeds
+		r.PodSeconds, r.WaitP99 = r.PodSeconds/seeds, (r.WaitP99+seeds/2)/seeds
 		results = append(results, r)
 	}
 	writeResults(b, results)
@@ -78,7 +78,7 @@ func (c clusterRun) scenario(with setup, seed uint64) scenario {
 	const startWithoutBoot = 5 // the mean of the other steps in createPod
 	s.Boot = int(math.Round(c.StartSeconds)) - startWithoutBoot
 	if with.Scaler == ours {
-		s.Settings.LongestJob = 4 * time.Minute
+		s.Settings.LongestJob, s.Settings.JobsPerPodGiven = 4*time.Minute, true
 	}
 	return s
 }

@@ -9,16 +9,16 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	chartWidth, margin      = 860, 20
-	panelsLeft, panelsTop   = 58, 112
-	panelWidth, panelHeight = 118, 170
-	panelPitch, rowPitch    = 132, 242
+	chartWidth, margin    = 860, 20
+	panelsLeft, panelsTop = 58, 112
+	panelHeight, panelGap = 130, 14
+	rowPitch              = 202
 )
 
 // The panels share their axes: waits in seconds, and costs as a multiple of busyhold's.
 const (
 	longestWait         = 180
-	leastCost, mostCost = 0.5, 60
+	leastCost, mostCost = 0.5, 12
 )
 
 // The chart brings its own background, so that it reads the same on light and dark pages.
@@ -32,7 +32,7 @@ const (
 	theirs = "#c2610c"
 )
 
-const chartTitle = "Pod-seconds against 95th-percentile wait, in a simulation. Lower and further left is better."
+const chartTitle = "Pod-seconds against 99th-percentile wait, in a simulation. Lower and further left is better."
 
 type point struct{ x, y float64 }
 
@@ -73,14 +73,15 @@ func drawChart(brokers [][]comparison) string {
 		top := float64(panelsTop + row*rowPitch)
 		c.text(point{margin, top - 28}, ink, bold, list[0].broker)
 		c.text(point{margin + 72, top - 28}, faint, "", "pod-seconds, as a multiple of busyhold's")
+		pitch := (chartWidth - panelsLeft) / len(list)
 		for column, compared := range list {
-			p := panel{&c, point{float64(panelsLeft + column*panelPitch), top}}
+			p := panel{&c, point{float64(panelsLeft + column*pitch), top}, float64(pitch - panelGap)}
 			p.axes(column == 0)
 			p.plot(compared)
 		}
 	}
 	height := panelsTop + len(brokers)*rowPitch - 16
-	c.text(point{chartWidth / 2, float64(height - 16)}, faint, centred, "95th-percentile wait, in seconds")
+	c.text(point{chartWidth / 2, float64(height - 16)}, faint, centred, "99th-percentile wait, in seconds")
 	return fmt.Sprintf(`<svg xmlns='http://www.w3.org/2000/svg' width='%[1]d' height='%[2]d' viewBox='0 0 %[1]d %[2]d' role='img' font-family='Helvetica, Arial, sans-serif' font-size='13'>
 <title>%[3]s</title>
 <rect x='0.5' y='0.5' width='%[4]d' height='%[5]d' rx='8' fill='%[6]s' stroke='%[7]s'/>
@@ -102,17 +103,18 @@ func (c *canvas) legend(y float64) {
 type panel struct {
 	*canvas
 	topLeft point
+	width   float64
 }
 
 // at places a wait and a cost, on the edge of the panel if they are beyond it.
 func (p panel) at(wait, cost float64) point {
 	down := math.Log(mostCost/cost) / math.Log(mostCost/leastCost)
-	return point{p.topLeft.x + panelWidth*min(wait/longestWait, 1), p.topLeft.y + panelHeight*min(max(down, 0), 1)}
+	return point{p.topLeft.x + p.width*min(wait/longestWait, 1), p.topLeft.y + panelHeight*min(max(down, 0), 1)}
 }
 
 func (p panel) axes(labelCosts bool) {
 	p.box(p.at(maxWait, mostCost), p.at(longestWait, leastCost), shade)
-	for _, cost := range []float64{leastCost, 1, 2, 5, 10, 20, 50} {
+	for _, cost := range []float64{leastCost, 1, 2, 5, 10} {
 		left := p.at(0, cost)
 		p.line(rule, 1, left, p.at(longestWait, cost))
 		if labelCosts {
@@ -127,18 +129,18 @@ func (p panel) axes(labelCosts bool) {
 }
 
 func (p panel) plot(c comparison) {
-	place := func(r result) point { return p.at(r.WaitP95, r.PodSeconds/c.ours.PodSeconds) }
-	p.text(point{p.topLeft.x + panelWidth/2, p.topLeft.y - 6}, ink, centred, c.workload)
+	place := func(r result) point { return p.at(r.WaitP99, r.PodSeconds/c.ours.PodSeconds) }
+	p.text(point{p.topLeft.x + p.width/2, p.topLeft.y - 6}, ink, centred, c.workload)
 
 	// The curve is steps, since no setting was found between two of its points.
 	var curve []point
 	for i, r := range c.frontier {
-		if r.WaitP95 > longestWait {
+		if r.WaitP99 > longestWait {
 			break
 		}
-		until := result{WaitP95: longestWait, PodSeconds: r.PodSeconds}
+		until := result{WaitP99: longestWait, PodSeconds: r.PodSeconds}
 		if i+1 < len(c.frontier) {
-			until.WaitP95 = c.frontier[i+1].WaitP95
+			until.WaitP99 = c.frontier[i+1].WaitP99
 		}
 		curve = append(curve, place(r), place(until))
 	}
@@ -146,8 +148,8 @@ func (p panel) plot(c comparison) {
 
 	defaults := place(c.defaults)
 	p.square(defaults)
-	if c.defaults.WaitP95 > longestWait {
-		p.text(point{defaults.x + 4, defaults.y + 17}, theirs, rightAligned, fmt.Sprintf("%.0f s", c.defaults.WaitP95))
+	if c.defaults.WaitP99 > longestWait {
+		p.text(point{defaults.x + 4, defaults.y + 17}, theirs, rightAligned, fmt.Sprintf("%.0f s", c.defaults.WaitP99))
 	}
 	p.dot(place(c.ours))
 }

@@ -169,7 +169,7 @@ func (l *lane) outcome(start time.Time) run {
 	for pod, at := range firstOnPod {
 		starts = append(starts, seconds(at.Sub(history.Pod(pod).Created)))
 	}
-	r.WaitP95 = quantile(waits, 0.95)
+	r.WaitP99 = quantile(waits, 0.99)
 	if len(starts) > 0 {
 		r.StartSeconds = quantile(starts, 0.5)
 	}

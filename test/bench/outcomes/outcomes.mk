@@ -3,8 +3,8 @@
 RESULTS := $(CURDIR)/test/bench/results
 SIMULATE = go test ./internal/sim -run '^$$' -benchtime 1x -timeout 0
 
-bench-outcomes: ## Simulate busyhold beside a sweep of KEDA's settings, and draw the chart
-	$(SIMULATE) -bench Outcomes -outcomes $(RESULTS)/simulated.jsonl
+bench-outcomes: ## Simulate busyhold beside a sweep of KEDA's settings, on TRACES='file.csv:slots ...', and draw the chart
+	$(SIMULATE) -bench Outcomes -traces '$(foreach trace,$(TRACES),$(abspath $(trace)))' -outcomes $(RESULTS)/simulated.jsonl
 	$(MAKE) outcomes-report
 
 # Races wait for their turn as parallel tests, so there must be room for them all.

@@ -16,13 +16,14 @@ func TestQuantileInterpolates(t *testing.T) {
 
 func TestHindsightIsTheCheapestSettingThatMeetsMaxWait(t *testing.T) {
 	table := simulatedTable(comparisons([]result{
-		{Scaler: busyhold, PodSeconds: 100, WaitP95: 60},
-		{Scaler: "keda-defaults", PodSeconds: 400, WaitP95: 30},
-		{Scaler: keda, PodSeconds: 200, WaitP95: 20},
-		{Scaler: keda, PodSeconds: 80, WaitP95: maxWait},
-		{Scaler: keda, PodSeconds: 50, WaitP95: maxWait + 1},
+		{Scaler: busyhold, PodSeconds: 100, Packed: 50, WaitP99: 60, PodsStarted: 7},
+		{Scaler: "busyhold-bare", PodSeconds: 300, Packed: 50, WaitP99: 10},
+		{Scaler: "keda-defaults", PodSeconds: 400, Packed: 50, WaitP99: 300},
+		{Scaler: keda, PodSeconds: 200, Packed: 50, WaitP99: 20},
+		{Scaler: keda, PodSeconds: 80, Packed: 50, WaitP99: maxWait},
+		{Scaler: keda, PodSeconds: 60, Packed: 50, WaitP99: maxWait + 1},
 	}))
-	if want := "| 0.25: met 0.4 | | 1.25: **missed** 1 | |\n"; !strings.HasSuffix(table, want) {
+	if want := "| 2.00, 60 s, 7 | 1.60, 120 s, 0 | 6.00, 10 s, 0 | 8.00, **300 s**, 0 |\n"; !strings.HasSuffix(table, want) {
 		t.Errorf("the table does not end in %q:\n%s", want, table)
 	}
 }

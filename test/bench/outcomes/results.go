@@ -47,7 +47,7 @@ type run struct {
 	PodSeconds  float64 `json:"podSeconds"`
 	PodsStarted int     `json:"podsStarted"`
 	// A wait lasts from the push to the job's first start.
-	WaitP95     float64 `json:"waitP95"`
+	WaitP99     float64 `json:"waitP99"`
 	Interrupted int     `json:"interrupted"`
 
 	// StartSeconds is the median time from a pod's creation to its first job, and JobSeconds the mean time that a job ran.

@@ -10,15 +10,19 @@ const maxWait = 120
 
 // A result is what the simulator made of one scaler's settings. See sweep_test.go in internal/sim.
 type result struct {
-	Workload, Broker, Scaler         string
-	Target, Window, Cooldown         float64
-	PodSeconds, WaitP95, Interrupted float64
+	Workload, Broker, Scaler        string
+	Target, Window, Cooldown        float64
+	PodSeconds, Packed, PodsStarted float64
+	WaitP99, Interrupted            float64
 }
+
+// cost is the pod-seconds over perfect packing.
+func (r result) cost() float64 { return r.PodSeconds / r.Packed }
 
 // A comparison is all the results for one workload on one broker.
 type comparison struct {
-	workload, broker           string
-	ours, defaults, shortGrace result
+	workload, broker                 string
+	ours, bare, defaults, shortGrace result
 	// frontier has KEDA's settings that no other beats, from the shortest wait to the lowest cost.
 	frontier []result
 }
@@ -33,6 +37,8 @@ func comparisons(results []result) (all [][]comparison) {
 				switch r.Scaler {
 				case busyhold:
 					c.ours = r
+				case "busyhold-bare":
+					c.bare = r
 				case "keda-defaults":
 					c.defaults = r
 				case "keda-short-grace":
@@ -51,20 +57,22 @@ func comparisons(results []result) (all [][]comparison) {
 // hindsight is KEDA's cheapest setting that meets maxWait. If none does, it is the one that comes nearest.
 func (c comparison) hindsight() result {
 	for _, r := range slices.Backward(c.frontier) {
-		if r.WaitP95 <= maxWait {
+		if r.WaitP99 <= maxWait {
 			return r
 		}
 	}
 	return c.frontier[0]
 }
 
-func (c comparison) againstDefaults() float64  { return c.ours.PodSeconds / c.defaults.PodSeconds }
-func (c comparison) againstHindsight() float64 { return c.ours.PodSeconds / c.hindsight().PodSeconds }
+// columns are the four setups that the table sets side by side.
+func (c comparison) columns() [4]result {
+	return [...]result{c.ours, c.hindsight(), c.bare, c.defaults}
+}
 
-func geometricMean(list []comparison, ratio func(comparison) float64) float64 {
+func geometricMean(values []float64) float64 {
 	var logs float64
-	for _, c := range list {
-		logs += math.Log(ratio(c))
+	for _, v := range values {
+		logs += math.Log(v)
 	}
-	return math.Exp(logs / float64(len(list)))
+	return math.Exp(logs / float64(len(values)))
 }
