@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	jobTimeMemory = 10 * time.Second
+	jobTimeMemory = 8 * time.Second
 	// timeToTell is how long jobs must run with few finishing, for that to show that they are long.
 	timeToTell = 20 * time.Second
 	// enoughJobs is how many have to finish before their mean is believed.

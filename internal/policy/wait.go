@@ -138,6 +138,10 @@ func (a *assessment) extraSlots(f *flow, limit, delay time.Duration) slotNeed {
 			byPresentSlots = max(0, byPresentSlots-math.Sqrt(byPresentSlots))
 		}
 		byEachNewSlot := 1 + math.Floor(max(left-delay, least).Seconds()/need.jobSeconds)
+		// A slot that can start only one job in time may as well be asked for later, if none has come free by then.
+		if canWait := left > delay+hpaPeriod; canWait && byEachNewSlot == 1 {
+			break
+		}
 		need.slots = max(need.slots, (float64(jobs)-byPresentSlots)/byEachNewSlot)
 	}
 	need.urgent = need.slots > 0
