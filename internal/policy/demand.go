@@ -30,7 +30,7 @@ func (a *assessment) computeDemand(contacts []*contact) {
 
 	switch hasMaxWait := a.Settings.MaxWait.IsSet(); {
 	case a.target.Job:
-	case b.helpable > 0 && a.workersAreAboutToTakeThem():
+	case b.helpable > 0 && (hasMaxWait || a.target.known()) && a.workersAreAboutToTakeThem():
 		a.addNoPod(running)
 	case b.helpable > 0 && (hasMaxWait || !a.toleratesBacklog()):
 		a.startWaitingJobsInTime(running)
