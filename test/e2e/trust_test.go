@@ -128,7 +128,6 @@ func TestRecordNeverSaysThatALostJobFinished(t *testing.T) {
 
 	for _, w := range all {
 		jobs := awaitRecord(t, ns, w, 1)
-		t.Logf("%s: %+v", w.Name, jobs.Latest)
 		if first := w.Attempts()[0]; !first.Finished.IsZero() || jobs.Finished > 0 {
 			t.Errorf("%s: the worker has %+v, and busyhold %+v", w.Name, first, jobs)
 		}
