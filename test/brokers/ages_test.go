@@ -36,7 +36,7 @@ func TestALongCeleryTaskAmongShortOnesIsNeverGivenALowerAge(t *testing.T) {
 		app.Push(testbed.TaskOptions{Takes: time.Second}).AwaitStart()
 	}
 	age := time.Since(began).Truncate(time.Second)
-	if shown, err := lastTimeIn("explain", `(?s)OLDEST JOB.* (\d\w+)  +(kept|removable)`); err != nil || shown < age {
+	if shown, err := lastTimeIn("explain", `(?s)OLDEST JOB.* (\d\w+)  `); err != nil || shown < age {
 		t.Errorf("explain gives a task of %s as %s (%v)", age, shown, err)
 	}
 

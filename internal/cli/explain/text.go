@@ -160,7 +160,7 @@ func mode(t status.Trigger) string {
 		return t.Mode + ": busy pods stay, and the others go first"
 	case t.Mode == string(trigger.Hold):
 		return t.Mode + ": every pod stays until no work is left"
-	case t.Mode == string(trigger.LeastBusy) && t.ScaleIn == string(trigger.Auto):
+	case t.Mode == string(trigger.LeastBusy) && t.ScaleIn == string(trigger.Auto) && t.Trust.Finishes():
 		return t.Mode + ": the pods finish their jobs when told to stop, so any may go"
 	case t.Mode == string(trigger.LeastBusy):
 		return t.Mode + ": no pod is kept, so jobs rely on the grace period"
