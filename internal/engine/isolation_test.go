@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/trigger"
 	"github.com/busyhold/busyhold/scalers"
 )
@@ -83,6 +84,7 @@ func TestPanicWhileDecidingFailsOneWorkloadForAMoment(t *testing.T) {
 		broken := requestTo("a", "broken")
 		mustAsk(t, e, broken)
 		corrupt := func() {
+			advance(0) // so that no decision is under way
 			state, _ := e.track(broken)
 			state.workload.mu.Lock()
 			defer state.workload.mu.Unlock()
@@ -125,11 +127,10 @@ func TestWorkloadThatIsSlowToDecideHoldsUpNoOther(t *testing.T) {
 	waiting.Go(func() { _ = slices.Collect(e.Histories(Filter{})) })
 
 	other := Filter{Name: "other"}
-	mustAsk(t, e, requestTo("a", other.Name))
 	broker.setWaiting(3)
 	waitUntil(t, "another workload on its broker sees new jobs", func() bool {
 		_, err := e.track(requestTo("a", other.Name)) // which does not decide
-		return err == nil && e.Report(other).Triggers[0].Waiting == 3
+		return err == nil && slices.ContainsFunc(e.Report(other).Triggers, func(t status.Trigger) bool { return t.Waiting == 3 })
 	})
 	waitUntil(t, "that one is forgotten", func() bool { return len(e.Report(other).Triggers) == 0 })
 }

@@ -110,6 +110,7 @@ func TestObserverHasNoSayInAnotherTriggersAnswer(t *testing.T) {
 		if got := mustAsk(t, e, requestTo("a", "worker")); got.Active || time.Since(start) > 0 {
 			t.Errorf("got %+v after %s", got, time.Since(start))
 		}
+		advance(0) // for the workload's loop to rest
 		if w := e.workloads[workloadKey{"shop", "worker"}]; w.triggers[0].group == w.triggers[1].group {
 			t.Error("they are decided together")
 		}

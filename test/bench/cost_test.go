@@ -160,7 +160,8 @@ type cost struct {
 }
 
 func (s *site) underBusyhold(t *testing.T, api *apiServer, namespace string) cost {
-	b := testbed.StartBusyhold(t, "--kubeconfig", api.kubeconfig, "--namespaces", namespace)
+	limit := fmt.Sprintf("--memory-limit=%dMi", targetMiB*((*costWorkloads+999)/1000))
+	b := testbed.StartBusyhold(t, limit, "--kubeconfig", api.kubeconfig, "--namespaces", namespace)
 	asking, wakes := newCrowd(t), &alarms{pushed: map[int]time.Time{}}
 	defer func() {
 		asking.stop()

@@ -17,7 +17,8 @@ func (h *History) archive() {
 	if len(h.closed) == maxPeriods {
 		h.closed = coarsen(h.closed, now)
 	}
-	h.closed = append(h.closed, h.open)
+	// It is full within minutes, so it takes all its memory at once.
+	h.closed = append(slices.Grow(h.closed, maxPeriods-len(h.closed)), h.open)
 }
 
 // coarsen joins the two neighbours that lose the least by it.
