@@ -13,8 +13,8 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/doctor"
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/remote"
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 type doctorFlags struct {

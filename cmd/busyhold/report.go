@@ -12,7 +12,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/explain"
 	"github.com/busyhold/busyhold/internal/cli/remote"
 	"github.com/busyhold/busyhold/internal/cli/report"
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

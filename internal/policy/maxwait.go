@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/scalers"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // Summary explains the decision in words that follow the workload's name.

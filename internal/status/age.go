@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // An Age is how long a job has run. Celery, and a RabbitMQ consumer with several slots,

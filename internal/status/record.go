@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // A StoppedJob is a job whose pod was told to stop, or whose container died.

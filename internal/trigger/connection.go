@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // A Connection says how to reach one broker. It is normalised, so that two are

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // Parse reads the metadata of a trigger as KEDA sends it, which is with each

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/trigger.md")

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 var wordBreaks = strings.NewReplacer("-", "", "_", "", " ", "")

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

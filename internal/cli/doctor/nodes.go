@@ -14,7 +14,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/kube/keda"
 	"github.com/busyhold/busyhold/internal/kube/marks"
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 const useProtectNodes = `busyhold keeps a node only while a long job runs on it, or any job with protectNodes: "true".`

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/busyhold/busyhold/internal/kube/marks"
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/busyhold/busyhold/internal/podspec"
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // Report is the result of one examination. Its JSON form is `doctor -o json`.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 const lineWidth = 100

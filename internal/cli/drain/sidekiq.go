@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 var (

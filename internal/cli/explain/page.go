@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 const (

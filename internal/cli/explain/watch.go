@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 const watchEvery = 2 * time.Second

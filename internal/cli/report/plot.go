@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/status/history"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 const plotColumns = 48

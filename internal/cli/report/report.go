@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/cli/remote"
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
 	"github.com/busyhold/busyhold/internal/status/history"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // A Report is what -o json prints. Fields may be added, but none is renamed or changes its meaning.

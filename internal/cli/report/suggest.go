@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/podspec"
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 

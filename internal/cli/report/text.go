@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // The page has no colour and a fixed width, so that it can be pasted into a message.

@@ -12,7 +12,7 @@ import (
 	"github.com/busyhold/busyhold/internal/cli/manifest"
 	"github.com/busyhold/busyhold/internal/cli/yamledit"
 	"github.com/busyhold/busyhold/internal/kube/marks"
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // An Object is a manifest that is being rewritten.

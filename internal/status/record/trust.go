@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/podspec"
-	"github.com/busyhold/busyhold/internal/prose"
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/prose"
 )
 
 // maxLessons of each kind is more than the specs that a workload has in a rollout and its rollback.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/busyhold/busyhold/internal/prose"
+	"github.com/busyhold/busyhold/internal/status/prose"
 	"github.com/busyhold/busyhold/internal/trigger"
 )
 
