@@ -37,11 +37,11 @@ func TestRabbitMQJobsOutliveAClustersLeaderAndThenItsMajority(t *testing.T) {
 			}
 
 			v := survivor.Vhost(t, there.Name)
-			// Two workers, because while a new leader says zero, only their number keeps the value up.
-			first := v.Consume("quorum", testbed.ConsumerOptions{}).Take()
-			last := v.Consume("quorum", testbed.ConsumerOptions{}).Take()
+			// While a new leader says zero, only keeping the pods keeps the value up.
+			first := v.Consume("quorum", rabbitPod(0)).Take()
+			last := v.Consume("quorum", rabbitPod(1)).Take()
 			b := testbed.StartBusyhold(t)
-			quorum := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "quorum", "missingQueue": "empty"})
+			quorum := rabbitWorkload(t, 2, v.Metadata(), testbed.Metadata{"queues": "quorum", "missingQueue": "empty"})
 			classic := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "classic", "missingQueue": "empty"})
 			pattern := b.Trigger(t, v.Metadata(), testbed.Metadata{"queuePattern": "class.*"})
 			absent := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "absent", "missingQueue": "empty"})

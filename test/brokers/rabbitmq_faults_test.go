@@ -20,6 +20,15 @@ func rabbitPod(n int) testbed.ConsumerOptions {
 	return testbed.ConsumerOptions{Address: fmt.Sprint("127.0.0.", n+2)}
 }
 
+// rabbitWorkload returns the trigger of a workload with the first n of those pods.
+func rabbitWorkload(t *testing.T, n int, metadata ...testbed.Metadata) *testbed.Trigger {
+	pods := make([]testbed.Pod, n)
+	for i := range pods {
+		pods[i] = testbed.Pod{Name: fmt.Sprint("worker-", i), IP: rabbitPod(i).Address}
+	}
+	return testbed.StartWorkload(t, pods, metadata...)
+}
+
 // outliveRabbitMQ is [outlive] for two consumers of "jobs". Afterwards the workload must go to sleep.
 func outliveRabbitMQ(t *testing.T, v *testbed.Vhost, metadata testbed.Metadata, fault func(*testbed.Trigger)) {
 	workers := []*testbed.Consumer{v.Consume("jobs", rabbitPod(0)), v.Consume("jobs", rabbitPod(1))}
@@ -36,7 +45,7 @@ func outliveRabbitMQ(t *testing.T, v *testbed.Vhost, metadata testbed.Metadata, 
 // rabbitStartTwoJobs publishes once busyhold has seen both consumers idle.
 func rabbitStartTwoJobs(t *testing.T, v *testbed.Vhost, metadata testbed.Metadata) *testbed.Trigger {
 	v.AwaitConsumers(2)
-	trigger := testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs, fiveJobsAPod, metadata)
+	trigger := rabbitWorkload(t, 2, v.Metadata(), rabbitJobs, fiveJobsAPod, metadata)
 	trigger.Await(testbed.Idle)
 	v.Publish("jobs", 2)
 	return trigger
@@ -78,8 +87,7 @@ func TestRabbitMQJobsOutliveAKilledWorker(t *testing.T) {
 	})
 }
 
-// The two troubles share a node, because starting one is dear. Without the
-// collector no consumer is shown, so it takes a job for each pod to keep them.
+// The two troubles share a node, because starting one is dear.
 func TestRabbitMQJobsOutliveAKilledNodeWithoutItsCollector(t *testing.T) {
 	t.Parallel()
 	for _, version := range testbed.RabbitMQVersions {
@@ -89,7 +97,7 @@ func TestRabbitMQJobsOutliveAKilledNodeWithoutItsCollector(t *testing.T) {
 			if !bytes.Contains(broker.API(t, http.MethodGet, nil, "overview"), []byte(`"disable_stats":true`)) {
 				t.Fatal("the collector is on")
 			}
-			v, b := broker.NewVhost(t), testbed.StartBusyhold(t)
+			v := broker.NewVhost(t)
 			var triggers []*testbed.Trigger
 			for _, kind := range rabbitKinds {
 				v.Declare(kind, kind)
@@ -97,7 +105,7 @@ func TestRabbitMQJobsOutliveAKilledNodeWithoutItsCollector(t *testing.T) {
 				for pod := range 3 {
 					v.Consume(kind, rabbitPod(pod)).Take()
 				}
-				triggers = append(triggers, b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": kind, "missingQueue": "empty"}))
+				triggers = append(triggers, rabbitWorkload(t, 3, v.Metadata(), testbed.Metadata{"queues": kind, "missingQueue": "empty"}))
 			}
 			var stops []func()
 			for _, trigger := range triggers {

@@ -75,9 +75,8 @@ func TestRabbitMQHoldKeepsItsValueWhileOneJobRemains(t *testing.T) {
 			workers = append(workers, v.Consume("jobs", rabbitPod(i)))
 		}
 		v.AwaitConsumers(3)
-		b := testbed.StartBusyhold(t)
-		hold := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
-		sum := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "least-busy"})
+		hold := rabbitWorkload(t, 3, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
+		sum := testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "least-busy"})
 		hold.Await(testbed.Active.Or(testbed.Idle))
 
 		v.Publish("jobs", 3)

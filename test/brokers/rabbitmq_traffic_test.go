@@ -2,7 +2,6 @@ package brokers
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -58,15 +57,11 @@ func TestRabbitMQHoldKeepsEveryPollerWhileOneHasAJob(t *testing.T) {
 			v.Poll("jobs", rabbitPod(i))
 		}
 		b := testbed.StartBusyhold(t)
-		hold := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
+		b.Trigger(t, v.Metadata(), rabbitJobs).Await(testbed.Idle)
+		rabbitAwaitWorkers(t, b, "three pollers", func(workers map[string]rabbitWorker) bool { return len(workers) == 3 })
+		other := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "other"})
+		hold := rabbitWorkload(t, 3, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
 		hold.Await(testbed.Idle)
-		testbed.Eventually(t, testbed.Patience, "three pollers", func() error {
-			if workers := rabbitWorkers(t, b); len(workers) != 3 {
-				return fmt.Errorf("the workers are %+v", workers)
-			}
-			return nil
-		})
-		other := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "other", "scaleIn": "hold"})
 
 		v.Publish("jobs", 1)
 		hold.Await(testbed.Value(3))
