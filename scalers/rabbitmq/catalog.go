@@ -61,7 +61,7 @@ func (c *catalog) noteTake(name string, at time.Time) {
 // countInUse counts the queries that are being asked, and the queues that they select.
 func (c *catalog) countInUse(now time.Time) (queries, queues int) {
 	for _, s := range c.selections {
-		if now.Sub(s.usedAt) < rabbit.InUse {
+		if now.Sub(s.usedAt) < inUseFor {
 			queries++
 		}
 	}
@@ -75,7 +75,7 @@ func (c *catalog) countInUse(now time.Time) (queries, queues int) {
 }
 
 // fewInUse reports whether so few queues are wanted that each can be probed and sampled in turn.
-func (c *catalog) fewInUse() bool { return c.inUse <= rabbit.MaxProbed }
+func (c *catalog) fewInUse() bool { return c.inUse <= maxProbed }
 
 // clearIfOverfull bounds the memory taken by a broker that sends other names in every list.
 func (c *catalog) clearIfOverfull() error {

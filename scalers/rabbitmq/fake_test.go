@@ -209,7 +209,7 @@ func (f *fake) overview(*http.Request) (any, time.Duration) {
 }
 
 func (f *fake) nodes(*http.Request) (any, time.Duration) {
-	uptime := time.Since(f.bootedAt) - f.sinceReport(rabbit.DefaultStatsInterval+f.slowStats)
+	uptime := time.Since(f.bootedAt) - f.sinceReport(defaultStatsInterval+f.slowStats)
 	return append([]object{{"name": "rabbit@here", "running": true, "uptime": uptime.Milliseconds()}}, f.otherNodes...), 0
 }
 

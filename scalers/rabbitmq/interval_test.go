@@ -6,11 +6,10 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/scalers"
-	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 func (r *rig) collectStatisticsEvery(interval time.Duration) {
-	r.with(func() { r.slowStats = interval - rabbit.DefaultStatsInterval })
+	r.with(func() { r.slowStats = interval - defaultStatsInterval })
 }
 
 func TestWorkersAreInDoubtForAsLongAsTheStatisticsAreLate(t *testing.T) {

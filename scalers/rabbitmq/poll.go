@@ -16,12 +16,12 @@ import (
 // also read one by one. The list of names tells a deleted queue from one that is down.
 type poller struct {
 	api        *rabbit.Client
-	background *rabbit.Background
-	cluster    *rabbit.Cluster
+	background *background
+	cluster    *cluster
 	catalog    *catalog
 
-	names, totals rabbit.Call[[]rabbit.Queue]
-	totalsCost    rabbit.CostMeter
+	names, totals call[[]rabbit.Queue]
+	totalsCost    costMeter
 	// needNames and needTotals have that list read at the next poll, whether or not it is due.
 	needNames, needTotals bool
 	// totalsErr is why the last list of totals failed.
@@ -38,7 +38,7 @@ type poller struct {
 	brokerErr error
 }
 
-func newPoller(api *rabbit.Client, background *rabbit.Background, cluster *rabbit.Cluster, catalog *catalog) *poller {
+func newPoller(api *rabbit.Client, background *background, cluster *cluster, catalog *catalog) *poller {
 	return &poller{
 		api: api, background: background, cluster: cluster, catalog: catalog,
 		urgentSingles: rate.NewLimiter(urgentRate, urgentRate),
@@ -46,14 +46,14 @@ func newPoller(api *rabbit.Client, background *rabbit.Background, cluster *rabbi
 }
 
 // poll refreshes the wanted queues, and fails if the broker cannot be read at all.
-func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
+func (p *poller) poll(ctx context.Context, r *round) (pace, error) {
 	// What failed since the last poll is tried again, and may work by now.
 	p.collect()
 	p.brokerErr = nil
 
 	hasNewName := slices.ContainsFunc(r.wanted(), func(q *queue) bool { return q.exists() && q.seenAt.IsZero() })
 	queries, queues := p.catalog.countInUse(r.start)
-	pace := rabbit.NewPace(queries, queues, p.totalsCost.Cost())
+	pace := newPace(queries, queues, p.totalsCost.Cost())
 
 	if p.names.Due(p.namesInterval(pace)) || hasNewName || p.needNames {
 		p.readNames(ctx, r.deadline(25))
@@ -81,7 +81,7 @@ func (p *poller) poll(ctx context.Context, r *round) (rabbit.Pace, error) {
 
 // namesInterval is long, because the totals have every name but those of the
 // queues that are down. While the totals fail, only the names show a new queue.
-func (p *poller) namesInterval(pace rabbit.Pace) time.Duration {
+func (p *poller) namesInterval(pace pace) time.Duration {
 	if p.totalsTrouble() != nil {
 		return max(pace.List, 2*time.Second)
 	}

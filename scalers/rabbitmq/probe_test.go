@@ -7,19 +7,17 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // The tests of a real AMQP connection are in the test module.
 
 // A fakeProber gives every queue the same answer, and notes which it was asked about.
 type fakeProber struct {
-	answer rabbit.Probe
+	answer probe
 	asked  map[string]bool
 }
 
-func (p *fakeProber) Ask(queue string, _ time.Time) rabbit.Probe {
+func (p *fakeProber) ask(queue string, _ time.Time) probe {
 	p.asked[queue] = true
 	return p.answer
 }
@@ -51,7 +49,7 @@ func TestAMQPTroubleNeitherFailsNorDelaysTheCounts(t *testing.T) {
 func TestOnlyAPositiveDeclareIsTrusted(t *testing.T) {
 	eachVersion(t, func(r *rig) {
 		p := r.fakeProber()
-		says := func(ready int) { p.answer = rabbit.Probe{Ready: ready, At: time.Now()} }
+		says := func(ready int) { p.answer = probe{Ready: ready, At: time.Now()} }
 		r.declare(quorum, "a")
 		r.within(15*time.Second, asleep, named("a"))
 

@@ -53,7 +53,7 @@ type queue struct {
 	recoveredAt time.Time // it answered again after a fault
 
 	// single reads this queue by itself.
-	single rabbit.Call[singleReply]
+	single call[singleReply]
 
 	traffic   traffic
 	backlog   backlog
@@ -74,7 +74,7 @@ func (q *queue) trueAt() time.Time { return q.readAt.Add(-q.lag) }
 
 func (q *queue) live() bool { return q.lag == 0 }
 
-func (q *queue) inUse(now time.Time) bool { return now.Sub(q.wantedAt) < rabbit.InUse }
+func (q *queue) inUse(now time.Time) bool { return now.Sub(q.wantedAt) < inUseFor }
 
 // holdsNothing reports whether the counts show no unacked message, and are newer than any sign of one.
 func (q *queue) holdsNothing() bool {
@@ -188,10 +188,10 @@ func (q *queue) setCounts(c counts, at time.Time, lag time.Duration) {
 
 // applyProbe takes the answer to a passive declare. Only a positive one raises
 // the count, because a slow quorum queue answers zero.
-func (q *queue) applyProbe(p rabbit.Probe) {
+func (q *queue) applyProbe(p probe) {
 	q.probeErr = p.Err
 	if countsAreNewer := q.live() && !p.At.After(q.readAt); countsAreNewer {
-		p = rabbit.Probe{}
+		p = probe{}
 	}
 	differsFromCounts := p.Ready > 0 && p.Ready != q.ready
 	// A message that only AMQP saw is gone, perhaps to a worker.

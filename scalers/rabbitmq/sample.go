@@ -24,10 +24,10 @@ const (
 // They are only in the statistics, which cost the broker too much to list.
 type sampler struct {
 	api        *rabbit.Client
-	background *rabbit.Background
+	background *background
 	catalog    *catalog
 
-	call rabbit.Call[[]rabbit.QueueDetails]
+	call call[[]rabbit.QueueDetails]
 	// plannedAt is when a batch was last chosen, which may have been empty.
 	plannedAt time.Time
 	// err is why the last batch was cut short.

@@ -42,21 +42,21 @@ func (p *poller) singleIsLive(q *queue) bool {
 }
 
 // isFresherAlone reports whether reading the queue by itself gives newer counts than the list does.
-func (p *poller) isFresherAlone(q *queue, pace rabbit.Pace) bool {
+func (p *poller) isFresherAlone(q *queue, pace pace) bool {
 	if p.singleIsLive(q) {
-		return pace.List > max(pace.Single, rabbit.EveryPoll)
+		return pace.List > max(pace.Single, everyPoll)
 	}
 	return pace.List > max(pace.Single, typicalAge)
 }
 
 // isAlwaysLive reports whether every poll gets the queue's counts of that moment.
-func (p *poller) isAlwaysLive(q *queue, pace rabbit.Pace) bool {
-	readAlone := p.singleIsLive(q) && pace.Single <= rabbit.EveryPoll
-	return q.live() && (pace.List <= rabbit.EveryPoll || readAlone)
+func (p *poller) isAlwaysLive(q *queue, pace pace) bool {
+	readAlone := p.singleIsLive(q) && pace.Single <= everyPoll
+	return q.live() && (pace.List <= everyPoll || readAlone)
 }
 
 // readSingles reads those of the wanted queues that the totals have not just covered, and that cannot wait for them.
-func (p *poller) readSingles(ctx context.Context, r *round, pace rabbit.Pace) {
+func (p *poller) readSingles(ctx context.Context, r *round, pace pace) {
 	wanted, trouble := r.wanted(), p.totalsTrouble()
 	urgent := r.fresh && len(wanted) <= urgentRate
 	var started []*queue
@@ -83,7 +83,7 @@ func (p *poller) readSingles(ctx context.Context, r *round, pace rabbit.Pace) {
 	p.collect()
 }
 
-func (p *poller) applySingle(q *queue, got rabbit.Result[singleReply]) {
+func (p *poller) applySingle(q *queue, got result[singleReply]) {
 	at, reply := q.single.Started(), got.Value
 	p.totalsOnlyInLists = p.totalsOnlyInLists || reply.noTotals
 	switch {

@@ -21,22 +21,22 @@ import (
 // defaultTimeout stands in for the deadline of a Read that has none.
 const defaultTimeout = 5 * time.Second
 
-// A prober is a [rabbit.Prober], or a test's stand-in for one.
-type prober interface {
-	Ask(queue string, now time.Time) rabbit.Probe
+// An asker is a [prober], or a test's stand-in for one.
+type asker interface {
+	ask(queue string, now time.Time) probe
 }
 
 type source struct {
 	vhost      string
 	api        *rabbit.Client
-	background *rabbit.Background
+	background *background
 
-	cluster *rabbit.Cluster
+	cluster *cluster
 	catalog *catalog
 	poller  *poller
 	tracer  *tracer
 	sampler *sampler
-	prober  prober
+	prober  asker
 
 	// connectedAt is the first Read that worked, and recoveredAt the first after one that failed.
 	connectedAt, recoveredAt time.Time
@@ -49,8 +49,8 @@ func New(cfg Config) scalers.Source {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	api, background, catalog := rabbit.NewClient(cfg), rabbit.NewBackground(), newCatalog()
-	cluster := rabbit.NewCluster(api, background)
+	api, background, catalog := rabbit.NewClient(cfg), newBackground(), newCatalog()
+	cluster := &cluster{api: api, background: background}
 	return &source{
 		vhost:      cfg.Vhost,
 		api:        api,
@@ -60,7 +60,7 @@ func New(cfg Config) scalers.Source {
 		poller:     newPoller(api, background, cluster, catalog),
 		tracer:     &tracer{api: api, background: background, cluster: cluster, catalog: catalog, list: &channelList{}},
 		sampler:    &sampler{api: api, background: background, catalog: catalog},
-		prober:     rabbit.NewProber(cfg, background),
+		prober:     newProber(cfg, background),
 	}
 }
 
@@ -127,11 +127,11 @@ func (s *source) noteSuccess(now time.Time) {
 }
 
 // probe asks over AMQP about the wanted queues whose counts are not live at every Read.
-func (s *source) probe(r *round, pace rabbit.Pace) {
+func (s *source) probe(r *round, pace pace) {
 	for _, q := range r.wanted() {
-		var answer rabbit.Probe
+		var answer probe
 		if q.err == nil && s.safeToDeclare(q) && !s.poller.isAlwaysLive(q, pace) {
-			answer = s.prober.Ask(q.name, r.start)
+			answer = s.prober.ask(q.name, r.start)
 		}
 		q.applyProbe(answer)
 	}

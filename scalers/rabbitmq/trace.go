@@ -23,12 +23,12 @@ var errNoTag = errors.New(`the RabbitMQ user lacks the "monitoring" tag, so it i
 // A tracer follows which connections consume from which queues, and what they hold.
 type tracer struct {
 	api        *rabbit.Client
-	background *rabbit.Background
-	cluster    *rabbit.Cluster
+	background *background
+	cluster    *cluster
 	catalog    *catalog
 
-	call rabbit.Call[traceReply]
-	cost rabbit.CostMeter
+	call call[traceReply]
+	cost costMeter
 	// list is the last that was read, and err is why the one after it was not.
 	list *channelList
 	err  error
@@ -72,7 +72,7 @@ func (t *tracer) interval() time.Duration {
 	if errors.Is(t.err, rabbit.ErrNoStats) || errors.Is(t.err, rabbit.ErrTooLarge) {
 		return overviewInterval
 	}
-	return max(traceInterval, rabbit.Interval(t.cost.Cost(), traceShare))
+	return max(traceInterval, intervalFor(t.cost.Cost(), traceShare))
 }
 
 // readChannels reads the vhost's channels and consumers. Connections are read only

@@ -11,22 +11,28 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// maxAMQPReply is far more than a login or a declare is answered with.
-const maxAMQPReply = 256 << 10
+const (
+	// maxAMQPReply is far more than a login or a declare is answered with.
+	maxAMQPReply = 256 << 10
+	// amqpTimeout ends a connection that hangs, and closeTimeout one that does not close.
+	amqpTimeout  = 3 * time.Second
+	closeTimeout = 250 * time.Millisecond
+)
 
-var errDeclareRefused = errors.New("the RabbitMQ user has no permission on the queue, which a passive declare needs from 4.2.6")
+// ErrDeclareRefused is what [Session.Declare] fails with for want of a permission.
+var ErrDeclareRefused = errors.New("the RabbitMQ user has no permission on the queue, which a passive declare needs from 4.2.6")
 
-// A session is one AMQP connection. The library's calls take no context, so
+// A Session is one AMQP connection. The library's calls take no context, so
 // closing the socket is what ends one that hangs.
-type session struct {
+type Session struct {
 	socket  *limitedConn
 	conn    *amqp.Connection
 	channel *amqp.Channel
 	release func() bool
 }
 
-// connect opens a session on the first of the nodes that gives one.
-func connect(ctx context.Context, cfg Config) (s *session, err error) {
+// Connect opens a session on the first of the nodes that gives one.
+func Connect(ctx context.Context, cfg Config) (s *Session, err error) {
 	for _, url := range append([]string{cfg.AMQPURL}, cfg.OtherAMQPURLs...) {
 		if s, err = connectTo(ctx, cfg, url); err == nil || ctx.Err() != nil {
 			break
@@ -35,15 +41,15 @@ func connect(ctx context.Context, cfg Config) (s *session, err error) {
 	return s, err
 }
 
-func connectTo(ctx context.Context, cfg Config, url string) (*session, error) {
-	s := &session{}
+func connectTo(ctx context.Context, cfg Config, url string) (*Session, error) {
+	s := &Session{}
 	settings := amqp.Config{
 		SASL:            []amqp.Authentication{&amqp.PlainAuth{Username: cfg.Username, Password: cfg.Password}},
 		Vhost:           cfg.Vhost,
 		TLSClientConfig: cfg.TLS.Clone(),
 		Properties:      amqp.Table{"connection_name": "busyhold"},
 		Dial: func(network, addr string) (net.Conn, error) {
-			dialing, cancel := context.WithTimeout(ctx, probeTimeout)
+			dialing, cancel := context.WithTimeout(ctx, amqpTimeout)
 			defer cancel()
 			socket, err := cfg.Dial(dialing, network, addr)
 			if err != nil {
@@ -52,14 +58,14 @@ func connectTo(ctx context.Context, cfg Config, url string) (*session, error) {
 			s.socket = &limitedConn{Conn: socket}
 			s.socket.limit.Store(maxAMQPReply)
 			// The delay leaves time to close the connection properly, which spares the broker's log a warning.
-			s.release = context.AfterFunc(ctx, func() { time.AfterFunc(probeInterval, s.closeSocket) })
+			s.release = context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, s.closeSocket) })
 			// The library lifts this deadline once the handshake is done.
-			return s.socket, socket.SetDeadline(time.Now().Add(probeTimeout))
+			return s.socket, socket.SetDeadline(time.Now().Add(amqpTimeout))
 		},
 	}
 	conn, err := amqp.DialConfig(url, settings)
 	if err != nil {
-		s.close()
+		s.Close()
 		return nil, fmt.Errorf("cannot connect over AMQP: %w", amqpError(err))
 	}
 	s.conn = conn
@@ -80,8 +86,9 @@ func amqpError(err error) error {
 	return errors.New("the connection was closed, or gave no answer")
 }
 
-func (s *session) declare(name string) (int, error) {
-	defer time.AfterFunc(probeTimeout, s.closeSocket).Stop()
+// Declare asks, without changing the queue, how many of its messages are ready.
+func (s *Session) Declare(name string) (int, error) {
+	defer time.AfterFunc(amqpTimeout, s.closeSocket).Stop()
 	s.socket.received.Store(0)
 	// A refused declare closes its channel.
 	if s.channel == nil || s.channel.IsClosed() {
@@ -93,7 +100,7 @@ func (s *session) declare(name string) (int, error) {
 	}
 	q, err := s.channel.QueueDeclarePassive(name, false, false, false, false, nil)
 	if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.AccessRefused {
-		return 0, errDeclareRefused
+		return 0, ErrDeclareRefused
 	}
 	if err != nil {
 		return 0, fmt.Errorf("the passive declare failed: %w", amqpError(err))
@@ -101,14 +108,18 @@ func (s *session) declare(name string) (int, error) {
 	return q.Messages, nil
 }
 
-func (s *session) closeSocket() { _ = s.socket.Close() }
+func (s *Session) closeSocket() { _ = s.socket.Close() }
 
-func (s *session) close() {
+// IsClosed reports whether the connection has ended.
+func (s *Session) IsClosed() bool { return s.conn.IsClosed() }
+
+// Close ends the connection, if there is one.
+func (s *Session) Close() {
 	if s == nil || s.socket == nil {
 		return
 	}
 	if s.conn != nil {
-		_ = s.conn.CloseDeadline(time.Now().Add(probeInterval))
+		_ = s.conn.CloseDeadline(time.Now().Add(closeTimeout))
 	}
 	s.release()
 	s.closeSocket()
@@ -128,4 +139,14 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.received.Add(int64(n))
 	return n, err
+}
+
+// Sleep waits, and reports whether ctx is still live afterwards.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
 }

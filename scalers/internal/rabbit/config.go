@@ -1,6 +1,5 @@
-// Package rabbit talks to one virtual host of a RabbitMQ cluster: it calls the
-// management API, probes queues over AMQP, and paces both so that they cost the
-// broker little. What the replies mean for a workload is left to its callers.
+// Package rabbit talks to one virtual host of a RabbitMQ cluster, through the management
+// API and over AMQP. When to ask, and what the replies mean, is left to its callers.
 package rabbit
 
 import (

@@ -45,14 +45,14 @@ func Subscribe(ctx context.Context, cfg Config, topic Topic, subscribed func(), 
 	if err := awaitExchange(ctx, cfg, topic.Exchange, subscribed); err != nil {
 		return err
 	}
-	session, err := connect(ctx, cfg)
+	session, err := Connect(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	defer session.close()
+	defer session.Close()
 	session.socket.limit.Store(maxSubscriptionBytes)
 
-	s := subscription{session: session, topic: topic, queue: OwnQueuePrefix + rand.Text()}
+	s := subscription{Session: session, topic: topic, queue: OwnQueuePrefix + rand.Text()}
 	deliveries, err := s.open()
 	if err != nil {
 		return s.explain(err)
@@ -76,14 +76,14 @@ func awaitExchange(ctx context.Context, cfg Config, exchange string, missing fun
 		if first {
 			missing()
 		}
-		if !sleep(ctx, lookForExchangeEvery) {
+		if !Sleep(ctx, lookForExchangeEvery) {
 			return ctx.Err()
 		}
 	}
 }
 
 type subscription struct {
-	*session
+	*Session
 	topic Topic
 	queue string
 	// handled and acknowledged are delivery tags.
@@ -91,7 +91,7 @@ type subscription struct {
 }
 
 func (s *subscription) open() (deliveries <-chan amqp.Delivery, err error) {
-	defer time.AfterFunc(probeTimeout, s.closeSocket).Stop()
+	defer time.AfterFunc(amqpTimeout, s.closeSocket).Stop()
 	if s.channel, err = s.conn.Channel(); err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (s *subscription) open() (deliveries <-chan amqp.Delivery, err error) {
 }
 
 func (s *subscription) bind() error {
-	defer time.AfterFunc(probeTimeout, s.closeSocket).Stop()
+	defer time.AfterFunc(amqpTimeout, s.closeSocket).Stop()
 	for _, key := range s.topic.Keys {
 		if err := s.channel.QueueBind(s.queue, key, s.topic.Exchange, false, nil); err != nil {
 			return err

@@ -1,15 +1,17 @@
-package rabbit
+package rabbitmq
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 const (
-	// DefaultStatsInterval is RabbitMQ's default collect_statistics_interval.
-	DefaultStatsInterval = 5 * time.Second
+	// defaultStatsInterval is RabbitMQ's default collect_statistics_interval.
+	defaultStatsInterval = 5 * time.Second
 	// assumedStatsInterval is the longest that RabbitMQ's manual advises, and is used until the real one is known.
 	assumedStatsInterval = time.Minute
 
@@ -18,21 +20,19 @@ const (
 	slowNodesInterval = 15 * time.Second
 	// enoughSteps is two, because the statistics now and then skip a report.
 	enoughSteps = 2
-
-	nodesQuery = "columns=name,running,uptime,partitions"
 )
 
-// A Cluster follows the broker's nodes, to learn how late their statistics are and
+// A cluster follows the broker's nodes, to learn how late their statistics are and
 // whether they can all be heard. That takes a user with the monitoring tag. It is
 // not safe for concurrent use.
 //
 // The API does not give collect_statistics_interval. But a node reports its uptime
 // at that interval, so the uptime rises in steps of exactly that size.
-type Cluster struct {
-	api        *Client
-	background *Background
+type cluster struct {
+	api        *rabbit.Client
+	background *background
 
-	call   Call[[]node]
+	call   call[[]rabbit.Node]
 	failed bool
 	clocks map[string]uptimeClock // by node
 	split  error
@@ -49,21 +49,14 @@ type uptimeClock struct {
 	steps        int
 }
 
-// NewCluster returns a cluster of which nothing is known yet.
-func NewCluster(api *Client, background *Background) *Cluster {
-	return &Cluster{api: api, background: background}
-}
-
 // Poll reads the nodes in the background when that is due. Only its first call waits, and not past until.
-func (c *Cluster) Poll(ctx context.Context, until time.Time) {
+func (c *cluster) Poll(ctx context.Context, until time.Time) {
 	c.collect()
 	if !c.call.Due(c.pollInterval()) {
 		return
 	}
 	first := c.call.Started().IsZero()
-	c.call.Start(c.background, func(ctx context.Context) ([]node, error) {
-		return getList[nodeRow](ctx, c.api, nodesQuery, "nodes")
-	})
+	c.call.Start(c.background, c.api.Nodes)
 	if first {
 		c.call.Await(ctx, until)
 		c.collect()
@@ -71,11 +64,11 @@ func (c *Cluster) Poll(ctx context.Context, until time.Time) {
 }
 
 // StatsInterval is the time between the slowest node's reports to the statistics database.
-func (c *Cluster) StatsInterval() time.Duration {
+func (c *cluster) StatsInterval() time.Duration {
 	if len(c.clocks) == 0 {
 		return assumedStatsInterval
 	}
-	interval := DefaultStatsInterval
+	interval := defaultStatsInterval
 	for _, clock := range c.clocks {
 		step := clock.smallestStep
 		if clock.steps == 0 {
@@ -87,9 +80,9 @@ func (c *Cluster) StatsInterval() time.Duration {
 }
 
 // Split is an error while the node that answers may not know what the rest of the cluster is doing.
-func (c *Cluster) Split() error { return c.split }
+func (c *cluster) Split() error { return c.split }
 
-func (c *Cluster) pollInterval() time.Duration {
+func (c *cluster) pollInterval() time.Duration {
 	if c.failed {
 		return slowNodesInterval
 	}
@@ -104,7 +97,7 @@ func (c *Cluster) pollInterval() time.Duration {
 	return slowNodesInterval
 }
 
-func (c *Cluster) collect() {
+func (c *cluster) collect() {
 	got, ok := c.call.Collect()
 	if !ok {
 		return
@@ -115,8 +108,8 @@ func (c *Cluster) collect() {
 	}
 	clocks := map[string]uptimeClock{}
 	for _, n := range got.Value {
-		if n.running && n.uptime > 0 {
-			clocks[n.name] = c.clocks[n.name].next(n.uptime, c.call.Started())
+		if n.Running && n.Uptime > 0 {
+			clocks[n.Name] = c.clocks[n.Name].next(n.Uptime, c.call.Started())
 		}
 	}
 	c.clocks, c.split = clocks, splitError(got.Value)
@@ -137,13 +130,13 @@ func (c uptimeClock) next(uptime time.Duration, at time.Time) uptimeClock {
 	return uptimeClock{uptime: uptime, firstReadAt: at, smallestStep: step, steps: c.steps + 1}
 }
 
-func splitError(nodes []node) error {
+func splitError(nodes []rabbit.Node) error {
 	running := 0
 	for _, n := range nodes {
-		if n.partitioned {
+		if n.Partitioned {
 			return errors.New("RabbitMQ reports a network partition")
 		}
-		if n.running {
+		if n.Running {
 			running++
 		}
 	}
@@ -151,24 +144,4 @@ func splitError(nodes []node) error {
 		return fmt.Errorf("the RabbitMQ node that answers is in a minority (%d of %d nodes)", running, len(nodes))
 	}
 	return nil
-}
-
-type node struct {
-	name                 string
-	running, partitioned bool
-	uptime               time.Duration // zero until it has reported
-}
-
-type nodeRow struct {
-	Name       string              `json:"name"`
-	Running    optional[bool]      `json:"running"`
-	UptimeMS   optional[int64]     `json:"uptime"`
-	Partitions optional[[]present] `json:"partitions"`
-}
-
-func (r nodeRow) parse(vhost string) (node, error) {
-	return node{
-		name: r.Name, running: r.Running.value, partitioned: len(r.Partitions.value) > 0,
-		uptime: time.Duration(r.UptimeMS.value) * time.Millisecond,
-	}, checkRow(r.Name, "", vhost)
 }

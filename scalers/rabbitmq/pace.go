@@ -1,4 +1,4 @@
-package rabbit
+package rabbitmq
 
 import (
 	"math"
@@ -21,49 +21,49 @@ const (
 	// network or one slow reply does not make a short list look expensive.
 	maxRowCost = 250 * time.Microsecond
 
-	// EveryPoll is the interval at or below which each poll gets new counts.
-	EveryPoll = 500 * time.Millisecond
-	// InUse is how long after it was last polled a query or a queue still counts as wanted.
-	InUse = 10 * time.Second
+	// everyPoll is the interval at or below which each poll gets new counts.
+	everyPoll = 500 * time.Millisecond
+	// inUseFor is how long after it was last polled a query or a queue still counts as wanted.
+	inUseFor = 10 * time.Second
 )
 
-// A CostMeter estimates the time that the broker spends on a list. Delays only
+// A costMeter estimates the time that the broker spends on a list. Delays only
 // add to what is measured, so the least of the last few measurements is the best.
-type CostMeter struct{ recent []time.Duration }
+type costMeter struct{ recent []time.Duration }
 
 // Record adds a request that returned so many rows.
-func (m *CostMeter) Record(took time.Duration, rows int) {
+func (m *costMeter) Record(took time.Duration, rows int) {
 	const keep = 5
 	m.recent = append(m.recent, min(took, time.Duration(rows)*maxRowCost))
 	m.recent = m.recent[max(0, len(m.recent)-keep):]
 }
 
 // Cost is zero until something has been recorded.
-func (m *CostMeter) Cost() time.Duration {
+func (m *costMeter) Cost() time.Duration {
 	if len(m.recent) == 0 {
 		return 0
 	}
 	return slices.Min(m.recent)
 }
 
-// Interval is how far apart requests of that cost must be, to take that share
+// intervalFor is how far apart requests of that cost must be, to take that share
 // of a core. It is zero for the cheapest, which can go with every poll.
-func Interval(cost time.Duration, share float64) time.Duration {
+func intervalFor(cost time.Duration, share float64) time.Duration {
 	if cost <= 2*singleCost {
 		return 0
 	}
 	return time.Duration(float64(cost) / share)
 }
 
-// A Pace says how far apart the two kinds of request for counts are. Each takes the same share of the broker's time.
-type Pace struct {
+// A pace says how far apart the two kinds of request for counts are. Each takes the same share of the broker's time.
+type pace struct {
 	// List is the time between lists of totals, and Single that between requests for a queue by itself.
 	List, Single time.Duration
 }
 
-// NewPace returns the pace for so many queries, which select so many queues.
-func NewPace(queries, queues int, listCost time.Duration) Pace {
+// newPace returns the pace for so many queries, which select so many queues.
+func newPace(queries, queues int, listCost time.Duration) pace {
 	n := float64(max(queries, 1))
 	share := min(sharePerQuery*n, fullShare) * math.Sqrt(max(1, n/manyQueries))
-	return Pace{List: Interval(listCost, share), Single: Interval(time.Duration(queues)*singleCost, share)}
+	return pace{List: intervalFor(listCost, share), Single: intervalFor(time.Duration(queues)*singleCost, share)}
 }

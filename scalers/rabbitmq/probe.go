@@ -1,4 +1,4 @@
-package rabbit
+package rabbitmq
 
 import (
 	"cmp"
@@ -8,17 +8,17 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 const (
 	// probeBatch queues are probed in each probeInterval.
 	probeInterval = 250 * time.Millisecond
 	probeBatch    = 12
-	// MaxProbed is the most queues that are probed. With more, a queue's turn
+	// maxProbed is the most queues that are probed. With more, a queue's turn
 	// would come no sooner than its counts do, so none is probed.
-	MaxProbed = 16 * probeBatch
-	// probeTimeout ends a connection that hangs.
-	probeTimeout = 3 * time.Second
+	maxProbed = 16 * probeBatch
 	// probeLife is how long an answer that is not renewed stays valid.
 	probeLife = 5 * time.Second
 
@@ -28,18 +28,18 @@ const (
 	retryRefusedAfter = time.Minute
 )
 
-// A Probe is the answer to one passive declare. The zero value is no answer.
-type Probe struct {
+// A probe is the answer to one passive declare. The zero value is no answer.
+type probe struct {
 	Ready int
 	At    time.Time
 	Err   error
 }
 
-// A Prober asks over AMQP how many messages are ready, which is live where the
+// A prober asks over AMQP how many messages are ready, which is live where the
 // management API is late. It works in the background, and is safe for concurrent use.
-type Prober struct {
+type prober struct {
 	cfg        Config
-	background *Background
+	background *background
 	start      sync.Once
 
 	mu     sync.Mutex
@@ -51,19 +51,19 @@ type Prober struct {
 }
 
 type probedQueue struct {
-	last             Probe
+	last             probe
 	wantedAt, nextAt time.Time
 }
 
-// NewProber returns a prober that connects when it is first asked, if cfg has an AMQP URL.
-func NewProber(cfg Config, background *Background) *Prober {
-	return &Prober{cfg: cfg, background: background, queues: map[string]*probedQueue{}}
+// newProber returns a prober that connects when it is first asked, if cfg has an AMQP URL.
+func newProber(cfg Config, background *background) *prober {
+	return &prober{cfg: cfg, background: background, queues: map[string]*probedQueue{}}
 }
 
-// Ask keeps the queue probed for [InUse], and returns at once with its last answer, if that is recent.
-func (p *Prober) Ask(name string, now time.Time) Probe {
+// ask keeps the queue probed for [inUseFor], and returns at once with its last answer, if that is recent.
+func (p *prober) ask(name string, now time.Time) probe {
 	if p.cfg.AMQPURL == "" {
-		return Probe{}
+		return probe{}
 	}
 	p.start.Do(func() { p.background.group.Go(func() { p.run(p.background.ctx) }) })
 	p.mu.Lock()
@@ -75,13 +75,13 @@ func (p *Prober) Ask(name string, now time.Time) Probe {
 	}
 	q.wantedAt = now
 	if now.Sub(q.last.At) > probeLife {
-		return Probe{Err: cmp.Or(p.connectErr, q.last.Err)}
+		return probe{Err: cmp.Or(p.connectErr, q.last.Err)}
 	}
 	return q.last
 }
 
-func (p *Prober) run(ctx context.Context) {
-	for pause := time.Duration(0); sleep(ctx, pause); pause = retryAfter {
+func (p *prober) run(ctx context.Context) {
+	for pause := time.Duration(0); rabbit.Sleep(ctx, pause); pause = retryAfter {
 		var err error
 		panicked := p.background.catcher.Catch(func() { err = p.probeUntilFailure(ctx) })
 		p.recordConnection(cmp.Or(panicked, err))
@@ -89,32 +89,32 @@ func (p *Prober) run(ctx context.Context) {
 }
 
 // probeUntilFailure probes until ctx ends or no connection can be made.
-func (p *Prober) probeUntilFailure(ctx context.Context) (err error) {
-	var s *session
-	defer func() { s.close() }()
-	for pause := time.Duration(0); sleep(ctx, pause); pause = probeInterval {
+func (p *prober) probeUntilFailure(ctx context.Context) (err error) {
+	var s *rabbit.Session
+	defer func() { s.Close() }()
+	for pause := time.Duration(0); rabbit.Sleep(ctx, pause); pause = probeInterval {
 		for _, name := range p.nextBatch(time.Now()) {
-			if s == nil || s.conn.IsClosed() {
-				s.close()
-				if s, err = connect(ctx, p.cfg); err != nil {
+			if s == nil || s.IsClosed() {
+				s.Close()
+				if s, err = rabbit.Connect(ctx, p.cfg); err != nil {
 					return err
 				}
 				p.recordConnection(nil)
 			}
 			at := time.Now()
-			ready, err := s.declare(name)
-			p.record(name, Probe{ready, at, err})
+			ready, err := s.Declare(name)
+			p.record(name, probe{ready, at, err})
 		}
 	}
 	return nil
 }
 
 // nextBatch returns the queues that have waited longest for their turn.
-func (p *Prober) nextBatch(now time.Time) []string {
+func (p *prober) nextBatch(now time.Time) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.queues, func(_ string, q *probedQueue) bool { return now.Sub(q.wantedAt) > InUse })
-	if len(p.queues) > MaxProbed {
+	maps.DeleteFunc(p.queues, func(_ string, q *probedQueue) bool { return now.Sub(q.wantedAt) > inUseFor })
+	if len(p.queues) > maxProbed {
 		p.connectErr = nil
 		return nil
 	}
@@ -126,7 +126,7 @@ func (p *Prober) nextBatch(now time.Time) []string {
 		if q.nextAt.After(now) || len(batch) == probeBatch {
 			break
 		}
-		if errors.Is(q.last.Err, errDeclareRefused) {
+		if errors.Is(q.last.Err, rabbit.ErrDeclareRefused) {
 			if !mayRetryRefused {
 				continue
 			}
@@ -137,7 +137,7 @@ func (p *Prober) nextBatch(now time.Time) []string {
 	return batch
 }
 
-func (p *Prober) record(name string, answer Probe) {
+func (p *prober) record(name string, answer probe) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	q := p.queues[name]
@@ -145,23 +145,13 @@ func (p *Prober) record(name string, answer Probe) {
 	if answer.Err != nil {
 		q.nextAt = answer.At.Add(retryAfter)
 	}
-	if errors.Is(answer.Err, errDeclareRefused) {
+	if errors.Is(answer.Err, rabbit.ErrDeclareRefused) {
 		p.refusedAt = answer.At
 	}
 }
 
-func (p *Prober) recordConnection(err error) {
+func (p *prober) recordConnection(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.connectErr = err
-}
-
-// sleep reports whether ctx is still live afterwards.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

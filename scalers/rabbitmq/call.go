@@ -1,4 +1,4 @@
-package rabbit
+package rabbitmq
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"github.com/busyhold/busyhold/internal/panics"
 )
 
-// A Background owns the goroutines that talk to one broker, which may outlive the poll that started them.
-type Background struct {
+// A background owns the goroutines that talk to one broker, which may outlive the poll that started them.
+type background struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	group  sync.WaitGroup
@@ -18,52 +18,52 @@ type Background struct {
 	catcher *panics.Catcher
 }
 
-// NewBackground returns a Background that the caller must stop.
-func NewBackground() *Background {
+// newBackground returns a background that the caller must stop.
+func newBackground() *background {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Background{ctx: ctx, cancel: cancel, catcher: panics.NewCatcher(slog.Default())}
+	return &background{ctx: ctx, cancel: cancel, catcher: panics.NewCatcher(slog.Default())}
 }
 
 // Stop ends the goroutines, and waits for them.
-func (b *Background) Stop() {
+func (b *background) Stop() {
 	b.cancel()
 	b.group.Wait()
 }
 
-// A Call is a request that runs in the background, one at a time. A poll may
+// A call is a request that runs in the background, one at a time. A poll may
 // stop waiting for it and leave its result to a later poll, so a request that
 // stalls delays only the poll that started it. It is not safe for concurrent use.
-type Call[T any] struct {
+type call[T any] struct {
 	started time.Time
-	pending chan Result[T] // nil unless the request is running or its result is uncollected
+	pending chan result[T] // nil unless the request is running or its result is uncollected
 	done    chan struct{}
 }
 
-// A Result is how a [Call] ended.
-type Result[T any] struct {
+// A result is how a [call] ended.
+type result[T any] struct {
 	Value T
 	Err   error
 	Took  time.Duration
 }
 
 // Started is when the call was last started, or zero if it never was.
-func (c *Call[T]) Started() time.Time { return c.started }
+func (c *call[T]) Started() time.Time { return c.started }
 
 // Running reports whether the call was started and its result has not been collected.
-func (c *Call[T]) Running() bool { return c.pending != nil }
+func (c *call[T]) Running() bool { return c.pending != nil }
 
 // Due reports whether the call is not running, and was last started at least period ago.
-func (c *Call[T]) Due(period time.Duration) bool {
+func (c *call[T]) Due(period time.Duration) bool {
 	return !c.Running() && time.Since(c.started) >= period
 }
 
 // Start runs the request. The call must not be running.
-func (c *Call[T]) Start(b *Background, request func(context.Context) (T, error)) {
-	started, pending, done := time.Now(), make(chan Result[T], 1), make(chan struct{})
+func (c *call[T]) Start(b *background, request func(context.Context) (T, error)) {
+	started, pending, done := time.Now(), make(chan result[T], 1), make(chan struct{})
 	c.started, c.pending, c.done = started, pending, done
 	b.group.Go(func() {
 		defer close(done)
-		var result Result[T]
+		var result result[T]
 		if err := b.catcher.Catch(func() { result.Value, result.Err = request(b.ctx) }); err != nil {
 			result.Err = err
 		}
@@ -73,7 +73,7 @@ func (c *Call[T]) Start(b *Background, request func(context.Context) (T, error))
 }
 
 // Await waits for the request to end, but not past until or the end of ctx.
-func (c *Call[T]) Await(ctx context.Context, until time.Time) {
+func (c *call[T]) Await(ctx context.Context, until time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	select {
@@ -83,12 +83,12 @@ func (c *Call[T]) Await(ctx context.Context, until time.Time) {
 }
 
 // Collect hands over the result once, if the request has ended.
-func (c *Call[T]) Collect() (Result[T], bool) {
+func (c *call[T]) Collect() (result[T], bool) {
 	select {
 	case result := <-c.pending:
 		c.pending, c.done = nil, nil
 		return result, true
 	default:
-		return Result[T]{}, false
+		return result[T]{}, false
 	}
 }

@@ -1,28 +1,30 @@
-package rabbit
+package rabbitmq
 
 import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
 // The tests of a real AMQP connection are in the test module.
 
 // idleProber never connects, so that a test can record the answers itself.
-func idleProber() *Prober {
-	background := NewBackground()
+func idleProber() *prober {
+	background := newBackground()
 	background.Stop()
-	return NewProber(Config{AMQPURL: "amqp://rabbit"}, background)
+	return newProber(Config{AMQPURL: "amqp://rabbit"}, background)
 }
 
 func TestAnswerThatIsNotRenewedExpires(t *testing.T) {
 	p, now := idleProber(), time.Now()
-	p.Ask("a", now)
-	p.record("a", Probe{Ready: 1, At: now})
-	if got := p.Ask("a", now.Add(probeLife)); got.Ready != 1 {
+	p.ask("a", now)
+	p.record("a", probe{Ready: 1, At: now})
+	if got := p.ask("a", now.Add(probeLife)); got.Ready != 1 {
 		t.Errorf("a recent answer is %+v", got)
 	}
-	if got := p.Ask("a", now.Add(probeLife+time.Second)); got != (Probe{}) {
+	if got := p.ask("a", now.Add(probeLife+time.Second)); got != (probe{}) {
 		t.Errorf("an old answer is %+v", got)
 	}
 }
@@ -32,16 +34,16 @@ func TestRefusedDeclaresAreRetriedOneAMinuteAndReported(t *testing.T) {
 	p, start := idleProber(), time.Now()
 	declares := map[bool]int{} // by whether they are allowed
 	for now := start; now.Sub(start) < minutes*time.Minute+30*time.Second; now = now.Add(probeInterval) {
-		p.Ask("allowed", now)
+		p.ask("allowed", now)
 		for i := range queues {
-			if got := p.Ask(fmt.Sprint(i), now); got.Err == nil && now.Sub(start) > 2*time.Second {
+			if got := p.ask(fmt.Sprint(i), now); got.Err == nil && now.Sub(start) > 2*time.Second {
 				t.Fatalf("after %v, the refusal of queue %d is not reported", now.Sub(start), i)
 			}
 		}
 		for _, name := range p.nextBatch(now) {
-			answer := Probe{At: now}
+			answer := probe{At: now}
 			if name != "allowed" {
-				answer.Err = errDeclareRefused
+				answer.Err = rabbit.ErrDeclareRefused
 			}
 			declares[answer.Err == nil]++
 			p.record(name, answer)
