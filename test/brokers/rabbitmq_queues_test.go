@@ -78,9 +78,9 @@ func TestRabbitMQWakingOnAnAutoDeleteQueueIsWarnedOf(t *testing.T) {
 	})
 }
 
-func TestRabbitMQQueueInAnotherLetterCaseIsNamed(t *testing.T) {
+func TestRabbitMQMisspeltQueueIsNamed(t *testing.T) {
 	rabbitEach(t, func(t *testing.T, v *testbed.Vhost) {
-		const named = `but "Jobs" does`
+		const named = "where letter case counts"
 		v.Declare("Jobs", "classic")
 		testbed.StartBusyhold(t).Trigger(t, v.Metadata(), rabbitJobs).Await(testbed.Fails(codes.Unavailable, named))
 
