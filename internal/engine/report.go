@@ -113,7 +113,7 @@ func (t *tracked) addDetail(r *status.Trigger) {
 		r.Pods = append(r.Pods, reportPod(v))
 	}
 	for _, w := range t.answer.Workers {
-		r.Workers = append(r.Workers, reportWorker(w))
+		r.Workers = append(r.Workers, reportWorker(w, t.answer.Queues))
 	}
 }
 
@@ -128,10 +128,14 @@ func reportPod(v policy.PodStatus) status.Pod {
 	return p
 }
 
-func reportWorker(w policy.WorkerStatus) status.Worker {
+func reportWorker(w policy.WorkerStatus, queues []scalers.Queue) status.Worker {
+	// Workers often use auto-ack on the side, as for replies.
+	autoAcksJobs := func(p scalers.Pool) bool {
+		return p.AutoAck && slices.ContainsFunc(queues, func(q scalers.Queue) bool { return p.Serves(q.Name) })
+	}
 	r := status.Worker{
 		Name: cmp.Or(w.Host, w.Label, w.Address, w.ID), Listening: w.Listening, Unsure: w.Unsure,
-		Slots: w.Slots, AutoAck: slices.ContainsFunc(w.Pools, func(p scalers.Pool) bool { return p.AutoAck }),
+		Slots: w.Slots, AutoAck: slices.ContainsFunc(w.Pools, autoAcksJobs),
 	}
 	now := time.Now()
 	for _, job := range w.Jobs {

@@ -213,9 +213,10 @@ func (ch *channel) slots() (slots int) {
 	return slots
 }
 
+// totalSlots is 0 if some pool that holds messages has no limit.
 func totalSlots(pools []scalers.Pool) (slots int) {
 	for _, pool := range pools {
-		if pool.Slots == 0 {
+		if pool.Slots == 0 && !pool.AutoAck {
 			return 0
 		}
 		slots += pool.Slots

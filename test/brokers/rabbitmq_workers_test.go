@@ -48,6 +48,7 @@ func rabbitAwaitWorkers(t *testing.T, b *testbed.Busyhold, what string, want fun
 func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 	rabbitEachKind(t, func(t *testing.T, v *testbed.Vhost) {
 		v.Declare("events", "classic")
+		v.Declare("replies", "classic")
 		v.Publish("jobs", 4)
 		v.Get("jobs", testbed.ConsumerOptions{Name: "getter"})
 		draining := v.Consume("jobs", testbed.ConsumerOptions{Name: "draining"})
@@ -56,7 +57,7 @@ func TestRabbitMQHeldMessagesAreTracedToTheirConnections(t *testing.T) {
 		busy := v.Consume("jobs", testbed.ConsumerOptions{Name: "busy", Prefetch: 2})
 		busy.Take()
 		busy.Take()
-		v.Consume("jobs", testbed.ConsumerOptions{Address: "127.0.0.7", Prefetch: 3})
+		v.Consume("jobs", testbed.ConsumerOptions{Address: "127.0.0.7", Prefetch: 3}).ListenForReplies("replies")
 		v.Consume("events", testbed.ConsumerOptions{Name: "careless", AutoAck: true})
 		want := map[string]rabbitWorker{}
 		for _, w := range []rabbitWorker{

@@ -218,6 +218,13 @@ func (c *Consumer) Cancel() {
 	must(c.tb, c.channel.Cancel(consumerTag, false))
 }
 
+// ListenForReplies also consumes from a queue with auto-ack, as a client of remote calls does.
+func (c *Consumer) ListenForReplies(queue string) {
+	c.tb.Helper()
+	_, err := c.channel.Consume(queue, "", true, false, false, false, nil)
+	must(c.tb, err)
+}
+
 // AckNothing acks a message that was never delivered, for which RabbitMQ closes the channel.
 func (c *Consumer) AckNothing() {
 	c.tb.Helper()
