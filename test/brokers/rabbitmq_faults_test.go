@@ -101,7 +101,8 @@ func TestRabbitMQJobsOutliveAKilledNodeWithoutItsCollector(t *testing.T) {
 			var triggers []*testbed.Trigger
 			for _, kind := range rabbitKinds {
 				v.Declare(kind, kind)
-				v.Publish(kind, 3)
+				// One more than the pods, so that keeping them cannot pass for counting.
+				v.Publish(kind, 4)
 				for pod := range 3 {
 					v.Consume(kind, rabbitPod(pod)).Take()
 				}
@@ -109,7 +110,7 @@ func TestRabbitMQJobsOutliveAKilledNodeWithoutItsCollector(t *testing.T) {
 			}
 			var stops []func()
 			for _, trigger := range triggers {
-				trigger.Await(testbed.Value(3))
+				trigger.Await(testbed.Value(4))
 				stops = append(stops, trigger.Keep(testbed.AtLeast(3).Or(unavailable)))
 			}
 
@@ -119,9 +120,9 @@ func TestRabbitMQJobsOutliveAKilledNodeWithoutItsCollector(t *testing.T) {
 			}
 			broker.Restart(t)
 			for _, trigger := range triggers {
-				trigger.Await(testbed.Value(3))
+				trigger.Await(testbed.Value(4))
 			}
-			triggers[0].Stays(rabbitDoubt, testbed.Value(3).Or(unavailable))
+			triggers[0].Stays(rabbitDoubt, testbed.Value(4).Or(unavailable))
 			for i, stop := range stops {
 				stop()
 				v.Purge(rabbitKinds[i])

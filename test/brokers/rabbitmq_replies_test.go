@@ -1,7 +1,7 @@
 package brokers
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -69,14 +69,18 @@ func TestRabbitMQProbeLetsAQueueExpireByOperatorPolicy(t *testing.T) {
 // The limit is on the whole cluster, so this takes a node of its own.
 func TestRabbitMQIsNotAskedForAListThatIsTooLong(t *testing.T) {
 	t.Parallel()
-	const tooMany = 50_001
+	const limit = 50_000
 	v := testbed.StartRabbitMQ(t, "4.2").NewVhost(t)
 	v.Declare("jobs", "classic")
 	v.Publish("jobs", 2)
-	v.Crowd(tooMany)
+	v.Crowd(limit + 2000) // the statistics miss a few
 	testbed.Eventually(t, 5*testbed.Patience, "the consumers to be in the statistics", func() error {
-		if overview := v.Broker.API(t, http.MethodGet, nil, "overview"); !bytes.Contains(overview, fmt.Append(nil, `"consumers":`, tooMany)) {
-			return errors.New("some are missing")
+		var overview struct {
+			Totals struct{ Consumers int } `json:"object_totals"`
+		}
+		err := json.Unmarshal(v.Broker.API(t, http.MethodGet, nil, "overview"), &overview)
+		if err != nil || overview.Totals.Consumers <= limit {
+			return errors.Join(err, fmt.Errorf("there are %d", overview.Totals.Consumers))
 		}
 		return nil
 	})

@@ -14,7 +14,7 @@ func TestRabbitMQQuickJobsKeepAClassicQueueActive(t *testing.T) {
 		b, triggers := testbed.StartBusyhold(t), map[string]*testbed.Trigger{}
 		for _, queue := range append(busy, "quiet") {
 			v.Declare(queue, "classic")
-			triggers[queue] = b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": queue})
+			triggers[queue] = b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": queue, "longestJob": "1s"})
 		}
 		v.AckAtOnce(testbed.ConsumerOptions{}, "subscribed")
 		v.AckAtOnce(testbed.ConsumerOptions{AutoAck: true}, "auto-acked")
