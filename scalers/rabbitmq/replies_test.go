@@ -33,7 +33,7 @@ func TestReplyToAnotherQuestionIsAnError(t *testing.T) {
 				}
 				r.declare(classic, "a")
 				r.add("a", 0, 1)
-				r.after(5*time.Second, orEmpty("a"))
+				r.afterList(orEmpty("a"))
 				r.answer(reply.uri, http.StatusOK, reply.body)
 				r.next(fails(reply.words), orEmpty("a"))
 				r.throughout(30*time.Second, notAsleep, orEmpty("a"))
