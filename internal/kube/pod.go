@@ -44,7 +44,7 @@ func trimPod(full *corev1.Pod) *Pod {
 	}
 	p.state = policy.Pod{
 		Name: full.Name, UID: string(full.UID), Phase: phase(full), Terminating: full.DeletionTimestamp != nil,
-		Created: full.CreationTimestamp.Time, RunningSince: runningSince(full), Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
+		Created: full.CreationTimestamp.Time, RunningSince: runningSince(full), RestartedAt: restartedAt(full), Cost: p.Marks.Cost(), Marks: p.Marks.Marks(),
 	}
 	p.Containers, p.life = podspec.Read(&full.Spec), lifeOf(full)
 	// On the host's network, the name and the address are the node's.
@@ -67,6 +67,15 @@ func runningSince(pod *corev1.Pod) time.Time {
 		}
 	}
 	return cmp.Or(since, pod.CreationTimestamp.Time)
+}
+
+func restartedAt(pod *corev1.Pod) (last time.Time) {
+	for _, c := range pod.Status.ContainerStatuses {
+		if running := c.State.Running; running != nil && c.RestartCount > 0 && running.StartedAt.After(last) {
+			last = running.StartedAt.Time
+		}
+	}
+	return last
 }
 
 func phase(pod *corev1.Pod) policy.Phase {

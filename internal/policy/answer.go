@@ -87,7 +87,8 @@ func (a *assessment) answer(s *selection) Answer {
 	// Out of sight, nothing can show that the work has ended.
 	workIsOutOfSight := a.lostSight() && (a.state.active || a.target.Replicas > 0)
 	working := a.running > 0 || workIsOutOfSight || slices.ContainsFunc(a.verdicts(), Verdict.mayBeWorking)
-	needsWorker := a.Reading.NeedsWorker || a.orphaned > 0 || a.held > 0
+	// A stuck job that is acknowledged late is among the held ones.
+	needsWorker := a.Reading.NeedsWorker || a.orphaned > 0 || a.held > a.reported.overdue
 	ans.Active = working || needsWorker || float64(a.waiting+a.due) > a.Settings.ActivationJobs
 
 	if working && ans.Mode != trigger.LeastBusy {

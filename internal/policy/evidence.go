@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// longestSilence is how long a silent worker counts by itself, unless protectUntil
+	// longestSilence is how long a silent worker counts by itself, unless protectUntil or longestJob
 	// says otherwise. A running pod that has no other worker goes on counting.
 	longestSilence = time.Hour
 	// jobsFlowFor is how long after one job was taken another is expected.
@@ -27,7 +27,7 @@ type contact struct {
 }
 
 // judgePods gives a verdict on each pod, and one on whatever work may be on no known pod.
-func (a *assessment) judgePods(contacts []*contact) {
+func (a *assessment) judgePods(contacts []*contact, someTriggerIsUnread bool) {
 	byOwner := map[owner][]*worker{}
 	for _, w := range a.workers {
 		byOwner[w.pod] = append(byOwner[w.pod], w)
@@ -42,6 +42,7 @@ func (a *assessment) judgePods(contacts []*contact) {
 		if hasStopped := pod.Phase == Stopped && !a.podHasWorker[i]; a.target.mayWork(pod) && !hasStopped {
 			e = broker
 		}
+		e.anotherTriggerIsUnread = someTriggerIsUnread
 		c.follow(a.podHasWorker[i], a.target.runs(pod), a.now)
 		if pod.Phase != Stopped || a.podHasWorker[i] {
 			a.addWorkers(&e, workers)
@@ -107,7 +108,7 @@ func (a *assessment) somePodAwaitsWorker() bool {
 func (a *assessment) addWorkers(e *evidence, workers []*worker) {
 	for _, w := range workers {
 		if w.silent {
-			e.workerStoppedReporting = e.workerStoppedReporting || (a.mayBeStuck(w) && !w.hasSuccessor(workers))
+			e.workerStoppedReporting = e.workerStoppedReporting || (a.mayBeStuck(w) && !a.hasSuccessor(w, workers))
 			e.isPastProtectUntil = e.isPastProtectUntil || a.isOverdue(a.now.Sub(w.lastNews()))
 			continue
 		}
@@ -141,17 +142,20 @@ func (a *assessment) mayHaveTaken(w *worker) bool {
 
 // mayBeStuck reports whether a silent worker may be in a job.
 func (a *assessment) mayBeStuck(w *worker) bool {
-	isRecent := a.now.Sub(w.lastNews()) <= cmp.Or(a.Settings.ProtectUntil, longestSilence)
+	isRecent := a.now.Sub(w.lastNews()) <= cmp.Or(a.Settings.ProtectUntil, max(longestSilence, a.Settings.LongestJob))
 	neverHeard := w.LastHeard.IsZero()
 	return isRecent && (w.jobs > 0 || neverHeard || a.mayHaveTaken(w))
 }
 
 // hasSuccessor reports whether another process has started in the silent worker's place.
 // A new connection proves nothing: the process that opened it may still be at the old one's job.
-func (w *worker) hasSuccessor(others []*worker) bool {
-	return w.Host != "" && slices.ContainsFunc(others, func(other *worker) bool {
-		samePlace := w.pod.isPod() || other.Host == w.Host
-		return samePlace && !other.silent && other.FirstHeard.After(w.lastNews())
+func (a *assessment) hasSuccessor(w *worker, others []*worker) bool {
+	// Unless a container has restarted, a later process is more likely a sibling that was slower to boot.
+	if w.Host == "" || (w.pod.isPod() && !a.target.Pods[w.pod].RestartedAt.After(w.lastNews())) {
+		return false
+	}
+	return slices.ContainsFunc(others, func(other *worker) bool {
+		return other.Host == w.Host && !other.silent && other.FirstHeard.After(w.lastNews())
 	})
 }
 

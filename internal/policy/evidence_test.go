@@ -49,7 +49,7 @@ func TestReplicasWhosePodsAreNotFoundAreHeldWhileTheyWork(t *testing.T) {
 func TestPodWithNoWorkerOnTheBrokerIsReportedAndKept(t *testing.T) {
 	r := newRig(trigger.Settings{ProtectNodes: trigger.PinAlways})
 	expect(t, "replicas at first", r.read(queue(0), deployment("a b")).Replicas, 2)
-	d := r.readFor(workerBoots, queue(0), deployment("a b"))
+	d := r.readFor(longestBoot, queue(0), deployment("a b"))
 	expect(t, "summary", d.Summary(), "wants 2 replicas: pod a is running but has no worker on this broker, so it may be busy on another.")
 	expect(t, "marks", d.Pods[0].Want, Marks{})
 }
@@ -78,6 +78,8 @@ func TestSilentWorkerCountsUnlessItIsKnownToHaveNoJob(t *testing.T) {
 	sibling := scalers.Worker{ID: "a:2", Host: "a", Taking: true, Pools: onDefault}
 	successor := sibling
 	successor.FirstHeard = epoch.Add(time.Second)
+	restarted := deployment("a").withPod("a", func(p *Pod) { p.RestartedAt = successor.FirstHeard })
+	expect(t, "beside a sibling that was slow to boot", newRig(trigger.Settings{}).read(queue(0, successor, silent(busy("a"))), deployment("a")).Active, true)
 	for name, tc := range map[string]struct {
 		after  scene
 		active bool
@@ -87,7 +89,7 @@ func TestSilentWorkerCountsUnlessItIsKnownToHaveNoJob(t *testing.T) {
 		"a new process has taken its place":  {queue(0, successor, silent(busy("a"))), false},
 		"it was idle":                        {queue(0, sibling, silent(process("a"))), false},
 	} {
-		for _, target := range []Target{deployment("a"), noKubernetes} {
+		for _, target := range []Target{restarted, noKubernetes} {
 			r := newRig(trigger.Settings{})
 			r.read(queue(0, busy("a")), target)
 			expect(t, name+" "+target.Unknown, r.readFor(10*time.Minute, tc.after, target).Active, tc.active)
@@ -152,4 +154,21 @@ func TestEachVerdictHasAReasonAndATime(t *testing.T) {
 		expect(t, "since", p.Since, epoch.Add(time.Second))
 		expect(t, "may go", p.MayGo, why == NoJob)
 	}
+}
+
+func TestSilentWorkerCountsForAsLongAsLongestJob(t *testing.T) {
+	seen := queue(0, silent(busy("a")), scalers.Worker{ID: "a:2", Host: "a", Taking: true, Pools: onDefault})
+	r := newRig(trigger.Settings{LongestJob: 2 * time.Hour})
+	expect(t, "active within it", r.readFor(90*time.Minute, seen, deployment("a")).Active, true)
+	expect(t, "active after it", r.readFor(31*time.Minute, seen, deployment("a")).Active, false)
+}
+
+func TestConsumerBehindAProxyCountsAlthoughItsPodsPublisherIsTraced(t *testing.T) {
+	seen := queue(0, scalers.Worker{ID: "publisher", Address: "ip-a"}, proxied("consumer", jobs(1)))
+	expect(t, "running", newRig(trigger.Settings{}).read(seen, deployment("a")).Running, 1)
+}
+
+func TestProtectUntilReleasesAStuckJobThatIsStillUnacknowledged(t *testing.T) {
+	seen := edit(celeryQueue(0, reporter("a", 1)), func(s *scene) { s.Queues[0].Held = 1 })
+	expect(t, "active", newRig(trigger.Settings{ProtectUntil: time.Minute}).readFor(2*time.Minute, seen, deployment("a")).Active, false)
 }

@@ -99,13 +99,11 @@ func (r *markRules) marksFor(p *PodStatus, leaving bool) Marks {
 	}
 	want := Marks{Cost: r.cost(p), Pin: r.pin(p)}
 	switch {
-	case leaving:
-		// Its place in line no longer matters, and its pin goes with it.
-		return Marks{Cost: has.Cost, Pin: has.Pin || want.Pin}
-	case r.someUnread && p.staysForWork():
+	case r.someUnread && p.staysForWork() && !leaving:
 		// What the other triggers know can protect a pod, but not release one.
 		return Marks{Cost: max(has.Cost, want.Cost), Pin: has.Pin || want.Pin}
-	case r.someUnread:
+	case r.someUnread, leaving:
+		// A pod that is leaving has no place in line, and its pin goes with it.
 		return Marks{Cost: has.Cost, Pin: has.Pin || want.Pin}
 	}
 	return want

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -71,7 +72,10 @@ func (x podIndex) find(w *scalers.Worker) owner {
 	return unmatched
 }
 
-// containsWord does not find worker-1 in worker-10.
+// ordinal ends the name of a StatefulSet's pod. Unlike a Deployment's, such a name can be the end of another.
+var ordinal = regexp.MustCompile(`-\d{1,4}$`)
+
+// containsWord finds worker-1 neither in worker-10 nor in mail-worker-1.
 func containsWord(text, word string) bool {
 	for from := 0; word != "" && from < len(text); {
 		i := strings.Index(text[from:], word)
@@ -79,7 +83,8 @@ func containsWord(text, word string) bool {
 			return false
 		}
 		start := from + i
-		if !isAlphanumericAt(text, start-1) && !isAlphanumericAt(text, start+len(word)) {
+		endsLongerName := strings.HasSuffix(text[:start], "-") && ordinal.MatchString(word)
+		if !endsLongerName && !isAlphanumericAt(text, start-1) && !isAlphanumericAt(text, start+len(word)) {
 			return true
 		}
 		from = start + 1

@@ -77,16 +77,12 @@ func (a *assessment) newPodStatus(pod *Pod, c *contact, workers []*worker) PodSt
 }
 
 // mergePods gives each pod the weightiest verdict of any trigger, since a job from any of them makes it busy.
-func mergePods(in *Input, triggers []*assessment) []PodStatus {
+func mergePods(triggers []*assessment) []PodStatus {
 	pods := slices.Clone(triggers[0].pods)
-	unread := Verdict{State: Unwatched, Why: TriggerUnread}
 	for i := range pods {
 		p := &pods[i]
 		for _, a := range triggers[1:] {
 			p.merge(&a.pods[i])
-		}
-		if in.someUnread() && !in.Target.leaving(p.Pod) && p.MayGo {
-			p.Verdict = unread
 		}
 	}
 	return pods

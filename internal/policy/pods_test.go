@@ -17,16 +17,17 @@ func TestWorkersAreTracedToPods(t *testing.T) {
 		target Target
 		want   string
 	}{
-		"by hostname":                   {scalers.Worker{Host: "web-10"}, pods, "web-10"},
-		"by qualified hostname":         {scalers.Worker{Host: "web-1.shop.svc"}, pods, "web-1"},
-		"by name on the host network":   {scalers.Worker{Host: "web-1"}, pods.withPod("web-1", func(p *Pod) { p.Hostname, p.IPs = "", nil }), "web-1"},
-		"by address":                    {scalers.Worker{Address: "ip-web-1"}, pods, "web-1"},
-		"by a name in its label":        {scalers.Worker{Address: "proxy", Label: "celery@web-10#2"}, pods, "web-10"},
-		"by a name inside a longer one": {scalers.Worker{Host: "default-web-1", Label: "celery@default-web-1"}, pods, "web-1"},
-		"not by part of a name":         {scalers.Worker{Label: "myweb-1 web-100"}, pods, ""},
-		"not by a shared address":       {scalers.Worker{Address: "ip-web-1"}, sharing, ""},
-		"to the heir of an address":     {scalers.Worker{Address: "ip-web-1"}, sharing.without("web-1"), "web-10"},
-		"not by nothing":                {scalers.Worker{}, pods.withPod("web-1", func(p *Pod) { p.Hostname = "" }), ""},
+		"by hostname":                             {scalers.Worker{Host: "web-10"}, pods, "web-10"},
+		"by qualified hostname":                   {scalers.Worker{Host: "web-1.shop.svc"}, pods, "web-1"},
+		"by name on the host network":             {scalers.Worker{Host: "web-1"}, pods.withPod("web-1", func(p *Pod) { p.Hostname, p.IPs = "", nil }), "web-1"},
+		"by address":                              {scalers.Worker{Address: "ip-web-1"}, pods, "web-1"},
+		"by a name in its label":                  {scalers.Worker{Address: "proxy", Label: "celery@web-10#2"}, pods, "web-10"},
+		"by a name inside a longer one":           {scalers.Worker{Label: "celery@default-web-x7k2p"}, deployment("web-x7k2p"), "web-x7k2p"},
+		"not by the end of another StatefulSet's": {scalers.Worker{Label: "celery@mail-web-1"}, pods, ""},
+		"not by part of a name":                   {scalers.Worker{Label: "myweb-1 web-100"}, pods, ""},
+		"not by a shared address":                 {scalers.Worker{Address: "ip-web-1"}, sharing, ""},
+		"to the heir of an address":               {scalers.Worker{Address: "ip-web-1"}, sharing.without("web-1"), "web-10"},
+		"not by nothing":                          {scalers.Worker{}, pods.withPod("web-1", func(p *Pod) { p.Hostname = "" }), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tc.worker.Jobs = []scalers.Job{jobs(1)}

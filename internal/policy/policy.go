@@ -142,7 +142,7 @@ func (w *Workload) Decide(in Input) Plan {
 		contacts := w.contactsOf(t.ID, in.Target.Pods)
 		a.findWorkers(index)
 		a.countJobs()
-		a.judgePods(contacts)
+		a.judgePods(contacts, in.someUnread())
 		a.followSize(w.podsOfOthers(&in, t.ID))
 		a.followBacklog()
 		a.computeDemand(contacts)
@@ -154,7 +154,7 @@ func (w *Workload) Decide(in Input) Plan {
 		plan.Answers[i].HoldingSince = w.triggers[t.ID].holdingSince
 	}
 	if len(assessments) > 0 {
-		plan.Pods = mergePods(&in, assessments)
+		plan.Pods = mergePods(assessments)
 		staying := w.selectStaying(&in, assessments, plan.Pods)
 		for _, a := range assessments {
 			position := slices.IndexFunc(in.Triggers, func(t Trigger) bool { return t.ID == a.ID })

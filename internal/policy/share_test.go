@@ -56,7 +56,7 @@ func TestHeldJobsNeedOnePodAndNoMore(t *testing.T) {
 }
 
 func TestAPodWhoseWorkerIsNeverHeardIsKeptWithAdvice(t *testing.T) {
-	d := newRig(trigger.Settings{}).readFor(workerBoots+time.Second, celeryQueue(0, reporter("fixed", 0)), deployment("a"))
+	d := newRig(trigger.Settings{}).readFor(longestBoot+time.Second, celeryQueue(0, reporter("fixed", 0)), deployment("a"))
 	expect(t, "kept", kept(d), "a")
 	expect(t, "warning", d.Problems[0], scalers.Problem{Kind: WorkerSilent, Message: "No worker is heard on a, so it counts as busy. " + silenceAdvice})
 }

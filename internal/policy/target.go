@@ -61,6 +61,8 @@ type Pod struct {
 
 	// RunningSince is a time before which none of its present processes existed.
 	Created, RunningSince time.Time
+	// RestartedAt is when one of its containers last restarted, or zero.
+	RestartedAt time.Time
 
 	Phase       Phase
 	Terminating bool

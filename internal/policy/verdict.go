@@ -2,8 +2,9 @@ package policy
 
 import "time"
 
-// judge says whether scaling in may remove a pod, and why. Nothing else decides that.
+// judge says whether scaling in may remove a pod, and why. Only the user can overrule it, with scaleIn.
 // The first case that applies wins, and what is not known never counts as idle.
+// A pod that is Unsure, Silent or Busy also keeps the workload from going to zero.
 func judge(e evidence) Verdict {
 	stays := func(s State, why Why) Verdict { return Verdict{State: s, Why: why} }
 	mayGo := func(s State, why Why) Verdict { return Verdict{State: s, Why: why, MayGo: true} }
@@ -17,7 +18,7 @@ func judge(e evidence) Verdict {
 		return stays(Busy, RunsJob)
 	case e.workerStoppedReporting:
 		return stays(Silent, StoppedReporting)
-	case e.withoutWorkerFor >= workerBoots:
+	case e.withoutWorkerFor >= longestBoot:
 		return stays(Silent, NoWorkerOnBroker)
 	case e.brokerIsRecovering:
 		return stays(Unsure, BrokerRecovering)
@@ -25,7 +26,7 @@ func judge(e evidence) Verdict {
 		return stays(Unsure, DropsJobsAtStop)
 
 	case e.runsJob:
-		return mayGo(Busy, FinishesJobs)
+		return mayGoIfItFinishes(Busy, FinishesJobs)
 	case e.ackedBeforeWorking:
 		return mayGoIfItFinishes(Silent, AcksFirst)
 	case e.awaitsWorker:
@@ -36,6 +37,8 @@ func judge(e evidence) Verdict {
 		return mayGoIfItFinishes(Unsure, JobUnclaimed)
 	case e.servesNoneOfTheQueues:
 		return mayGoIfItFinishes(Unwatched, OtherQueuesOnly)
+	case e.anotherTriggerIsUnread:
+		return mayGoIfItFinishes(Unwatched, TriggerUnread)
 
 	case e.isPastProtectUntil:
 		return mayGo(Overdue, PastProtectUntil)
@@ -63,12 +66,12 @@ type evidence struct {
 	reportIsOlderThanLastTake bool
 	servesNoneOfTheQueues     bool
 
-	// These are about the broker, and so hold for every pod.
-	brokerIsRecovering, someJobIsUnclaimed bool
+	// These hold for every pod.
+	brokerIsRecovering, someJobIsUnclaimed, anotherTriggerIsUnread bool
 }
 
-// workerBoots is how long a running pod may take to show a worker before that is remarked on.
-const workerBoots = 2 * time.Minute
+// longestBoot is how long a running pod may take to show a worker. After that it is taken to have a silent one.
+const longestBoot = 2 * time.Minute
 
 // A Verdict is what a pod is doing, whether scaling in may remove it, and why.
 type Verdict struct {

@@ -103,14 +103,17 @@ func (a *assessment) selects(w *worker, job scalers.Job) bool {
 func (a *assessment) findForeign() {
 	t := a.target
 	a.podHasWorker = make([]bool, len(t.Pods))
+	// A pod's publisher may be traced to it while its consumer, behind a proxy, is not.
+	worksOnTheQueues := make([]bool, len(t.Pods))
 	for _, w := range a.workers {
 		if w.pod.isPod() && !w.silent {
 			a.podHasWorker[w.pod] = true
+			worksOnTheQueues[w.pod] = worksOnTheQueues[w.pod] || w.serves || w.selected > 0
 		}
 	}
 	everyPodHasAWorker := t.seesEveryPod()
 	for i := range t.Pods {
-		if t.mayWork(&t.Pods[i]) && !a.podHasWorker[i] {
+		if t.mayWork(&t.Pods[i]) && !worksOnTheQueues[i] {
 			everyPodHasAWorker = false
 		}
 	}
