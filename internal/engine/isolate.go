@@ -69,8 +69,8 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 			return nil, errStuck
 		}
 	}
-	if fault == nil && err == nil {
-		fault = checkShape(readings, queries)
+	if fault == nil && err == nil && len(readings) != len(queries) {
+		fault = fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(readings), len(queries))
 	}
 	if fault != nil {
 		s.discard(returned)
@@ -82,14 +82,6 @@ func (s *isolatedSource) Read(ctx context.Context, queries []scalers.Query) ([]s
 		}
 	}
 	return readings, err
-}
-
-// checkShape finds the mistakes of a source that would make running jobs go uncounted.
-func checkShape(readings []scalers.Reading, queries []scalers.Query) error {
-	if len(readings) != len(queries) {
-		return fmt.Errorf("a bug in busyhold: %d answers to %d queries", len(readings), len(queries))
-	}
-	return nil
 }
 
 func hasImpossibleCount(q scalers.Queue) bool {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -42,3 +43,8 @@ func (c *Catcher) Catch(f func()) (err error) {
 	f()
 	return nil
 }
+
+var byDefault = sync.OnceValue(func() *Catcher { return NewCatcher(slog.Default()) })
+
+// Catch is [Catcher.Catch] for code that has no log of its own.
+func Catch(f func()) error { return byDefault().Catch(f) }

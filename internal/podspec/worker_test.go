@@ -116,11 +116,11 @@ func TestTheWorkerIsTheNamedContainerUnlessOthersVisiblyRunTheSystem(t *testing.
 		{"tasks", "rabbitmq", "tasks celery 0s"},
 		{"", Sidekiq, ""},
 	} {
-		var got string
+		var found []string
 		for _, w := range all.Workers(tc.named, tc.system) {
-			got += fmt.Sprintf("%s %s %s", w.Name, w.System, w.Timeout)
+			found = append(found, fmt.Sprintf("%s %s %s", w.Name, w.System, w.Timeout))
 		}
-		if got != tc.want {
+		if got := strings.Join(found, ""); got != tc.want {
 			t.Errorf("%s in container %q: got %q, want %q", tc.system, tc.named, got, tc.want)
 		}
 	}

@@ -134,7 +134,7 @@ func TestWorkerThatDropsJobsAtStopStaysWhileJobsFlow(t *testing.T) {
 	r.grace.Covers = true
 	seen := edit(queue(0, faulty, process("b")), func(s *scene) { s.LastTake = epoch })
 	d := r.settle(seen, deployment("a b"))
-	expect(t, "why", d.Pods[0].Verdict.Why, DropsJobsAtStop)
+	expect(t, "why", d.Pods[0].Why, DropsJobsAtStop)
 	expect(t, "problem", warningsOf(d), "Pods stay while jobs flow: upgrade it.")
 	expect(t, "active once they have stopped", r.readFor(jobsFlowFor, seen, deployment("a b")).Active, false)
 }

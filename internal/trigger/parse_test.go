@@ -93,7 +93,7 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 
 func TestProtectNodesHasThreeValues(t *testing.T) {
 	for text, want := range map[string]NodeProtection{
-		"": PinLongJobs, " Auto": PinLongJobs, "true": PinAlways, "False": PinNever,
+		"": PinLongJobs, "Auto": PinLongJobs, "true": PinAlways, "False": PinNever,
 	} {
 		if got := mustParse(t, onSidekiq(metadata{"protectNodes": text})).ProtectNodes; got != want {
 			t.Errorf("protectNodes %q gave %v, want %v", text, got, want)

@@ -40,7 +40,7 @@ func (a RabbitMQAddress) label(vhost string) (string, url.Values) {
 }
 
 func (a RabbitMQAddress) hosts() (hosts []string) {
-	for _, raw := range strings.Fields(strings.Join([]string{a.ManagementURL, a.AMQPURL, a.OtherManagementURLs, a.OtherAMQPURLs}, " ")) {
+	for raw := range strings.FieldsSeq(strings.Join([]string{a.ManagementURL, a.AMQPURL, a.OtherManagementURLs, a.OtherAMQPURLs}, " ")) {
 		if u, err := url.Parse(raw); err == nil && u.Host != "" {
 			hosts = append(hosts, u.Hostname())
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -20,7 +19,6 @@ const (
 
 var (
 	errNotSubscribed = errors.New("the broker has not confirmed the subscription yet")
-	catcher          = sync.OnceValue(func() *panics.Catcher { return panics.NewCatcher(slog.Default()) })
 )
 
 // A listener keeps one subscription going, which feeds the roster from a goroutine of its own.
@@ -77,7 +75,7 @@ func (l *listener) start(ctx context.Context) {
 		defer cancel()
 		defer l.roster.stopListening()
 		var err error
-		panicked := catcher().Catch(func() { err = l.broker.subscribe(background, subscribed, l.roster.hear) })
+		panicked := panics.Catch(func() { err = l.broker.subscribe(background, subscribed, l.roster.hear) })
 		s.err = cmp.Or(panicked, err)
 	}()
 

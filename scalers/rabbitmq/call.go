@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -14,14 +13,12 @@ type background struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	group  sync.WaitGroup
-	// catcher turns a panic in one of them into an error of this broker.
-	catcher *panics.Catcher
 }
 
 // newBackground returns a background that the caller must stop.
 func newBackground() *background {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &background{ctx: ctx, cancel: cancel, catcher: panics.NewCatcher(slog.Default())}
+	return &background{ctx: ctx, cancel: cancel}
 }
 
 // Stop ends the goroutines, and waits for them.
@@ -64,7 +61,7 @@ func (c *call[T]) Start(b *background, request func(context.Context) (T, error))
 	b.group.Go(func() {
 		defer close(done)
 		var result result[T]
-		if err := b.catcher.Catch(func() { result.Value, result.Err = request(b.ctx) }); err != nil {
+		if err := panics.Catch(func() { result.Value, result.Err = request(b.ctx) }); err != nil {
 			result.Err = err
 		}
 		result.Took = time.Since(started)

@@ -212,7 +212,7 @@ func TestQueueThatComesBackGivesItsWorkersTime(t *testing.T) {
 		r.queues["a"].down = true
 		r.next(fails("node may be down"), named("a"))
 		r.with(func() { r.queues["a"].down = false })
-		r.throughout(11*time.Second, func(s scalers.Reading) bool { return recovering(s) }, named("a"))
+		r.throughout(11*time.Second, recovering, named("a"))
 		r.next(asleep, named("b"))
 		r.within(2*time.Second, asleep, named("a"))
 	})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -64,9 +63,8 @@ func NewClient(cfg Config) *Client {
 
 // catchingPanics guards a function that net/http calls on a goroutine of its own.
 func catchingPanics(dial dialFunc) dialFunc {
-	catcher := panics.NewCatcher(slog.Default())
 	return func(ctx context.Context, network, addr string) (conn net.Conn, err error) {
-		panicked := catcher.Catch(func() { conn, err = dial(ctx, network, addr) })
+		panicked := panics.Catch(func() { conn, err = dial(ctx, network, addr) })
 		return conn, cmp.Or(panicked, err)
 	}
 }
