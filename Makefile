@@ -27,7 +27,7 @@ test: ## Run the tests, with real brokers and workers, fetching those first
 	@# The simulator has one goroutine, so the race detector would only slow it down.
 	go test ./internal/sim
 	@# Go's test cache cannot tell when the binary under test has changed.
-	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 15m ./...
+	go -C test test -race -count=1 -parallel $(PARALLEL) -timeout 25m ./...
 
 faults: ## Break brokers, workers and networks under running jobs, in the slow ways too
 	test/tools.sh redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-5.6

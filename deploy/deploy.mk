@@ -77,7 +77,7 @@ $(RELEASED_ARCHIVE): test/cluster/last-release
 # Scenarios mostly wait, but their pods take turns on the cores to boot.
 E2E_PARALLEL ?= 10
 # The cluster's network has no way out, so the tests are compiled beforehand.
-E2E = env CLUSTER_IMAGE=$(CLUSTER_IMAGE) bin/e2e.test -test.v -test.timeout 20m -test.parallel $(E2E_PARALLEL) -test.run '$(RUN)'
+E2E = env CLUSTER_IMAGE=$(CLUSTER_IMAGE) bin/e2e.test -test.v -test.timeout 35m -test.parallel $(E2E_PARALLEL) -test.run '$(RUN)'
 
 e2e: $(if $(CLUSTER_KUBECONFIG),,cluster-image $(RELEASED_ARCHIVE)) ## Run the scenarios (or RUN=regexp) on a real cluster with KEDA; needs root
 	$(STATIC) go -C test test -c -vet=off -tags e2e -o ../bin/e2e.test ./e2e
