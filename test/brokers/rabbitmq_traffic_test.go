@@ -2,7 +2,6 @@ package brokers
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -15,7 +14,7 @@ func TestRabbitMQQuickJobsKeepAClassicQueueActive(t *testing.T) {
 		b, triggers := testbed.StartBusyhold(t), map[string]*testbed.Trigger{}
 		for _, queue := range append(busy, "quiet") {
 			v.Declare(queue, "classic")
-			triggers[queue] = b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": queue})
+			triggers[queue] = b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": queue, "longestJob": "1s"})
 		}
 		v.AckAtOnce(testbed.ConsumerOptions{}, "subscribed")
 		v.AckAtOnce(testbed.ConsumerOptions{AutoAck: true}, "auto-acked")
@@ -58,15 +57,11 @@ func TestRabbitMQHoldKeepsEveryPollerWhileOneHasAJob(t *testing.T) {
 			v.Poll("jobs", rabbitPod(i))
 		}
 		b := testbed.StartBusyhold(t)
-		hold := b.Trigger(t, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
+		b.Trigger(t, v.Metadata(), rabbitJobs).Await(testbed.Idle)
+		rabbitAwaitWorkers(t, b, "three pollers", func(workers map[string]rabbitWorker) bool { return len(workers) == 3 })
+		other := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "other"})
+		hold := rabbitWorkload(t, 3, v.Metadata(), rabbitJobs, testbed.Metadata{"scaleIn": "hold"})
 		hold.Await(testbed.Idle)
-		testbed.Eventually(t, testbed.Patience, "three pollers", func() error {
-			if workers := rabbitWorkers(t, b); len(workers) != 3 {
-				return fmt.Errorf("the workers are %+v", workers)
-			}
-			return nil
-		})
-		other := b.Trigger(t, v.Metadata(), testbed.Metadata{"queues": "other", "scaleIn": "hold"})
 
 		v.Publish("jobs", 1)
 		hold.Await(testbed.Value(3))
