@@ -171,8 +171,9 @@ func (a *assessment) mayRunAckedJob(p scalers.Pool) bool {
 // addAbsence adds what it means that a running pod shows no worker on the trigger's queues.
 func (a *assessment) addAbsence(e *evidence, c *contact, workers []*worker, podsAreHidden bool) {
 	missingFor := a.now.Sub(c.missingSince)
-	// An idle worker can sign off before we learn that its pod was deleted.
-	justSignedOff := a.now.Sub(c.heardAt) <= cacheLag && !c.verdict.mayBeWorking()
+	// A pod that had no job may have been deleted before our cache shows that, and must not wake the workload again.
+	hadNoJob := c.verdict != Verdict{} && !c.verdict.mayBeWorking()
+	mayBeDeleted := hadNoJob && missingFor < cacheLag
 
 	switch {
 	case c.missingSince.IsZero():
@@ -181,7 +182,7 @@ func (a *assessment) addAbsence(e *evidence, c *contact, workers []*worker, pods
 		e.isPastProtectUntil = true
 	case len(workers) > 0:
 		e.workerStoppedReporting = true
-	case podsAreHidden, justSignedOff:
+	case podsAreHidden, mayBeDeleted:
 		e.servesNoneOfTheQueues = true
 	default:
 		// It may be starting, have gone silent before we looked, or use another broker.

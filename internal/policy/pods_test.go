@@ -182,3 +182,10 @@ func TestAChangeIsReliedOnOnlyOnceTheReplicaSetHasSeenIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodThatStartsJustAsItIsScaledAwayWakesNothing(t *testing.T) {
+	r := newRig(trigger.Settings{})
+	r.read(queue(0), deployment("a").withPhase("a", Pending))
+	expect(t, "active at first", r.read(queue(0), deployment("a")).Active, false)
+	expect(t, "active if it stays", r.readFor(cacheLag, queue(0), deployment("a")).Active, true)
+}

@@ -96,7 +96,6 @@ func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
 		"ignoring cron's pods":            {hooks{after: holdingOnlyWhatItAskedFor}, busyPodsAreSpared},
 		"only the first trigger protects": {hooks{after: withoutTheSecondFloor}, busyPodsAreSpared},
 		"not keeping awake":               {hooks{second: func(w *world) { w.cluster.keptAwake = false }}, busyPodsAreSpared},
-		"never pinning":                   {hooks{after: neverPinning}, longJobsPinNodes},
 		"forgetting the replicas":         {hooks{after: forgettingTheReplicas}, busyPodsAreSpared},
 		"never content with a mark":       {hooks{after: alwaysRemarking}, writesSettle},
 	} {
@@ -116,4 +115,19 @@ func TestThePropertiesCatchABrokenPolicy(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNodesAreConsolidatedAroundLongJobsOnlyBecauseOfTheirPins(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, broker brokerKind) {
+		s := sixPods(broker, mode(trigger.Auto), twoLongJobs)
+		for at := 90; at < 300; at += 10 {
+			s.Incidents = append(s.Incidents, incident{Kind: eviction, At: at})
+		}
+		if o := play(t, s, hooks{}); o.killed > 0 {
+			t.Errorf("%d jobs were killed", o.killed)
+		}
+		if broken := run(s, hooks{after: neverPinning}).broken; broken == nil || broken.promise != longJobsPinNodes {
+			t.Errorf("without pins: got %v, want a breach of the promise that %s", broken, longJobsPinNodes)
+		}
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/busyhold/busyhold/internal/panics"
 	"github.com/busyhold/busyhold/scalers/internal/rabbit"
 )
 
@@ -83,7 +84,7 @@ func (p *prober) ask(name string, now time.Time) probe {
 func (p *prober) run(ctx context.Context) {
 	for pause := time.Duration(0); rabbit.Sleep(ctx, pause); pause = retryAfter {
 		var err error
-		panicked := p.background.catcher.Catch(func() { err = p.probeUntilFailure(ctx) })
+		panicked := panics.Catch(func() { err = p.probeUntilFailure(ctx) })
 		p.recordConnection(cmp.Or(panicked, err))
 	}
 }
