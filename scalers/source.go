@@ -37,6 +37,9 @@ type Query struct {
 	// Pattern selects further queues, and Exclude takes some of those out
 	// again. Either may be nil.
 	Pattern, Exclude *regexp.Regexp
+	// Inferred means that the user did not choose the queues. So none is misspelt,
+	// and one that only Pattern selects is left out if it cannot be read.
+	Inferred bool
 
 	// Lookahead is how long before its time a scheduled job counts as due.
 	Lookahead time.Duration

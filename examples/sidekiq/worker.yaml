@@ -1,4 +1,4 @@
-# Sidekiq on two queues, scaled from 0 to 20 pods.
+# Sidekiq, scaled from 0 to 20 pods. Its queues and concurrency are in sidekiq.yml, and busyhold learns them from the workers.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -21,7 +21,7 @@ spec:
       containers:
         - name: worker
           image: registry.example.com/shop:1.0
-          command: [bundle, exec, sidekiq, -q, critical, -q, default, -c, "10", -t, "300"]
+          command: [bundle, exec, sidekiq, -t, "300"]
           env:
             - name: REDIS_URL
               valueFrom:
@@ -50,7 +50,5 @@ spec:
         scalerAddress: busyhold.keda:9090
         source: sidekiq
         urlFromEnv: REDIS_URL # KEDA reads it from the worker's container
-        queues: critical, default
-        jobsPerPod: "10" # Sidekiq's -c
         longestJob: 5m
         maxWait: 2m

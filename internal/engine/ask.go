@@ -44,7 +44,7 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 			if !r.FollowsUp {
 				t.refreshedAt.Store(new(time.Now()))
 			}
-		case isPending(err) && time.Since(start) < pendingPatience:
+		case isStarting(err) && time.Since(start) < pendingPatience:
 			select {
 			case <-ctx.Done():
 				return Answer{}, ctx.Err()

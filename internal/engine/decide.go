@@ -42,6 +42,9 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 	}
 
 	in := w.gather(g, members, state, owners, now)
+	if followQueues(members, last.policy.ChooseQueues(in)) {
+		in = w.gather(g, members, state, owners, now)
+	}
 	plan := last.policy.Decide(in)
 	last.pods, last.replicas = plan.Pods, nil
 	if g.hasPods() && state.Err == nil {
@@ -65,11 +68,11 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 
 // gather returns the policy's input, whose first triggers are the members.
 func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState, owners []*tracked, now time.Time) policy.Input {
-	in := policy.Input{Now: now, Target: w.targetOf(g, state)}
+	in := policy.Input{Now: now, Target: w.targetOf(g, state), Template: state.Template}
 	for _, t := range members {
 		in.Triggers = append(in.Triggers, policy.Trigger{
 			ID: t.serial, State: t.inputState(state, now), Streaming: t.isStreaming(),
-			Settings: &t.settings, Reading: new(t.reading.Reading), Grace: t.grace(state),
+			Settings: &t.settings, Reading: new(t.reading.Reading), Grace: t.grace(state), Slots: t.slotsBySpec(state), QueuesUnknown: t.queues.Unknown,
 		})
 		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
 	}

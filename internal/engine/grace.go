@@ -35,6 +35,24 @@ func (t *tracked) grace(state *kube.WorkloadState) policy.Grace {
 	return policy.Grace{Covers: t.trust.Finishes(), Takes: takes}
 }
 
+// slotsBySpec is for Celery, whose heartbeats do not say how many tasks a worker runs at once. It is 0 unless every command line does.
+func (t *tracked) slotsBySpec(state *kube.WorkloadState) (most int) {
+	if t.settings.Source != trigger.Celery || !t.group.hasPods() {
+		return 0
+	}
+	for _, pod := range stayingPods(state.Pods) {
+		slots := 0
+		for _, worker := range t.workersOf(pod, state) {
+			if worker.Concurrency == 0 {
+				return 0
+			}
+			slots += worker.Concurrency
+		}
+		most = max(most, slots)
+	}
+	return most
+}
+
 // stayingPods leaves out the terminating ones, which may be of an older spec, unless there are no others.
 func stayingPods(pods []*kube.Pod) []*kube.Pod {
 	if staying := slices.DeleteFunc(slices.Clone(pods), (*kube.Pod).Terminating); len(staying) > 0 {

@@ -87,7 +87,7 @@ func countPods(pods []policy.PodStatus, t *tracked) (all, busy int) {
 	}
 	if busy == 0 {
 		// Jobs that cannot be traced to a pod, as behind a proxy, still run on some.
-		busy = min(all, int(math.Ceil(float64(t.answer.Running)/t.settings.JobsPerPod)))
+		busy = min(all, int(math.Ceil(float64(t.answer.Running)/t.slots())))
 	}
 	return all, busy
 }

@@ -68,10 +68,14 @@ func (h *hub) subscribe(c trigger.Connection, q scalers.Query, news signal) (*su
 		}
 		h.pollers[c] = p
 	}
+	return h.join(p, q, news), nil
+}
+
+func (h *hub) join(p *poller, q scalers.Query, news signal) *subscription {
 	s := &subscription{hub: h, poller: p, query: q, news: news}
 	s.latest.Store(&reading{})
 	p.add(s)
-	return s, nil
+	return s
 }
 
 func (h *hub) startPoller(c trigger.Connection) (*poller, error) {
@@ -111,6 +115,12 @@ func (s *subscription) connection() trigger.Connection { return s.poller.connect
 // after the call has arrived, or the poller has stopped. While the
 // broker is failing, the reading is its last error.
 func (s *subscription) refresh() <-chan struct{} { return s.poller.requestRefresh(s) }
+
+// replace cancels the subscription, and returns one for another query on the same connection.
+func (s *subscription) replace(q scalers.Query) *subscription {
+	defer s.cancel()
+	return s.hub.join(s.poller, q, s.news)
+}
 
 func (s *subscription) cancel() {
 	s.hub.mu.Lock()

@@ -55,7 +55,7 @@ func (w *workload) recordInput(triggers []*tracked, state *kube.WorkloadState, n
 			p.MayHoldJob = statuses[i].State == policy.Unsure || statuses[i].State == policy.Silent
 		}
 		if slices.ContainsFunc(p.Workers, func(w *scalers.Worker) bool { return w.Prefetches }) {
-			p.Slots = int(math.Ceil(first.settings.JobsPerPod))
+			p.Slots = int(math.Ceil(first.slots()))
 		}
 		in.Pods = append(in.Pods, p)
 	}

@@ -86,6 +86,7 @@ func (t *tracked) report() status.Trigger {
 	}
 	r.OldestWaitSeconds, r.MaxWaitSeconds = d.OldestWait.Seconds(), t.settings.MaxWait.Default.Seconds()
 	r.LongestJobSeconds, r.Trust = t.settings.LongestJob.Seconds(), t.trust
+	r.Slots, r.LearnedQueues, r.QueuesUnknown = t.learned().Slots, t.queues.Names, t.queues.Unknown
 	if t.err == nil {
 		r.OldestJob = reportAge(d.OldestJob)
 	}

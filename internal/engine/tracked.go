@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"sync/atomic"
@@ -23,6 +24,7 @@ type tracked struct {
 	askedAt  time.Time
 	streams  []signal
 
+	queues       policy.QueueChoice // zero unless it learns them
 	subscription *subscription
 	refused      error // why there is no subscription
 	reading      reading
@@ -72,7 +74,7 @@ func (t *tracked) connect() {
 	t.disconnect()
 	t.reading = reading{}
 	if err == nil {
-		t.subscription, err = e.hub.subscribe(c, t.settings.Query, t.workload.news)
+		t.subscription, err = e.hub.subscribe(c, t.query(), t.workload.news)
 	}
 	t.refused = err
 	t.workload.decide(time.Now())
@@ -103,3 +105,8 @@ func (t *tracked) settle(answer policy.Answer, err error) {
 		}
 	}
 }
+
+func (t *tracked) learned() policy.Learned { return t.workload.plans[t.group].policy.Learned(t.serial) }
+
+// slots is how many jobs a pod runs at once, as far as is known.
+func (t *tracked) slots() float64 { return cmp.Or(float64(t.learned().Slots), t.settings.JobsPerPod) }

@@ -58,6 +58,7 @@ type Reason string
 const (
 	NoWork          Reason = "NoWork"
 	BelowActivation Reason = "BelowActivation"
+	QueuesUnknown   Reason = "QueuesUnknown"
 	QueueMissing    Reason = "QueueMissing"
 	Demand          Reason = "Demand"
 	Scheduled       Reason = "Scheduled"
@@ -89,7 +90,7 @@ func (a *assessment) answer(s *selection) Answer {
 	workIsOutOfSight := a.lostSight() && (a.state.active || a.target.Replicas > 0)
 	working := a.running > 0 || workIsOutOfSight || slices.ContainsFunc(a.verdicts(), Verdict.mayBeWorking)
 	// A stuck job that is acknowledged late is among the held ones.
-	needsWorker := a.Reading.NeedsWorker || a.orphaned > 0 || a.held > a.reported.overdue
+	needsWorker := a.Reading.NeedsWorker || a.orphaned > 0 || a.held > a.reported.overdue || a.awaitsQueues()
 	ans.Active = working || needsWorker || float64(a.waiting+a.due) > a.Settings.ActivationJobs
 
 	if working && ans.Mode != trigger.LeastBusy {

@@ -1,10 +1,16 @@
 package policy
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // Learned is what a trigger has found out about its workers. It is stored in the
 // checkpoint, so that the answers do not jump after a restart.
 type Learned struct {
+	// Queues are those of a trigger that names none, sorted. They hold for as long as the target has the pod template with that digest.
+	Queues   []string `json:"queues,omitempty"`
+	Template uint64   `json:"template,omitempty"`
 	// Slots is how many jobs a pod runs at once, or 0 if unknown.
 	Slots int `json:"slots,omitempty"`
 	// PodStart is the seconds from a pod's creation to its worker's first report.
@@ -14,7 +20,7 @@ type Learned struct {
 }
 
 func (l Learned) clone() Learned {
-	l.JobTimes = maps.Clone(l.JobTimes)
+	l.Queues, l.JobTimes = slices.Clone(l.Queues), maps.Clone(l.JobTimes)
 	return l
 }
 

@@ -19,6 +19,8 @@ type Input struct {
 	Now      time.Time
 	Triggers []Trigger
 	Target   Target
+	// Template is a digest of the target's pod template, or 0 if it has none to read.
+	Template uint64
 	// Asked means that KEDA is getting its answers from this replica of busyhold.
 	Asked bool
 }
@@ -34,6 +36,8 @@ type Trigger struct {
 	Settings *trigger.Settings
 	Reading  *scalers.Reading
 	Grace    Grace
+	// QueuesUnknown means that the reading is of every queue: see [Workload.ChooseQueues].
+	QueuesUnknown bool
 	// Slots is a pod's concurrency by its spec, for workers that do not report theirs. It is 0 if that shows none.
 	Slots int
 	// Learned is what was known of the trigger before this workload first saw it.
@@ -111,6 +115,7 @@ type triggerState struct {
 	flows     map[string]*flow // by queue
 	usualLoad usualLoad
 	learned   Learned
+	queues    queueLearner
 }
 
 // podState is all that is remembered of a pod.
@@ -149,10 +154,14 @@ func (w *Workload) Decide(in Input) Plan {
 		a.countJobs()
 		a.judgePods(contacts, in.someUnread())
 		a.followSize(w.podsOfOthers(&in, t.ID))
-		a.learnSlots()
-		a.measureJobTimes()
-		a.followBacklog()
-		a.computeDemand(contacts)
+		if a.QueuesUnknown {
+			a.askForAPodToTell(contacts)
+		} else {
+			a.learnSlots()
+			a.measureJobTimes()
+			a.followBacklog()
+			a.computeDemand(contacts)
+		}
 		assessments = append(assessments, a)
 	}
 

@@ -28,6 +28,9 @@ func (a *assessment) problems() []scalers.Problem {
 		all = append(all, scalers.Problem{Kind: kind, Message: fmt.Sprintf(format, args...)})
 	}
 
+	if a.state.queues.podsAreSilent {
+		add(scalers.SuspectQueue, "No worker reports under the name of one of the pods, so their queues cannot be learned. Name them in queues.")
+	}
 	longest := prose.Span(a.Settings.LongestJob)
 	if a.Grace.Fix != "" && a.target.Replicas > 0 {
 		add(GraceTooShort, "The pods are not known to give a job longestJob (%s) to finish, so a deploy can interrupt jobs: %s", longest, prose.Sentence(a.Grace.Fix))

@@ -26,6 +26,8 @@ func (a *assessment) cause(ans *Answer, s *selection) string {
 		return "no job is waiting, due or running"
 	case BelowActivation:
 		return fmt.Sprintf("%s, which is not above activationJobs (%s)", a.jobsInWords(), number(a.Settings.ActivationJobs))
+	case QueuesUnknown:
+		return "its queues are not known yet, and a worker has to start and name them"
 	case QueueMissing:
 		return "a queue does not exist yet, and a worker has to declare it"
 	case AwaitingReports:

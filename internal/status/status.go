@@ -90,6 +90,11 @@ type Trigger struct {
 	Active     bool    `json:"active"`
 	Value      float64 `json:"value"`
 	JobsPerPod float64 `json:"jobsPerPod"`
+	// Slots is how many jobs a pod has been found to run at once.
+	Slots int `json:"slots,omitempty"`
+	// LearnedQueues are those of a trigger that names none. QueuesUnknown means that no worker has told them yet.
+	LearnedQueues []string `json:"learnedQueues,omitempty"`
+	QueuesUnknown bool     `json:"queuesUnknown,omitempty"`
 	// WantedReplicas is what the value calls for, before the HPA's limits.
 	WantedReplicas int `json:"wantedReplicas"`
 	// Replicas is what the workload is set to, if Kubernetes says.

@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -20,14 +21,16 @@ func Parse(metadata map[string]string) (Settings, error) {
 		return Settings{}, f.err
 	}
 
-	s := Settings{Source: system.Name, JobsPerPod: jobsPerPod, ConnectionName: f.name("connection")}
+	s := Settings{Source: system.Name, ConnectionName: f.name("connection")}
+	s.JobsPerPod, s.JobsPerPodGiven = cmp.Or(jobsPerPod, system.JobsPerPod), jobsPerPod > 0
 	if s.ConnectionName != "" {
 		s.Connection = f.besideNamedConnection()
 	} else {
 		s.Connection = f.inlineConnection(system)
 	}
 	s.Connection.Source = system.Name
-	s.Query = f.query(system, &s.Connection)
+	query, isDefault := f.query(system, &s.Connection)
+	s.Query, s.LearnsQueues = query, isDefault && system.AnnouncesQueues
 	s.PatternBytes = f.patternBytes
 
 	s.ObserveOnly = f.flag("observeOnly")
@@ -36,7 +39,7 @@ func Parse(metadata map[string]string) (Settings, error) {
 	s.ProtectUntil = f.duration("protectUntil", MaxJobAge)
 	s.ProtectNodes = f.nodeProtection()
 	s.LongestJob = f.duration("longestJob", MaxJobAge)
-	s.MaxWait = f.maxWait(s.Query)
+	s.MaxWait = f.maxWait(&s)
 	if s.ProtectUntil > 0 && s.ProtectUntil < s.LongestJob {
 		f.fail("protectUntil", "must be at least %s, or a job stops counting while it may still run", f.typed("longestJob"))
 	}
@@ -71,7 +74,7 @@ func ParseTarget(metadata map[string]string) (SystemName, float64, error) {
 	system, jobsPerPod := f.target(metadata)
 	switch {
 	case f.err == nil:
-		return system.Name, jobsPerPod, nil
+		return system.Name, cmp.Or(jobsPerPod, system.JobsPerPod), nil
 	case Observes(metadata):
 		return "observed", 1, nil
 	}
@@ -97,6 +100,7 @@ func IsOurs(triggerType string, metadata map[string]string) bool {
 	return isExternal && readNamed(metadata, "source").choice("source") != ""
 }
 
+// target returns a jobsPerPod of 0 if no key gives one.
 func (f *fields) target(metadata map[string]string) (system System, jobsPerPod float64) {
 	name := SystemName(f.choice("source"))
 	if name == "" {
@@ -112,7 +116,7 @@ func (f *fields) target(metadata map[string]string) (system System, jobsPerPod f
 			return system, k.JobsPerPod
 		}
 	}
-	return system, system.JobsPerPod
+	return system, 0
 }
 
 func (f *fields) refuseKeysOfOtherSystems(allowed ...SystemName) {

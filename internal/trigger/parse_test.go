@@ -48,8 +48,8 @@ func TestDefaults(t *testing.T) {
 		Source:     Sidekiq,
 		Connection: Connection{Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Timeout: 5 * time.Second},
 		Query:      scalers.Query{Queues: []string{"default"}, Lookahead: 30 * time.Second},
-		JobsPerPod: 5,
-		ScaleIn:    Auto,
+		JobsPerPod: 5, LearnsQueues: true,
+		ScaleIn: Auto,
 	}
 	if diff := cmp.Diff(want, mustParse(t, onSidekiq(nil)), compare); diff != "" {
 		t.Error(diff)
@@ -83,11 +83,24 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 			Source: Sidekiq, Address: RedisAddress{Servers: "redis:6379"}, Password: NewSecret(" two words "), KeyPrefix: "shop", Timeout: 1500 * time.Millisecond,
 		},
 		Query:      scalers.Query{Queues: []string{"critical", "default", "low"}},
-		JobsPerPod: 0.5, ActivationJobs: 3, ScaleIn: LeastBusy,
+		JobsPerPod: 0.5, JobsPerPodGiven: true, ActivationJobs: 3, ScaleIn: LeastBusy,
 		LongestJob: 90 * time.Second, ProtectUntil: 90 * time.Minute, ProtectNodes: PinAlways,
 	}
 	if diff := cmp.Diff(want, got, compare); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestKEDAsKeysGiveJobsPerPodEvenByDefault(t *testing.T) {
+	for want, m := range map[float64]metadata{
+		3:  onSidekiq(metadata{"listLength": "3"}),
+		5:  onSidekiq(metadata{"listName": "queue:mail"}),
+		7:  onRabbit(metadata{"value": "7"}),
+		20: {"source": "rabbitmq", "url": "amqp://rabbit", "queueName": "mail"},
+	} {
+		if s := mustParse(t, m); s.JobsPerPod != want || !s.JobsPerPodGiven {
+			t.Errorf("%v: got %g, given: %t", m, s.JobsPerPod, s.JobsPerPodGiven)
+		}
 	}
 }
 
@@ -119,12 +132,13 @@ func TestKEDAsTriggersMeanTheSameHere(t *testing.T) {
 		},
 		"redis with a namespace, and a colon in the queue's name": {
 			metadata{"source": "sidekiq", "hostFromEnv": "redis", "portFromEnv": "6379", "listName": "resque:gitlab:queue:cron:queue:x"},
-			onSidekiq(metadata{"keyPrefix": "resque:gitlab", "queues": "cron:queue:x"}),
+			onSidekiq(metadata{"keyPrefix": "resque:gitlab", "queues": "cron:queue:x", "jobsPerPod": "5"}),
 		},
 		"redis-sentinel": {
 			metadata{"source": "sidekiq", "hosts": "b, a", "ports": "2, 1", "sentinelMaster": "main", "sentinelUsername": "u",
 				"sentinelPasswordFromEnv": "pw", "listName": "queue:default"},
-			onSidekiq(metadata{"url": "redis://a:1,b:2", "sentinelMaster": "main", "sentinelUsername": "u", "sentinelPassword": "pw"}),
+			onSidekiq(metadata{"url": "redis://a:1,b:2", "sentinelMaster": "main", "sentinelUsername": "u", "sentinelPassword": "pw",
+				"queues": "default", "jobsPerPod": "5"}),
 		},
 		"rabbitmq": {
 			metadata{"source": "rabbitmq", "hostFromEnv": "amqp://u:pw@rabbit/x", "protocol": "amqp", "vhostName": "shop", "queueName": "jobs",

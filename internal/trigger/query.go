@@ -10,8 +10,8 @@ import (
 )
 
 // query reads which queues to count. The system's own keys may change the connection too.
-func (f *fields) query(system System, c *Connection) scalers.Query {
-	q := scalers.Query{
+func (f *fields) query(system System, c *Connection) (q scalers.Query, isDefault bool) {
+	q = scalers.Query{
 		Pattern: f.pattern("queuePattern", "^(?:", ")$"),
 		Exclude: f.pattern("excludePattern", "^(?:", ")$"),
 	}
@@ -30,13 +30,13 @@ func (f *fields) query(system System, c *Connection) scalers.Query {
 		f.fail("excludePattern", "needs queuePattern; for all queues but these, set that to .*")
 	}
 	if q.Queues != nil || q.Pattern != nil {
-		return q
+		return q, false
 	}
 	if system.DefaultQueue == "" {
 		f.fail("queues", "is missing; %s needs queues or queuePattern", system.Title)
 	}
 	q.Queues = []string{system.DefaultQueue}
-	return q
+	return q, true
 }
 
 func (f *fields) queues() []string {

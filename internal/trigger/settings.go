@@ -18,6 +18,9 @@ type Settings struct {
 	ConnectionName string
 	Connection     Connection
 	Query          scalers.Query
+	// LearnsQueues means that the trigger selects no queues, and that its workers
+	// announce theirs. Query's default queue then applies only with no pods to see.
+	LearnsQueues bool
 	// PatternBytes estimates the memory that the query's compiled patterns take.
 	PatternBytes int
 

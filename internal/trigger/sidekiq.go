@@ -10,13 +10,13 @@ import (
 
 var sidekiqSystem = System{
 	Name: Sidekiq, Title: "Sidekiq", Transports: []*Transport{redisTransport},
-	JobsPerPod: 5, DefaultQueue: "default", Keys: sidekiqKeys,
+	JobsPerPod: 5, DefaultQueue: "default", AnnouncesQueues: true, Keys: sidekiqKeys,
 	ReportDelay: 10 * time.Second, HasShutdownTimeout: true,
 }
 
 var sidekiqKeys = []Key{
 	{Name: "lookahead", Section: QueueKeys, Default: "30s", Doc: "Scheduled jobs and retries count as due this long before their time."},
-	{Name: "listName", Section: KEDAKeys, Doc: "The Redis key of one queue: `queue:NAME`, or `PREFIX:queue:NAME`."},
+	{Name: "listName", Section: KEDAKeys, JobsPerPod: 5, Doc: "The Redis key of one queue: `queue:NAME`, or `PREFIX:queue:NAME`. With it, `jobsPerPod` has KEDA's default, 5."},
 	{Name: "listLength", Section: KEDAKeys, SameAs: "jobsPerPod"},
 	{Name: "activationListLength", Section: KEDAKeys, SameAs: "activationJobs"},
 }

@@ -31,6 +31,8 @@ type System struct {
 	// DefaultQueue, a trigger must select queues.
 	JobsPerPod   float64
 	DefaultQueue string
+	// AnnouncesQueues means that its workers' heartbeats list their queues.
+	AnnouncesQueues bool
 
 	// ReportDelay is how late its broker may report a job that a worker has taken.
 	ReportDelay time.Duration

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"strings"
 	"time"
-
-	"github.com/busyhold/busyhold/scalers"
 )
 
 // A WaitLimit is how long a job may wait before it starts. The zero value sets none.
@@ -31,7 +29,7 @@ func (l WaitLimit) Shortest() time.Duration {
 }
 
 // maxWait reads one time for all queues, and QUEUE=TIME for each exception.
-func (f *fields) maxWait(q scalers.Query) WaitLimit {
+func (f *fields) maxWait(s *Settings) WaitLimit {
 	const key, example = "maxWait", "such as 5m, or 5m, critical=30s"
 	text := f.text(key)
 	if strings.EqualFold(text, "off") {
@@ -50,7 +48,7 @@ func (f *fields) maxWait(q scalers.Query) WaitLimit {
 			f.fail(key, "has two times for all queues; give an exception as QUEUE=TIME")
 		case !isException:
 			limit.Default = wait
-		case !q.Selects(queue):
+		case !s.LearnsQueues && !s.Query.Selects(queue):
 			f.fail(key, "has an exception for a queue that the trigger does not select; letter case matters")
 		case limit.ByQueue[queue] > 0:
 			f.fail(key, "names a queue twice")

@@ -23,6 +23,12 @@ func TestMaxWaitHasOneTimeAndExceptionsByQueue(t *testing.T) {
 	}
 }
 
+func TestMaxWaitMayNameAQueueThatIsYetToBeLearned(t *testing.T) {
+	if s := mustParse(t, onSidekiq(metadata{"maxWait": "5m, critical=30s"})); s.MaxWait.For("critical") != 30*time.Second {
+		t.Errorf("got %+v", s.MaxWait)
+	}
+}
+
 func TestBadTimesAreRefusedByTheirKey(t *testing.T) {
 	for want, metadata := range map[string]map[string]string{
 		"maxWait: takes times from 1s":   withMaxWait("soon"),

@@ -17,6 +17,8 @@ type selection struct {
 	query  scalers.Query
 	err    error
 	queues []*queue // sorted by name
+	// unlisted says why the pattern of an inferred query selects nothing.
+	unlisted error
 
 	watch *redis.Watch // nil if nothing is thought to take from the queues
 	// served means that the watch is for a known process, and is not a precaution.
@@ -40,8 +42,11 @@ func (s *source) selectQueues(queries []scalers.Query, idx index) (selections []
 	selected := map[*queue]bool{}
 	for _, query := range queries {
 		names, err := s.selectNames(query, idx, max(left, share), now)
-		left -= len(names)
 		sel := selection{query: query, err: err}
+		if err != nil && query.Inferred && hasPattern(query) {
+			names, sel.err, sel.unlisted = query.Queues, nil, err
+		}
+		left -= len(names)
 		for _, name := range names {
 			q := s.queue(name)
 			q.wantedAt, sel.queues = now, append(sel.queues, q)

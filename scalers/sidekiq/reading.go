@@ -1,7 +1,6 @@
 package sidekiq
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -40,6 +39,9 @@ func (r *roster) takeCensus(now time.Time) *census {
 
 // reading puts together what this read has found for one query.
 func (s *source) reading(sel *selection, c *census, now time.Time) scalers.Reading {
+	if sel.query.Inferred {
+		sel.queues = slices.DeleteFunc(sel.queues, func(q *queue) bool { return q.err != nil && !slices.Contains(sel.query.Queues, q.name) })
+	}
 	queues, err := s.countQueues(sel, c, now)
 	if err != nil {
 		return scalers.Reading{Err: err}
@@ -116,7 +118,7 @@ func (s *source) problems(sel *selection, counts []scalers.Queue, c *census) (pr
 	if len(c.unplaced) > 0 && s.findListener(sel, s.cannotReadWork) != nil {
 		refuses("Redis refuses HSCAN, so the queues and ages of a process's jobs are not read while it runs more than 50; grant +hscan")
 	}
-	if message := cmp.Or(s.neglectedQueue(sel), s.unusedQueue(sel, counts)); message != "" {
+	if message := s.doubtChoice(sel, counts); message != "" {
 		problems = append(problems, scalers.Problem{Kind: scalers.SuspectQueue, Message: message})
 	}
 	return problems

@@ -1,6 +1,7 @@
 package sidekiq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -91,6 +92,17 @@ func (s *source) findNeglected(ctx context.Context, idx index) error {
 	}
 	s.choice.waiting = waiting
 	return nil
+}
+
+// doubtChoice says what may be wrong with the query's choice of queues, or returns "".
+func (s *source) doubtChoice(sel *selection, counts []scalers.Queue) string {
+	switch {
+	case sel.unlisted != nil:
+		return "the queues cannot be listed, so only a job in default wakes the workload; name them in queues: " + sel.unlisted.Error()
+	case sel.query.Inferred:
+		return ""
+	}
+	return cmp.Or(s.neglectedQueue(sel), s.unusedQueue(sel, counts))
 }
 
 // neglectedQueue warns of a queue whose jobs the query's workers would take, and which would not wake them.

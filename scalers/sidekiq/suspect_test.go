@@ -64,3 +64,22 @@ func TestJobsThatWaitInAQueueThatTheWorkersServeAndNoTriggerSelectsAreAWarning(t
 		})
 	}
 }
+
+func TestInferredQueryOutlivesQueuesThatCannotBeRead(t *testing.T) {
+	r := newRig(t)
+	q := scalers.Query{Queues: []string{"default"}, Pattern: regexp.MustCompile(""), Inferred: true}
+	r.push("mail", 2)
+	r.push("broken", 1)
+	r.redis.Del("queue:broken")
+	r.must(r.redis.Set("queue:broken", "no list"))
+	r.expect(q, counts{waiting: 2})
+	if problems := r.read(q).Problems; len(problems) > 0 {
+		t.Errorf("warned of a queue that nobody named: %v", problems)
+	}
+
+	r.redis.Del("queues")
+	r.must(r.redis.Set("queues", "no set"))
+	if warning := new(r.read(q)).Problem(scalers.SuspectQueue); !strings.Contains(warning, "cannot be listed") {
+		t.Errorf("got the warning %q", warning)
+	}
+}

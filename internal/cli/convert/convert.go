@@ -98,7 +98,7 @@ func (c *converter) successor(ctx context.Context, g *group, triggers []*Trigger
 		theirs := connectionOf(t.Keys)
 		same, known := c.sameBroker(ctx, theirs, g.connection)
 		// With the Secrets out of sight, a trial's trigger is known by its queues.
-		isTrial := !known && trigger.Observes(t.Keys) && len(t.lacks(g.queues)) == 0
+		isTrial := !known && trigger.Observes(t.Keys) && (t.learnsQueues() || len(t.lacks(g.queues)) == 0)
 		if same || isTrial {
 			return t
 		}
@@ -120,7 +120,9 @@ func (c *converter) newTrigger(ctx context.Context, g *group) *Trigger {
 
 func (c *converter) takeOver(t *Trigger, g *group) {
 	t.From, t.Replaces = g.members, g.replaced
-	t.addQueues(g.queues, g.patterns)
+	if !t.learnsQueues() {
+		t.addQueues(g.queues, g.patterns)
+	}
 	t.Notes = append(t.Notes, g.notes...)
 	if len(g.replaced) > 0 && !c.Observe {
 		t.Name = cmp.Or(t.Name, c.Triggers[g.replaced[0]].Name)

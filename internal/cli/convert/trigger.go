@@ -105,6 +105,12 @@ func (t *Trigger) lacks(queues []string) []string {
 	return slices.DeleteFunc(slices.Clone(queues), settings.Query.Selects)
 }
 
+// learnsQueues reports whether it is a trigger of the user's that leaves its queues to the workers.
+func (t *Trigger) learnsQueues() bool {
+	settings, _ := ParseUnresolved(t.Source, t.selection(), nil)
+	return t.Existing != nil && settings.LearnsQueues
+}
+
 // selection is the trigger with only the keys that choose its queues, which parse whatever else is amiss.
 func (t *Trigger) selection() map[string]string {
 	keys := map[string]string{"source": string(t.Source), "connection": "any"}
@@ -166,7 +172,7 @@ func (t *Trigger) useOwnKeys() {
 	if t.get("listName") != "" && settings.Connection.KeyPrefix != "" {
 		t.set("keyPrefix", settings.Connection.KeyPrefix)
 	}
-	if t.get("queueName")+t.get("listLength")+t.get("value")+t.get("queueLength") != "" {
+	if settings.JobsPerPodGiven {
 		t.set("jobsPerPod", formatNumber(settings.JobsPerPod))
 	}
 	if settings.ActivationJobs > 0 {

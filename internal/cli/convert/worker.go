@@ -52,6 +52,9 @@ func (c *converter) workersQueues(source trigger.SystemName) (queues []string, c
 }
 
 func (c *converter) addWorkersQueues(t *Trigger, all []*Trigger) {
+	if t.learnsQueues() && len(c.Queues) == 0 {
+		return
+	}
 	unselected, complete := c.workersQueues(t.Source)
 	for _, other := range all {
 		unselected = other.lacks(unselected)
@@ -81,7 +84,7 @@ func (c *converter) setJobsPerPod(t *Trigger) {
 			t.useOwnKeys()
 		}
 		t.set(key, c.JobsPerPod)
-	case isChosen:
+	case isChosen, t.learnsQueues():
 	case slots > 0:
 		t.set(key, strconv.Itoa(slots))
 	case t.Existing == nil:

@@ -11,7 +11,7 @@ func TestCelerysCommandLine(t *testing.T) {
 		{"every default", celery("--without-gossip"), "", "nothing to fix"},
 		{"a queue that the trigger lacks", celery("-Q, 'celery,mail'"), "unlisted-queue", "from mail, which"},
 		{"an excluded one", celery("-Q, 'celery,mail', -X, mail"), "", ""},
-		{"far more processes than jobsPerPod", celery("-c, '8'"), "jobs-per-pod", `Set jobsPerPod: "8"`},
+		{"far more processes than jobsPerPod", append(celery("-c, '8'"), inMetadata("jobsPerPod: '1'")), "jobs-per-pod", `Set jobsPerPod: "8"`},
 		{"as many", celery("'--autoscale=8,1'", inMetadata("jobsPerPod: '8'")), "", ""},
 		{"no heartbeats", celery("--without-heartbeat"), "silent-worker", "Remove the flag"},
 		{"the solo pool", celery("-P, solo"), "abrupt-stop silent-worker", "Use the prefork pool"},

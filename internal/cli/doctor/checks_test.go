@@ -2,6 +2,8 @@ package doctor
 
 import "testing"
 
+var fiveAPod = inMetadata("jobsPerPod: '5'")
+
 func TestScalingSettings(t *testing.T) {
 	noBehavior := replace("      behavior:\n        scaleDown: {stabilizationWindowSeconds: 60}\n", "")
 	awake := inSpec("minReplicaCount: 1")
@@ -74,9 +76,10 @@ func TestTriggers(t *testing.T) {
 		{"a TriggerAuthentication that is elsewhere", auth("")[:1], "unchecked", "TriggerAuthentication redis is not among the manifests"},
 		{"enableTLS that meant Redis", with(movedOver, inMetadata("enableTLS: 'true'")), "leftover-tls", ""},
 		{"enableTLS that means busyhold", with(inMetadata("enableTLS: 'true'")), "", ""},
-		{"far more threads than jobsPerPod", with(runs("[sidekiq, -c, '25']")), "jobs-per-pod", `Set jobsPerPod: "25"`},
-		{"far fewer threads than jobsPerPod", with(runs("[sidekiq, --concurrency=1]")), "jobs-per-pod", "takes 1 job at once"},
-		{"threads near jobsPerPod", with(runs("[sidekiq, -c10]")), "", ""},
+		{"far more threads than jobsPerPod", with(runs("[sidekiq, -c, '25']"), fiveAPod), "jobs-per-pod", `Set jobsPerPod: "25"`},
+		{"far fewer threads than jobsPerPod", with(runs("[sidekiq, --concurrency=1]"), fiveAPod), "jobs-per-pod", "takes 1 job at once"},
+		{"threads near jobsPerPod", with(runs("[sidekiq, -c10]"), fiveAPod), "", ""},
+		{"threads that the scaler learns", with(runs("[sidekiq, -c25]")), "", ""},
 		{"jobs that may outlast consumer_timeout", with(onRabbitMQ, inMetadata("protectUntil: 2h")), "consumer-timeout", "jobs of 2h"},
 		{"a target that is elsewhere", with(replace("  name: worker\n  advanced", "  name: other\n  advanced")), "unchecked", "Deployment other is not among"},
 		{"a target's kind in lower case", with(replace("  name: worker\n  advanced", "  name: worker\n    kind: deployment\n  advanced")), "", "nothing to fix"},
@@ -103,13 +106,14 @@ func TestEveryRemovedSettingIsNamedAtOnce(t *testing.T) {
 func TestQueues(t *testing.T) {
 	weighted := runs("[sidekiq, -q, 'critical,2', --queue=default, -qmail, -q, mail]")
 	runScenarios(t, []scenario{
-		{"queues that the trigger lacks", with(weighted), "unlisted-queue", "from critical and mail, which"},
+		{"queues that the trigger lacks", with(weighted, inMetadata("queues: default")), "unlisted-queue", "from critical and mail, which"},
+		{"queues that the scaler learns", with(weighted), "", ""},
 		{"all by name or pattern", with(weighted, inMetadata("queues: critical, default", "queuePattern: m.*")), "", ""},
 		{"one on a second trigger", with(
-			runs("[sidekiq, -q, mail]"), inTriggers("- {type: external, metadata: {scalerAddress: 'b:9090', source: sidekiq, connection: c, queues: mail}}"),
+			runs("[sidekiq, -q, mail]"), inMetadata("queues: default"), inTriggers("- {type: external, metadata: {scalerAddress: 'b:9090', source: sidekiq, connection: c, queues: mail}}"),
 		), "", ""},
-		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "keda-trigger", ""},
-		{"a queue from an unknown variable", with(runs("[sidekiq, -q, $(QUEUE)]")), "", ""},
+		{"one on KEDA's trigger", with(runs("[sidekiq, -q, mail]"), inMetadata("queues: default"), inTriggers("- {type: redis, metadata: {address: 'r:1', listName: 'queue:mail'}}")), "keda-trigger", ""},
+		{"a queue from an unknown variable", with(runs("[sidekiq, -q, $(QUEUE)]"), inMetadata("queues: default")), "", ""},
 		{"the wrong letter case", with(runs("[sidekiq, -q, Mail]"), inMetadata("queues: mail")), "unlisted-queue", "write Mail for mail"},
 		{"a weight on the worker's queue", with(runs("[sidekiq, -q, critical]"), inMetadata("queues: critical:2")), "unlisted-queue", "from critical, which no trigger selects"},
 		{"a number that the worker has too", with(runs("[sidekiq, -q, 'shard:1']"), inMetadata("queues: shard:1")), "", ""},

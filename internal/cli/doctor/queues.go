@@ -31,7 +31,7 @@ func (e *exam) checkWorkerQueues(w podspec.Worker) {
 		return
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(w.Queues), func(queue string) bool {
-		return e.anyTrigger(func(t *queueTrigger) bool { return t.source == w.System && t.reads(queue) })
+		return e.anyTrigger(func(t *queueTrigger) bool { return t.source == w.System && e.reads(t, queue) })
 	})
 	if len(unlisted) == 0 {
 		return
@@ -63,8 +63,8 @@ func (e *exam) inAnotherCase(queue string) string {
 }
 
 // reads knows the keys of KEDA's triggers too.
-func (t *queueTrigger) reads(queue string) bool {
+func (e *exam) reads(t *queueTrigger, queue string) bool {
 	list := t.value("listName")
 	isKEDAs := list == queue || t.value("queueName") == queue || strings.HasSuffix(":"+list, ":queue:"+queue)
-	return isKEDAs || t.settings.Query.Selects(queue)
+	return isKEDAs || (t.settings.LearnsQueues && !e.isJob()) || t.settings.Query.Selects(queue)
 }

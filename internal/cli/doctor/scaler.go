@@ -164,6 +164,9 @@ func (e *exam) checkNoWorker(t *queueTrigger, s triggerStatus) {
 // checkSlots compares jobsPerPod with the jobs that a pod takes at once. It uses
 // the median, so that one different pod during a rollout changes nothing.
 func (e *exam) checkSlots(label string, s triggerStatus) {
+	if e.anyTrigger(func(t *queueTrigger) bool { return t.label == label && !t.settings.JobsPerPodGiven }) {
+		return // the scaler goes by the slots
+	}
 	var slots []int
 	for _, pod := range s.Pods {
 		slots = append(slots, pod.Slots)

@@ -97,7 +97,7 @@ func (e *exam) checkTrigger(ctx context.Context, t *queueTrigger) {
 			Fix:         "Remove useCachedMetrics. busyhold answers from memory, so it saves the broker nothing.",
 		})
 	}
-	if e.pod != nil {
+	if e.pod != nil && t.settings.JobsPerPodGiven {
 		slots := 0
 		for _, w := range e.workers() {
 			if w.System == t.source {

@@ -99,6 +99,15 @@ func (p *page) trigger(t status.Trigger, o remote.Object, now time.Time) {
 	if saysTrust {
 		p.field("Busy pods", plain, trust(t))
 	}
+	if t.Slots > 0 {
+		p.field("Slots", plain, "a pod runs "+prose.Count(t.Slots, "job")+" at once")
+	}
+	switch {
+	case t.QueuesUnknown:
+		p.field("Queues", plain, "not known yet, so a job in any queue wakes one pod, whose worker then names them")
+	case len(t.LearnedQueues) > 0:
+		p.field("Queues", plain, prose.Some(t.LearnedQueues)+", by the workers' heartbeats")
+	}
 	activeWithoutJobs := t.Active && t.Waiting+t.Due+t.Running == 0
 	if activeWithoutJobs && t.Doubt != "" {
 		p.field("Active", plain, "with no job counted, since a pod "+mayBeBusy(t.Doubt, t.DoubtSince, now))
