@@ -9,16 +9,15 @@ import (
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
 	"github.com/busyhold/busyhold/internal/status"
-	"github.com/busyhold/busyhold/scalers"
 )
 
 const (
-	// A reason has to last this long to be worth an event, and one that keeps
-	// changing gets a few events at once and then one now and then.
-	eventAfter, eventEvery, eventBurst = 2 * time.Second, 30 * time.Second, 10
+	// A reason has to last this long to be worth an event, and a workload that keeps
+	// waking or failing gets a few events at once and then one now and then.
+	eventAfter, eventEvery, eventBurst = 2 * time.Second, 2 * time.Minute, 10
 
-	// warnEvery is within the hour for which Kubernetes keeps an event.
-	warnEvery = 30 * time.Minute
+	// repeatAfter is when a reason or a warning is news again. It is within the hour for which Kubernetes keeps an event.
+	repeatAfter = 30 * time.Minute
 
 	sampleEvery, maxSamples = 5 * time.Second, 60
 
@@ -32,17 +31,23 @@ type decisionLog struct {
 	since              time.Time // when current began
 	events             *rate.Limiter
 
-	// warnedAt holds when each kind of warning was last an event.
-	warnedAt map[scalers.ProblemKind]time.Time
+	// toldAt holds when each reason and each kind of warning was last an event.
+	toldAt map[string]time.Time
 
 	samples []status.Sample // oldest first; only the changes
 }
 
-type outcome struct{ reason, fallback string }
+type outcome struct {
+	reason          string
+	active, failing bool
+}
 
 func newDecisionLog() decisionLog {
-	// Having no work is not news after a start.
-	return decisionLog{announced: outcome{reason: string(policy.NoWork)}, events: rate.NewLimiter(rate.Every(eventEvery), eventBurst)}
+	return decisionLog{
+		announced: outcome{reason: string(policy.NoWork)}, // having no work is not news after a start
+		events:    rate.NewLimiter(rate.Every(eventEvery), eventBurst),
+		toldAt:    map[string]time.Time{},
+	}
 }
 
 // update takes in the trigger's last answer, and returns an event if one is due.
@@ -51,37 +56,38 @@ func (s *decisionLog) update(t *tracked, now time.Time) (kube.Event, bool) {
 		return kube.Event{}, false
 	}
 	d := t.answer
-	next := outcome{reason: t.reason()}
+	next := outcome{reason: t.reason(), active: d.Active, failing: t.err != nil}
 	s.record(status.Sample{Backlog: d.Waiting + d.Due, Running: d.Running, WantedReplicas: d.Replicas, Unavailable: t.err != nil}, now)
-	if d.Reason == policy.Holding {
-		next.fallback = d.Fallback
-	}
 	if next != s.current {
 		s.current, s.since = next, now
 	}
 
-	isNews := s.current != s.announced && now.Sub(s.since) >= eventAfter
-	if !isNews || !s.events.AllowN(now, 1) {
+	if now.Sub(s.since) < eventAfter || !s.hasNews(now) || !s.events.AllowN(now, 1) {
 		return kube.Event{}, false
 	}
-	s.announced = s.current
+	s.announced, s.toldAt[next.reason] = next, now
 	event := kube.Event{Reason: next.reason, Message: t.summary(), Warning: t.err != nil}
-	if next.fallback != "" {
-		event.Message += " Idle pods stay too: " + next.fallback + "."
+	if d.Reason == policy.Holding && d.Fallback != "" {
+		event.Message += " Idle pods stay too: " + d.Fallback + "."
 	}
 	return event, true
+}
+
+// hasNews is true of waking, sleeping, failing and recovering. Under traffic the reasons take turns, so each is told only once in a while.
+func (s *decisionLog) hasNews(now time.Time) bool {
+	if s.current.active != s.announced.active || s.current.failing != s.announced.failing {
+		return true
+	}
+	return s.current != s.announced && now.Sub(s.toldAt[s.current.reason]) >= repeatAfter
 }
 
 // newWarning returns an event for a warning that has not had one lately.
 func (s *decisionLog) newWarning(t *tracked, now time.Time) (kube.Event, bool) {
 	for _, w := range t.answer.Problems {
-		if now.Sub(s.warnedAt[w.Kind]) < warnEvery {
+		if now.Sub(s.toldAt[string(w.Kind)]) < repeatAfter {
 			continue
 		}
-		if s.warnedAt == nil {
-			s.warnedAt = map[scalers.ProblemKind]time.Time{}
-		}
-		s.warnedAt[w.Kind] = now
+		s.toldAt[string(w.Kind)] = now
 		return kube.Event{Reason: string(w.Kind), Message: w.Message, Warning: true}, true
 	}
 	return kube.Event{}, false

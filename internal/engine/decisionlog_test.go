@@ -43,17 +43,18 @@ func (l *listener) wantReasons(t *testing.T, want ...string) {
 	}
 }
 
-func because(reason policy.Reason) policy.Answer { return policy.Answer{Reason: reason} }
+func because(reason policy.Reason) policy.Answer {
+	return policy.Answer{Reason: reason, Active: reason != policy.NoWork}
+}
 
 func TestEachLastingChangeOfReasonIsOneEvent(t *testing.T) {
 	l := newListener()
 	l.hear(time.Minute, because(policy.Demand), nil)
 	l.hear(time.Minute, policy.Answer{}, errors.New("connection refused"))
-	l.hear(time.Minute, policy.Answer{Reason: policy.Holding, Fallback: "a rollout is under way"}, nil)
-	l.hear(time.Minute, policy.Answer{Reason: policy.Holding, Fallback: "a patch failed"}, nil)
+	l.hear(time.Minute, policy.Answer{Active: true, Reason: policy.Holding, Fallback: "a rollout is under way"}, nil)
 	l.hear(time.Minute, because(policy.NoWork), nil)
 
-	l.wantReasons(t, "Demand", "Unavailable", "Holding", "Holding", "NoWork")
+	l.wantReasons(t, "Demand", "Unavailable", "Holding", "NoWork")
 	want := kube.Event{Reason: "Unavailable", Message: "shop/worker keeps the replicas that it has: connection refused", Warning: true}
 	if l.events[1] != want || l.events[0].Warning || !strings.HasSuffix(l.events[2].Message, "Idle pods stay too: a rollout is under way.") {
 		t.Errorf("got %+v", l.events)
@@ -83,11 +84,23 @@ func TestFlappingIsNoEvent(t *testing.T) {
 	l.wantReasons(t, "Demand")
 }
 
+func TestReasonsThatTakeTurnsUnderTrafficAreToldOnce(t *testing.T) {
+	l := newListener()
+	for range 40 {
+		for _, reason := range []policy.Reason{policy.MaxWait, policy.BusyPods, policy.AwaitingReports} {
+			l.hear(10*time.Second, because(reason), nil)
+		}
+	}
+	l.hear(time.Minute, because(policy.NoWork), nil)
+	l.hear(time.Minute, because(policy.MaxWait), nil)
+	l.wantReasons(t, "MaxWait", "BusyPods", "AwaitingReports", "NoWork", "MaxWait")
+}
+
 func TestSlowFlappingIsRationedButTheLastWordIsTold(t *testing.T) {
 	l := newListener()
 	for range 600 {
+		l.hear(3*time.Second, because(policy.NoWork), nil)
 		l.hear(3*time.Second, because(policy.Demand), nil)
-		l.hear(3*time.Second, because(policy.BusyPods), nil)
 	}
 	if most := eventBurst + int(time.Hour/eventEvery); len(l.events) > most {
 		t.Errorf("%d events in an hour, want at most %d", len(l.events), most)

@@ -26,7 +26,12 @@ func (t *tracked) grace(state *kube.WorkloadState) policy.Grace {
 			return policy.Grace{Fix: t.trust.Fix}
 		}
 		for _, worker := range workers {
-			if t.trust = t.workload.record.Trust(worker, t.forRecord()); !t.trust.Finishes() {
+			t.trust = t.workload.record.Trust(worker, t.forRecord())
+			switch isBeingReplaced := state.Target.Rollout || pod.Terminating(); {
+			case t.trust.Finishes():
+			case isBeingReplaced:
+				return policy.Grace{} // the fix may be on its way
+			default:
 				return policy.Grace{Fix: t.trust.Fix}
 			}
 			takes = max(takes, worker.Needs(t.settings.LongestJob))
