@@ -201,14 +201,17 @@ func TestOtherJobSystemsAreLeftAlone(t *testing.T) {
 	})
 }
 
+func TestTriggerThatLearnsFromItsWorkersIsLeftShort(t *testing.T) {
+	const short = `{source: sidekiq, url: "redis://r"}`
+	check(t, []conversion{
+		{name: "Sidekiq", container: "command: [sidekiq, -q, mail, -c, '8']", triggers: `{type: external-push, metadata: ` + short + `}`, want: short},
+	})
+}
+
 func TestFlagThatAnExistingTriggerDoesNotTakeIsNamed(t *testing.T) {
 	const existing = `{type: external-push, metadata: {scalerAddress: "b:9090", source: sidekiq, url: "redis://r", jobsPerPod: "5"}}`
 	const unchanged = `{source: sidekiq, url: "redis://r", jobsPerPod: "5"}`
 	check(t, []conversion{
-		{
-			name: "queues and threads that the scaler learns", container: "command: [sidekiq, -q, mail, -c, '8']",
-			triggers: `{type: external-push, metadata: {source: sidekiq, url: "redis://r"}}`, want: `source: sidekiq, url: "redis://r"`,
-		},
 		{name: "source", triggers: existing, opts: Options{Source: "celery"}, want: unchanged, says: "--source is not applied"},
 		{name: "variable", triggers: existing, opts: Options{URLVariable: "OTHER"}, want: unchanged, says: "--url-from-env is not applied"},
 	})

@@ -1,0 +1,71 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/test/cluster"
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+func TestSidekiqScalesOnWhatItsWorkersSayThroughARestartOfBusyhold(t *testing.T) {
+	t.Parallel()
+	ns := cluster.NewNamespace(t)
+	release := ns.OwnRelease()
+	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "critical", Edit: func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.Containers[0].Command = []string{"sidekiq", "-r", "/app/sidekiq.rb", "-e", "production", "-C", "/app/sidekiq.yml"}
+	}})
+	w.Autoscale(cluster.Scaling{Release: release, Max: 2, Metadata: cluster.Metadata{"queues": "", "jobsPerPod": ""}})
+	hasLearned := func(s status.Trigger) bool {
+		return s.Slots == 2 && slices.Equal(s.LearnedQueues, []string{"critical", "mail"})
+	}
+	restartBusyhold := func() {
+		release.Kubectl("rollout", "restart", "deployment/"+cluster.ReleaseName)
+		release.AwaitRollout()
+	}
+
+	// Five jobs would be one pod's by default. Here they fill two, and one waits.
+	jobs := push(w, 5)
+	running := w.AwaitStarted(jobs[:4]...)
+	awaitReported(w, len(running))
+	w.AwaitStatus("the queues and threads of sidekiq.yml", hasLearned)
+
+	// An eviction gives the record something to keep.
+	evicted := running[0].Pod
+	interrupted := slices.DeleteFunc(running, func(a cluster.Attempt) bool { return a.Pod != evicted })
+	ns.Evict(evicted)
+	requireRecord(t, ns, w, interrupted, status.Interrupted, status.Eviction)
+
+	restartBusyhold()
+	w.AwaitStatus("the backlog", func(s status.Trigger) bool { return hasLearned(s) && s.Running == 4 && s.Waiting == 1 })
+	if history := w.History(); history.Current() != 2 || len(history.Pods) != 3 {
+		t.Fatalf("the restart changed the pods: %+v", history)
+	}
+	// A release is spent on a worker that is gone, if Redis has not noticed that yet.
+	w.Release(slices.Concat(jobs, jobs)...)
+	w.AwaitFinished(jobs...)
+	w.AwaitReplicas(0)
+
+	// No worker is left to tell a new busyhold which queues are not theirs.
+	ns.Kubectl("exec", "redis-0", "--", "redis-cli", "EVAL", "redis.call('SADD', 'queues', 'video'); redis.call('LPUSH', 'queue:video', '{}')", "0")
+	restartBusyhold()
+	w.AwaitStatus("the queues, with no pod", hasLearned)
+	testbed.Throughout(t, 10*time.Second, "no pod for another workload's queue", func() error {
+		if history := w.History(); history.Current() != 0 {
+			return fmt.Errorf("the replicas were %+v", history.Replicas)
+		}
+		return nil
+	})
+
+	requireRecord(t, ns, w, interrupted, status.Interrupted, status.Eviction)
+	if byLedger := w.Interrupted(); len(byLedger) != len(interrupted) {
+		t.Errorf("the eviction interrupted %+v, and the ledger has %+v", interrupted, byLedger)
+	}
+}
