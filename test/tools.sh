@@ -2,7 +2,7 @@
 # Fetches the programs that the tests and checks run, from Debian and conda-forge.
 # Everything goes into one cache folder: nothing needs root, and no service starts.
 #
-#   tools.sh test    Redis, RabbitMQ 3.10 and 4.2, Sidekiq 6, 7 and 8, Celery 5.2 and 5.6, grpcurl, helm, promtool
+#   tools.sh test    Redis, RabbitMQ 3.10 and 4.2, Sidekiq 6, 7 and 8, sidekiq-cron, Celery 5.2 and 5.6, grpcurl, helm, promtool
 #   tools.sh lint    golangci-lint, buf
 #   tools.sh NAME    one of them, such as buf or sidekiq-8
 #   tools.sh path    print the folder
@@ -87,10 +87,16 @@ arrange_rabbitmq() {
   ln -s "$PWD"/usr/lib/rabbitmq/lib/rabbitmq_server-* lib/rabbitmq
 }
 
+# Writes rubylib, which lists this folder's gems for Ruby's load path.
+arrange_gems() {
+  find "$PWD/usr" -type d -regex '.*/\(gems/[^/]*/lib\|concurrent-ruby\|vendor_ruby\)' -printf '%p:' >rubylib
+}
+
 # Writes bin/sidekiq, which runs this folder's Sidekiq.
 arrange_sidekiq() {
   local libs
-  libs=$(find "$PWD/usr" -type d -regex '.*/\(gems/[^/]*/lib\|concurrent-ruby\|vendor_ruby\)' -printf '%p:')
+  arrange_gems
+  libs=$(cat rubylib)
   mkdir bin
   cat >bin/sidekiq <<EOF
 #!/bin/sh
@@ -130,7 +136,7 @@ fetch() {
   local name
   for name; do
     case $name in
-    test) fetch redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} celery-{5.2,5.6} grpcurl helm promtool ;;
+    test) fetch redis rabbitmq-3.10 rabbitmq-4.2 sidekiq-{6,7,8} sidekiq-cron celery-{5.2,5.6} grpcurl helm promtool ;;
     lint) fetch buf golangci-lint ;;
     redis) conda redis redis-server=8.8 redis-{server,sentinel,cli} ;;
     rabbitmq-3.10)
@@ -141,6 +147,7 @@ fetch() {
     sidekiq-6) sidekiq 6 bookworm ruby-redis ruby-redis-namespace ;;
     sidekiq-7) sidekiq 7 trixie ruby-redis-client ruby-concurrent ;;
     sidekiq-8) sidekiq 8 sid ruby-redis-client ;;
+    sidekiq-cron) debian sidekiq-cron bookworm arrange_gems ruby-{sidekiq-cron,fugit,raabro,et-orbi,tzinfo,concurrent} ;;
     celery-5.2)
       conda python python=3.11
       debian celery-5.2 bookworm arrange_celery python3-{celery,amqp,billiard,kombu,vine,dateutil,tz,six,pkg-resources} \

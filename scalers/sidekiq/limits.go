@@ -20,12 +20,15 @@ const (
 	maxQueueNames = 50_000
 	// maxQueues is how many queues one query may select.
 	maxQueues = 10_000
+	// maxRecurring is how many recurring jobs of one gem are read.
+	maxRecurring = 1000
 	// maxSelected is how many all the queries may select. Past it, those with more than an equal share fail.
 	maxSelected = 50_000
 )
 
 var (
-	errTooMuchInfo     = fmt.Errorf("the processes' descriptions, which list their queues, are over the limit of %d MiB", maxInfo>>20)
-	errTooManyQueues   = fmt.Errorf("more than %d queues %w; narrow the pattern", maxQueues, scalers.ErrUnsuitable)
-	errTooManySelected = fmt.Errorf("the triggers on this Redis select more than %d queues, and this is one of the larger", maxSelected)
+	errTooMuchInfo      = fmt.Errorf("the processes' descriptions, which list their queues, are over the limit of %d MiB", maxInfo>>20)
+	errTooManyRecurring = fmt.Errorf("there are more than %d, or they take over %s to read", maxRecurring, largeReadsFor)
+	errTooManyQueues    = fmt.Errorf("more than %d queues %w; narrow the pattern", maxQueues, scalers.ErrUnsuitable)
+	errTooManySelected  = fmt.Errorf("the triggers on this Redis select more than %d queues, and this is one of the larger", maxSelected)
 )

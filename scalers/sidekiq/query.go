@@ -102,13 +102,18 @@ func (s *source) forget(now time.Time) {
 func hasPattern(q scalers.Query) bool { return q.Pattern != nil }
 
 // knownQueues adds to the members of `queues`, which lacks those that have only
-// scheduled jobs, or whose jobs are all running since it was cleared. It may repeat some.
+// scheduled or recurring jobs, or whose jobs are all running since it was cleared. It may repeat some.
 func (s *source) knownQueues(members []string) []string {
 	names := slices.AppendSeq(slices.Clip(members), maps.Keys(s.roster.directory().byQueue))
 	for _, set := range s.timed {
 		names = slices.AppendSeq(names, maps.Keys(set.last.byQueue))
 		if set.current != nil {
 			names = slices.AppendSeq(names, maps.Keys(set.current.byQueue))
+		}
+	}
+	for _, job := range s.schedules.jobs {
+		if job.queue != "" {
+			names = append(names, job.queue)
 		}
 	}
 	return slices.AppendSeq(names, maps.Keys(s.orphans.byQueue))

@@ -29,12 +29,13 @@ type source struct {
 	// lostBeatAt is when Redis was last seen to lose a heartbeat before its expiry.
 	lostBeatAt time.Time
 
-	roster  roster
-	orphans orphans
-	matcher matcher
-	choice  choiceCheck
-	timed   []*timedSet
-	queues  map[string]*queue
+	roster    roster
+	orphans   orphans
+	matcher   matcher
+	choice    choiceCheck
+	timed     []*timedSet
+	schedules schedules
+	queues    map[string]*queue
 	// unserved holds the queues that are watched as a precaution, and when there was last a reason to.
 	unserved map[*queue]time.Time
 
@@ -109,6 +110,9 @@ func (s *source) read(ctx context.Context, queries []scalers.Query) ([]scalers.R
 		return nil, err
 	}
 	if err := s.readTimed(ctx, idx); err != nil {
+		return nil, err
+	}
+	if err := s.readSchedules(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.readMembers(ctx, idx.processes); err != nil {

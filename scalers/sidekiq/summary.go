@@ -9,9 +9,9 @@ import (
 // maxMember is the longest member, name and value, that a summary keeps.
 const maxMember = 1 << 10
 
-var keptMembers = [...]string{`"queue"`, `"run_at"`, `"enqueued_at"`}
+var keptMembers = [...]string{`"queue"`, `"run_at"`, `"enqueued_at"`, `"cron"`, `"at"`, `"enabled"`}
 
-// summarizeJob reduces the JSON of a job, or of an entry of a work hash, to its
+// summarizeJob reduces the JSON of a job, a schedule or an entry of a work hash to its
 // keptMembers, and adds `summarized_length`. encoding/json is of no
 // use here, since it holds each string whole and a job's arguments may be one.
 func summarizeJob(text io.Reader) []byte {

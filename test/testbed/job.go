@@ -60,6 +60,19 @@ func (s *Sidekiq) Push(options JobOptions) *Job {
 	return job
 }
 
+// Recur has a worker with [WorkerOptions.Cron] load a recurring job when it starts, by writing sidekiq-cron's schedule file.
+func (s *Sidekiq) Recur(schedule string, options JobOptions) *Job {
+	s.tb.Helper()
+	job := &Job{tb: s.tb, path: filepath.Join(s.records, "recurring")}
+	text, err := json.Marshal(JSON{"recurring": JSON{
+		"cron": schedule, "class": "TestJob", "queue": cmp.Or(options.Queue, "default"), "args": []any{job.path, options.Takes.Seconds(), options.Fails},
+	}})
+	must(s.tb, err)
+	must(s.tb, os.MkdirAll(filepath.Join(s.records, "config"), 0o700))
+	must(s.tb, os.WriteFile(filepath.Join(s.records, "config", "schedule.yml"), text, 0o600))
+	return job
+}
+
 // Starts returns the host of each attempt so far.
 func (j *Job) Starts() []string { return j.records("started") }
 

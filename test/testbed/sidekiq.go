@@ -68,6 +68,8 @@ type WorkerOptions struct {
 	UnannouncedQueue string
 	// TakesNothing makes it leave its queues alone, as behind a rate limiter.
 	TakesNothing bool
+	// Cron loads sidekiq-cron, on Sidekiq 6.
+	Cron bool
 	// Args are further arguments, such as "-t", "600".
 	Args []string
 }
@@ -100,6 +102,9 @@ func (s *Sidekiq) StartWorker(options WorkerOptions) *Worker {
 	// Sidekiq prefers DYNO to the machine's hostname.
 	cmd.Env = append(os.Environ(), "DYNO="+w.Host, "REDIS_OPTIONS="+s.redisOptions(), fmt.Sprint("CLOCK_ERROR=", s.ClockError.Seconds()))
 	cmd.Env = append(cmd.Env, "UNANNOUNCED_QUEUE="+options.UnannouncedQueue, fmt.Sprint("TAKES_NOTHING=", options.TakesNothing))
+	if options.Cron {
+		cmd.Env = append(cmd.Env, "TZ=UTC", "CRON_RUBYLIB="+Tool(s.tb, "sidekiq-cron", "rubylib"))
+	}
 	w.Process = Start(s.tb, name+" on "+w.Host, cmd)
 
 	Eventually(s.tb, 2*Patience, "the first heartbeat of "+w.Host, func() error {

@@ -33,6 +33,12 @@ if ENV["TAKES_NOTHING"] == "true"
   end)
 end
 
+if ENV.key?("CRON_RUBYLIB")
+  $LOAD_PATH.concat(File.read(ENV.fetch("CRON_RUBYLIB")).split(":"))
+  require "sidekiq-cron"
+  Sidekiq.options[:cron_poll_interval] = 2
+end
+
 # Keeps its records in files, which outlast any trouble with Redis.
 class TestJob
   include Sidekiq::Worker

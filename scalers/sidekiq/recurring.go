@@ -1,0 +1,88 @@
+package sidekiq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/busyhold/busyhold/scalers"
+	"github.com/busyhold/busyhold/scalers/internal/redis"
+)
+
+const (
+	// readSchedulesEvery is how often schedules are read, unless scanRate allows less.
+	readSchedulesEvery = 10 * time.Second
+	// recurringSlack is how much longer than the lookahead a process has to start for a recurring job.
+	recurringSlack = time.Minute
+)
+
+// scheduleUnread means that a process has to stay, since it cannot be told when a recurring job will need one.
+const scheduleUnread scalers.ProblemKind = "ScheduleUnread"
+
+// A recurringJob is one that a gem inside the workers enqueues on a schedule. A run for which no process is up is dropped.
+type recurringJob struct {
+	name string
+	// queue is empty if the schedule does not say.
+	queue string
+	// dueAt is by when a process should be starting for the next run. It is known unless err says why not.
+	dueAt time.Time
+	err   error
+}
+
+// schedules are the recurring jobs of sidekiq-cron and sidekiq-scheduler.
+type schedules struct {
+	jobs     []recurringJob
+	rereadAt time.Time
+}
+
+// readSchedules finds none in keys that the Redis user may not read.
+func (s *source) readSchedules(ctx context.Context) error {
+	if s.now().Before(s.schedules.rereadAt) {
+		return nil
+	}
+	var all []recurringJob
+	received := 0
+	for _, read := range []func(context.Context) ([]recurringJob, int, error){s.readCronJobs, s.readSchedulerJobs} {
+		jobs, size, err := read(ctx)
+		if errors.Is(err, redis.ErrAbandoned) || errors.Is(err, redis.ErrTooManyMembers) {
+			jobs, err = []recurringJob{{err: errTooManyRecurring}}, nil
+		}
+		if err != nil {
+			return err
+		}
+		all, received = append(all, jobs...), received+size
+	}
+	s.schedules = schedules{all, s.now().Add(max(readSchedulesEvery, timeToScan(received)))}
+	return nil
+}
+
+// addRecurring counts the recurring jobs that need a process by that time as due. They need no slot until they are enqueued.
+func (s *source) addRecurring(r *scalers.Reading, until time.Time) {
+	for _, job := range s.schedules.jobs {
+		if job.dueAt.After(until) {
+			continue
+		}
+		i := slices.IndexFunc(r.Queues, func(q scalers.Queue) bool { return q.Name == job.queue })
+		switch {
+		case job.queue == "":
+			r.MaybeDue = 1
+		case i >= 0:
+			r.Queues[i].Due++
+			r.Queues[i].Upcoming++
+		default:
+			continue
+		}
+		if job.err != nil && r.Problem(scheduleUnread) == "" {
+			r.Problems = append(r.Problems, scalers.Problem{Kind: scheduleUnread, Message: job.whyOnePodStays()})
+		}
+	}
+}
+
+func (j recurringJob) whyOnePodStays() string {
+	if j.name == "" {
+		return "one pod stays for the recurring jobs: " + j.err.Error()
+	}
+	return fmt.Sprintf("one pod stays for the recurring job %.200q: %v", j.name, j.err)
+}

@@ -1,0 +1,70 @@
+package brokers
+
+import (
+	"testing"
+	"time"
+
+	"github.com/busyhold/busyhold/test/testbed"
+)
+
+// earlierRights are the fewest that the manual has asked for. They lack +hscan and +srandmember.
+const earlierRights = "+select +smembers +llen +hmget +hget +hvals +zcount +zrangebyscore +watch +multi +exec"
+
+func loginAs(user string) testbed.Metadata {
+	return testbed.Metadata{"username": user, "password": "hunter2"}
+}
+
+func TestSidekiqTriggerThatNamesNoQueuesHasThoseOfItsPods(t *testing.T) {
+	t.Parallel()
+	app := testbed.NewSidekiq(t, 8, "user scaler on >hunter2 %R~* "+earlierRights)
+	worker := app.StartWorker(testbed.WorkerOptions{Host: "a", Queues: []string{"critical", "sidekiq-alive-a"}, Threads: 2})
+	asleep := testbed.StartWorkload(t, nil, app.Metadata(), loginAs("scaler"))
+	asleep.Stays(time.Second, testbed.Idle)
+	for range 30 {
+		app.Push(testbed.JobOptions{Queue: "default"})
+	}
+	app.Push(testbed.JobOptions{Queue: "sidekiq-alive-a", At: time.Now().Add(29 * time.Second), Takes: time.Millisecond})
+	const onePod = 5
+	asleep.Await(testbed.Value(onePod))
+
+	awake := testbed.StartWorkload(t, []testbed.Pod{{Name: worker.Host}}, app.Metadata(), loginAs("scaler"))
+	stop := awake.Keep(testbed.Value(onePod).Or(testbed.Idle))
+	awake.Await(testbed.Idle)
+	stop()
+
+	app.Push(testbed.JobOptions{Queue: "critical"}).AwaitStart()
+	awake.Stays(0, testbed.Active)
+	for range 5 {
+		app.Push(testbed.JobOptions{Queue: "critical"})
+	}
+	awake.Await(testbed.Value(3 * onePod))
+}
+
+func TestSidekiqCronJobWakesASleepingWorkloadAndRunsOnTime(t *testing.T) {
+	t.Parallel()
+	app := testbed.NewSidekiq(t, 6,
+		"user scaler on >hunter2 %R~* "+earlierRights,
+		"user narrow on >hunter2 %R~queue* %R~processes %R~pod-* %R~schedule %R~retry "+earlierRights)
+	busyhold, mail := testbed.StartBusyhold(t), testbed.Metadata{"queues": "mail"}
+	at := time.Now().Add(75 * time.Second).Truncate(time.Second)
+	job := app.Recur(at.UTC().Format("5 4 15 * * *"), testbed.JobOptions{Queue: "mail", Takes: time.Millisecond})
+	options := testbed.WorkerOptions{Queues: []string{"mail"}, Cron: true}
+	if err := app.StartWorker(options).Stop(); err != nil {
+		t.Fatal(err)
+	}
+
+	trigger := busyhold.Trigger(t, app.Metadata(), mail, loginAs("scaler"))
+	trigger.Stays(time.Until(at)-35*time.Second, testbed.Idle)
+	trigger.AwaitWithin(time.Until(at), testbed.Active)
+	busyhold.Trigger(t, app.Metadata(), mail, loginAs("narrow")).Stays(0, testbed.Idle)
+	busyhold.Trigger(t, app.Metadata(), loginAs("scaler")).Stays(0, testbed.Idle)
+
+	stop := trigger.Keep(testbed.Active)
+	app.StartWorker(options)
+	job.AwaitStart()
+	stop()
+	if time.Now().Before(at) {
+		t.Errorf("it ran %s early", time.Until(at))
+	}
+	trigger.Await(testbed.Idle)
+}
