@@ -58,7 +58,7 @@ func (s *triggerState) chooseQueues(in *Input, t Trigger) QueueChoice {
 		learned.Queues, learned.Template = names, in.Template
 	}
 
-	hasHadTime := func(p *Pod) bool { return in.Target.runs(p) && in.Now.Sub(p.RunningSince) >= workerBoots }
+	hasHadTime := func(p *Pod) bool { return in.Target.runs(p) && in.Now.Sub(p.RunningSince) >= longestBoot }
 	s.queues.podsAreSilent = len(names) == 0 && in.Target.count(hasHadTime) > 0
 	if s.queues.podsAreSilent {
 		// Their workers may have other names, as on the host's network. Those of the default queue are the likeliest.

@@ -104,7 +104,7 @@ func TestJobsOfUnknownQueuesWakeOnePodThatStaysToTell(t *testing.T) {
 func TestWorkersUnderOtherNamesAreTakenToBeThoseOfTheDefaultQueue(t *testing.T) {
 	l, pod := newLearner(), justStarted("a", Ready)
 	workers := []scalers.Worker{serving("node-1", "default", "mail"), serving("node-2", "video")}
-	l.now = l.now.Add(workerBoots)
+	l.now = l.now.Add(longestBoot)
 	expect(t, "queues", l.choose(pod, workers...), "default mail")
 	expect(t, "warning", l.answer(queue(0, workers...), pod).Problems[0].Kind, scalers.SuspectQueue)
 	expect(t, "asleep", l.choose(Target{}), "any")
