@@ -46,15 +46,20 @@ func TestSidekiqCronJobWakesASleepingWorkloadAndRunsOnTime(t *testing.T) {
 		"user scaler on >hunter2 %R~* "+earlierRights,
 		"user narrow on >hunter2 %R~queue* %R~processes %R~pod-* %R~schedule %R~retry "+earlierRights)
 	busyhold, mail := testbed.StartBusyhold(t), testbed.Metadata{"queues": "mail"}
-	at := time.Now().Add(75 * time.Second).Truncate(time.Second)
-	job := app.Recur(at.UTC().Format("5 4 15 * * *"), testbed.JobOptions{Queue: "mail", Takes: time.Millisecond})
-	options := testbed.WorkerOptions{Queues: []string{"mail"}, Cron: true}
+	const daily = "5 4 15 * * *" // as a layout: the second, the minute and the hour
+	options, quickMail := testbed.WorkerOptions{Queues: []string{"mail"}, Cron: true}, testbed.JobOptions{Queue: "mail", Takes: time.Millisecond}
+	app.Recur(time.Now().Add(time.Hour).UTC().Format(daily), quickMail)
 	if err := app.StartWorker(options).Stop(); err != nil {
 		t.Fatal(err)
 	}
-
 	trigger := busyhold.Trigger(t, app.Metadata(), mail, loginAs("scaler"))
-	trigger.Stays(time.Until(at)-35*time.Second, testbed.Idle)
+	trigger.Stays(time.Second, testbed.Idle)
+
+	// Only now can a time be chosen that a slow start has not used up.
+	at := time.Now().Add(40 * time.Second).Truncate(time.Second)
+	soon := at.UTC().Format(daily) + " UTC"
+	job := app.Recur(soon, quickMail)
+	app.Redis.Do(t, "hset", "cron_job:recurring", "cron", soon)
 	trigger.AwaitWithin(time.Until(at), testbed.Active)
 	busyhold.Trigger(t, app.Metadata(), mail, loginAs("narrow")).Stays(0, testbed.Idle)
 	busyhold.Trigger(t, app.Metadata(), loginAs("scaler")).Stays(0, testbed.Idle)

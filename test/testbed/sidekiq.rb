@@ -35,6 +35,8 @@ end
 
 if ENV.key?("CRON_RUBYLIB")
   $LOAD_PATH.concat(File.read(ENV.fetch("CRON_RUBYLIB")).split(":"))
+  # It asks RubyGems for this version, and Debian's packages are loaded without that.
+  Gem.loaded_specs["redis"] = Gem::Specification.new("redis", Redis::VERSION)
   require "sidekiq-cron"
   Sidekiq.options[:cron_poll_interval] = 2
 end
