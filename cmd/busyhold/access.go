@@ -1,11 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -18,6 +20,20 @@ type accessFlags struct {
 func (a *accessFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "use Kubernetes through this `file` (default: the pod's service account, if any)")
 	flags.Var(&a.namespaces, "namespaces", "use Kubernetes only in these namespaces, separated by commas (default: all)")
+}
+
+// An objectName is a flag such as keda/busyhold.
+type objectName struct{ types.NamespacedName }
+
+func (*objectName) Type() string     { return "namespace/name" }
+func (n *objectName) String() string { return strings.Trim(n.NamespacedName.String(), "/") }
+
+func (n *objectName) Set(value string) error {
+	n.Namespace, n.Name, _ = strings.Cut(strings.ToLower(strings.TrimSpace(value)), "/")
+	if len(validation.IsDNS1123Label(n.Namespace))+len(validation.IsDNS1123Label(n.Name)) > 0 {
+		return errors.New("want a namespace and a name with no dots, such as keda/busyhold")
+	}
+	return nil
 }
 
 type namespaceList []string

@@ -23,6 +23,7 @@ import (
 type serveFlags struct {
 	listen, httpListen           string
 	config                       string
+	checkpointOwner              objectName
 	tlsCert, tlsKey, tlsClientCA string
 	pollInterval, forgetAfter    duration
 	keepAwake                    bool
@@ -60,6 +61,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "certificate `file` for gRPC, reloaded when it changes")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "`file` with the certificate's key")
 	flags.StringVar(&f.tlsClientCA, "tls-client-ca", "", "require client certificates signed by the CA in this `file`")
+	flags.Var(&f.checkpointOwner, "checkpoint-owner", "keep each workload's history and what was learned beside this ConfigMap, and for as long as it exists")
 	f.access.register(flags)
 	f.log.register(flags)
 	return cmd
@@ -125,12 +127,17 @@ func (f *serveFlags) serve(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	if access == nil {
-		log.Info("running without Kubernetes, so each answer is the demand alone, and no pod is kept")
+		log.Info("running without Kubernetes, so each answer is the demand alone, no pod is kept, and a restart loses the history")
 	} else {
 		if parts.Cluster, err = kube.Connect(access, f.access.namespaces, engine.Classify, log); err != nil {
 			return err
 		}
 		defer parts.Cluster.Close()
+		if f.checkpointOwner.Name == "" {
+			log.Info("running without --checkpoint-owner, so a restart loses the history and what was learned")
+		} else {
+			parts.Cluster.KeepCheckpoints(f.checkpointOwner.NamespacedName)
+		}
 	}
 
 	e := engine.New(parts)

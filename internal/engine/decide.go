@@ -18,12 +18,15 @@ func (w *workload) decide(now time.Time) {
 			t.group = groupOf(t, &state)
 			t.takeReading()
 		}
+		w.takeUpCheckpoint(&state, now)
 		for g := range groups {
 			w.decideGroup(g, &state, owners, now)
 		}
 		triggers := w.scalingTriggers()
 		w.remember(triggers, &state, now)
 		w.followPods(triggers, &state, now)
+		w.noteLearned(triggers, &state)
+		w.saveIfDue(now)
 	})
 	if err != nil {
 		clear(w.plans[:])
@@ -73,6 +76,7 @@ func (w *workload) gather(g group, members []*tracked, state *kube.WorkloadState
 		in.Triggers = append(in.Triggers, policy.Trigger{
 			ID: t.serial, State: t.inputState(state, now), Streaming: t.isStreaming(),
 			Settings: &t.settings, Reading: new(t.reading.Reading), Grace: t.grace(state), Slots: t.slotsBySpec(state), QueuesUnknown: t.queues.Unknown,
+			Learned: w.past.learned.of(t),
 		})
 		in.Asked = in.Asked || now.Sub(t.askedAt) < askedWithin
 	}

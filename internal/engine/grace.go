@@ -73,7 +73,7 @@ func (t *tracked) workersOf(pod *kube.Pod, state *kube.WorkloadState) []podspec.
 }
 
 func (t *tracked) forRecord() record.Trigger {
-	return record.Trigger{ID: string(t.id[:]), LongestJob: t.settings.LongestJob, Vouches: t.settings.ScaleIn == trigger.LeastBusy}
+	return record.Trigger{ID: t.id, LongestJob: t.settings.LongestJob, Vouches: t.settings.ScaleIn == trigger.LeastBusy}
 }
 
 // timeToFinish returns the grace period of the staying pod that gives its jobs the least time, and that time.

@@ -21,6 +21,9 @@ type past struct {
 	setup status.Setup
 	// stopped are the latest entries of the record, oldest first.
 	stopped []status.StoppedJob
+	// inherited are those that came with the last checkpoint.
+	inherited []status.StoppedJob
+	learned   learned
 }
 
 // remember adds the decision that has just been made to the workload's history.

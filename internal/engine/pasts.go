@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/busyhold/busyhold/internal/status"
+	"github.com/busyhold/busyhold/internal/status/checkpoint"
+	"github.com/busyhold/busyhold/internal/status/history"
 )
 
 // maxPasts is how many forgotten workloads keep their history.
 const maxPasts = 1000
 
-// pasts are those of forgotten workloads. KEDA moves between replicas whenever it
-// reconnects, and a report needs what each of them saw. The engine's lock guards them.
+// pasts are those of forgotten workloads, which may have no checkpoint. The engine's lock guards them.
 type pasts map[workloadKey]*past
 
 // take returns what is remembered of a workload that has come back, or else an empty past.
@@ -49,13 +50,18 @@ func (e *Engine) Histories(f Filter) iter.Seq[status.History] {
 
 func (e *Engine) rememberedKeys(f Filter) []workloadKey {
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(e.workloads)), maps.Keys(e.pasts))
+	e.mu.Unlock()
+	if e.Cluster != nil {
+		for _, stored := range e.Cluster.Checkpointed() {
+			keys = append(keys, workloadKey{stored.Namespace, stored.Name})
+		}
+	}
 	keys = slices.DeleteFunc(keys, func(key workloadKey) bool { return !f.matches(key) })
 	slices.SortFunc(keys, func(a, b workloadKey) int {
 		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
 	})
-	return keys
+	return slices.Compact(keys)
 }
 
 func (e *Engine) historyOf(key workloadKey) status.History {
@@ -63,12 +69,26 @@ func (e *Engine) historyOf(key workloadKey) status.History {
 	w, forgotten := e.workloads[key], cmp.Or(e.pasts[key], &past{}).report(key)
 	e.mu.Unlock()
 	if w == nil {
-		return forgotten
+		return slices.MaxFunc([]status.History{forgotten, e.storedHistory(key)}, func(a, b status.History) int { return endOf(a).Compare(endOf(b)) })
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.past.report(key)
 }
+
+// storedHistory is empty if there is no checkpoint that can be read.
+func (e *Engine) storedHistory(key workloadKey) status.History {
+	if e.Cluster == nil {
+		return status.History{}
+	}
+	data, _ := e.Cluster.Checkpoint(key.namespace, key.name).News()
+	c, _ := checkpoint.Decode(data, time.Now())
+	h := c.History
+	h.Namespace, h.Name, h.Periods = key.namespace, key.name, history.Since(h.Periods, time.Now().Add(-history.Retention))
+	return h
+}
+
+func endOf(h status.History) time.Time { return time.Unix(history.Total(h.Periods).To, 0) }
 
 func (p *past) report(key workloadKey) status.History {
 	return status.History{

@@ -20,10 +20,11 @@ func (w *workload) followPods(triggers []*tracked, state *kube.WorkloadState, no
 		return
 	}
 	news := w.record.Update(w.recordInput(triggers, state, now))
-	for _, job := range news.Jobs {
+	for _, job := range slices.DeleteFunc(news.Jobs, w.past.hasInherited) {
 		w.past.addStopped(now, job)
 		if job.Outcome == status.Interrupted {
 			w.announceInterruption(job, state.Object)
+			w.saver.hurry()
 		}
 	}
 	if news.EndedTrust != "" {

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -15,8 +13,9 @@ import (
 // tracked is the state of one trigger. Its workload's lock guards it.
 type tracked struct {
 	workload *workload
-	id       [sha256.Size]byte // of its metadata, for the record, which must keep no secret
-	serial   int               // its ID for the policy
+	id       string // its ID for the record
+	brokerID string // for what it learns
+	serial   int    // its ID for the policy
 	metadata map[string]string
 	settings trigger.Settings
 	invalid  error // from parsing the metadata
@@ -52,9 +51,9 @@ type tracked struct {
 func newTracked(w *workload, metadata map[string]string) *tracked {
 	w.admitted++
 	t := &tracked{workload: w, serial: w.admitted, metadata: metadata, slot: -1, lastSlot: -1, err: errUnread, log: newDecisionLog()}
-	t.id = sha256.Sum256(fmt.Appendf(nil, "%q", metadata))
 	// An invalid trigger is kept too, so that explain can say what is wrong with it.
 	t.settings, t.invalid = trigger.Parse(metadata)
+	t.brokerID, t.id = fingerprints(metadata, &t.settings)
 	t.observes = trigger.Observes(metadata)
 	return t
 }

@@ -29,6 +29,7 @@ type workload struct {
 	sleep    policy.SleepGuard
 	record   record.Record
 	past     *past
+	saver    saver
 	// estimator follows the observers' answers.
 	estimator history.Estimator
 
@@ -47,6 +48,7 @@ func (e *Engine) newWorkload(key workloadKey, p *past) *workload {
 	w := &workload{workloadKey: key, engine: e, news: newSignal(), done: make(chan struct{}), past: p}
 	if e.Cluster != nil {
 		w.cluster = e.Cluster.Open(key.namespace, key.name)
+		w.saver = saver{stored: e.Cluster.Checkpoint(key.namespace, key.name), due: time.Now().Add(firstSave)}
 	}
 	return w
 }
@@ -85,6 +87,10 @@ func (w *workload) step(change func()) (err error) {
 }
 
 func (w *workload) close() {
+	// Even a workload that has only slept is saved now, or the report would lack that time.
+	if w.saver.mayWrite() {
+		w.save()
+	}
 	if w.cluster != nil {
 		w.cluster.Close()
 	}
@@ -104,6 +110,7 @@ func (w *workload) track(metadata map[string]string) (t *tracked, refused error)
 			return
 		}
 		t.askedAt = time.Now()
+		w.saver.askedAt = t.askedAt
 		t.connect()
 	})
 	return t, cmp.Or(err, refused)
@@ -145,6 +152,7 @@ func (w *workload) makeRoom(weight int) (fits bool) {
 // tidy drops the triggers that KEDA has stopped asking about. The others pick up
 // rotated credentials, which one that only has a stream open would otherwise never do.
 func (w *workload) tidy() {
+	w.saver.followStreams(slices.ContainsFunc(w.triggers, (*tracked).isStreaming), time.Now())
 	w.drop(func(t *tracked) bool { return !t.isStreaming() && time.Since(t.askedAt) > w.engine.ForgetAfter })
 	for _, t := range w.triggers {
 		t.connect()

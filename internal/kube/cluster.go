@@ -1,5 +1,5 @@
 // Package kube is all that the scaler does with Kubernetes. It follows each
-// ScaledObject to its target and pods, and writes annotations and events.
+// ScaledObject to its target and pods, and writes annotations, events and checkpoints.
 //
 // No call waits for the API server: reads come from informers, and writes go through one queue.
 package kube
@@ -57,6 +57,8 @@ var (
 type Cluster struct {
 	reader dynamic.Interface
 	writer metadata.Interface
+	core   typedcore.ConfigMapsGetter
+	store  *store // nil if no checkpoints are kept
 	queue  queue
 	events record.EventRecorder
 	log    *slog.Logger
@@ -89,7 +91,7 @@ func Connect(config *rest.Config, namespaces []string, classify Classifier, log 
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 
-	c := &Cluster{reader: reader, writer: writer, log: log, scopes: map[string]scope{}, scales: map[scaleFeedKey]*scaleFeed{}}
+	c := &Cluster{reader: reader, writer: writer, core: core, log: log, scopes: map[string]scope{}, scales: map[scaleFeedKey]*scaleFeed{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.queue, c.events = newQueue(), startRecorder(c.ctx, core)
 	for _, namespace := range namespacesOrAll(namespaces) {
@@ -111,9 +113,10 @@ func namespacesOrAll(namespaces []string) []string {
 	return namespaces
 }
 
-// Close ends every watch, and abandons the writes that are still waiting. Annotations stay,
-// since another replica may rely on them, and they protect work while none is running.
+// Close ends every watch, and abandons the writes that are still waiting, other than checkpoints.
+// Annotations stay, since another replica may rely on them, and they protect work while none is running.
 func (c *Cluster) Close() {
+	c.store.flush()
 	c.cancel()
 	c.queue.ShutDown()
 	c.running.Wait()

@@ -22,7 +22,8 @@ const (
 	firstRetry, lastRetry = time.Second, 15 * time.Second
 )
 
-// A task is something to write: an [outbox] or a [sweep]. The queue holds each once, and never runs it twice at a time.
+// A task is something to write: an [outbox], a [sweep], a [Checkpoint] or their [store].
+// The queue holds each once, and never runs it twice at a time.
 type task interface {
 	run(ctx context.Context, c *Cluster) error
 }
@@ -57,7 +58,7 @@ func (c *Cluster) runTasks() {
 	}
 }
 
-// patchAnnotations is the only way in which busyhold changes an object. It fails with a conflict
+// patchAnnotations is the only way in which busyhold changes an object of the user's. It fails with a conflict
 // if the object has changed since it was read. One that has been deleted needs no patch.
 func patchAnnotations(ctx context.Context, client metadata.Getter, object Ref, annotations marks.Patch) error {
 	var body struct {

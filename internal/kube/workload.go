@@ -96,6 +96,9 @@ func (w *Workload) State() WorkloadState {
 }
 
 func (w *Workload) read(v *WorkloadState) error {
+	if w.cluster.store.isLoading() {
+		return ErrPending
+	}
 	s, err := w.cluster.scope(w.namespace)
 	if s.jobs != nil {
 		// However old the copy, a ScaledJob must not be mistaken for pods to hold.

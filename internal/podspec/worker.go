@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -136,7 +137,12 @@ func (w *Worker) addQueue(name string) {
 	}
 }
 
-func checksum(parts ...any) uint32 { return crc32.ChecksumIEEE(fmt.Appendln(nil, parts...)) }
+var credentials = regexp.MustCompile(`://\S*@`)
+
+// checksum leaves out the credentials of URLs, since it is stored.
+func checksum(parts ...any) uint32 {
+	return crc32.ChecksumIEEE(credentials.ReplaceAll(fmt.Appendln(nil, parts...), nil))
+}
 
 // longestTime caps the times in a manifest, so that their sums cannot overflow.
 const longestTime = 1 << 31 * time.Second

@@ -167,3 +167,10 @@ func FuzzAnyScriptIsRead(f *testing.F) {
 		}
 	})
 }
+
+func TestStoredSumsHaveNoPasswordInThem(t *testing.T) {
+	one, two := checksum("celery -b amqp://u:one@host worker"), checksum("celery -b amqp://u:two@host worker")
+	if one != two || one == checksum("celery -b amqp://u:one@other worker") {
+		t.Errorf("got %d and %d", one, two)
+	}
+}

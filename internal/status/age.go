@@ -16,6 +16,14 @@ type Age struct {
 	Unbounded bool `json:"unbounded,omitempty"`
 }
 
+// MaxSeconds is the longest time.Duration, rounded up.
+const MaxSeconds = math.MaxInt64/1_000_000_000 + 1
+
+// IsPossible reports whether both bounds are durations, as those of a stored age may not be.
+func (a Age) IsPossible() bool {
+	return min(a.AtLeastSeconds, a.AtMostSeconds) >= 0 && max(a.AtLeastSeconds, a.AtMostSeconds) <= MaxSeconds
+}
+
 // NewAge rounds outwards. atMost counts only if it is bounded.
 func NewAge(atLeast, atMost time.Duration, bounded bool) Age {
 	a := Age{AtLeastSeconds: int64(max(0, atLeast).Seconds()), Unbounded: !bounded}

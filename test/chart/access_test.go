@@ -20,7 +20,8 @@ const (
 		{apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [list, watch]},
 		{apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, patch]},
 		{apiGroups: [""], resources: [events], verbs: [create, patch]}]`
-	unmarkRules = `[
+	checkpointRules = `[{apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}]`
+	unmarkRules     = `[
 		{apiGroups: [""], resources: [pods], verbs: [get, list, patch]},
 		{apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, patch]}]`
 )
@@ -40,7 +41,11 @@ func grants(manifests []manifest) []string {
 func TestRightsForTheCluster(t *testing.T) {
 	t.Parallel()
 	manifests := render(t, "")
-	like(t, "grants", grants(manifests), `[ClusterRole, ClusterRoleBinding, ValidatingAdmissionPolicy, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBinding]`)
+	like(t, "grants", grants(manifests), `[ClusterRole, ClusterRoleBinding, Role keda, RoleBinding keda,
+		ValidatingAdmissionPolicy, ValidatingAdmissionPolicy, ValidatingAdmissionPolicy,
+		ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBinding]`)
+	like(t, "in its own namespace", one[rbacv1.Role](t, manifests).Rules, checkpointRules)
+	requireArgs(t, one[appsv1.Deployment](t, manifests).Spec.Template.Spec, "--checkpoint-owner=keda/busyhold")
 	roles := all[rbacv1.ClusterRole](t, manifests)
 	like(t, "the scaler's", roles[0].Rules, scalerRules)
 	like(t, "the hook's", roles[1].Rules, unmarkRules)
@@ -49,7 +54,7 @@ func TestRightsForTheCluster(t *testing.T) {
 func TestRightsForListedNamespacesEndThere(t *testing.T) {
 	t.Parallel()
 	manifests := render(t, `rbac: {scope: namespaces, namespaces: [shop, "2024"], admissionPolicy: false}`)
-	like(t, "grants", grants(manifests), "[Role 2024, Role shop, RoleBinding 2024, RoleBinding shop]")
+	like(t, "grants", grants(manifests), "[Role 2024, Role keda, Role shop, RoleBinding 2024, RoleBinding keda, RoleBinding shop]")
 	same(t, "cluster roles", len(all[rbacv1.ClusterRole](t, manifests)), 0)
 	like(t, "the scaler's", all[rbacv1.Role](t, manifests)[0].Rules, scalerRules)
 	requireArgs(t, one[appsv1.Deployment](t, manifests).Spec.Template.Spec, "--namespaces=shop,2024")
@@ -77,10 +82,10 @@ func TestUnmarkRunsAfterTheScalerHasLostItsRights(t *testing.T) {
 	like(t, "hooks", kinds, "[ClusterRole, ClusterRoleBinding, Job, ServiceAccount, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding]")
 }
 
-func TestReleasesInTwoNamespacesShareNothing(t *testing.T) {
+func TestTwoReleasesShareNothing(t *testing.T) {
 	t.Parallel()
 	seen := map[string]bool{}
-	for _, m := range append(render(t, ""), render(t, "", "--namespace=other")...) {
+	for _, m := range slices.Concat(render(t, ""), render(t, "", "--namespace=other"), render(t, "", "--name-template=second")) {
 		id := m.Kind + " " + m.Namespace + "/" + m.Name
 		if seen[id] {
 			t.Errorf("both have %s", id)

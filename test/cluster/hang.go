@@ -54,7 +54,7 @@ func (r *Release) Hang() (reset func()) {
 	return func() { signalAll("KILL") }
 }
 
-// Restart replaces every replica at once, so that none remembers anything.
+// Restart replaces every replica at once, so that only the checkpoints are left.
 func (r *Release) Restart() {
 	r.tb.Helper()
 	pods, err := r.readyPods()

@@ -27,10 +27,22 @@ func (r *Release) Statuses(namespace, name string) ([]status.Trigger, error) {
 		}
 		for _, trigger := range report.Triggers {
 			trigger.History = nil // it would swamp a failure's message
+			trigger.Replica = pod
 			found = append(found, trigger)
 		}
 	}
 	return found, nil
+}
+
+// Watching returns the replicas that KEDA has asked about a ScaledObject.
+func (r *Release) Watching(namespace, name string) (pods []string) {
+	r.tb.Helper()
+	triggers, err := r.Statuses(namespace, name)
+	must(r.tb, err)
+	for _, trigger := range triggers {
+		pods = append(pods, trigger.Replica)
+	}
+	return slices.Compact(pods)
 }
 
 // AwaitStatus waits until a replica of busyhold says something about the workload that is wanted.

@@ -6,18 +6,19 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Replicas share nothing. The second one answers while the first is moved or upgraded.
+# The second replica answers while the first is moved or upgraded.
 replicaCount: 2
 
 # What busyhold may do in Kubernetes: read workloads, annotate pods and ScaledObjects, and record
-# Events. It is never given Secrets.
+# Events. In its own namespace it also reads ConfigMaps, and writes its checkpoints. It is never given Secrets.
 rbac:
   # cluster:    in every namespace
   # namespaces: only in those listed below, which must exist
   scope: cluster
   namespaces: []
   # Has the API server refuse any change by busyhold to a pod or a ScaledObject, other than to its annotations,
-  # and any HPA that lacks busyhold's metric, as KEDA writes in an outage. Needs Kubernetes 1.30.
+  # or to a ConfigMap that is not its checkpoint, and any HPA that lacks busyhold's metric, as KEDA writes in an
+  # outage. Needs Kubernetes 1.30.
   admissionPolicy: true
 
 # Annotates the ScaledObject of a workload that has pods, so that no outage of the broker or of busyhold scales

@@ -40,8 +40,7 @@ type Workload struct {
 	Jobs        Jobs         `json:"jobs"`
 	Suggestions []Suggestion `json:"suggestions"`
 
-	// Periods are what the rest is worked out from. Those of different replicas
-	// may overlap, but their figures do not.
+	// Periods are what the rest is worked out from.
 	Periods []status.Period `json:"periods"`
 }
 
@@ -88,16 +87,16 @@ type Jobs struct {
 	Unknown            int64                      `json:"unknown"`
 	Interrupted        int64                      `json:"interrupted"`
 	InterruptedByCause map[status.StopCause]int64 `json:"interruptedByCause"`
-	// Latest are the entries that the replicas still have, oldest first.
+	// Latest are the entries that are still remembered, oldest first.
 	Latest []status.StoppedJob `json:"latest,omitempty"`
 }
 
 // New works out the report of the last stretch of time, or with 0 of all that is remembered.
 func New(facts Facts, since time.Duration) (Report, error) {
 	r := Report{Now: facts.Replicas[0].Now, SinceSeconds: since.Seconds(), Warnings: facts.Warnings}
-	byWorkload := onOneClock(facts.Replicas)
+	byWorkload := bestOfEach(facts.Replicas)
 	for _, key := range slices.SortedFunc(maps.Keys(byWorkload), compareNames) {
-		h := merge(byWorkload[key])
+		h := byWorkload[key]
 		ended := time.Unix(history.Total(h.Periods).To, 0)
 		if since > 0 {
 			h.Periods = history.Since(h.Periods, r.Now.Add(-since))
@@ -120,9 +119,9 @@ func compareNames(a, b remote.Filter) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// onOneClock gathers each workload's histories, with their times by the first replica's clock.
-func onOneClock(replicas []status.Histories) map[remote.Filter][]status.History {
-	byWorkload := map[remote.Filter][]status.History{}
+// bestOfEach takes each workload's history from one replica, with its times by the first one's clock.
+func bestOfEach(replicas []status.Histories) map[remote.Filter]status.History {
+	best := map[remote.Filter]status.History{}
 	for _, replica := range replicas {
 		behind := int64(replicas[0].Now.Sub(replica.Now).Round(time.Second).Seconds())
 		for _, h := range replica.Workloads {
@@ -131,45 +130,23 @@ func onOneClock(replicas []status.Histories) map[remote.Filter][]status.History 
 				h.Periods[i].From += behind
 				h.Periods[i].To += behind
 			}
-			key := remote.Filter{Namespace: h.Namespace, Name: h.Name}
-			byWorkload[key] = append(byWorkload[key], h)
+			if key := (remote.Filter{Namespace: h.Namespace, Name: h.Name}); knowsMore(h, best[key]) {
+				best[key] = h
+			}
 		}
 	}
-	return byWorkload
+	return best
 }
 
-// merge takes the settings from the replica that saw the workload last.
-func merge(histories []status.History) status.History {
-	slices.SortStableFunc(histories, func(a, b status.History) int {
-		ofA, ofB := history.Total(a.Periods), history.Total(b.Periods)
-		return cmp.Or(cmp.Compare(ofA.To, ofB.To), cmp.Compare(ofA.From, ofB.From))
-	})
-	var merged status.History
-	var periods [][]status.Period
-	for _, h := range histories {
-		// A replica that has only seen the workload asleep has not seen a pod's spec.
-		if older := merged.Setup; !h.Setup.PodsSeen {
-			h.Setup.PodsSeen, h.Setup.GraceSeconds, h.Setup.FinishSeconds = older.PodsSeen, older.GraceSeconds, older.FinishSeconds
-		}
-		h.Stopped = mergeStopped(merged.Stopped, h.Stopped)
-		merged, periods = h, append(periods, h.Periods)
+// knowsMore prefers the history that ends later. Just after KEDA has moved, two
+// replicas watch, and the new one may lack the minutes since the last checkpoint.
+func knowsMore(h, other status.History) bool {
+	const sameMoment = 10 // seconds
+	a, b := history.Total(h.Periods), history.Total(other.Periods)
+	if lead := a.To - b.To; lead > sameMoment || lead < -sameMoment {
+		return lead > 0
 	}
-	merged.Periods = history.Merge(periods)
-	return merged
-}
-
-// mergeStopped leaves out the entries of a pod that the first replica has recorded at about the same time.
-func mergeStopped(first, second []status.StoppedJob) []status.StoppedJob {
-	const sameMoment = 5 * time.Second
-	merged := slices.Clone(first)
-	for _, job := range second {
-		isSame := func(j status.StoppedJob) bool { return j.Pod == job.Pod && j.At.Sub(job.At).Abs() < sameMoment }
-		if !slices.ContainsFunc(first, isSame) {
-			merged = append(merged, job)
-		}
-	}
-	slices.SortStableFunc(merged, func(a, b status.StoppedJob) int { return a.At.Compare(b.At) })
-	return merged
+	return a.Covered > b.Covered
 }
 
 func summarize(h status.History) Workload {

@@ -90,19 +90,16 @@ func TestPageOfATrial(t *testing.T) {
 	}
 }
 
-func TestReplicasWithDifferentClocksCountAnHourOnce(t *testing.T) {
-	interrupted := func(f *status.Figures) { f.ByEviction = 3 }
-	first := replicaOf(status.Setup{LongestJobSeconds: 60, PodsSeen: true, GraceSeconds: 90}, hourOf(3, nil), hourOf(2, interrupted))
-	// Its clock is five hours behind, and it has only seen the workload's newer settings.
-	second := replicaOf(status.Setup{LongestJobSeconds: 80}, hourOf(7, interrupted), hourOf(6, nil))
-	second.Now = now.Add(-5 * time.Hour)
+func TestHistoryComesFromTheReplicaThatKnowsMostWhateverItsClock(t *testing.T) {
+	left := replicaOf(status.Setup{}, hourOf(5, nil), hourOf(4, nil), hourOf(3, nil), hourOf(2, nil))
+	justAsked := replicaOf(status.Setup{}, hourOf(1, nil))
+	// Its clock is five hours behind.
+	complete := replicaOf(status.Setup{}, hourOf(7, func(f *status.Figures) { f.ByEviction = 3 }), hourOf(6, nil))
+	complete.Now = now.Add(-5 * time.Hour)
 
-	w := reportOf(t, 0, first, second, first).Workloads[0]
-	if w.CoveredSeconds != 3*hour || w.Pods.PodHours != 12 || w.Jobs.Interrupted != 3 || !w.To.Equal(now) || len(w.Gaps) > 0 {
+	w := reportOf(t, 0, left, justAsked, complete, justAsked, left).Workloads[0]
+	if w.CoveredSeconds != 2*hour || w.Pods.PodHours != 8 || w.Jobs.Interrupted != 3 || !w.To.Equal(now) || len(w.Gaps) > 0 {
 		t.Errorf("got %+v", w)
-	}
-	if w.LongestJobSeconds != 80 || w.GraceSeconds != 90 {
-		t.Errorf("the settings are %+v", w.Setup)
 	}
 }
 

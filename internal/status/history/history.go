@@ -94,14 +94,19 @@ func (h *History) AddStopped(now time.Time, job status.StoppedJob) {
 func (h *History) record(from, to int64, f status.Figures) {
 	followsGap, isFull := from > h.open.To, h.open.To-h.open.From >= step
 	if followsGap || (isFull && to > from) {
-		if h.open.To != 0 {
-			h.archive()
-		}
-		h.open = status.Period{From: from}
+		h.begin(status.Period{From: from})
 	}
 	h.open.To = to
 	add(&h.open.Figures, &f)
 	add(&h.totals, &f)
+}
+
+// begin makes p the open period.
+func (h *History) begin(p status.Period) {
+	if h.open.To != 0 {
+		h.archive()
+	}
+	h.open = p
 }
 
 func (s Sample) over(seconds int64) status.Figures {

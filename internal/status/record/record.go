@@ -46,7 +46,7 @@ type Pod struct {
 
 // A Record follows the pods of one workload. Its zero value is ready to use.
 type Record struct {
-	lessons
+	Lessons
 
 	pods     []*follower
 	template uint64

@@ -84,7 +84,7 @@ func TestAnInterruptionHoldsUntilTheSpecOrTheTriggerChanges(t *testing.T) {
 	stops(700, killed)(r)
 	edited, nextImage := Trigger{ID: "second", LongestJob: 11 * time.Minute}, worker(podspec.Celery, `command: [celery, worker], image: next`)
 	if r.record.Trust(celery, tenMinutes).Finishes() || !r.record.Trust(celery, edited).Finishes() || !r.record.Trust(nextImage, tenMinutes).Finishes() {
-		t.Errorf("it has learned %+v", r.record.lessons)
+		t.Errorf("it has learned %+v", r.record.Lessons)
 	}
 }
 
@@ -92,7 +92,7 @@ func TestAnInterruptionUndoesWhatWasSeen(t *testing.T) {
 	seen := newRig(consumer, "A")
 	stops(40, 0)(seen)
 	r := newRig(consumer, "A")
-	r.record.lessons = seen.record.lessons
+	r.record.Lessons = seen.record.Lessons
 	stops(700, killed)(r)
 	if got := r.record.Trust(worker("rabbitmq", `command: [./consume], image: next`), tenMinutes); !r.endedTrust || got.Basis != status.Unproven {
 		t.Errorf("the next image's trust is %+v (ended: %t)", got, r.endedTrust)

@@ -43,6 +43,7 @@ spec:
             - --listen=:9090
             - --http-listen=:8080
             - --config=/etc/busyhold/config.yaml
+            - --checkpoint-owner={{ .Release.Namespace }}/{{ include "busyhold.name" . }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.rbac.namespaces }}

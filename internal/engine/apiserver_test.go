@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// An apiServer has the ScaledObject shop/worker, whose Deployment has no pods, and keeps
+// one ConfigMap besides keda/busyhold. It needs no socket, so it runs on a fake clock.
+type apiServer struct {
+	mu sync.Mutex
+	// triggers are the metadata of those in the ScaledObject. With none, there is no ScaledObject.
+	triggers []map[string]string
+	stored   *corev1.ConfigMap
+	writes   int
+	watches  []chan string
+	// delay and refusal, an HTTP status, apply to requests for ConfigMaps.
+	delay   time.Duration
+	refusal int
+}
+
+func (s *apiServer) change(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+func (s *apiServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	var delay time.Duration
+	if strings.Contains(r.URL.Path, "/configmaps") {
+		s.change(func() { delay = s.delay })
+	}
+	select {
+	case <-time.After(delay):
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	code, text := s.answer(r)
+	body := io.NopCloser(strings.NewReader(text))
+	if code == http.StatusOK && r.URL.Query().Has("watch") {
+		body = s.watch(r.Context(), path.Base(r.URL.Path))
+	}
+	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: body, Request: r}, nil
+}
+
+func (s *apiServer) answer(r *http.Request) (code int, text string) {
+	isConfigMap := strings.Contains(r.URL.Path, "/configmaps")
+	switch last := path.Base(r.URL.Path); {
+	case isConfigMap && s.refusal != 0:
+		return s.refusal, ""
+	case r.URL.Query().Has("sendInitialEvents"):
+		return http.StatusUnprocessableEntity, "" // as a server that does not stream lists
+	case isConfigMap && r.Method == http.MethodDelete:
+		s.stored = nil
+		return http.StatusOK, `{"apiVersion": "v1", "kind": "Status"}`
+	case isConfigMap && r.Method != http.MethodGet:
+		var m corev1.ConfigMap
+		if err := json.NewDecoder(r.Body).Decode(&m); err != nil {
+			return http.StatusBadRequest, ""
+		}
+		if s.stored != nil && s.stored.ResourceVersion != m.ResourceVersion {
+			return http.StatusConflict, ""
+		}
+		s.writes++
+		s.store(&m)
+		return http.StatusOK, asJSON(s.stored)
+	case strings.Contains(r.URL.Path, "/events"):
+		return http.StatusOK, `{"apiVersion": "v1", "kind": "Event"}`
+	case last == "busyhold":
+		return http.StatusOK, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"uid": "1"}}`
+	case strings.HasPrefix(last, "busyhold.") && s.stored == nil:
+		return http.StatusNotFound, ""
+	case strings.HasPrefix(last, "busyhold."):
+		return http.StatusOK, asJSON(s.stored)
+	case r.Header.Get("Accept") != "application/json" && !isConfigMap:
+		return http.StatusOK, `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList"}`
+	default:
+		return http.StatusOK, `{"apiVersion": "v1", "kind": "List", "items": [` + s.item(last) + `]}`
+	}
+}
+
+func (s *apiServer) item(resource string) string {
+	const metadata = `"metadata": {"namespace": "shop", "name": "worker"}`
+	switch {
+	case resource == "configmaps" && s.stored != nil:
+		return asJSON(s.stored)
+	case resource == "deployments":
+		return `{"apiVersion": "apps/v1", "kind": "Deployment", ` + metadata + `, "spec": {"replicas": 0, "selector": {"matchLabels": {"app": "worker"}}}}`
+	case resource == "scaledobjects" && len(s.triggers) > 0:
+		var triggers []string
+		for _, t := range s.triggers {
+			triggers = append(triggers, `{"type": "external", "metadata": `+asJSON(t)+`}`)
+		}
+		return fmt.Sprintf(`{"kind": "ScaledObject", %s, "spec": {"scaleTargetRef": {"name": "worker"}, "triggers": [%s]}}`, metadata, strings.Join(triggers, ","))
+	}
+	return ""
+}
+
+func (s *apiServer) store(m *corev1.ConfigMap) {
+	version, _ := strconv.Atoi(cmp.Or(s.stored, m).ResourceVersion)
+	m.APIVersion, m.Kind, m.Namespace, m.ResourceVersion = "v1", "ConfigMap", "keda", strconv.Itoa(version+1)
+	s.stored = m
+	for _, events := range s.watches {
+		events <- `{"type": "MODIFIED", "object": ` + asJSON(m) + `}`
+	}
+}
+
+func (s *apiServer) watch(ctx context.Context, resource string) io.ReadCloser {
+	events := make(chan string, 100)
+	if resource == "configmaps" {
+		s.watches = append(s.watches, events)
+	}
+	body, w := io.Pipe()
+	go func() {
+		defer w.Close()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case event := <-events:
+				fmt.Fprintln(w, event)
+			}
+		}
+	}()
+	return body
+}
+
+func asJSON(v any) string {
+	text, _ := json.Marshal(v) // a failure shows as an answer that cannot be read
+	return string(text)
+}
