@@ -21,6 +21,7 @@ func TestServeNamesTheFlagAtFault(t *testing.T) {
 		"--log-format xml":     "not text or json",
 		"--log-level loud":     "--log-level",
 		"--config absent":      "--config",
+		"--checkpoint-owner a": "want a namespace and a name",
 	} {
 		if got, status := execute(t, "serve "+args); status != 1 || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q and status %d, want %q", args, got, status, want)
