@@ -105,6 +105,9 @@ func (w *world) gather(s *scaler) policy.Input {
 	in := policy.Input{Now: clock(w.now), Target: target, Asked: s == w.scalers[w.autoscaler.asking]}
 	for i := range s.last {
 		t := policy.Trigger{ID: i, State: policy.Failing}
+		if w.SlotsAreKnown {
+			t.Learned.Slots = w.Slots
+		}
 		if s.answers {
 			seen := w.readBroker(s.sources[i])
 			s.last[i] = reading{scaler: s, queue: i, seen: seen, target: target, trueAt: w.broker.published[i].at}

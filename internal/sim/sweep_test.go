@@ -82,6 +82,7 @@ type sweep struct {
 
 func (s *sweep) measure(with setup) result {
 	scenario := s.workload.scenario(reportedBrokers[s.broker], with, reportedSeed)
+	scenario.SlotsAreKnown = true // as they are to KEDA's trigger
 	o := run(scenario, hooks{})
 	r := result{
 		Workload: s.workload.name, Broker: s.broker, setup: with, PodSeconds: o.podSeconds, Packed: int(o.slotSeconds) / scenario.Slots,

@@ -25,7 +25,9 @@ type scenario struct {
 	LateStatistics bool
 	Tracing        tracing
 	Slots          int // jobs that a worker runs at once
-	Strangers      int // workers of another workload on the same queue
+	// SlotsAreKnown means that busyhold starts from a checkpoint that has them, and nothing else.
+	SlotsAreKnown bool
+	Strangers     int // workers of another workload on the same queue
 
 	NoKubernetes, StatefulSet bool
 	// PodsNotFound shows busyhold the replicas, and none of their pods.
