@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	jobTimeMemory = 8 * time.Second
+	// A measurement counts for at least this long, and for at least so many jobs.
+	jobTimeMemory, jobsRemembered = 8 * time.Second, 20
 	// timeToTell is how long jobs must run with few finishing, for that to show that they are long.
 	timeToTell = 20 * time.Second
 	// enoughJobs is how many have to finish before their mean is believed.
@@ -54,8 +55,9 @@ func (l *Learned) addJobTime(queue string, slots, finished float64, elapsed time
 		l.JobTimes = map[string]JobTime{}
 	}
 	t := l.JobTimes[queue]
-	// A measurement counts for a while, and for longer where jobs are so long that few finish in that.
-	t.add(slots*elapsed.Seconds(), finished, elapsed, max(jobTimeMemory, seconds(2*t.seconds())))
+	// Where jobs are long or slots are few, a measurement has to count for longer to span enough of them.
+	rounds := max(2, jobsRemembered/max(1, slots))
+	t.add(slots*elapsed.Seconds(), finished, elapsed, max(jobTimeMemory, seconds(rounds*t.seconds())))
 	t.Watched = min(t.Watched+elapsed.Seconds(), timeToTell.Seconds())
 	maps.DeleteFunc(l.JobTimes, func(string, JobTime) bool { return len(l.JobTimes) > maxFlows })
 	l.JobTimes[queue] = t
