@@ -20,7 +20,7 @@ func TestSidekiqScalesOnWhatItsWorkersSayThroughARestartOfBusyhold(t *testing.T)
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease()
 	w := ns.Deploy(cluster.Spec{Worker: cluster.Sidekiq, Name: "critical", Edit: func(pod *corev1.PodTemplateSpec) {
-		pod.Spec.Containers[0].Command = []string{"sidekiq", "-r", "/app/sidekiq.rb", "-e", "production", "-C", "/app/sidekiq.yml"}
+		pod.Spec.Containers[0].Command = []string{"sidekiq", "-r", "/app/sidekiq.rb", "-e", "production", "-C", "/app/sidekiq.yml", "-t", "2"}
 	}})
 	w.Autoscale(cluster.Scaling{Release: release, Max: 2, Metadata: cluster.Metadata{"queues": "", "jobsPerPod": ""}})
 	hasLearned := func(s status.Trigger) bool {

@@ -1,6 +1,5 @@
 # For a scenario in which no command line or trigger names these.
 :concurrency: 2
-:timeout: 2
 :queues:
   - critical
   - mail
