@@ -36,6 +36,8 @@ func (w Worker) Judge(longestJob time.Duration) (v Verdict, fix string) {
 		return CutsShort, fmt.Sprintf("%s in container %s", w.Fault.Fix, w.Name)
 	case drains && w.SureToWait() < longestJob:
 		return CutsShort, fmt.Sprintf("give busyhold drain --timeout %.0f", longestJob.Seconds())
+	case hasTimeout && w.SureToWait() < longestJob && !w.plain && !w.TimeoutGiven:
+		return CutsShort, fmt.Sprintf("put -t %.0f on Sidekiq's command line in container %s, whose command has to start it directly or with exec", longestJob.Seconds(), w.Name)
 	case hasTimeout && w.SureToWait() < longestJob:
 		return CutsShort, fmt.Sprintf("put -t %.0f on Sidekiq's command line in container %s", longestJob.Seconds(), w.Name)
 	case w.plain, drains:

@@ -21,7 +21,9 @@ const (
 type contact struct {
 	// heardAt is when the pod last had a worker that reported, and missingSince when it began to run without one.
 	heardAt, missingSince time.Time
-	verdict               Verdict
+	// stoppingSince is when the pod was first seen to be terminating.
+	stoppingSince time.Time
+	verdict       Verdict
 	// starting means that the pod has been seen, and its worker never has.
 	starting bool
 }
@@ -49,6 +51,9 @@ func (a *assessment) judgePods(contacts []*contact, someTriggerIsUnread bool) {
 		}
 		if a.target.runs(pod) {
 			a.addAbsence(&e, c, workers, hidden)
+		}
+		if pod.Terminating {
+			c.stoppingSince = cmp.Or(c.stoppingSince, a.now)
 		}
 		c.verdict = judge(e).after(c.verdict, a.now)
 		a.pods[i] = a.newPodStatus(pod, c, workers)
@@ -121,7 +126,7 @@ func (a *assessment) addWorkers(e *evidence, workers []*worker) {
 		e.reportIsOlderThanLastTake = e.reportIsOlderThanLastTake || a.mayHaveTaken(w)
 		e.ackedBeforeWorking = e.ackedBeforeWorking || slices.ContainsFunc(w.Pools, a.mayRunAckedJob)
 		if w.StopFault != "" && w.pod.isPod() && w.Taking && a.now.Sub(a.Reading.LastTake) < jobsFlowFor {
-			e.dropsJobsAtStop, e.finishesJobs = true, false
+			e.dropsJobsAtStop = true
 		}
 	}
 }

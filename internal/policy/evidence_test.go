@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -171,4 +172,11 @@ func TestConsumerBehindAProxyCountsAlthoughItsPodsPublisherIsTraced(t *testing.T
 func TestProtectUntilReleasesAStuckJobThatIsStillUnacknowledged(t *testing.T) {
 	seen := edit(celeryQueue(0, reporter("a", 1)), func(s *scene) { s.Queues[0].Held = 1 })
 	expect(t, "active", newRig(trigger.Settings{ProtectUntil: time.Minute}).readFor(2*time.Minute, seen, deployment("a")).Active, false)
+}
+
+func TestPodThatTakesJobsAfterItWasToldToStopIsWarnedOf(t *testing.T) {
+	r, stopping := newRig(trigger.Settings{}), deployment("a b").without("a")
+	expect(t, "for a job from before", warningsOf(r.readFor(time.Minute, queue(0, busy("a"), process("b")), stopping)), "")
+	d := r.read(queue(0, process("a", job(-time.Minute)), process("b")), stopping)
+	expect(t, "for a later one", strings.HasPrefix(warningsOf(d), "Pod a goes on taking jobs"), true)
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/busyhold/busyhold/scalers"
 )
 
+// stopShows is how long a worker may go on taking jobs once its pod is terminating, as behind a short preStop sleep.
+const stopShows = 20 * time.Second
+
 // A PodStatus is a pod, with what the workload's triggers make of it.
 type PodStatus struct {
 	Pod *Pod
@@ -22,6 +25,8 @@ type PodStatus struct {
 
 	// hasLongJob means that a job has run for longJob, and mayOverrun that one may have outlasted longestJob.
 	hasLongJob, mayOverrun bool
+	// ignoresStop means that it has taken a job well after it was told to stop.
+	ignoresStop bool
 	// provisional means that the verdict rests on not having seen the work begin.
 	// Another replica of busyhold may have, so the pod's marks are left alone.
 	provisional bool
@@ -66,6 +71,7 @@ func (a *assessment) newPodStatus(pod *Pod, c *contact, workers []*worker) PodSt
 		p.Slots += a.slotsOf(w)
 		for _, job := range w.Jobs {
 			p.Oldest = p.Oldest.older(a.ageOf(w, job))
+			p.ignoresStop = p.ignoresStop || (pod.Terminating && w.Taking && job.StartedAfter.Sub(c.stoppingSince) > stopShows)
 		}
 	}
 	p.mayOverrun = a.Settings.LongestJob > 0 && p.Oldest.mayExceed(a.Settings.LongestJob)

@@ -47,6 +47,10 @@ func (a *assessment) problems() []scalers.Problem {
 	if i := slices.IndexFunc(a.workers, func(w *worker) bool { return w.ours && w.StopFault != "" }); i >= 0 {
 		add(UnsafeStop, "Pods stay while jobs flow: %s", prose.Sentence(a.workers[i].StopFault))
 	}
+	if i := slices.IndexFunc(a.pods, func(p PodStatus) bool { return p.ignoresStop }); i >= 0 && !a.Grace.Covers {
+		add(UnsafeStop, "Pod %s goes on taking jobs although it was told to stop, and will be killed in them. "+
+			"If a script starts the worker, have it use exec, so that SIGTERM arrives.", a.pods[i].Pod.Name)
+	}
 	return all
 }
 

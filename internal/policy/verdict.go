@@ -14,6 +14,8 @@ func judge(e evidence) Verdict {
 	switch {
 	case e.jobOutlastedLongestJob:
 		return stays(Busy, JobTooLong)
+	case e.runsJob && e.dropsJobsAtStop:
+		return stays(Busy, DropsJobsAtStop)
 	case e.runsJob && !e.finishesJobs:
 		return stays(Busy, RunsJob)
 	case e.workerStoppedReporting:

@@ -161,6 +161,7 @@ type Warning struct {
 const (
 	GraceTooShort   = "GraceTooShort"
 	WorkerSilent    = "WorkerSilent"
+	UnsafeStop      = "UnsafeStop"
 	WorkersUntraced = "WorkersUntraced"
 	SuspectQueue    = "SuspectQueue"
 	BrokerRefuses   = "BrokerRefuses"

@@ -120,6 +120,8 @@ func (e *exam) checkWarnings(t *queueTrigger, s triggerStatus) {
 			continue // checkProtection has these, which last through a failure of the trigger
 		case status.WorkerSilent, status.WorkersUntraced:
 			f.ID, f.Consequence = silentWorker, t.effect("Pods that may be idle are kept.")
+		case status.UnsafeStop:
+			f.ID, f.Consequence = abruptStop, "A pod that is stopped can lose a job."
 		default:
 			if w.Reason == status.GraceTooShort || t.observes() {
 				continue

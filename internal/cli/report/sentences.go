@@ -165,7 +165,7 @@ func (j Jobs) longestInWords() string {
 	case j.Longest.Unbounded:
 		return "Unknown, since a job could not be dated. One ran for " + span(j.Longest.AtLeastSeconds) + " or more."
 	case !j.Longest.IsExact():
-		text += " (the workers do not say which of their jobs is which)"
+		text += " (the workers' reports date it no more exactly)"
 	}
 	if j.LongestUnfinished {
 		text += ", and has not been seen to finish"
