@@ -7,7 +7,7 @@ MODULES := . test
 # See "Building" in docs/contributing.md.
 TAGS := $(shell cat cmd/busyhold/build-tags)
 # Tests of real brokers mostly wait for heartbeats, so far more of them than there are cores can run at once.
-PARALLEL ?= 32
+PARALLEL ?= 20
 
 .PHONY: help build demo test faults lint generate verify-generated
 

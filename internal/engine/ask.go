@@ -32,6 +32,8 @@ func (e *Engine) Ask(ctx context.Context, r Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
+	t.calls.Add(1)
+	defer t.calls.Add(-1)
 	start, refreshed := time.Now(), r.FollowsUp && t.takeRefresh()
 	for {
 		d, needsRefresh, err := t.decide()

@@ -279,3 +279,17 @@ func TestStreamOutlivesAnOutageAndKeepsItsTrigger(t *testing.T) {
 		}
 	})
 }
+
+func TestTriggerIsNotForgottenWhileACallWaitsForItsBroker(t *testing.T) {
+	withBrokers(t, func(t *testing.T, e *Engine, a, _ *stubBroker) {
+		e.ForgetAfter = time.Second
+		a.misbehave = func() []scalers.Reading {
+			time.Sleep(3 * time.Second)
+			return []scalers.Reading{{AsOf: time.Now(), Queues: []scalers.Queue{{Name: "default", Waiting: 1}}}}
+		}
+		if !mustAsk(t, e, requestTo("a", "worker")).Active {
+			t.Error("inactive, although a job waits")
+		}
+		a.change(func() { a.misbehave = nil })
+	})
+}

@@ -22,6 +22,7 @@ type tracked struct {
 	observes bool  // even if the settings are invalid
 	askedAt  time.Time
 	streams  []signal
+	calls    atomic.Int32 // that are waiting for an answer; needs no lock
 
 	queues       policy.QueueChoice // zero unless it learns them
 	subscription *subscription

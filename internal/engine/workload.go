@@ -153,7 +153,9 @@ func (w *workload) makeRoom(weight int) (fits bool) {
 // rotated credentials, which one that only has a stream open would otherwise never do.
 func (w *workload) tidy() {
 	w.saver.followStreams(slices.ContainsFunc(w.triggers, (*tracked).isStreaming), time.Now())
-	w.drop(func(t *tracked) bool { return !t.isStreaming() && time.Since(t.askedAt) > w.engine.ForgetAfter })
+	w.drop(func(t *tracked) bool {
+		return !t.isStreaming() && t.calls.Load() == 0 && time.Since(t.askedAt) > w.engine.ForgetAfter
+	})
 	for _, t := range w.triggers {
 		t.connect()
 	}

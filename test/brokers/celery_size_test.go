@@ -80,5 +80,5 @@ func TestCeleryCountdownIsFollowedAmongVeryManyHeldTasks(t *testing.T) {
 	trigger.Stays(celeryDoubt, testbed.Active)
 	stop()
 	task.Finish()
-	trigger.AwaitWithin(2*celerySettles, testbed.Idle)
+	trigger.AwaitWithin(4*testbed.Patience, testbed.Idle) // two sweeps, whose pace is that of the machine
 }

@@ -56,7 +56,7 @@ func TestSidekiqLargeJobsNeverTakeRedisPastItsMemory(t *testing.T) {
 				}
 				withLittleRoom(t, app.Redis, func() {
 					trigger := testbed.StartBusyhold(t).Trigger(t, app.Metadata(), asScaler, plainSum, testbed.Metadata{"queuePattern": ".*"})
-					trigger.Await(c.want)
+					trigger.AwaitWithin(4*testbed.Patience, c.want) // due jobs are read at 1 MiB a second
 					trigger.Stays(2*time.Second, c.want)
 				})
 			})

@@ -53,7 +53,7 @@ func scrapeAWorkingScaler(t *testing.T) string {
 	// A job that has waited too long brings out the metrics about waiting.
 	redis := testbed.StartRedis(t)
 	redis.Do(t, "lpush", "queue:default", "{}")
-	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": redis.URL(), "maxWait": "1s", "longestJob": "1m"}
+	metadata := testbed.Metadata{"scalerAddress": "busyhold:9090", "source": "sidekiq", "url": redis.URL(), "queues": "default", "maxWait": "1s", "longestJob": "1m"}
 	busyhold := testbed.StartBusyhold(t, "--kubeconfig", testbed.SleepingWorkload(t, metadata))
 	trigger := busyhold.Trigger(t, metadata)
 	trigger.Ref.Name = "worker"

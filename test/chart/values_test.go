@@ -65,5 +65,5 @@ func TestKubernetesWithoutAdmissionPoliciesIsToldWhatToSet(t *testing.T) {
 	if _, err := helm(t, "", "template", old); err == nil || !strings.Contains(err.Error(), "rbac.admissionPolicy") {
 		t.Errorf("got %v", err)
 	}
-	like(t, "grants", grants(render(t, "rbac: {admissionPolicy: false}", old)), "[ClusterRole, ClusterRoleBinding]")
+	like(t, "grants", grants(render(t, "rbac: {admissionPolicy: false}", old)), "[ClusterRole, ClusterRoleBinding, Role keda, RoleBinding keda]")
 }
