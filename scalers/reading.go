@@ -18,6 +18,8 @@ type Reading struct {
 	MaybeDue int
 	// NeedsWorker means that a queue does not exist until a worker declares it.
 	NeedsWorker bool
+	// Recurring means that a due job is dropped, and does not wait, if no worker is up at its time.
+	Recurring bool
 	// Roster has the workers on the broker, whichever queues they serve, and those
 	// that have gone silent. The readings of one broker usually share it.
 	Roster *Roster

@@ -291,5 +291,6 @@ func TestTriggerIsNotForgottenWhileACallWaitsForItsBroker(t *testing.T) {
 			t.Error("inactive, although a job waits")
 		}
 		a.change(func() { a.misbehave = nil })
+		time.Sleep(3 * time.Second) // for a read that had already begun
 	})
 }

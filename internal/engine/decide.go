@@ -46,6 +46,8 @@ func (w *workload) decideGroup(g group, state *kube.WorkloadState, owners []*tra
 
 	in := w.gather(g, members, state, owners, now)
 	if followQueues(members, last.policy.ChooseQueues(in)) {
+		// After a crash, a queue that was not saved would wake nothing.
+		w.saver.hurry()
 		in = w.gather(g, members, state, owners, now)
 	}
 	plan := last.policy.Decide(in)

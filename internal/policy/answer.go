@@ -90,7 +90,7 @@ func (a *assessment) answer(s *selection) Answer {
 	workIsOutOfSight := a.lostSight() && (a.state.active || a.target.Replicas > 0)
 	working := a.running > 0 || workIsOutOfSight || slices.ContainsFunc(a.verdicts(), Verdict.mayBeWorking)
 	// A stuck job that is acknowledged late is among the held ones.
-	needsWorker := a.Reading.NeedsWorker || a.orphaned > 0 || a.held > a.reported.overdue || a.awaitsQueues()
+	needsWorker := a.Reading.NeedsWorker || a.Reading.Recurring || a.orphaned > 0 || a.held > a.reported.overdue || a.awaitsQueues()
 	ans.Active = working || needsWorker || float64(a.waiting+a.due) > a.Settings.ActivationJobs
 
 	if working && ans.Mode != trigger.LeastBusy {
@@ -164,7 +164,7 @@ func (a *assessment) reasonWithoutValue(ans *Answer) Reason {
 		return Limited
 	case ans.Doubt.mayBeWorking():
 		return reasonForDoubt(ans.Doubt)
-	case a.due > 0:
+	case a.due > 0, a.Reading.Recurring:
 		return Scheduled
 	case a.held > 0:
 		return Held

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/busyhold/busyhold/internal/status/prose"
 )
@@ -83,7 +84,7 @@ func (a *assessment) waitInWords() string {
 		return fmt.Sprintf("%s. On queue %q hardly a job has finished, so they count as long; a pod runs %s, and that many %s", jobs, w.queue, number(a.slotsPerPod()), aim)
 	}
 	return fmt.Sprintf("%s. On queue %q a job takes %s; a pod runs %s and takes %s to start, so that many %s",
-		jobs, w.queue, prose.Span(seconds(w.jobSeconds)), number(a.slotsPerPod()), prose.Span(a.demand.start.takes), aim)
+		jobs, w.queue, prose.Span(roughly(seconds(w.jobSeconds))), number(a.slotsPerPod()), prose.Span(a.demand.start.takes), aim)
 }
 
 func (a *assessment) jobsInWords() string {
@@ -122,3 +123,11 @@ func (c *clauses) add(n int, noun, one, many string) {
 }
 
 func number(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
+
+// roughly rounds an estimate of over a second, so that one of 1.99 s does not read as 1s.
+func roughly(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d
+	}
+	return d.Round(time.Second)
+}

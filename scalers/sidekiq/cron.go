@@ -21,7 +21,7 @@ const rubyTime = "2006-01-02 15:04:05 -0700"
 
 var (
 	errNotCron = errors.New("its schedule is not plain cron; write five or six fields, with Sunday as 0, and then any time zone")
-	errNotUTC  = errors.New("its schedule names no time zone, and its last time does not fit UTC; write the zone after it, as in 0 5 * * * Europe/Berlin")
+	errNotUTC  = errors.New("its schedule names no time zone, and no past run shows that the workers are on UTC; write the zone after it, as in 0 5 * * * Europe/Berlin")
 
 	cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 )
@@ -91,7 +91,7 @@ func (r cronReply) job(now time.Time) (job recurringJob, isEnabled bool) {
 }
 
 // parseCron reads the part of Fugit's syntax that is cron's, with a time zone at the end. Without
-// one the workers go by their own, which is taken to be UTC unless a past time says otherwise.
+// one the workers go by their own, which only a past time can show to be UTC.
 func parseCron(text string, pastTimes []string) (cron.Schedule, error) {
 	fields, zone := strings.Fields(text), ""
 	if last := len(fields) - 1; last > 0 && isTimeZone(fields[last]) {
@@ -101,11 +101,11 @@ func parseCron(text string, pastTimes []string) (cron.Schedule, error) {
 	if err != nil {
 		return nil, errNotCron
 	}
-	doesNotFit := func(text string) bool {
+	fitsUTC := func(text string) bool {
 		past, err := time.Parse(time.RFC3339, text)
-		return err == nil && !schedule.Next(past.Add(-time.Second)).Equal(past)
+		return err == nil && schedule.Next(past.Add(-time.Second)).Equal(past)
 	}
-	if zone == "" && slices.ContainsFunc(pastTimes, doesNotFit) {
+	if zone == "" && !slices.ContainsFunc(pastTimes, fitsUTC) {
 		return nil, errNotUTC
 	}
 	return schedule, nil

@@ -74,6 +74,7 @@ func (s *source) addRecurring(r *scalers.Reading, until time.Time) {
 		default:
 			continue
 		}
+		r.Recurring = true
 		if job.err != nil && r.Problem(scheduleUnread) == "" {
 			r.Problems = append(r.Problems, scalers.Problem{Kind: scheduleUnread, Message: job.whyOnePodStays()})
 		}

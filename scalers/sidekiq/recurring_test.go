@@ -40,7 +40,10 @@ func TestCronJobIsDueFromTheLookaheadUntilItIsEnqueuedOrDropped(t *testing.T) {
 	for _, schedule := range []string{"5 8 * * *", "0 5 8 * * FRI", "5 9 * * * Europe/Berlin", "5-59/30 * * * 1-5 UTC"} {
 		r := newRig(t)
 		enqueued := r.addCron("first", schedule)
-		r.addCron("second", schedule)
+		for _, key := range []string{enqueued, r.addCron("second", schedule)} {
+			_, err := r.redis.ZAdd(key+":enqueued", 1, "2027-01-08T08:05:00Z")
+			r.must(err)
+		}
 		r.redis.HSet(r.addCron("off", schedule), "status", "disabled")
 
 		r.expectAfter(4*time.Minute, counts{})
@@ -70,6 +73,7 @@ func TestSchedulersJobIsDueAMinuteEarlier(t *testing.T) {
 func TestScheduleThatCannotBeReadKeepsAPodAndSaysWhy(t *testing.T) {
 	for why, add := range map[string]func(*rig){
 		`"x": its schedule is not plain cron`: func(r *rig) { r.addCron("x", "every day at noon") },
+		"no past run shows":                   func(r *rig) { r.addCron("x", "0 5 * * *") },
 		"names no time zone": func(r *rig) {
 			_, err := r.redis.ZAdd(r.addCron("x", "0 5 * * *")+":enqueued", 1, "2027-01-15T04:00:00Z")
 			r.must(err)
@@ -85,6 +89,9 @@ func TestScheduleThatCannotBeReadKeepsAPodAndSaysWhy(t *testing.T) {
 		r := newRig(t)
 		add(r)
 		r.expect(mailSoon, counts{due: 1})
+		if !r.read(mailSoon).Recurring {
+			t.Errorf("%s: the job is not marked as one that would be dropped", why)
+		}
 		if got := new(r.read(mailSoon)).Problem(scheduleUnread); !strings.Contains(got, why) {
 			t.Errorf("got %q, want %q", got, why)
 		}

@@ -46,7 +46,7 @@ func TestSidekiqCronJobWakesASleepingWorkloadAndRunsOnTime(t *testing.T) {
 		"user scaler on >hunter2 %R~* "+earlierRights,
 		"user narrow on >hunter2 %R~queue* %R~processes %R~pod-* %R~schedule %R~retry "+earlierRights)
 	busyhold, mail := testbed.StartBusyhold(t), testbed.Metadata{"queues": "mail"}
-	const daily = "5 4 15 * * *" // as a layout: the second, the minute and the hour
+	const daily = "5 4 15 * * * UTC" // as a layout: the second, the minute and the hour
 	options, quickMail := testbed.WorkerOptions{Queues: []string{"mail"}, Cron: true}, testbed.JobOptions{Queue: "mail", Takes: time.Millisecond}
 	app.Recur(time.Now().Add(time.Hour).UTC().Format(daily), quickMail)
 	if err := app.StartWorker(options).Stop(); err != nil {
@@ -57,7 +57,7 @@ func TestSidekiqCronJobWakesASleepingWorkloadAndRunsOnTime(t *testing.T) {
 
 	// Only now can a time be chosen that a slow start has not used up.
 	at := time.Now().Add(40 * time.Second).Truncate(time.Second)
-	soon := at.UTC().Format(daily) + " UTC"
+	soon := at.UTC().Format(daily)
 	job := app.Recur(soon, quickMail)
 	app.Redis.Do(t, "hset", "cron_job:recurring", "cron", soon)
 	trigger.AwaitWithin(time.Until(at), testbed.Active)

@@ -127,8 +127,8 @@ func TestObserverChangesNothingWhileItsBrokerIsDown(t *testing.T) {
 	}
 }
 
-// KEDA serves none of a ScaledObject's metrics while one of its scalers is away. docs/moving-over.md says so.
-func TestTrialWakesButDoesNotScaleOutWhileBusyholdIsDown(t *testing.T) {
+// Whether KEDA also scales out while one of a ScaledObject's scalers is away is a race of its own. docs/moving-over.md says so.
+func TestTrialWakesWhileBusyholdIsDownAndScalesOutOnceItIsBack(t *testing.T) {
 	t.Parallel()
 	ns := cluster.NewNamespace(t)
 	release := ns.OwnRelease("--set", "replicaCount=1")
@@ -140,7 +140,6 @@ func TestTrialWakesButDoesNotScaleOutWhileBusyholdIsDown(t *testing.T) {
 	release.Kubectl("wait", "--for=delete", "pod", "--all", "--timeout="+cluster.Patience.String())
 	jobs := push(w, 2)
 	w.AwaitStarted(jobs[0])
-	testbed.Throughout(t, longEnough, "one pod for two jobs", func() error { return untouched(w, 1) })
 
 	release.Kubectl("scale", "deployment/"+cluster.ReleaseName, "--replicas=1")
 	w.AwaitStarted(jobs...)

@@ -55,18 +55,21 @@ func TestWithoutMaxWaitThatSpikeRunsToTheMaximum(t *testing.T) {
 	})
 }
 
-func TestMaxWaitGivesALastingTenfoldLoadItsPods(t *testing.T) {
+func TestMaxWaitGivesALastingTenfoldLoadItsPodsBeforeAJobIsLate(t *testing.T) {
 	t.Parallel()
 	const needed = 5 // ten times a load that half fills one consumer
-	_, w := pacedConsumers(t, 1, needed, "2m")
+	const maxWait = 2 * time.Minute
+	_, w := pacedConsumers(t, 1, needed, maxWait.String())
+	earlier := len(w.Attempts())
 
 	arrivals := time.NewTicker(pacedJob / needed)
 	defer arrivals.Stop()
-	deadline := time.Now().Add(90 * time.Second)
-	for i := 0; w.History().Current() < needed; i++ {
-		if now := <-arrivals.C; now.After(deadline) {
-			t.Fatalf("the load has %d replicas, want %d", w.History().Current(), needed)
+	for pushed := []time.Time{}; w.History().Current() < needed; {
+		pushed = append(pushed, <-arrivals.C)
+		w.Push(cluster.Job{Name: fmt.Sprint("steady-", len(pushed)), Takes: pacedJob})
+		waiting := pushed[min(len(pushed), len(w.Attempts())-earlier):]
+		if len(waiting) > 0 && time.Since(waiting[0]) > maxWait {
+			t.Fatalf("a job is late, and the load has %d replicas, want %d", w.History().Current(), needed)
 		}
-		w.Push(cluster.Job{Name: fmt.Sprint("steady-", i), Takes: pacedJob})
 	}
 }
