@@ -64,7 +64,7 @@ func (s *saver) followStreams(streaming bool, now time.Time) {
 }
 
 func (w *workload) checkpoint() checkpoint.Checkpoint {
-	return checkpoint.Checkpoint{History: w.past.report(w.workloadKey), Lessons: w.record.Lessons.Clone(), Triggers: slices.Clone(w.past.learned)}
+	return checkpoint.Checkpoint{History: w.past.report(w.workloadKey), Lessons: w.record.Clone(), Triggers: slices.Clone(w.past.learned)}
 }
 
 func (w *workload) gist() gist {
@@ -111,7 +111,7 @@ func (w *workload) takeUpCheckpoint(state *kube.WorkloadState, now time.Time) {
 	}
 	w.past.restore(c.History)
 	w.past.learned = c.Triggers
-	w.record.Lessons.Restore(c.Lessons)
+	w.record.Restore(c.Lessons)
 	for _, t := range w.triggers {
 		if stored := w.past.learned.of(t); !reflect.ValueOf(stored).IsZero() {
 			w.plans[t.group].policy.Relearn(t.serial, stored)
