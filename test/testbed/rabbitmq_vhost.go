@@ -105,7 +105,8 @@ func (v *Vhost) Purge(queue string) {
 // Publish sends n persistent messages to a queue, and waits until the broker has them.
 func (v *Vhost) Publish(queue string, n int) {
 	v.tb.Helper()
-	ctx, cancel := context.WithTimeout(v.tb.Context(), Patience)
+	// Background traffic may be publishing at the moment when its test ends.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.tb.Context()), Patience)
 	defer cancel()
 	for range n {
 		message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte("job")}
