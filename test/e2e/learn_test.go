@@ -40,6 +40,11 @@ func TestSidekiqScalesOnWhatItsWorkersSayThroughARestartOfBusyhold(t *testing.T)
 	// An eviction gives the record something to keep.
 	evicted := running[0].Pod
 	interrupted := slices.DeleteFunc(running, func(a cluster.Attempt) bool { return a.Pod != evicted })
+	// Until a heartbeat lists them the jobs are only presumed, and the record would rightly say "unknown".
+	const twoHeartbeats = 10 * time.Second
+	w.AwaitStatus("a heartbeat with the jobs", func(s status.Trigger) bool {
+		return slices.ContainsFunc(s.Pods, func(p status.Pod) bool { return p.Name == evicted && p.OldestJob.AtLeast() > twoHeartbeats })
+	})
 	ns.Evict(evicted)
 	requireRecord(t, ns, w, interrupted, status.Interrupted, status.Eviction)
 
