@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/busyhold/busyhold/internal/kube"
 	"github.com/busyhold/busyhold/internal/policy"
@@ -24,10 +23,8 @@ func fingerprints(metadata map[string]string, s *trigger.Settings) (broker, whol
 	sum := func(parts ...string) string { return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", parts))) }
 	public := map[string]string{}
 	for name, value := range metadata {
-		isPublic := func(k trigger.Key) bool {
-			return strings.EqualFold(k.Name, name) && !k.Connection && k.Section != trigger.BrokerKeys && k.Section != trigger.LinkKeys
-		}
-		if slices.ContainsFunc(trigger.Keys(), isPublic) {
+		k := trigger.KeyNamed(name)
+		if k.Name != "" && !k.Connection && k.Section != trigger.BrokerKeys && k.Section != trigger.LinkKeys {
 			public[name] = value
 		}
 	}

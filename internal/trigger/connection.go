@@ -178,7 +178,7 @@ func (f *fields) connection(transport *Transport, addressKey string) Connection 
 func (f *fields) besideNamedConnection() Connection {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		choosesPart := name == "keyPrefix" || name == "vhost"
-		if keyNamed(name).Connection && !choosesPart {
+		if KeyNamed(name).Connection && !choosesPart {
 			f.fail(name, "cannot be set beside connection; it belongs in the named connection, in busyhold's config file")
 		}
 	}

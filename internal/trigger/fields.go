@@ -42,15 +42,15 @@ var (
 // find accepts any letter case, except in the suffix: KEDA resolves only an
 // exact FromEnv, and would hand us the variable's name under any other.
 func (d dialect) find(typed string) (Key, bool) {
-	if k := keyNamed(typed); k.Name != "" {
+	if k := KeyNamed(typed); k.Name != "" {
 		return k, k.Connection || !d.connectionOnly
 	}
-	k := keyNamed(strings.TrimSuffix(typed, d.suffix))
+	k := KeyNamed(strings.TrimSuffix(typed, d.suffix))
 	return k, k.Connection
 }
 
 func (d dialect) unknownKey(typed string) error {
-	if k := keyNamed(strings.TrimSuffix(typed, d.suffix)); k.Name != "" && !k.Refused() && !d.connectionOnly {
+	if k := KeyNamed(strings.TrimSuffix(typed, d.suffix)); k.Name != "" && !k.Refused() && !d.connectionOnly {
 		return &Error{Key: typed, Problem: fmt.Sprintf("only the keys that lead to the broker have a %s form; write the value in %s", d.suffix, k.Name)}
 	}
 	return UnknownKey(typed, d.knownKeys())
@@ -129,7 +129,7 @@ func checkSize(metadata map[string]string) error {
 
 func (f *fields) add(k Key, typed, value string) {
 	name := k.canonical()
-	holds := keyNamed(name).Holds
+	holds := KeyNamed(name).Holds
 	text := holds.clean(value)
 	if text == "" {
 		return // Helm renders an unset value as ""
@@ -199,7 +199,7 @@ func (f *fields) typed(name string) string { return cmp.Or(f.given[name].typed, 
 
 // text is the key's value, or its default.
 func (f *fields) text(name string) string {
-	return cmp.Or(f.given[name].text, keyNamed(name).Default)
+	return cmp.Or(f.given[name].text, KeyNamed(name).Default)
 }
 
 // name is text, checked by checkName.

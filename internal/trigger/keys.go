@@ -65,8 +65,8 @@ var keys = slices.Concat(commonKeys, redisTransport.Keys, sidekiqKeys, rabbitMQT
 // Keys lists every key, the common ones first.
 func Keys() []Key { return keys }
 
-// keyNamed ignores letter case, and returns the zero Key for an unknown name.
-func keyNamed(name string) Key {
+// KeyNamed ignores letter case, and returns the zero Key for an unknown name.
+func KeyNamed(name string) Key {
 	for _, k := range keys {
 		if strings.EqualFold(k.Name, name) {
 			return k

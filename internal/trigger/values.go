@@ -18,7 +18,7 @@ func sameWords(a, b string) bool {
 
 // choice returns the key's own spelling of the value.
 func (f *fields) choice(name string) string {
-	k := keyNamed(name)
+	k := KeyNamed(name)
 	for _, choice := range k.Choices {
 		if sameWords(choice, f.text(name)) {
 			return choice
@@ -76,7 +76,7 @@ func (f *fields) duration(name string, most time.Duration) time.Duration {
 func (f *fields) timeout() time.Duration {
 	d, ok := parseDuration(f.text("timeout"), "ms")
 	if ok && d == 0 { // KEDA's way to ask for the default
-		d, ok = parseDuration(keyNamed("timeout").Default, "ms")
+		d, ok = parseDuration(KeyNamed("timeout").Default, "ms")
 	}
 	if !ok || d < MinTimeout || d > MaxTimeout {
 		f.fail("timeout", "must be a time from %s to %.0fm, such as 5s; a bare number is milliseconds", MinTimeout, MaxTimeout.Minutes())
